@@ -1,0 +1,102 @@
+"""Readers for integer, axis and flag arguments. `op` names the caller in error messages."""
+
+from typing import Any
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from xla_ops._kinds import describe, dtype_kind, is_array, is_traced
+from xla_ops._types import Array
+
+SEQUENCES = (list, tuple, range)
+
+
+def flag(op: str, name: str, value: object) -> bool:
+    """A static boolean."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    require_known(op, name, value)
+    raise TypeError(f"{op}: `{name}` must be True or False, got {describe(value)}")
+
+
+def require_known(op: str, name: str, value: object) -> None:
+    """Refuse a traced value where a static one is needed."""
+    if is_traced(value):
+        raise TypeError(
+            f"{op}: `{name}` must be known when the function is traced, got {describe(value)}. "
+            "Pass a Python value, or list the argument in jax.jit's `static_argnames`."
+        )
+
+
+def integer_array(op: str, name: str, value: Any, max_ndim: int) -> Array:
+    """`value` itself, if it is an integer array of at most `max_ndim` dimensions."""
+    if not is_array(value) or dtype_kind(value.dtype) != "integer":
+        raise TypeError(f"{op}: `{name}` takes integers, got {describe(value)}")
+    if value.ndim > max_ndim:
+        wanted = "one integer or a 1-d sequence of them" if max_ndim else "a single integer"
+        raise ValueError(f"{op}: `{name}` must be {wanted}, got {describe(value)}")
+    return value
+
+
+def maybe_traced_integer(op: str, name: str, value: object) -> int | Array:
+    """A Python integer, or a traced 0-d integer array."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return int(value)
+    array = integer_array(op, name, value, max_ndim=0)
+    return array if is_traced(array) else int(array)
+
+
+def maybe_traced_integers(op: str, name: str, value: Any) -> tuple[int | Array, ...]:
+    """One integer or several, each as `maybe_traced_integer` gives it."""
+    if is_array(value):
+        if value.dtype == object:  # How NumPy holds integers beyond 64 bits.
+            return maybe_traced_integers(op, name, value.tolist())
+        array = integer_array(op, name, value, max_ndim=1)
+        if is_traced(array):
+            return tuple(array) if array.ndim else (array,)
+        return tuple(np.asarray(array).reshape(-1).tolist())
+    if not isinstance(value, SEQUENCES):
+        return (maybe_traced_integer(op, name, value),)
+    if set(map(type, value)) <= {int}:
+        return tuple(value)
+    if any(isinstance(entry, SEQUENCES) for entry in value):
+        raise ValueError(
+            f"{op}: `{name}` must be one integer or a 1-d sequence of them, got {describe(value)}"
+        )
+    return tuple(maybe_traced_integer(op, name, entry) for entry in value)
+
+
+def integer(op: str, name: str, value: object) -> int:
+    """A static integer."""
+    result = maybe_traced_integer(op, name, value)
+    require_known(op, name, result)
+    return result
+
+
+def integers(op: str, name: str, value: object) -> tuple[int, ...]:
+    """One static integer or several."""
+    result = maybe_traced_integers(op, name, value)
+    for entry in result:
+        require_known(op, name, entry)
+    return result
+
+
+def is_scalar(value: object) -> bool:
+    """Whether `value` is written as one number, not as a sequence of any length."""
+    return not isinstance(value, SEQUENCES) and getattr(value, "ndim", 0) == 0
+
+
+def axis(op: str, value: object, ndim: int) -> int:
+    """One axis, counted from the front."""
+    return _from_front(op, "axis", integer(op, "axis", value), ndim)
+
+
+def axes(op: str, name: str, value: object, ndim: int) -> tuple[int, ...]:
+    """One axis or several, counted from the front."""
+    return tuple(_from_front(op, name, entry, ndim) for entry in integers(op, name, value))
+
+
+def _from_front(op: str, name: str, index: int, ndim: int) -> int:
+    if not -ndim <= index < ndim:
+        raise AxisError(index, ndim, f"{op}: `{name}`")
+    return index % ndim

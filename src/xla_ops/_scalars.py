@@ -1,0 +1,80 @@
+"""Readers for fill values: a scalar must fit the dtype, while an array is cast."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from xla_ops._arguments import SEQUENCES
+from xla_ops._kinds import describe, dtype_kind, is_array, is_jax
+from xla_ops._types import Array, DType
+
+
+def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
+    """A 0-d NumPy array of `dtype`, or a 0-d JAX array that the kernel casts."""
+    kind, target = _scalar_kind(op, name, value), dtype_kind(dtype)
+    if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
+        raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")
+    if is_jax(value):
+        return value
+    if isinstance(value, np.ndarray):
+        return np.asarray(value).astype(dtype)
+    held = _held(value.item() if isinstance(value, np.generic) else value, dtype)
+    if held is None:
+        raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
+    return held
+
+
+def _scalar_kind(op: str, name: str, value: Any) -> str:
+    if isinstance(value, int | float | complex):
+        return "number"
+    if isinstance(value, SEQUENCES) or (is_array(value) and value.ndim):
+        raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
+    if not is_array(value) or dtype_kind(value.dtype) == "other":
+        raise TypeError(f"{op}: `{name}` must be a number or a 0-d array, got {describe(value)}")
+    return dtype_kind(value.dtype)
+
+
+def _held(number: Any, dtype: DType) -> Array | None:
+    """`number` as a 0-d array of `dtype`, or None where that would change more than rounding."""
+    kind = dtype_kind(dtype)
+    if kind == "complex":
+        result = np.zeros((), dtype)
+        parts = [_held_as_float(part, result.real.dtype) for part in (number.real, number.imag)]
+        if parts[0] is None or parts[1] is None:
+            return None
+        result.real, result.imag = parts[0], parts[1]
+        return result
+    if number.imag != 0:
+        return None
+    if kind == "floating":
+        return _held_as_float(number.real, dtype)
+    if kind == "bool":
+        return np.asarray(bool(number)) if number in (0, 1) else None
+    try:
+        whole = int(number.real)
+    except (OverflowError, ValueError):  # Infinity and NaN.
+        return None
+    limits = jnp.iinfo(dtype)
+    return np.asarray(whole, dtype) if limits.min <= whole <= limits.max else None
+
+
+def _held_as_float(number: Any, dtype: DType) -> Array | None:
+    if isinstance(number, int) and abs(number) >= 2**63:
+        try:
+            number = float(number)
+        except OverflowError:
+            return None
+    with np.errstate(all="ignore"):
+        result = np.asarray(number).astype(dtype)
+    if not np.isfinite(number):
+        return result if (np.isnan(result) if np.isnan(number) else result == number) else None
+    if not np.isfinite(result):
+        return None
+    if dtype.itemsize > 1:
+        return result
+    # The narrowest formats have neither infinity nor NaN, so overflow shows only as saturation.
+    limits = jnp.finfo(dtype)
+    half_step = 2.0 ** (math.floor(math.log2(limits.max)) - limits.nmant - 1)
+    return result if abs(number) <= float(limits.max) + half_step else None

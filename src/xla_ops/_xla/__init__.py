@@ -1,0 +1,1 @@
+"""XLA lowerings: everything that is specific to running on JAX arrays."""

@@ -1,0 +1,51 @@
+"""Run expansion from whole-array operations, for GPUs, TPUs and partitioned programs."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from xla_ops._plans import resized
+from xla_ops._types import Array
+from xla_ops._xla.counts import running_totals
+
+
+def expand(x: Array, counts: Array, padding: Array, *, axis: int, size: int) -> Array:
+    ids = per_example(lambda counts: _run_ids(counts, size), counts.ndim - 1)(counts)
+    return take_runs(x, ids, padding, axis)
+
+
+def per_example(function: Callable[..., Array], batch_ndim: int) -> Callable[..., Array]:
+    """`function` mapped over the leading axes of all its arguments."""
+    for _ in range(batch_ndim):
+        function = jax.vmap(function)
+    return function
+
+
+def take_runs(x: Array, ids: Array, padding: Array, axis: int) -> Array:
+    """The elements of `x` at `ids` along `axis`, and `padding` where an id is past the end."""
+    batch_ndim = ids.ndim - 1
+    axis -= batch_ndim
+
+    def take(x: Array, ids: Array, padding: Array) -> Array:
+        taken = x.at[(*(slice(None),) * axis, ids)].get(
+            mode="clip", indices_are_sorted=True, wrap_negative_indices=False
+        )
+        inside = (ids < x.shape[axis]).reshape(resized((1,) * x.ndim, axis, len(ids)))
+        return jnp.where(inside, taken, padding)
+
+    return per_example(take, batch_ndim)(x, ids, padding)
+
+
+def _run_ids(counts: Array, size: int) -> Array:
+    """For each output position, how many runs have ended by then."""
+    totals = running_totals(counts)
+    runs = jnp.arange(len(counts), dtype=counts.dtype)
+    # Totals may wrap after the first run that fills the output, so none of those is trusted.
+    first_full = jnp.where(totals >= size, runs, len(counts)).min()
+    ends = jnp.where(runs < first_full, totals.astype(counts.dtype), size)
+    endings = jnp.zeros(size, counts.dtype).at[ends]
+    return lax.cumsum(
+        endings.add(1, mode="drop", indices_are_sorted=True, wrap_negative_indices=False)
+    )
