@@ -67,7 +67,11 @@ def atleast_3d(*arrays: Any) -> Any:
     >>> atleast_3d(jnp.zeros(5)).shape
     (1, 5, 1)
     """
-    return _reshape_each("atleast_3d", arrays, lambda shape: shape if len(shape) > 2 else (*_at_least_matrix(shape), 1))
+    return _reshape_each(
+        "atleast_3d",
+        arrays,
+        lambda shape: shape if len(shape) > 2 else (*_at_least_matrix(shape), 1),
+    )
 
 
 def _at_least_matrix(shape: Shape) -> Shape:

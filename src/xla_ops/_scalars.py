@@ -69,7 +69,7 @@ def _held_as_float(number: Any, dtype: DType) -> Array | None:
     with np.errstate(all="ignore"):
         result = np.asarray(number).astype(dtype)
     if not np.isfinite(number):
-        return result if (np.isnan(result) if np.isnan(number) else result == number) else None
+        return result if np.array_equal(float(result), number, equal_nan=True) else None
     if not np.isfinite(result):
         return None
     if dtype.itemsize > 1:

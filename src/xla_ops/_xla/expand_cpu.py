@@ -45,37 +45,57 @@ def _store_values(values: Array, counts: Array, padding: Array, size: int) -> Ar
         values, padding = bits
         return lax.bitcast_convert_type(_store_values(values, counts, padding, size), dtype)
 
-    # Padding is one more run, long enough to finish its example.
-    values = jnp.concat([values, padding[..., None]], axis=-1)
-    counts = jnp.concat([counts, jnp.full((*batch_shape, 1), size, np.int32)], axis=-1)
-    runs_per_example = np.int32(counts.shape[-1])
-    total = math.prod(batch_shape) * size
+    if batch_shape:
+        # Examples follow each other in one loop. Padding is one more run, long enough to end each.
+        values = jnp.concat([values, padding[..., None]], axis=-1)
+        counts = jnp.concat([counts, jnp.full((*batch_shape, 1), size, np.int32)], axis=-1)
+        output, _ = _store_runs(jnp.zeros(math.prod(batch_shape) * size, dtype), values, counts)
+        return output.reshape(*batch_shape, size)
+    output, end = _store_runs(lax.broadcast(padding, (size,)), values, counts)
+    overrun_end = jnp.minimum(end + tuning.LONG_STORE_WIDTH, size)
+    return _store_span(output, end, overrun_end, padding, width=1)
+
+
+def _store_runs(output: Array, values: Array, counts: Array) -> tuple[Array, Array]:
+    """Store all runs in the flat `output`, each cut to its example. Also say where they end."""
+    total, batch_shape, runs_per_example = len(output), counts.shape[:-1], counts.shape[-1]
+    size = total // math.prod(batch_shape)
     values, counts, zero, output = varying_alike(
-        values.reshape(-1), counts.reshape(-1), np.int32(0), jnp.zeros(total, dtype)
+        values.reshape(-1), counts.reshape(-1), np.int32(0), output
     )
 
-    def store_runs(state: _State, first_width: int, long_width: int) -> _State:
+    def store_while_room(state: _State, first_width: int, long_width: int) -> _State:
+        def has_room(state: _State) -> Array:
+            run, start, _ = state
+            return (run < len(counts)) & (start <= total - long_width)
+
         def store_run(state: _State) -> _State:
             run, start, output = state
-            limit = (lax.div(run, runs_per_example) + 1) * size if batch_shape else size
+            limit = (lax.div(run, np.int32(runs_per_example)) + 1) * size if batch_shape else size
             end = start + jnp.minimum(_element(counts, run), limit - start)
             value = _element(values, run)
-            _, output = lax.while_loop(
-                lambda chunk: chunk[0] < end,
-                lambda chunk: (chunk[0] + long_width, _store(chunk[1], chunk[0], value, long_width)),
-                (start + first_width, _store(output, start, value, first_width)),
-            )
-            return run + 1, end, output
+            output = _store(output, start, value, first_width)
+            return run + 1, end, _store_span(output, start + first_width, end, value, long_width)
 
-        return lax.while_loop(lambda state: state[1] <= total - long_width, store_run, state)
+        return lax.while_loop(has_room, store_run, state)
 
     # XLA slides a store that would overhang the output back inside it. That is harmless within one
     # run, but would overwrite earlier runs, so those that start near the end go element by element.
     state = (zero, zero, output)
-    long_width = min(tuning.LONG_STORE_WIDTH, tuning.MAX_STORE_BYTES // dtype.itemsize)
+    long_width = min(tuning.LONG_STORE_WIDTH, tuning.MAX_STORE_BYTES // output.dtype.itemsize)
     if total >= long_width:
-        state = store_runs(state, tuning.FIRST_STORE_WIDTH, long_width)
-    return store_runs(state, 1, 1)[2].reshape(*batch_shape, size)
+        state = store_while_room(state, tuning.FIRST_STORE_WIDTH, long_width)
+    _, end, output = store_while_room(state, 1, 1)
+    return output, end
+
+
+def _store_span(output: Array, start: Array, end: Array, value: Array, width: int) -> Array:
+    """Cover `start..end` with chunks of `value`; the last may run past `end`."""
+    return lax.while_loop(
+        lambda state: state[0] < end,
+        lambda state: (state[0] + width, _store(state[1], state[0], value, width)),
+        (start, output),
+    )[1]
 
 
 def _element(vector: Array, index: Array) -> Array:

@@ -12,6 +12,7 @@ from xla_ops import _portable
 from xla_ops._types import Array
 from xla_ops._xla import casts, tuning
 from xla_ops._xla.expand import expand, expand_ids
+from xla_ops._xla.expand_loop_free import per_example
 
 Kernel = Callable[..., Array]
 
@@ -34,8 +35,8 @@ def compiled(kernel: Kernel) -> Kernel:
 def _with_weak_type_of(x: Array, result: Array) -> Array:
     if result.dtype != x.dtype or jax.typeof(result).weak_type == jax.typeof(x).weak_type:
         return result
-    # JAX has no public cast to a weak type, but an update keeps that of its target.
-    return lax.full_like(x, 0, shape=result.shape).at[...].set(result)
+    # JAX has no public cast to a weak type, but `full_like` does one for a scalar.
+    return per_example(lambda element: lax.full_like(x, element, shape=()), result.ndim)(result)
 
 
 def _wide_padding(padding: Array | None, x: Array) -> Array:
@@ -88,8 +89,8 @@ def _roll(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
 
 
 def _fill(_: None, x: Array, value: Array) -> Array:
-    # Unlike `full_like`, an update keeps `x`'s sharding and its donated buffer.
-    return x.at[...].set(casts.spread(value, x.shape, x.dtype))
+    # Unlike `full_like`, this uses `x`, which keeps its sharding and its donated buffer.
+    return jnp.where(True, casts.spread(value, x.shape, x.dtype), x)
 
 
 def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Times xla_ops against its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,209 @@
+"""Bad input: the same clear error on every backend."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.exceptions import AxisError
+
+import xla_ops as xo
+from tests.helpers import numbered
+
+V, M, EMPTY = numbered(3), numbered(2, 3), numbered(0, 3)
+CODES = numbered(2, 3, dtype=np.uint8)
+
+
+def bad(error, message, op, x, *args, **kwargs):
+    return pytest.param(error, message, op, x, args, kwargs, id=f"{op}-{message}")
+
+
+def bad_quantized(error, message, value=1.0, x=CODES, **kwargs):
+    return bad(error, message, "fill_quantized", x, value, **{"scale": 1, "zero_point": 0} | kwargs)
+
+
+ERRORS = [
+    bad(ValueError, "`repeats`.*-1 at index 1", "repeat", V, [2, -1, 2]),
+    bad(ValueError, "`repeats`.*-2", "repeat", EMPTY, -2, 0),
+    bad(ValueError, "`repeats`.*3 elements.*got 2", "repeat", V, [1, 2]),
+    bad(ValueError, "`repeats`.*3 elements.*got 0", "repeat", V, []),
+    bad(ValueError, "`repeats`.*1-d", "repeat", V, [[1, 2, 3]]),
+    bad(ValueError, r"`repeats`.*\(1, 3\)", "repeat", V, np.ones((1, 3), int)),
+    bad(TypeError, "`repeats`.*2.0", "repeat", V, 2.0),
+    bad(TypeError, "`repeats`.*True", "repeat", V, True),
+    bad(TypeError, "`repeats`.*False", "repeat", V, [1, False, 2]),
+    bad(TypeError, "`repeats`.*float32", "repeat", V, V),
+    bad(TypeError, "`repeats`.*bool", "repeat", V, V > 1),
+    bad(TypeError, "`repeats`.*None", "repeat", V, None),
+    bad(TypeError, "`repeats`.*'2'", "repeat", V, "2"),
+    bad(TypeError, "`repeats`.*timedelta", "repeat", V, np.timedelta64(2, "s")),
+    bad(TypeError, "`repeats`.*MaskedArray", "repeat", V, np.ma.array([1, 2, 3])),
+    bad(AxisError, "`axis`.*2", "repeat", M, 2, 2),
+    bad(AxisError, "`axis`.*-3", "repeat", EMPTY, 2, -3),
+    bad(AxisError, "`axis`.*1", "repeat", numbered(), 2, 1),
+    bad(TypeError, "`axis`.*1.0", "repeat", M, 2, 1.0),
+    bad(TypeError, r"`axis`.*\(0,\)", "repeat", M, 2, (0,)),
+    bad(ValueError, "sums to 6, more.*5", "repeat", V, [1, 2, 3], output_size=5, fill_value=0),
+    bad(ValueError, "sums to 6, more.*5", "repeat", V, 2, output_size=5),
+    bad(ValueError, "sums to 6, less.*7.*fill_value", "repeat", V, [1, 2, 3], output_size=7),
+    bad(ValueError, "sums to 0, less", "repeat", EMPTY, 2, 0, output_size=7),
+    bad(ValueError, "`output_size`.*-1", "repeat", V, 2, output_size=-1),
+    bad(TypeError, "`output_size`.*6.0", "repeat", V, 2, output_size=6.0),
+    bad(TypeError, "check=False.*output_size=", "repeat", V, [1, 2, 3], check=False),
+    bad(TypeError, "`check`.*1", "repeat", V, 2, check=1),
+    bad(ValueError, "`fill_value`.*uint8.*300", "repeat", CODES, 2, fill_value=300),
+    bad(ValueError, r"`fill_value`.*\(3,\)", "repeat", V, 2, output_size=9, fill_value=V),
+    bad(ValueError, r"`repeats`.*2\*\*48", "repeat", numbered(4), [2**62] * 4),
+    bad(ValueError, r"`repeats`.*2\*\*48", "repeat", V, np.full(3, 2**63, np.uint64)),
+    bad(ValueError, r"`repeats`.*2\*\*48", "repeat", V, [2**70, 0, 1]),
+    bad(ValueError, r"`repeats`.*2\*\*48", "repeat", V, 2**46),
+    bad(ValueError, r"`repeats`.*2\*\*48", "repeat", EMPTY, 2**62, 1),
+    bad(ValueError, r"`output_size`.*2\*\*48", "repeat", V, 1, output_size=2**50, fill_value=0),
+    bad(ValueError, "`x`.*1-d", "repeat_interleave", np.int32([[1]])),
+    bad(ValueError, "`x`.*1-d counts", "repeat_interleave", np.array(3, np.int32)),
+    bad(TypeError, "`x`.*float32", "repeat_interleave", V),
+    bad(ValueError, "`x`.*-1", "repeat_interleave", np.int32([1, -1])),
+    bad(ValueError, "`x` sums to 3, less", "repeat_interleave", np.int32([1, 2]), output_size=4),
+    bad(AxisError, "`axis`.*1", "repeat_interleave", np.int32([1, 2]), axis=1),
+    bad(ValueError, "`reps`.*-1", "tile", V, (2, -1)),
+    bad(TypeError, "`reps`.*2.0", "tile", V, (2.0,)),
+    bad(ValueError, "`strict`.*2 axes", "tile", M, (2,), strict=True),
+    bad(ValueError, "`strict`.*1-d", "tile", V, 2, strict=True),
+    bad(TypeError, "`strict`.*'yes'", "tile", V, 2, strict="yes"),
+    bad(ValueError, r"`reps`.*2\*\*48", "tile", numbered(1, 1), (2**40, 2**40)),
+    bad(ValueError, r"`reps`.*2\*\*48", "tile", V, (0, 2**70)),
+    bad(ValueError, "`axis`.*twice", "flip", M, (1, -1)),
+    bad(AxisError, "`axis`.*2", "flip", EMPTY, 2),
+    bad(TypeError, "`axis`.*True", "flip", M, True),
+    bad(ValueError, r"2-d.*\(3,\)", "fliplr", V),
+    bad(ValueError, r"1-d.*\(\)", "flipud", numbered()),
+    bad(ValueError, "`shift`.*2 shifts", "roll", M, (1, 2), 1),
+    bad(ValueError, "`shift`.*2 shifts.*None", "roll", M, (1, 2)),
+    bad(ValueError, "`shift`.*0 shifts", "roll", M, (), 0),
+    bad(TypeError, "`shift`.*1.5", "roll", EMPTY, 1.5),
+    bad(AxisError, "`axis`.*2", "roll", EMPTY, 1, 2),
+    bad(AxisError, "`axis`.*0", "roll", numbered(), 1, 0),
+    bad(TypeError, "`k`.*1.5", "rot90", M, 1.5),
+    bad(ValueError, "`axes`.*different", "rot90", M, 1, (0, -2)),
+    bad(ValueError, "`axes`.*two", "rot90", numbered(2, 2, 2), 1, (0, 1, 2)),
+    bad(AxisError, "`axes`.*1", "rot90", V),
+    bad(ValueError, "`value`.*uint8.*300", "fill", CODES, 300),
+    bad(ValueError, r"`value`.*\(1,\)", "fill", V, numbered(1)),
+    bad(ValueError, r"`value`.*\[1\]", "fill", V, [1]),
+    bad(TypeError, "`value`.*None", "fill", V, None),
+    bad(TypeError, "`value`.*'1'", "fill", V, "1"),
+    bad(ValueError, r"`x`.*\(3,\)", "fill_diagonal", V, 0),
+    bad(ValueError, r"`x`.*\(2, 2, 3\)", "fill_diagonal", numbered(2, 2, 3), 0),
+    bad(ValueError, "`value`.*-1", "fill_diagonal", CODES, -1),
+    bad(TypeError, "`wrap`.*1", "fill_diagonal", M, 0, 1),
+    bad_quantized(TypeError, "`x`.*float32", x=M),
+    bad_quantized(ValueError, "`value`.*nan", np.nan),
+    bad_quantized(ValueError, "`value`.*scalar", [1.0]),
+    bad_quantized(TypeError, "`value`.*1j", 1j),
+    *(bad_quantized(ValueError, "`scale`.*positive", scale=s) for s in (0, -1, np.inf, np.nan)),
+    bad_quantized(ValueError, "`scale`.*float32", scale=1e-60),
+    bad_quantized(ValueError, "`scale`.*1-d", scale=M, axis=0),
+    bad_quantized(ValueError, "`scale` needs `axis`", scale=[1, 2]),
+    bad_quantized(ValueError, "`scale`.*3 elements.*got 2", scale=[1, 2], axis=1),
+    bad_quantized(ValueError, "`zero_point`.*0..255.*256", zero_point=256),
+    bad_quantized(ValueError, "`zero_point`.*2 elements.*got 3", zero_point=[1, 2, 3], axis=0),
+    bad_quantized(TypeError, "`zero_point`.*1.0", zero_point=1.0),
+    bad_quantized(AxisError, "`axis`.*2", axis=2),
+]
+
+
+@pytest.mark.parametrize(("error", "message", "op", "x", "args", "kwargs"), ERRORS)
+def test_same_error_everywhere(error, message, op, x, args, kwargs, x64):
+    def call(array):
+        return getattr(xo, op)(array, *args, **kwargs)
+
+    on_device = jnp.asarray(x)
+    attempts = [lambda: call(x), lambda: call(on_device), jax.jit(lambda: call(on_device))]
+    if op not in ("repeat_interleave", "fill_quantized"):  # These read or describe `x` itself.
+        attempts.append(lambda: jax.jit(call)(x))
+    messages = set()
+    for attempt in attempts:
+        with pytest.raises(error, match=f"^{op}: .*{message}") as caught:
+            attempt()
+        assert caught.type is error
+        messages.add(str(caught.value))
+    assert len(messages) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "way_out"),
+    [
+        (lambda n: xo.repeat(V, n), "output_size="),
+        (lambda n: xo.repeat(V, [1, n, 2]), "output_size="),
+        (lambda n: xo.repeat_interleave(n[None]), "output_size="),
+        (lambda n: xo.repeat(V, 1, output_size=n), "static_argnames"),
+        (lambda n: xo.repeat(V, 1, n), "static_argnames"),
+        (lambda n: xo.tile(V, (1, n)), "static_argnames"),
+        (lambda n: xo.flip(V, n), "static_argnames"),
+        (lambda n: xo.roll(V, 1, n), "static_argnames"),
+        (lambda n: xo.rot90(M, n), "static_argnames"),
+        (lambda n: xo.fill_diagonal(M, 0, n > 0), "static_argnames"),
+    ],
+)
+def test_traced_where_static_is_needed(call, way_out):
+    with pytest.raises(TypeError, match=way_out):
+        jax.jit(call)(1)
+
+
+@pytest.mark.parametrize("op", sorted(set(xo.__all__) - {"fill_quantized"}))
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [([[1, 2]], "jnp.asarray"), (None, "None"), (np.ma.array(M), "MaskedArray")],
+)
+def test_x_must_be_a_supported_array(op, x, message):
+    needs_argument = op.startswith(("repeat", "tile", "roll", "fill"))
+    with pytest.raises(TypeError, match=f"^{op}: `x`.*{message}"):
+        getattr(xo, op)(x, *[1] * needs_argument)
+
+
+def test_numbers_and_keys_do_not_mix():
+    keys = jax.random.split(jax.random.key(0))
+    with pytest.raises(TypeError, match=r"zero: .*key"):
+        xo.zero(keys)
+    with pytest.raises(TypeError, match=r"fill: .*key"):
+        xo.fill(V, keys[0])
+
+
+def test_integers_never_wrap_on_their_way_to_jax():
+    for x in (2**31, np.array([1, -(2**40)]), np.array([2**32], np.uint64)):
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            xo.repeat(x, jnp.asarray(2))
+    with jax.enable_x64(True):
+        assert xo.repeat(2**40, 2).tolist() == [2**40] * 2
+        with pytest.raises(ValueError, match="int64"):
+            xo.repeat(2**63, 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "shape", "result_shape"),
+    [
+        (lambda x, n: xo.repeat(x, n, output_size=2**31), (3,), (2**31,)),
+        (lambda x, n: xo.repeat(x, n, output_size=2), (2**31,), (2,)),
+        (lambda x, n: xo.repeat(x, [2**31, 1]), (2,), (2**31 + 1,)),
+        (lambda x, n: xo.repeat_interleave(n[None], output_size=2**31), (), (2**31,)),
+        (lambda x, n: xo.roll(x, n), (2**16, 2**16), (2**16, 2**16)),
+        (lambda x, n: xo.fill_diagonal(x, n, wrap=True), (2**32, 2), (2**32, 2)),
+    ],
+)
+def test_indices_past_32_bits_need_x64(call, shape, result_shape, x64):
+    arguments = jax.ShapeDtypeStruct(shape, np.uint8), np.int32(1)
+    if x64:
+        assert jax.jit(call).lower(*arguments).out_info.shape == result_shape
+    else:
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            jax.eval_shape(call, *arguments)
+
+
+def test_large_results_that_need_no_index_are_allowed():
+    assert jax.eval_shape(lambda x: xo.repeat(x, 2**31), V).shape == (3 * 2**31,)
+    assert jax.eval_shape(lambda x: xo.tile(x, 2**31), V).shape == (3 * 2**31,)
+
+
+def test_empty_results_may_have_long_axes(xp):
+    assert xo.tile(xp.asarray(EMPTY), (2**60, 2**40)).shape == (0, 3 * 2**40)
+    assert xo.repeat(xp.asarray(EMPTY), 2**40, 1).shape == (0, 3 * 2**40)
+    assert xo.fill_diagonal(xp.zeros((0, 2**40)), 1).shape == (0, 2**40)

@@ -1,0 +1,166 @@
+"""Fill values, donation and quantization."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import xla_ops as xo
+from tests.helpers import assert_same, diagonal_filled
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "expected"),
+    [
+        (np.uint8, 255.9, 255),
+        (np.uint8, -0.9, 0),
+        (np.int8, -2.7, -2),
+        (np.int8, True, 1),
+        (np.int32, 3 + 0j, 3),
+        (np.uint32, 2**32 - 1, 2**32 - 1),
+        (np.int64, 2**63 - 1, 2**63 - 1),
+        (np.uint64, np.uint64(2**64 - 1), 2**64 - 1),
+        (jnp.int4, -8, -8),
+        (np.bool_, 1, True),
+        (np.bool_, 0.0, False),
+        (np.float16, 65519, 65504),
+        (np.float16, -np.inf, -np.inf),
+        (np.float16, np.nan, np.nan),
+        (np.float16, 1e-10, 0),
+        (np.float32, -0.0, -0.0),
+        (np.float32, 2**100, 2.0**100),
+        (np.float32, np.array(1.5, jnp.bfloat16)[()], 1.5),
+        (np.float64, 0.1, 0.1),
+        (jnp.float8_e4m3fn, 450, 448),
+        (jnp.float4_e2m1fn, 6.2, 6),
+        (np.complex64, complex(-0.0, np.inf), complex(-0.0, np.inf)),
+        (np.complex64, 2, 2),
+    ],
+)
+def test_scalars_that_fit(dtype, value, expected, xp):
+    with jax.enable_x64(True):
+        assert_same(xo.fill(xp.zeros(2, dtype), value), np.array([expected] * 2, dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        (np.uint8, 300),
+        (np.uint8, -1),
+        (np.uint8, np.int64(256)),
+        (np.int32, np.nan),
+        (np.int32, np.inf),
+        (np.int32, 2.0**31),
+        (jnp.int4, 8),
+        (np.bool_, 2),
+        (np.bool_, np.nan),
+        (np.float32, 1j),
+        (np.float32, 10**400),
+        (np.float16, 1e10),
+        (np.float16, 65520),
+        (jnp.bfloat16, 1e39),
+        (jnp.float8_e4m3fn, np.inf),
+        (jnp.float8_e4m3fn, 500),
+        (jnp.float4_e2m1fn, 100),
+        (jnp.float4_e2m1fn, np.inf),
+        (jnp.float4_e2m1fn, np.nan),
+        (np.complex64, 1e300j),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_scalars_that_do_not_fit(dtype, value, xp):
+    with pytest.raises(ValueError, match=f"fill: `value` does not fit in {np.dtype(dtype)}"):
+        xo.fill(xp.zeros(2, dtype), value)
+
+
+def test_arrays_are_cast(xp):
+    assert_same(xo.fill(xp.zeros(1, np.uint8), xp.asarray(300)), np.uint8([44]))
+    assert_same(xo.fill(xp.zeros(1, np.int8), xp.asarray(-2.7)), np.int8([-2]))
+
+
+def test_wrapped_diagonal_of_a_view():
+    base = np.zeros((7, 4))
+    result = xo.fill_diagonal(base[:, :2], 1, wrap=True)
+    assert np.argwhere(result).tolist() == [[0, 0], [1, 1], [3, 0], [4, 1], [6, 0]]
+    assert not base.any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, jnp.bfloat16, jnp.float8_e5m2, jnp.int4])
+@pytest.mark.parametrize(
+    ("call", "reference"),
+    [
+        (xo.fill, np.full_like),
+        (lambda x, _: xo.zero(x), lambda x, _: np.zeros_like(x)),
+        (xo.fill_diagonal, diagonal_filled),
+        (lambda x, v: xo.fill_diagonal(x, v, True), lambda x, v: diagonal_filled(x, v, True)),
+    ],
+    ids=["fill", "zero", "diagonal", "wrapped"],
+)
+def test_a_donated_buffer_is_reused(call, reference, dtype):
+    ones, value = np.ones((512, 256), dtype), np.array(2, dtype)
+    x = jnp.ones(ones.shape, dtype)
+    program = jax.jit(call, donate_argnums=0).lower(x, value).compile()
+    memory = program.memory_analysis()
+    assert memory.alias_size_in_bytes == memory.output_size_in_bytes > 0
+    assert memory.temp_size_in_bytes < memory.output_size_in_bytes / 8
+    address = x.unsafe_buffer_pointer()
+    result = program(x, value)
+    assert result.unsafe_buffer_pointer() == address
+    assert_same(result, reference(ones, value))
+
+
+def loop_code(value, scale, zero_point, dtype):
+    with np.errstate(over="ignore"):
+        quotient = float(np.float32(value) / np.float32(scale))
+    limits = jnp.iinfo(dtype)
+    steps = round(min(max(quotient, -1e30), 1e30))
+    return min(max(steps + int(zero_point), limits.min), limits.max)
+
+
+@pytest.mark.parametrize(
+    "dtype", [jnp.int4, np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64, np.uint64]
+)
+def test_quantized_codes_are_exact(dtype):
+    limits = jnp.iinfo(dtype)
+    zero_points = np.array([limits.min, 1, limits.max - 1, limits.max], dtype)
+    magnitudes = [0, 0.25, 0.75, 1.25, 100, 2.0**30, 2.0**31, 2.0**62, 2.0**63, 3e38, np.inf]
+
+    def call(x, value, scale, zero_point):
+        return xo.fill_quantized(x, value, scale=scale, zero_point=zero_point, axis=-1)
+
+    x = np.zeros((2, 4), dtype)
+    with jax.enable_x64(limits.bits == 64):
+        for value in [*magnitudes, *(-magnitude for magnitude in magnitudes)]:
+            codes = [loop_code(value, 0.5, point, dtype) for point in zero_points]
+            expected = np.array([codes] * 2, dtype)
+            assert_same(call(x, value, 0.5, zero_points), expected)
+            assert_same(call(jnp.asarray(x), value, 0.5, zero_points), expected)
+            assert_same(jax.jit(call)(x, value, 0.5, zero_points), expected)
+
+
+@pytest.mark.parametrize("traced", ["value", "scale", "both"])
+def test_quantized_ties_use_true_division(traced):
+    scale = np.float32(0.3)
+    values = (np.arange(-500, 500, dtype=np.float32) + 0.5) * scale
+
+    def codes(values, scale):
+        x = jnp.zeros((), np.int32)
+        return jax.vmap(lambda v: xo.fill_quantized(x, v, scale=scale, zero_point=0))(values)
+
+    result = jax.jit(
+        lambda v, s: codes(values if traced == "scale" else v, scale if traced == "value" else s)
+    )(values, scale)
+    assert result.tolist() == [loop_code(value, scale, 0, np.int32) for value in values]
+
+
+def test_quantized_traced_nan_gives_the_zero_point():
+    call = jax.jit(lambda v: xo.fill_quantized(np.zeros(2, np.uint8), v, scale=1, zero_point=9))
+    assert_same(call(np.nan), np.uint8([9, 9]))
+
+
+def test_quantized_sequences_mix_known_and_traced():
+    def call(scale, point):
+        x = np.zeros(2, np.uint8)
+        return xo.fill_quantized(x, 3, scale=[scale, 1], zero_point=(5, point), axis=0)
+
+    assert_same(jax.jit(call)(0.5, 7), np.uint8([11, 10]))

@@ -1,0 +1,132 @@
+"""Each platform's lowering, run on the CPU, and the shape of the compiled programs."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import xla_ops as xo
+from tests.helpers import assert_same, compiled_text, diagonal_filled, loop_repeat, numbered
+
+each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+
+
+def lowered_for(platform, function, *arguments):
+    """`function` as lowered for `platform`, callable on the CPU."""
+    anywhere = [jax.export.DisabledSafetyCheck.platform()]
+    export = jax.export.export(jax.jit(function), platforms=[platform], disabled_checks=anywhere)
+    return export(*arguments)
+
+
+def awkward_counts(length, size, seed):
+    """Runs around each store width, gaps, bad values, and totals on both sides of `size`."""
+    rng = np.random.default_rng(seed)
+    menus = [[0, 1], [0] * 20 + [size // 3], [7, 8, 9], [0, 1, 39, 40, 41, 71, 72, 73]]
+    menus += [[0, 127, 128, 129, 135, 136, 137, 264, 265], [-5, 3, 2**31 - 1], [0]]
+    for menu in menus:
+        for _ in range(8):
+            yield rng.choice(menu, length).astype(np.int32)
+    for total in (size - 129, size - 128, size - 9, size - 1, size, size + 1):
+        for _ in range(4):
+            shares = rng.dirichlet(np.full(length, 0.3))
+            yield rng.multinomial(max(total, 0), shares).astype(np.int32)
+
+
+@each_platform
+@pytest.mark.parametrize(
+    ("shape", "axis", "size", "dtype"),
+    [
+        *(((12,), 0, size, np.float32) for size in (1, 7, 127, 128, 129, 700)),
+        ((1,), 0, 300, np.float32),
+        ((300,), 0, 200, np.uint8),
+        ((12,), 0, 300, jnp.bfloat16),
+        ((12,), 0, 300, np.float64),
+        ((12,), 0, 300, np.complex128),
+        ((12, 3), 0, 300, np.float32),
+        ((2, 12), 1, 300, np.float32),
+    ],
+)
+def test_ragged_repeat_matches_a_loop(platform, shape, axis, size, dtype):
+    x = numbered(*shape, dtype=dtype)
+    all_counts = np.stack(list(awkward_counts(shape[axis], size, seed=size)))
+    expected = np.stack([loop_repeat(x, counts, size, axis, 99) for counts in all_counts])
+
+    def repeat(x, counts):
+        return xo.repeat(x, counts, axis, output_size=size, fill_value=99)
+
+    with jax.enable_x64(x.itemsize >= 8):
+        single = jax.jit(lowered_for(platform, repeat, x, all_counts[0]).call)
+        assert_same(np.stack([single(x, counts) for counts in all_counts]), expected)
+        batched = lowered_for(platform, jax.vmap(repeat, (None, 0)), x, all_counts)
+        assert_same(batched.call(x, all_counts), expected)
+
+
+@each_platform
+def test_totals_that_overflow_after_clipping(platform):
+    size = 2**17
+    x, counts = numbered(2**16), np.full(2**16, size, np.int32)
+    counts[0] = 3
+    exported = lowered_for(platform, lambda x, c: xo.repeat(x, c, output_size=size), x, counts)
+    assert_same(exported.call(x, counts), np.float32([1] * 3 + [2] * (size - 3)))
+
+
+@each_platform
+def test_narrow_diagonal(platform):
+    x = numbered(7, 2, dtype=jnp.float8_e4m3fn)
+    exported = lowered_for(platform, lambda x: xo.fill_diagonal(x, -1, wrap=True), x)
+    assert_same(exported.call(x), diagonal_filled(x, -1, wrap=True))
+
+
+def repeat_to_4096(x, counts):
+    return xo.repeat(x, counts, 0, output_size=4096)
+
+
+X, COUNTS = numbered(64), np.ones(64, np.int32)
+RAGGED_PROGRAMS = {
+    "values": (repeat_to_4096, X, COUNTS),
+    "rows": (repeat_to_4096, numbered(64, 5), COUNTS),
+    "indices": (lambda counts: xo.repeat_interleave(counts, output_size=4096), COUNTS),
+    "vmap": (jax.vmap(repeat_to_4096), numbered(3, 64), np.stack([COUNTS] * 3)),
+    "grad": (jax.grad(lambda x, c: jnp.sum(repeat_to_4096(x, c) ** 2)), X, COUNTS),
+    **{
+        np.dtype(dtype).name: (repeat_to_4096, X.astype(dtype), COUNTS)
+        for dtype in (np.bool_, np.uint8, jnp.bfloat16, jnp.float8_e5m2, np.float64, np.complex128)
+    },
+}
+each_ragged_program = pytest.mark.parametrize("name", RAGGED_PROGRAMS)
+
+
+@each_ragged_program
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_accelerators_get_no_loop(name, platform):
+    assert "while" not in lowered_for(platform, *RAGGED_PROGRAMS[name]).mlir_module()
+
+
+@each_ragged_program
+def test_cpu_loops_are_native_and_in_place(name, x64):
+    text = compiled_text(*RAGGED_PROGRAMS[name])
+    assert text.count(" while(") == text.count('xla_cpu_small_call="true"') > 0
+    assert not re.search(r"\[(4096|12288)\]\S* copy\(", text)
+
+
+def test_partitioned_programs_get_no_loop():
+    mesh = Mesh(np.array(jax.devices("cpu")), ("devices",))
+    x = jax.device_put(X, NamedSharding(mesh, P("devices")))
+    assert "stablehlo.while" not in jax.jit(repeat_to_4096).lower(x, COUNTS).as_text()
+    local = jax.shard_map(repeat_to_4096, mesh=mesh, in_specs=P("devices"), out_specs=P("devices"))
+    assert "stablehlo.while" in jax.jit(local).lower(x, COUNTS).as_text()
+
+
+@each_platform
+@pytest.mark.parametrize("repeats", [3, [3], np.full(64, 3)], ids=["scalar", "one", "equal"])
+@pytest.mark.parametrize(
+    "options", [{}, {"output_size": 192}, {"output_size": 200, "fill_value": 1}], ids=str
+)
+def test_uniform_counts_stay_a_broadcast(platform, repeats, options):
+    text = lowered_for(platform, lambda x: xo.repeat(x, repeats, **options), X).mlir_module()
+    assert "stablehlo.broadcast_in_dim" in text
+    assert not re.search(r"stablehlo\.(while|gather|scatter|reduce_window)", text)

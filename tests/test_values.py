@@ -1,0 +1,155 @@
+"""The op table, crossed with backends, dtypes and memory layouts."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import xla_ops as xo
+from tests.helpers import assert_same, numbered
+from tests.table import CORE, EDGES, each
+
+DATA_SAMPLES = [sample for sample in CORE if sample.x.dtype == np.float32]
+DTYPES = [
+    *(np.bool_, np.int8, np.uint16, np.int32, np.uint64, jnp.int4),
+    *(np.float16, np.float32, np.float64, np.complex64, np.complex128),
+    *(jnp.bfloat16, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float4_e2m1fn),
+]
+
+
+def test_the_table_covers_every_op():
+    assert {sample.op for sample in CORE} == set(xo.__all__)
+
+
+@each(CORE + EDGES)
+def test_matches_reference(sample, xp, x64):
+    result = sample.call(*map(xp.asarray, sample.arrays))
+    assert isinstance(result, xp.ndarray)
+    assert_same(result, sample.reference(*sample.arrays))
+
+
+@each(CORE + EDGES)
+def test_matches_reference_under_jit(sample, x64):
+    assert_same(jax.jit(sample.call)(*sample.arrays), sample.reference(*sample.arrays))
+
+
+@each(CORE + EDGES)
+def test_numpy_results_are_fresh_and_inputs_untouched(sample):
+    arrays = [np.array(array, order="F") for array in sample.arrays]
+    for array in arrays:
+        array.flags.writeable = False
+    result = sample.call(*arrays)
+    assert_same(result, sample.reference(*sample.arrays))
+    if not sample.op.startswith("atleast"):
+        assert result.flags.writeable
+        assert not any(np.shares_memory(result, array) for array in arrays)
+
+
+@each([sample for sample in CORE if sample.operands])
+def test_numpy_x_joins_jax_operands(sample):
+    result = sample.call(sample.x, *map(jnp.asarray, sample.operands))
+    assert isinstance(result, jax.Array)
+    assert_same(result, sample.reference(*sample.arrays))
+
+
+@each(CORE + EDGES)
+def test_result_stays_on_the_device_of_x(sample):
+    device = jax.devices("cpu")[1]
+    assert sample.call(jax.device_put(sample.x, device), *sample.operands).devices() == {device}
+
+
+@each([sample for sample in CORE + EDGES if sample.x.dtype == np.float32])
+def test_weak_type_follows_x(sample):
+    strong_operands = list(map(jnp.asarray, sample.operands))
+    weak_operands = [
+        jnp.asarray(operand.item()) if operand.ndim == 0 else operand for operand in sample.operands
+    ]
+    weak_x = jnp.full(sample.x.shape, 1.0).at[...].set(sample.x)
+    result = sample.call(weak_x, *strong_operands)
+    assert result.weak_type
+    assert_same(result, sample.reference(*sample.arrays))
+    assert not sample.call(jnp.asarray(sample.x), *weak_operands).weak_type
+
+
+def awkward_values(dtype):
+    if dtype is np.bool_:
+        return np.array([True, False, False])
+    if jnp.issubdtype(dtype, np.integer):
+        limits = jnp.iinfo(dtype)
+        return np.array([limits.max, limits.min, limits.max - 1, 1, 2], dtype)
+    limits = jnp.finfo(dtype)
+    values = np.array([-0.0, limits.smallest_subnormal, -np.inf, limits.max, 1], limits.dtype)
+    values = np.where(np.isnan(values), limits.min, values).astype(dtype)
+    if jnp.issubdtype(dtype, np.complexfloating):
+        values.imag = values.real[::-1]
+    return values
+
+
+@each(DATA_SAMPLES)
+@pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.__name__)
+def test_values_are_moved_bit_for_bit(sample, dtype, xp):
+    values = awkward_values(dtype)
+    x = np.resize(values, sample.x.shape)
+    operands = [
+        np.asarray(values[0]) if operand.dtype == np.float32 else operand
+        for operand in sample.operands
+    ]
+    with jax.enable_x64(True):
+        assert_same(sample.call(xp.asarray(x), *operands), sample.reference(x, *operands))
+
+
+@each(DATA_SAMPLES)
+def test_nan_stays_where_it_belongs(sample, xp):
+    x = np.where(sample.x == 1, np.float32("nan"), sample.x)
+    result = sample.call(xp.asarray(x), *sample.operands)
+    np.testing.assert_array_equal(result, sample.reference(x, *sample.operands))
+
+
+@each([sample for sample in CORE if sample.only_moves])
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_prng_keys_are_moved(sample, transform):
+    keys = jax.random.split(jax.random.key(0), sample.x.size)
+    result = transform(sample.call)(keys.reshape(sample.x.shape), *sample.operands)
+    sources = sample.reference(*sample.arrays).astype(int) - 1
+    assert result.dtype == keys.dtype
+    assert_same(jax.random.key_data(result), np.asarray(jax.random.key_data(keys))[sources])
+
+
+def test_prng_keys_are_padded():
+    keys = jax.random.split(jax.random.key(0), 3)
+    data = np.asarray(jax.random.key_data(keys))
+    with_key = xo.repeat(keys[:2], [0, 2], output_size=3, fill_value=keys[2])
+    assert_same(jax.random.key_data(with_key), data[[1, 1, 2]])
+    with_zeros = xo.repeat(keys[:2], [0, 1], output_size=2, check=False)
+    assert jax.random.key_data(with_zeros).tolist() == [data[1].tolist(), [0, 0]]
+
+
+def test_python_scalars_become_weak_jax_arrays():
+    result = xo.repeat(1.5, 2)
+    assert result.weak_type
+    assert_same(result, np.float32([1.5, 1.5]))
+    assert_same(xo.tile(True, 2), [True, True])
+
+
+def test_numpy_scalars_and_memory_maps_stay_numpy(tmp_path):
+    assert type(xo.flip(np.float64(2))) is np.ndarray
+    mapped = np.memmap(tmp_path / "data", np.float32, "w+", shape=3)
+    mapped[:] = numbered(3)
+    assert_same(xo.flip(mapped), np.float32([3, 2, 1]))
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_flip_takes_an_axis_of_a_scalar(axis, xp):
+    assert_same(xo.flip(xp.asarray(numbered()), axis), numbered())
+
+
+@pytest.mark.parametrize("op", ["atleast_1d", "atleast_2d", "atleast_3d"])
+def test_atleast_gives_a_tuple_for_several_arrays(op, xp):
+    function = getattr(xo, op)
+    arrays = [xp.asarray(numbered(*shape)) for shape in [(), (2,)]]
+    for results in (function(*arrays), function(arrays), function(tuple(arrays))):
+        assert type(results) is tuple
+        for result, array in zip(results, arrays, strict=True):
+            assert_same(result, getattr(np, op)(array))
+    assert type(function(arrays[:1])) is tuple
+    assert function() == function([]) == ()
