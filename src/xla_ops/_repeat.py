@@ -1,6 +1,7 @@
 """The public functions that duplicate elements."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, overload
 
 import jax
@@ -27,7 +28,7 @@ def repeat_interleave(
 ) -> ArrayT: ...
 @overload
 def repeat_interleave(
-    x: Integers,
+    x: complex | Sequence[Integer],
     repeats: Integers | None = None,
     axis: Integer | None = None,
     *,

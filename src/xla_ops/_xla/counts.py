@@ -14,7 +14,7 @@ from xla_ops._xla.casts import clipped, index_dtype
 
 
 def stacked(entries: Sequence[int | Array]) -> Array:
-    """Python integers and 0-d arrays of mixed dtypes as one array, saturated where they overflow."""
+    """Python integers and 0-d arrays of mixed dtypes as one array, saturating on overflow."""
     # Unsigned would lose the sign, which `report_errors` needs.
     dtype = jax.dtypes.canonicalize_dtype(np.int64)
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
@@ -28,13 +28,25 @@ def stacked(entries: Sequence[int | Array]) -> Array:
     )
 
 
+def prefix_sums(vector: Array) -> Array:
+    """Cumulative sums, spelled as the window reduction that XLA rewrites into a tree of sums.
+
+    JAX 0.12 exports `cumsum` for CUDA as a composite whose fallback is a sequential loop.
+    """
+    length = len(vector)
+    if length == 0:
+        return vector
+    zero = vector.dtype.type(0)
+    return lax.reduce_window(vector, zero, lax.add, (length,), (1,), [(length - 1, 0)])
+
+
 def running_totals(counts: Array) -> Array:
-    """Cumulative sums along the last axis, in the unsigned type of the counts' width.
+    """Cumulative sums of 1-d counts, in the unsigned type of their width.
 
     For counts of at most `size + 1`, where `size` fits the signed type, the sums are exact up to
     and including the first that exceeds `size`. Later ones may have wrapped.
     """
-    return lax.cumsum(counts.astype(f"uint{8 * counts.dtype.itemsize}"), axis=counts.ndim - 1)
+    return prefix_sums(counts.astype(f"uint{8 * counts.dtype.itemsize}"))
 
 
 def report_errors(

@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from xla_ops._plans import resized
 from xla_ops._types import Array
-from xla_ops._xla.counts import running_totals
+from xla_ops._xla.counts import prefix_sums, running_totals
 
 
 def expand(x: Array, counts: Array, padding: Array, *, axis: int, size: int) -> Array:
@@ -46,6 +45,6 @@ def _run_ids(counts: Array, size: int) -> Array:
     first_full = jnp.where(totals >= size, runs, len(counts)).min()
     ends = jnp.where(runs < first_full, totals.astype(counts.dtype), size)
     endings = jnp.zeros(size, counts.dtype).at[ends]
-    return lax.cumsum(
+    return prefix_sums(
         endings.add(1, mode="drop", indices_are_sorted=True, wrap_negative_indices=False)
     )

@@ -89,6 +89,8 @@ def _roll(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
 
 
 def _fill(_: None, x: Array, value: Array) -> Array:
+    if not x.size:
+        return x
     # Unlike `full_like`, this uses `x`, which keeps its sharding and its donated buffer.
     return jnp.where(True, casts.spread(value, x.shape, x.dtype), x)
 

@@ -20,5 +20,5 @@ MAX_STORE_BYTES = 512
 def cpu_scatters_in_place(dtype: DType) -> bool:
     """False where XLA would convert the whole array to a wider type, as memory analysis shows."""
     if dtype.name == "bfloat16":
-        return jax.__version_info__ >= (0, 12)
+        return bool(jax.__version_info__ >= (0, 12))
     return bit_width(dtype) >= (16 if dtype_kind(dtype) == "floating" else 8)
