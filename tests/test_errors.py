@@ -206,4 +206,5 @@ def test_large_results_that_need_no_index_are_allowed():
 def test_empty_results_may_have_long_axes(xp):
     assert xo.tile(xp.asarray(EMPTY), (2**60, 2**40)).shape == (0, 3 * 2**40)
     assert xo.repeat(xp.asarray(EMPTY), 2**40, 1).shape == (0, 3 * 2**40)
+    assert xo.repeat(xp.asarray(EMPTY), [2**40, 1, 0], 1).shape == (0, 2**40 + 1)
     assert xo.fill_diagonal(xp.zeros((0, 2**40)), 1).shape == (0, 2**40)

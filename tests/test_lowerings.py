@@ -130,3 +130,12 @@ def test_uniform_counts_stay_a_broadcast(platform, repeats, options):
     text = lowered_for(platform, lambda x: xo.repeat(x, repeats, **options), X).mlir_module()
     assert "stablehlo.broadcast_in_dim" in text
     assert not re.search(r"stablehlo\.(while|gather|scatter|reduce_window)", text)
+
+
+def test_gradient_of_shared_rows_is_not_built_per_example():
+    def loss(x, counts):
+        return jnp.sum(jax.vmap(lambda c: xo.repeat(x, c, 0, output_size=4))(counts) ** 2)
+
+    x, counts = numbered(200, 256), np.ones((64, 200), np.int32)
+    memory = jax.jit(jax.grad(loss)).lower(x, counts).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 8 * x.nbytes

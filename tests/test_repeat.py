@@ -121,7 +121,7 @@ def test_bfloat16_gradient_counts_past_256():
 
 def padded_batch(x):
     counts = jnp.tile(jnp.array([1, 0]), (448, 1))
-    return jax.vmap(lambda c: xo.repeat(x, c, output_size=1))(counts)
+    return jax.vmap(lambda c: xo.repeat(x, c, 0, output_size=1))(counts)
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float8_e4m3fn, jnp.float8_e5m2])
@@ -138,6 +138,8 @@ def padded_batch(x):
         lambda x: xo.fill(jnp.ones(448, x.dtype), x[0]),
         lambda x: xo.fill_diagonal(jnp.ones((448, 448), x.dtype), x[0]),
         padded_batch,
+        lambda x: padded_batch(x[:, None] * jnp.ones((1, 2), x.dtype))[..., 0],
+        lambda x: jax.vmap(lambda shift: xo.roll(x, shift))(jnp.arange(448)),
     ],
 )
 def test_narrow_gradients_accumulate_in_float32(call, dtype):
@@ -157,3 +159,21 @@ def test_new_traced_values_do_not_retrace():
 
     assert decode(np.int32([1, 2, 0]), 5).tolist() == [10, 20, 20, 5]
     assert decode(np.int32([0, 0, 2]), 6).tolist() == [30, 30, 6, 6]
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16, jnp.float8_e4m3fn])
+@pytest.mark.parametrize(
+    "call",
+    [
+        xo.fill,
+        xo.fill_diagonal,
+        lambda x, value: xo.repeat(x, 0, output_size=1, fill_value=value),
+        lambda x, value: xo.repeat(x, jnp.array([0]), output_size=1, fill_value=value, check=False),
+    ],
+)
+def test_a_value_shared_by_a_narrow_batch_gets_a_float32_gradient(call, dtype):
+    def total(value):
+        results = jax.vmap(call, (0, None))(jnp.ones((70001, 1, 1), dtype), value)
+        return results.astype(np.float32).sum()
+
+    assert jax.grad(total)(1.0) == 70001

@@ -115,6 +115,21 @@ def test_prng_keys_are_moved(sample, transform):
     assert_same(jax.random.key_data(result), np.asarray(jax.random.key_data(keys))[sources])
 
 
+@each(DATA_SAMPLES)
+def test_numpy_byte_order_is_kept(sample):
+    swapped = np.dtype(np.float32).newbyteorder()
+    expected = sample.reference(*sample.arrays).astype(swapped)
+    assert_same(sample.call(sample.x.astype(swapped), *sample.operands), expected)
+
+
+def test_numpy_dtypes_that_jax_lacks():
+    assert xo.repeat(np.array(["a", "b"]), [1, 2]).tolist() == ["a", "b", "b"]
+    assert xo.repeat(np.zeros(3, jax.dtypes.float0), 2).shape == (6,)
+    assert xo.repeat(np.array([1, 2], ">f4"), jnp.array([1, 2])).tolist() == [1, 2, 2]
+    with pytest.raises(TypeError, match="repeat: `x` meets a JAX argument"):
+        xo.repeat(np.array(["a", "b"]), jnp.array([1, 2]))
+
+
 def test_prng_keys_are_padded():
     keys = jax.random.split(jax.random.key(0), 3)
     data = np.asarray(jax.random.key_data(keys))

@@ -9,6 +9,7 @@ from xla_ops._kinds import describe, dtype_kind, is_array, is_traced
 from xla_ops._types import Array
 
 SEQUENCES = (list, tuple, range)
+_PLAIN_INTEGERS = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
 
 
 def flag(op: str, name: str, value: object) -> bool:
@@ -57,8 +58,8 @@ def maybe_traced_integers(op: str, name: str, value: Any) -> tuple[int | Array, 
         return tuple(np.asarray(array).reshape(-1).tolist())
     if not isinstance(value, SEQUENCES):
         return (maybe_traced_integer(op, name, value),)
-    if set(map(type, value)) <= {int}:
-        return tuple(value)
+    if set(map(type, value)) <= _PLAIN_INTEGERS:
+        return tuple(map(int, value))
     if any(isinstance(entry, SEQUENCES) for entry in value):
         raise ValueError(
             f"{op}: `{name}` must be one integer or a 1-d sequence of them, got {describe(value)}"

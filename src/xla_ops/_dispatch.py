@@ -1,5 +1,6 @@
 """Chooses the backend for a call, and runs a kernel on it."""
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -8,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._kinds import describe, is_jax, is_numpy
-from xla_ops._types import Array
+from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy
+from xla_ops._types import Array, Namespace
 from xla_ops._xla.kernels import compiled
 
 
@@ -18,9 +19,9 @@ def as_array(op: str, x: Any, *arguments: object) -> Array:
     if is_jax(x):
         return x
     if is_numpy(x):
-        return to_jax(op, np.asarray(x)) if holds_jax(*arguments) else np.asarray(x)
+        return _to_jax(op, np.asarray(x)) if holds_jax(*arguments) else np.asarray(x)
     if isinstance(x, int | float | complex):
-        return to_jax(op, x)
+        return _to_jax(op, x)
     hint = " Convert it with jnp.asarray or np.asarray." if isinstance(x, list | tuple) else ""
     raise TypeError(
         f"{op}: `x` must be a JAX array, a plain NumPy array or a Python scalar, "
@@ -41,9 +42,13 @@ def _sequence_holds_jax(entries: list[Any] | tuple[Any, ...]) -> bool:
     return any(map(is_jax, dict(zip(map(type, entries), entries, strict=True)).values()))
 
 
-def to_jax(op: str, x: Any) -> Array:
+def _to_jax(op: str, x: Any) -> Array:
     """A Python scalar or NumPy array as a JAX array, unless JAX would wrap its integers."""
     dtype = np.dtype(np.int64) if type(x) is int else np.asarray(x).dtype
+    if dtype_kind(dtype) == "other" or dtype.type in (np.longdouble, np.clongdouble):
+        raise TypeError(f"{op}: `x` meets a JAX argument, but JAX cannot hold {describe(x)}")
+    if not dtype.isnative:
+        return _to_jax(op, x.astype(dtype.newbyteorder()))
     narrowed = jax.dtypes.canonicalize_dtype(dtype)
     if dtype.kind in "iu" and (narrowed != dtype or type(x) is int) and np.size(x):
         limits = np.iinfo(narrowed)
@@ -61,5 +66,14 @@ def run(kernel: Callable[..., Array], plan: Hashable, *arrays: Array) -> Array:
     """Run a portable kernel, or its XLA lowering if any of `arrays` is JAX's."""
     if any(map(is_jax, arrays)):
         return compiled(kernel)(plan, *arrays)
-    # NumPy functions return scalars in place of 0-d arrays.
-    return np.asarray(kernel(array_api_compat.array_namespace(arrays[0]), plan, *arrays))
+    # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
+    result, dtype = np.asarray(kernel(_numpy_namespace(), plan, *arrays)), arrays[0].dtype
+    return (
+        result if dtype.isnative or result.dtype != dtype.newbyteorder() else result.astype(dtype)
+    )
+
+
+@functools.cache
+def _numpy_namespace() -> Namespace:
+    # Asked about an array of JAX's float0 dtype, `array_namespace` would answer jax.numpy.
+    return array_api_compat.array_namespace(np.empty(0))

@@ -80,10 +80,12 @@ def _zero_point(op: str, zero_point: Any, plan: plans.Quantize) -> Array:
 
 def _float32_vector(op: str, name: str, value: Any) -> Array:
     """One real number or several as a 1-d float32 array: NumPy's unless something is traced."""
+    if isinstance(value, arguments.SEQUENCES) and all(isinstance(v, float) for v in value):
+        value = np.array(value, np.float64)  # Far faster than one entry at a time.
     if isinstance(value, arguments.SEQUENCES) and all(map(arguments.is_scalar, value)):
         parts = [_float32_vector(op, name, entry) for entry in value]
         xp: Any = jnp if any(map(is_traced, parts)) else np
-        return xp.concat([np.empty(0, np.float32), *parts])
+        return xp.concat(parts)
     if isinstance(value, arguments.SEQUENCES) or (is_array(value) and value.ndim > 1):
         raise ValueError(f"{op}: `{name}` must be a scalar or 1-d, got {describe(value)}")
     if isinstance(value, int):

@@ -164,7 +164,7 @@ def _repeat(
     cause = "repeats" if output_size is None else "output_size"
     _limits.check_result_size(op, cause, shape, x.dtype.itemsize)
     copies = _uniform_count(x, counts, length)
-    if is_jax(x) and copies is None:
+    if is_jax(counts) or (is_jax(x) and copies is None and all(shape)):
         _limits.check_jax_can_index(op, cause, size)
         _limits.check_jax_can_index(op, "x", length)
     if check and is_jax(counts):

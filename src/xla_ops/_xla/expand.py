@@ -101,13 +101,18 @@ def _batch(
         return expand(x, counts, padding, axis=axis + 1, size=size), front
     pairs = list(zip(operands, mapped, strict=True))
     examples = next(operand.shape[dim] for operand, dim in pairs if dim is not None)
-    batched = (
+    x, counts, padding = (
         spread(operand, (examples, *operand.shape), operand.dtype)
         if dim is None
         else jnp.moveaxis(operand, dim, 0)
         for operand, dim in pairs
     )
-    return expand(*batched, axis=axis + 1, size=size), 0
+    if mapped[0] is None and x.size > counts.size:
+        # Gathering from the shared rows spares the transpose one whole gradient per example.
+        ids = expand_ids(counts, jnp.asarray(counts.shape[-1], counts.dtype), size)
+        take = functools.partial(expand_loop_free.take_runs, widened(operands[0]), axis=axis)
+        return cast(jax.vmap(take)(ids, padding), x.dtype), 0
+    return expand(x, counts, padding, axis=axis + 1, size=size), 0
 
 
 def _lower(lowering: Callable[..., Array], context: Any, *operands: Any, **params: int) -> Any:

@@ -9,7 +9,7 @@ from jax import lax
 
 from xla_ops import _plans as plans
 from xla_ops import _portable
-from xla_ops._types import Array
+from xla_ops._types import Array, Shape
 from xla_ops._xla import casts, tuning
 from xla_ops._xla.expand import expand, expand_ids
 from xla_ops._xla.expand_loop_free import per_example
@@ -74,7 +74,8 @@ def _repeat_indices(plan: plans.IndexRepeat, counts: Array, padding: Array) -> A
 def _roll(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
     if not shifts:
         return _portable.roll(jnp, plan, x)
-    rolled = _portable.flattened_if(jnp, plan.flatten, x)
+    # Under `vmap` over the shifts, the gradient of a shared `x` is a sum.
+    rolled = _portable.flattened_if(jnp, plan.flatten, casts.widened(x))
     for axis, shift in zip(plan.axes, shifts, strict=True):
         length = rolled.shape[axis]
         # A gather is faster forwards on the CPU, but its gradient is a far slower scatter.
@@ -85,14 +86,23 @@ def _roll(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
             axis,
             allow_negative_indices=False,
         )
-    return rolled.reshape(x.shape)
+    return casts.cast(rolled.reshape(x.shape), x.dtype)
+
+
+def _spread_into(x: Array, value: Array, shape: Shape) -> Array:
+    """`value` broadcast to `shape` in the dtype of `x`, which is not empty."""
+    if casts.is_narrow_float(x.dtype):
+        # Tied to `x`, a shared value is mapped with it while still wide, and so summed wide.
+        anchor = casts.widened(x[(0,) * x.ndim])
+        value = jnp.where(True, value.astype(anchor.dtype), anchor)
+    return casts.spread(value, shape, x.dtype)
 
 
 def _fill(_: None, x: Array, value: Array) -> Array:
     if not x.size:
         return x
     # Unlike `full_like`, this uses `x`, which keeps its sharding and its donated buffer.
-    return jnp.where(True, casts.spread(value, x.shape, x.dtype), x)
+    return jnp.where(True, _spread_into(x, value, x.shape), x)
 
 
 def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
@@ -104,7 +114,7 @@ def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
 
 
 def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
-    return _portable.fill_diagonal(jnp, plan, x, casts.spread(value, x.shape, x.dtype))
+    return _portable.fill_diagonal(jnp, plan, x, _spread_into(x, value, x.shape))
 
 
 def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
@@ -113,7 +123,7 @@ def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     steps = jnp.arange(cells, dtype=casts.index_dtype(height, width))
     cell_indices = (steps + steps // width, steps % width) if plan.wrap else (steps,) * x.ndim
     return x.at[cell_indices].set(
-        casts.spread(value, (cells,), x.dtype),
+        _spread_into(x, value, (cells,)),
         mode="promise_in_bounds",
         indices_are_sorted=True,
         unique_indices=True,
