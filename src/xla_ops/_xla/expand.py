@@ -41,6 +41,11 @@ def expand_ids(counts: Array, padding: Array, size: int) -> Array:
     return expand(runs, counts, jnp.broadcast_to(padding, counts.shape[:-1]), axis=axis, size=size)
 
 
+def _source_ids(counts: Array, size: int) -> Array:
+    """Run ids for a gather or scatter: padding points one past the last run."""
+    return expand_ids(counts, jnp.asarray(counts.shape[-1], counts.dtype), size)
+
+
 def _abstract_eval(x: Any, counts: Any, padding: Any, *, axis: int, size: int) -> Any:
     return x.update(shape=resized(x.shape, axis, size))
 
@@ -65,7 +70,7 @@ def _transpose(
         return [None, None, None]
     batch_ndim, length = counts.ndim - 1, counts.shape[-1]
     inner_axis = axis - batch_ndim
-    ids = expand_ids(counts, jnp.asarray(length, counts.dtype), size)
+    ids = _source_ids(counts, size)
 
     def sum_runs(cotangent: Array, ids: Array) -> Array:
         sums = jnp.zeros(resized(cotangent.shape, inner_axis, length + 1), cotangent.dtype)
@@ -109,7 +114,7 @@ def _batch(
     )
     if mapped[0] is None and x.size > counts.size:
         # Gathering from the shared rows spares the transpose one whole gradient per example.
-        ids = expand_ids(counts, jnp.asarray(counts.shape[-1], counts.dtype), size)
+        ids = _source_ids(counts, size)
         take = functools.partial(expand_loop_free.take_runs, widened(operands[0]), axis=axis)
         return cast(jax.vmap(take)(ids, padding), x.dtype), 0
     return expand(x, counts, padding, axis=axis + 1, size=size), 0
