@@ -30,6 +30,51 @@ def loop_repeat(x, counts, size, axis=0, padding=0):
     return np.moveaxis(padded[loop_ids(np.broadcast_to(counts, len(x)), size)], 0, axis)
 
 
+def loop_shift(x, steps, axis, value=0, ids=None):
+    result = np.full_like(x, value)
+    ids = np.broadcast_to(0 if ids is None else ids, x.shape[: axis + 1])
+    for *outer, place in np.ndindex(ids.shape):
+        source = place - int(steps)
+        if 0 <= source < x.shape[axis] and ids[*outer, source] == ids[*outer, place]:
+            result[*outer, place] = x[*outer, source]
+    return result
+
+
+def loop_flip_head(x, length, axis):
+    places = list(range(x.shape[axis]))
+    end = max(int(length), 0)
+    return np.take(x, np.array(places[:end][::-1] + places[end:], int), axis)
+
+
+def loop_segments(counts, size):
+    """Ids, positions, mask and ok for one example."""
+    ids = loop_ids(counts, size)
+    mask = ids < len(counts)
+    positions = [np.sum(ids[:place] == ids[place]) * mask[place] for place in range(size)]
+    ok = min(map(int, counts), default=0) >= 0 and sum(map(int, counts)) <= size
+    return ids, np.array(positions, np.int32), mask, np.array(ok)
+
+
+def loop_diagonal(x, value, offset=0, axes=(0, 1), wrap=False):
+    result = np.array(x)
+    matrices = np.moveaxis(result, axes, (-2, -1))
+    *outer, height, width = matrices.shape
+    cells = [(row, row % (width + 1) if wrap else row + offset) for row in range(height)]
+    cells = [(row, column) for row, column in cells if 0 <= column < width]
+    values = np.broadcast_to(value, (*outer, len(cells)))
+    for step, (row, column) in enumerate(cells):
+        matrices[..., row, column] = values[..., step]
+    return result
+
+
+def for_each_example(reference, batch_dims):
+    """`reference`, looped over the leading axes of all its arguments."""
+    if not batch_dims:
+        return reference
+    inner = for_each_example(reference, batch_dims - 1)
+    return lambda *arrays: np.stack([inner(*example) for example in zip(*arrays, strict=True)])
+
+
 def diagonal_filled(x, value, wrap=False):
     result = np.array(x)
     np.fill_diagonal(result, value, wrap)

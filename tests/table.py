@@ -10,7 +10,19 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import diagonal_filled, loop_ids, loop_repeat, numbered
+from tests.helpers import (
+    diagonal_filled,
+    for_each_example,
+    loop_diagonal,
+    loop_flip_head,
+    loop_ids,
+    loop_repeat,
+    loop_segments,
+    loop_shift,
+    numbered,
+)
+
+VALUE = np.array(-7, np.float32)
 
 
 class Sample(NamedTuple):
@@ -50,7 +62,7 @@ def ragged(shape, counts, axis, size):
         lambda x, counts, value: loop_repeat(
             x.ravel() if axis is None else x, counts, size, axis or 0, value
         ),
-        (counts, np.array(-7, np.float32)),
+        (counts, VALUE),
         only_moves=False,
     )
 
@@ -62,9 +74,51 @@ def diagonal(shape, wrap=False):
         numbered(*shape),
         lambda x, value: xo.fill_diagonal(x, value, wrap),
         lambda x, value: diagonal_filled(x, value, wrap),
-        (np.array(-7, np.float32),),
+        (VALUE,),
         only_moves=False,
     )
+
+
+def plane_diagonal(shape, value_shape, **options):
+    return Sample(
+        "fill_diagonal",
+        f"{shape}{value_shape}{list(options.values())}".replace(" ", ""),
+        numbered(*shape),
+        lambda x, value: xo.fill_diagonal(x, value, **options),
+        lambda x, value: loop_diagonal(x, value, **options),
+        (np.asarray(-numbered(*value_shape)),),
+        only_moves=False,
+    )
+
+
+def static_shift(shape, steps, axis, ids=None):
+    return Sample(
+        "shift",
+        f"{shape}{steps},{axis},{np.shape(ids)}".replace(" ", ""),
+        numbered(*shape),
+        lambda x, value: xo.shift(x, steps, axis, fill_value=value, segment_ids=ids),
+        lambda x, value: loop_shift(x, steps, axis, value, ids),
+        (VALUE,),
+        only_moves=False,
+    )
+
+
+def segment_field(field, counts, size):
+    index = xo.Segments._fields.index(field)
+    return Sample(
+        "segments",
+        f"{field}{counts.shape}".replace(" ", ""),
+        counts,
+        lambda counts: xo.segments(counts, output_size=size)[index],
+        for_each_example(lambda counts: loop_segments(counts, size)[index], counts.ndim - 1),
+        only_moves=False,
+    )
+
+
+def per_example(op, shape, argument, call, reference):
+    """`argument` belongs to the examples along the first axis."""
+    label = f"per-example{shape}".replace(" ", "")
+    return Sample(op, label, numbered(*shape), call, for_each_example(reference, 1), (argument,))
 
 
 # One sample for each code path; these also run under every transformation and dtype.
@@ -80,7 +134,7 @@ CORE = [
         numbered(3),
         lambda x, value: xo.repeat(x, 2, output_size=8, fill_value=value),
         lambda x, value: loop_repeat(x, [2, 2, 2], 8, padding=value),
-        (np.array(-7, np.float32),),
+        (VALUE,),
         only_moves=False,
     ),
     Sample(
@@ -105,12 +159,66 @@ CORE = [
         (ints(5, -1),),
     ),
     like_numpy("rot90", (2, 3)),
+    Sample("rot90", "operand", numbered(3, 3), xo.rot90, np.rot90, (np.array(-1, np.int32),)),
+    per_example(
+        "rot90",
+        (4, 2, 2, 3),
+        ints(0, 5, 2, -1),
+        lambda x, k: xo.rot90(x, k, (1, 2), batch_dims=1),
+        np.rot90,
+    ),
+    per_example(
+        "roll",
+        (2, 3, 4),
+        ints([1, -1], [5, 2]),
+        lambda x, shifts: xo.roll(x, shifts, (1, 2), batch_dims=1),
+        lambda x, shifts: np.roll(x, shifts, (0, 1)),
+    ),
+    per_example(
+        "flip",
+        (2, 4, 2),
+        ints(3, 4),
+        lambda x, lengths: xo.flip(x, 1, lengths=lengths, batch_dims=1),
+        lambda x, length: loop_flip_head(x, length, 0),
+    ),
+    per_example(
+        "repeat",
+        (2, 3),
+        ints([1, 0, 3], [2, 1, 1]),
+        lambda x, counts: xo.repeat(x, counts, 1, output_size=4, batch_dims=1),
+        np.repeat,
+    ),
+    static_shift((2, 4), -1, 1),
+    Sample(
+        "shift",
+        "per-example-segments",
+        numbered(2, 5, 2),
+        lambda x, steps, value, ids: xo.shift(
+            x, steps, 1, fill_value=value, segment_ids=ids, batch_dims=1
+        ),
+        lambda x, steps, value, ids: for_each_example(
+            lambda x, steps, ids: loop_shift(x, steps, 0, value, ids), 1
+        )(x, steps, ids),
+        (ints(1, -2), VALUE, ints([0, 0, 1, 1, 1], [4, 4, 4, 4, 2])),
+        only_moves=False,
+    ),
+    segment_field("positions", ints([2, 0, 3], [1, 1, 1]), 6),
     like_numpy("atleast_1d", ()),
     like_numpy("atleast_2d", (3,)),
     like_numpy("atleast_3d", (2, 3)),
-    Sample("fill", "", numbered(2, 3), xo.fill, np.full_like, (np.array(-7, np.float32),), False),
+    Sample("fill", "", numbered(2, 3), xo.fill, np.full_like, (VALUE,), False),
     Sample("zero", "", numbered(2, 3), xo.zero, np.zeros_like, only_moves=False),
+    Sample(
+        "fill",
+        "where",
+        numbered(2, 3),
+        lambda x, value, mask: xo.fill(x, value, where=mask),
+        lambda x, value, mask: np.where(mask, value, x),
+        (VALUE, np.array([True, False, False])),
+        only_moves=False,
+    ),
     diagonal((3, 4)),
+    plane_diagonal((4, 2, 3), (2, 3), offset=1, axes=(2, 0)),
     diagonal((7, 2), wrap=True),
     Sample(
         "fill_quantized",
@@ -179,6 +287,38 @@ EDGES = [
         diagonal(shape, wrap=True)
         for shape in [(3, 2), (4, 2), (6, 2), (5, 1), (2, 5), (4, 0), (3, 3, 3)]
     ),
+    *(plane_diagonal((3, 4), (), offset=offset) for offset in (-3, -2, 3, 2**70)),
+    plane_diagonal((4, 3), (2,), offset=-2),
+    plane_diagonal((2, 2, 2), (2, 1), axes=(1, 2)),
+    plane_diagonal((2, 2, 2), (2,), axes=(-1, -2)),
+    plane_diagonal((2, 3, 7), (3, 5), axes=(2, 0), wrap=True),
+    plane_diagonal((0, 2, 2), (2,), axes=(1, 2)),
+    Sample(
+        "fill_diagonal",
+        "cube-values",
+        numbered(2, 2, 2),
+        xo.fill_diagonal,
+        diagonal_filled,
+        (-numbered(2),),
+    ),
+    *(static_shift((4, 2), steps, 0) for steps in (0, 3, 4, -4, 2**70)),
+    static_shift((0, 2), 1, 1),
+    static_shift((2, 4), 1, 1, [0, 0, 1, 1]),
+    static_shift((2, 4), -2, 1, [[0, 1, 0, 2], [5, 5, 5, 2**32 + 5]]),
+    *(
+        Sample(
+            "flip",
+            f"head-{length}",
+            numbered(2, 3),
+            lambda x, length: xo.flip(x, -1, lengths=length),
+            lambda x, length: loop_flip_head(x, length, 1),
+            (np.array(length, np.int32),),
+        )
+        for length in (0, 2, 3)
+    ),
+    *(segment_field(field, ints(0, 2, 1), 4) for field in ("ids", "mask", "ok")),
+    segment_field("positions", ints(), 2),
+    segment_field("ids", ints(0), 0),
 ]
 
 

@@ -9,7 +9,7 @@ from numpy.exceptions import AxisError
 import xla_ops as xo
 from tests.helpers import numbered
 
-V, M, EMPTY = numbered(3), numbered(2, 3), numbered(0, 3)
+V, M, CUBE, EMPTY = numbered(3), numbered(2, 3), numbered(2, 2, 2), numbered(0, 3)
 CODES = numbered(2, 3, dtype=np.uint8)
 
 
@@ -95,6 +95,67 @@ ERRORS = [
     bad(ValueError, r"`x`.*\(2, 2, 3\)", "fill_diagonal", numbered(2, 2, 3), 0),
     bad(ValueError, "`value`.*-1", "fill_diagonal", CODES, -1),
     bad(TypeError, "`wrap`.*1", "fill_diagonal", M, 0, 1),
+    bad(TypeError, "`where`.*float32", "fill", V, 0, where=V),
+    bad(TypeError, r"`where`.*\[1, 0, 1\]", "fill", V, 0, where=[1, 0, 1]),
+    bad(ValueError, r"`where`.*\(3,\).*\(2, 3\)", "fill", V, 0, where=M > 0),
+    bad(ValueError, r"`value`.*2 cells.*\(3,\)", "fill_diagonal", M, V),
+    bad(ValueError, r"`value`.*5 cells.*\(2,\)", "fill_diagonal", numbered(7, 2), [1, 2], True),
+    bad(ValueError, r"`value`.*0 cells.*\(3,\)", "fill_diagonal", M, V, offset=3),
+    bad(ValueError, r"`value`.*\(1, 2\)", "fill_diagonal", M, [[1, 2]]),
+    bad(ValueError, "`value`.*uint8.*256", "fill_diagonal", CODES, [1, 256]),
+    bad(ValueError, "`value` must have one shape", "fill_diagonal", M, [1, [2]]),
+    bad(ValueError, "`wrap` excludes an `offset`", "fill_diagonal", M, 0, True, offset=1),
+    bad(ValueError, "`offset` needs a plane", "fill_diagonal", CUBE, 0, offset=1),
+    bad(TypeError, "`offset`.*1.0", "fill_diagonal", M, 0, offset=1.0),
+    bad(ValueError, "`axes`.*different", "fill_diagonal", CUBE, 0, axes=(1, -2)),
+    bad(AxisError, "`axes`.*3", "fill_diagonal", CUBE, 0, axes=(1, 3)),
+    bad(ValueError, "`lengths`.*0..3, got 4", "flip", V, lengths=4),
+    bad(ValueError, "`lengths`.*0..3, got -1", "flip", M, 1, lengths=[0, -1], batch_dims=1),
+    bad(ValueError, "`lengths`.*one axis", "flip", M, lengths=1),
+    bad(TypeError, "`lengths`.*1.0", "flip", V, lengths=1.0),
+    bad(TypeError, "`steps`.*1.0", "shift", V, 1.0, 0),
+    bad(TypeError, "`axis`.*None", "shift", V, 1, None),
+    bad(AxisError, "`axis`.*2", "shift", EMPTY, 1, 2),
+    bad(ValueError, "`fill_value`.*uint8.*-100", "shift", CODES, 1, 0, fill_value=-100),
+    bad(ValueError, r"`segment_ids`.*\(2, 3\), got \(2,\)", "shift", M, 1, 1, segment_ids=[0, 1]),
+    bad(TypeError, "`segment_ids`.*float32", "shift", V, 1, 0, segment_ids=V),
+    bad(ValueError, "`counts`.*-1 at index .1, 0.", "segments", np.int32([[1], [-1]])),
+    bad(ValueError, "`counts` sums to 3, more", "segments", np.int32([1, 2]), output_size=2),
+    bad(ValueError, r"`counts`.*shape.*\(\)", "segments", np.array(1, np.int32)),
+    bad(TypeError, "`counts`.*float32", "segments", V),
+    bad(TypeError, "got both", "segments", np.int32([1]), offsets=[0, 1]),
+    bad(ValueError, r"`output_size`.*2\*\*48", "segments", np.int32([1]), output_size=2**50),
+    bad(ValueError, "sums to 3 in one.*6.*output_size=", "repeat", M, [1, 2], 1, batch_dims=1),
+    bad(ValueError, "sums to 3, less", "repeat", M, [1, 2], 1, output_size=6, batch_dims=1),
+    bad(ValueError, "`repeats` must have one shape", "repeat", M, [[1], [1, 2]], 1, batch_dims=1),
+    bad(ValueError, "`shift`.*3 shifts", "roll", CUBE, [[1, 2, 3]] * 2, (1, 2), batch_dims=1),
+    bad(TypeError, "`shift`.*Stack", "roll", CUBE, (np.int32([1, 2]),) * 2, (1, 2), batch_dims=1),
+    bad(ValueError, "per-example `k`.*square", "rot90", M[None], [2], (1, 2), batch_dims=1),
+    *(
+        bad(ValueError, "`axis` must be given", op, M, [1, 1], batch_dims=1)
+        for op in ("roll", "repeat")
+    ),
+    *(
+        batch_error
+        for op, name, axis_name, axis, batch_axis in [
+            ("repeat", "repeats", "axis", 1, 0),
+            ("roll", "shift", "axis", 1, (1, -3)),
+            ("shift", "steps", "axis", 1, 0),
+            ("flip", "lengths", "axis", 1, -3),
+            ("rot90", "k", "axes", (1, 2), (0, 1)),
+        ]
+        for batch_error in [
+            bad(ValueError, message, op, CUBE, batch_dims=count, **{name: value, axis_name: axes})
+            for message, count, value, axes in [
+                (rf"`{name}`.*batch shape \(2,\).*got shape \(3,\)", 1, [1, 1, 1], axis),
+                (rf"`{name}`.*batch shape \(2,\).*got shape \(\)", 1, 1, axis),
+                (f"`{axis_name}` names axis 0, which is a batch axis", 1, [1, 1], batch_axis),
+                ("`batch_dims`.*got -1", -1, 1, axis),
+                ("`batch_dims`.*got 3", 3, 1, axis),
+                (f"`{name}` must be", 0, [[1, 1], [1, 1]], axis),
+            ]
+        ]
+    ),
     bad_quantized(TypeError, "`x`.*float32", x=M),
     bad_quantized(ValueError, "`value`.*nan", np.nan),
     bad_quantized(ValueError, "`value`.*scalar", [1.0]),
@@ -118,7 +179,7 @@ def test_same_error_everywhere(error, message, op, x, args, kwargs, x64):
 
     on_device = jnp.asarray(x)
     attempts = [lambda: call(x), lambda: call(on_device), jax.jit(lambda: call(on_device))]
-    if op not in ("repeat_interleave", "fill_quantized"):  # These read or describe `x` itself.
+    if op not in ("repeat_interleave", "segments", "fill_quantized"):  # These read `x` itself.
         attempts.append(lambda: jax.jit(call)(x))
     messages = set()
     for attempt in attempts:
@@ -140,7 +201,15 @@ def test_same_error_everywhere(error, message, op, x, args, kwargs, x64):
         (lambda n: xo.tile(V, (1, n)), "static_argnames"),
         (lambda n: xo.flip(V, n), "static_argnames"),
         (lambda n: xo.roll(V, 1, n), "static_argnames"),
-        (lambda n: xo.rot90(M, n), "static_argnames"),
+        (lambda n: xo.rot90(M, 1, (0, n)), "static_argnames"),
+        (lambda n: xo.roll(M, [1, 2], 1, batch_dims=n), "static_argnames"),
+        (lambda n: xo.shift(V, 1, n), "static_argnames"),
+        (lambda n: xo.fill_diagonal(M, 0, offset=n), "static_argnames"),
+        (lambda n: xo.segments(n[None]), "output_size="),
+        (lambda n: xo.segments(offsets=[0, n]), "output_size="),
+        (lambda n: xo.fill_diagonal(M, [n, 1]), "Stack its entries"),
+        (lambda n: xo.shift(V, 1, 0, segment_ids=[0, 0, n]), "Stack its entries"),
+        (lambda n: xo.fill(V, 1, where=[n > 0]), "boolean array"),
         (lambda n: xo.fill_diagonal(M, 0, n > 0), "static_argnames"),
     ],
 )
@@ -149,15 +218,20 @@ def test_traced_where_static_is_needed(call, way_out):
         jax.jit(call)(1)
 
 
-@pytest.mark.parametrize("op", sorted(set(xo.__all__) - {"fill_quantized"}))
+@pytest.mark.parametrize("op", sorted(set(xo.__all__) - {"fill_quantized", "segments", "Segments"}))
 @pytest.mark.parametrize(
     ("x", "message"),
     [([[1, 2]], "jnp.asarray"), (None, "None"), (np.ma.array(M), "MaskedArray")],
 )
 def test_x_must_be_a_supported_array(op, x, message):
-    needs_argument = op.startswith(("repeat", "tile", "roll", "fill"))
+    required = 2 if op == "shift" else op.startswith(("repeat", "tile", "roll", "fill"))
     with pytest.raises(TypeError, match=f"^{op}: `x`.*{message}"):
-        getattr(xo, op)(x, *[1] * needs_argument)
+        getattr(xo, op)(x, *[1] * required)
+
+
+def test_traced_turns_need_a_square_plane():
+    with pytest.raises(ValueError, match=r"traced `k`.*square.*2 by 3.*static_argnames"):
+        jax.jit(xo.rot90)(M, 1)
 
 
 def test_numbers_and_keys_do_not_mix():
@@ -186,6 +260,9 @@ def test_integers_never_wrap_on_their_way_to_jax():
         (lambda x, n: xo.repeat(x, [2**31, 1]), (2,), (2**31 + 1,)),
         (lambda x, n: xo.repeat_interleave(n[None], output_size=2**31), (), (2**31,)),
         (lambda x, n: xo.roll(x, n), (2**16, 2**16), (2**16, 2**16)),
+        (lambda x, n: xo.shift(x, n, 0), (2**31,), (2**31,)),
+        (lambda x, n: xo.flip(x, lengths=n), (2**31,), (2**31,)),
+        (lambda x, n: xo.segments(n[None], output_size=2**31).positions, (), (2**31,)),
         (lambda x, n: xo.fill_diagonal(x, n, wrap=True), (2**32, 2), (2**32, 2)),
     ],
 )

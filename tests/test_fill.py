@@ -1,12 +1,18 @@
 """Fill values, donation and quantization."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import assert_same, diagonal_filled
+from tests.helpers import assert_same, diagonal_filled, loop_diagonal
+
+TALL = (512, 256)
+ODD = np.arange(256) % 2 == 1
+PLANE = {"offset": -3, "axes": (2, 1)}
 
 
 @pytest.mark.parametrize(
@@ -87,17 +93,19 @@ def test_wrapped_diagonal_of_a_view():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, jnp.bfloat16, jnp.float8_e5m2, jnp.int4])
 @pytest.mark.parametrize(
-    ("call", "reference"),
+    ("call", "reference", "shape"),
     [
-        (xo.fill, np.full_like),
-        (lambda x, _: xo.zero(x), lambda x, _: np.zeros_like(x)),
-        (xo.fill_diagonal, diagonal_filled),
-        (lambda x, v: xo.fill_diagonal(x, v, True), lambda x, v: diagonal_filled(x, v, True)),
+        (xo.fill, np.full_like, TALL),
+        (lambda x, _: xo.zero(x), lambda x, _: np.zeros_like(x), TALL),
+        (xo.fill_diagonal, diagonal_filled, TALL),
+        (partial(xo.fill_diagonal, wrap=True), partial(diagonal_filled, wrap=True), TALL),
+        (partial(xo.fill, where=ODD), lambda x, v: np.where(ODD, v, x), TALL),
+        (partial(xo.fill_diagonal, **PLANE), partial(loop_diagonal, **PLANE), (2, 256, 512)),
     ],
-    ids=["fill", "zero", "diagonal", "wrapped"],
+    ids=["fill", "zero", "diagonal", "wrapped", "where", "batched"],
 )
-def test_a_donated_buffer_is_reused(call, reference, dtype):
-    ones, value = np.ones((512, 256), dtype), np.array(2, dtype)
+def test_a_donated_buffer_is_reused(call, reference, shape, dtype):
+    ones, value = np.ones(shape, dtype), np.array(2, dtype)
     x = jnp.ones(ones.shape, dtype)
     program = jax.jit(call, donate_argnums=0).lower(x, value).compile()
     memory = program.memory_analysis()

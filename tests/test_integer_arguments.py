@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import assert_same, loop_repeat, numbered
+from tests.helpers import assert_same, loop_flip_head, loop_repeat, loop_shift, numbered
 
 INTEGER_DTYPES = [
     *(jnp.int4, np.int8, np.int16, np.int32, np.int64),
@@ -71,6 +71,37 @@ def test_extreme_shifts(dtype):
             expected = np.roll(x, int(shift) % 301)
             assert_same(jax.jit(xo.roll)(x, np.array(shift, dtype)), expected)
             assert_same(xo.roll(jnp.asarray(x), np.array(shift, dtype)), expected)
+
+
+@each_integer_dtype
+def test_extreme_steps_turns_and_lengths(dtype):
+    limits, x = jnp.iinfo(dtype), numbered(2, 9, 9)
+
+    def calls(n):
+        return (
+            xo.shift(x, n, 1, batch_dims=1),
+            xo.rot90(x, n, (1, 2), batch_dims=1),
+            xo.roll(x, n, (1, 2), batch_dims=1),
+        )
+
+    def expected(x, n):
+        return loop_shift(x, n, 0), np.rot90(x, n % 4), np.roll(x, n % 9, (0, 1))
+
+    extremes = [int(limits.min), int(limits.max)]
+    written = np.array(extremes, dtype)
+    with jax.enable_x64(limits.bits == 64):
+        for results in (calls(written), calls(extremes), jax.jit(calls)(written)):
+            assert_same(results, np.stack(list(map(expected, x, extremes)), axis=1))
+        flipped = jax.jit(lambda n: xo.flip(x, 1, lengths=n, batch_dims=1))(written)
+    assert_same(flipped, [loop_flip_head(x[i], n, 0) for i, n in enumerate(extremes)])
+
+
+def test_batched_sequences_mix_known_and_traced(x64):
+    x = numbered(2, 3, 5)
+    roll = jax.jit(lambda n: xo.roll(x, [[n, 3**50], (-1, n)], (1, 2), batch_dims=1))
+    big = 2**32 - 1
+    expected = [np.roll(x[0], (big % 3, 3**50 % 5), (0, 1)), np.roll(x[1], (-1, big % 5), (0, 1))]
+    assert_same(roll(np.uint32(big)), expected)
 
 
 def test_traced_unsigned_shift_past_int32(x64):

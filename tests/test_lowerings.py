@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
 from tests.helpers import assert_same, compiled_text, diagonal_filled, loop_repeat, numbered
+from tests.table import CORE, each
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 
@@ -79,6 +80,14 @@ def test_narrow_diagonal(platform):
     x = numbered(7, 2, dtype=jnp.float8_e4m3fn)
     exported = lowered_for(platform, lambda x: xo.fill_diagonal(x, -1, wrap=True), x)
     assert_same(exported.call(x), diagonal_filled(x, -1, wrap=True))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@each(CORE)
+def test_accelerator_lowerings_match_the_references(sample, platform):
+    exported = lowered_for(platform, sample.call, *sample.arrays)
+    assert "while" not in exported.mlir_module()
+    assert_same(exported.call(*sample.arrays), sample.reference(*sample.arrays))
 
 
 def repeat_to_4096(x, counts):

@@ -137,6 +137,14 @@ def padded_batch(x):
         lambda x: xo.tile(x, 448),
         lambda x: xo.fill(jnp.ones(448, x.dtype), x[0]),
         lambda x: xo.fill_diagonal(jnp.ones((448, 448), x.dtype), x[0]),
+        lambda x: xo.fill(jnp.ones(448, x.dtype), x[0], where=np.ones(448, bool)),
+        lambda x: xo.fill_diagonal(jnp.ones((448, 2, 2), x.dtype), x, axes=(1, 2)),
+        lambda x: xo.shift(jnp.ones(449, x.dtype), 448, 0, fill_value=x[0]),
+        lambda x: jax.vmap(lambda steps: xo.shift(x, steps, 0))(jnp.zeros(448, int)),
+        lambda x: jax.vmap(lambda length: xo.flip(x, lengths=length))(jnp.arange(448)),
+        lambda x: xo.repeat(
+            jnp.ones((448, 1), x.dtype), [0] * 448, 1, output_size=1, fill_value=x[0], batch_dims=1
+        ),
         padded_batch,
         lambda x: padded_batch(x[:, None] * jnp.ones((1, 2), x.dtype))[..., 0],
         lambda x: jax.vmap(lambda shift: xo.roll(x, shift))(jnp.arange(448)),
@@ -167,6 +175,7 @@ def test_new_traced_values_do_not_retrace():
     [
         xo.fill,
         xo.fill_diagonal,
+        lambda x, value: xo.shift(x, 1, 0, fill_value=value),
         lambda x, value: xo.repeat(x, 0, output_size=1, fill_value=value),
         lambda x, value: xo.repeat(x, jnp.array([0]), output_size=1, fill_value=value, check=False),
     ],

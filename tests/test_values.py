@@ -18,7 +18,7 @@ DTYPES = [
 
 
 def test_the_table_covers_every_op():
-    assert {sample.op for sample in CORE} == set(xo.__all__)
+    assert {sample.op for sample in CORE} == set(xo.__all__) - {"Segments"}
 
 
 @each(CORE + EDGES)
@@ -91,7 +91,7 @@ def test_values_are_moved_bit_for_bit(sample, dtype, xp):
     values = awkward_values(dtype)
     x = np.resize(values, sample.x.shape)
     operands = [
-        np.asarray(values[0]) if operand.dtype == np.float32 else operand
+        np.full(operand.shape, values[0]) if operand.dtype == np.float32 else operand
         for operand in sample.operands
     ]
     with jax.enable_x64(True):

@@ -1,15 +1,16 @@
 """Readers for integer, axis and flag arguments. `op` names the caller in error messages."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.exceptions import AxisError
 
 from xla_ops._kinds import describe, dtype_kind, is_array, is_traced
-from xla_ops._types import Array
+from xla_ops._types import Array, Shape
 
 SEQUENCES = (list, tuple, range)
-_PLAIN_INTEGERS = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
+PLAIN_INTEGERS = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
 
 
 def flag(op: str, name: str, value: object) -> bool:
@@ -29,11 +30,11 @@ def require_known(op: str, name: str, value: object) -> None:
         )
 
 
-def integer_array(op: str, name: str, value: Any, max_ndim: int) -> Array:
+def integer_array(op: str, name: str, value: Any, max_ndim: int | None = None) -> Array:
     """`value` itself, if it is an integer array of at most `max_ndim` dimensions."""
     if not is_array(value) or dtype_kind(value.dtype) != "integer":
         raise TypeError(f"{op}: `{name}` takes integers, got {describe(value)}")
-    if value.ndim > max_ndim:
+    if max_ndim is not None and value.ndim > max_ndim:
         wanted = "one integer or a 1-d sequence of them" if max_ndim else "a single integer"
         raise ValueError(f"{op}: `{name}` must be {wanted}, got {describe(value)}")
     return value
@@ -58,7 +59,7 @@ def maybe_traced_integers(op: str, name: str, value: Any) -> tuple[int | Array, 
         return tuple(np.asarray(array).reshape(-1).tolist())
     if not isinstance(value, SEQUENCES):
         return (maybe_traced_integer(op, name, value),)
-    if set(map(type, value)) <= _PLAIN_INTEGERS:
+    if set(map(type, value)) <= PLAIN_INTEGERS:
         return tuple(map(int, value))
     if any(isinstance(entry, SEQUENCES) for entry in value):
         raise ValueError(
@@ -87,6 +88,21 @@ def is_scalar(value: object) -> bool:
     return not isinstance(value, SEQUENCES) and getattr(value, "ndim", 0) == 0
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(length in (1, full) for length, full in pairs)
+
+
+def require_equal_shapes(op: str, name: str, rows: Sequence[Array]) -> None:
+    """Refuse nested sequences that form no array."""
+    for row in rows:
+        if row.shape != rows[0].shape:
+            raise ValueError(
+                f"{op}: the entries of `{name}` must have one shape, "
+                f"got {tuple(rows[0].shape)} and {tuple(row.shape)}"
+            )
+
+
 def axis(op: str, value: object, ndim: int) -> int:
     """One axis, counted from the front."""
     return _from_front(op, "axis", integer(op, "axis", value), ndim)
@@ -95,6 +111,14 @@ def axis(op: str, value: object, ndim: int) -> int:
 def axes(op: str, name: str, value: object, ndim: int) -> tuple[int, ...]:
     """One axis or several, counted from the front."""
     return tuple(_from_front(op, name, entry, ndim) for entry in integers(op, name, value))
+
+
+def plane(op: str, value: object, ndim: int) -> tuple[int, ...]:
+    """Two different axes, counted from the front."""
+    result = axes(op, "axes", value, ndim)
+    if len(result) != 2 or result[0] == result[1]:
+        raise ValueError(f"{op}: `axes` must be two different axes, got {describe(value)}")
+    return result
 
 
 def _from_front(op: str, name: str, index: int, ndim: int) -> int:

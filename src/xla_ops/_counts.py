@@ -1,121 +1,139 @@
-"""Reads a repeat's counts, and settles them against `output_size`."""
+"""Settles a repeat's counts against `output_size`."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xla_ops import _arguments as arguments
-from xla_ops._dispatch import holds_jax
-from xla_ops._kinds import describe, is_array, is_jax, is_traced
+from xla_ops._integers import first_where
+from xla_ops._kinds import describe, is_array, is_numpy
+from xla_ops._limits import index_dtype
 from xla_ops._types import Array
 from xla_ops._xla import counts as device_counts
 
 
-class Runs(NamedTuple):
-    """The counts and the length that they fill.
+class Request(NamedTuple):
+    """What the caller asked of the counts in the argument `name`. `size` is `output_size`."""
 
-    `counts` is 1-d and has one entry per element, or one for all of them. A NumPy array has no
-    negative entry and, with one entry per element, sums to at most `size`. A JAX array has not
-    been read, and may hold anything.
-    """
+    op: str
+    name: str
+    size: int | None
+    may_pad: bool
+    check: bool | None
 
-    counts: Array
-    size: int
+    @property
+    def cause(self) -> str:
+        """The argument that decides the result's length."""
+        return self.name if self.size is None else "output_size"
 
-
-def read(op: str, name: str, value: Any, check: bool | None) -> Array:
-    """Counts as a 1-d array: NumPy's where they may be read, JAX's where they may not."""
-    if is_array(value) and value.dtype != object:
-        counts = arguments.integer_array(op, name, value, max_ndim=1)
-        if not is_traced(counts) and not (check is False and is_jax(counts)):
-            counts = np.asarray(counts)
-        return counts if counts.ndim else counts.reshape(1)
-    if check is False and holds_jax(value):
-        return device_counts.stacked(
-            [
-                arguments.integer_array(op, name, entry, max_ndim=0)
-                if is_jax(entry)
-                else arguments.integer(op, name, entry)
-                for entry in value
-            ]
-        )
-    entries = arguments.maybe_traced_integers(op, name, value)
-    if not set(map(type, entries)) <= {int}:
-        return device_counts.stacked(entries)
-    try:
-        return np.array(entries, np.int64)
-    except OverflowError:
-        return np.array(entries, object)
+    @property
+    def reads_device(self) -> bool:
+        return self.check is not False
 
 
-def requested_size(op: str, value: object, counts: object, check: bool | None) -> int | None:
-    """`output_size`, given the counts as the caller wrote them."""
-    if value is None:
-        if check is False and (is_jax(counts) or not arguments.is_scalar(counts)):
+def request(
+    op: str, name: str, counts: object, output_size: object, check: object, *, may_pad: bool
+) -> Request:
+    """Read `output_size` and `check`, given the counts as the caller wrote them."""
+    check = None if check is None else arguments.flag(op, "check", check)
+    if output_size is None:
+        on_device = is_array(counts) and not is_numpy(counts)
+        if check is False and (on_device or not arguments.is_scalar(counts)):
             raise TypeError(f"{op}: `check=False` does not read counts, so pass `output_size=`")
-        return None
-    size = arguments.integer(op, "output_size", value)
+        return Request(op, name, None, may_pad, check)
+    size = arguments.integer(op, "output_size", output_size)
     if size < 0:
         raise ValueError(f"{op}: `output_size` must not be negative, got {size}")
+    return Request(op, name, size, may_pad, check)
+
+
+def settle(asked: Request, counts: Array, length: int) -> tuple[Array, int]:
+    """The `(*batch, length)` or `(*batch, 1)` counts to use, and the result's length.
+
+    NumPy counts come back without a negative entry, and add up to at most that length along their
+    last axis. Other counts have not been read, and may hold anything.
+    """
+    if counts.shape[-1] not in (1, length):
+        raise ValueError(
+            f"{asked.op}: `{asked.name}` must have one count, or one for each of the {length} "
+            f"elements along the axis, got {counts.shape[-1]}"
+        )
+    if not is_numpy(counts):
+        return counts, required_size(asked, counts)
+    if asked.check is not False:
+        return counts, checked_size(asked, counts, length)
+    counts = np.maximum(counts, 0)
+    largest = _extreme_totals(counts, length)[1]
+    if asked.size is None:
+        return counts, largest
+    return _cut(counts, asked.size) if largest > asked.size else counts, asked.size
+
+
+def required_size(asked: Request, unread: Array) -> int:
+    if asked.size is None:
+        raise TypeError(
+            f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
+            "Pass `output_size=`, or list the argument in jax.jit's `static_argnames`."
+        )
+    return asked.size
+
+
+def checked_size(asked: Request, counts: Array, length: int, *, equal_sums: bool = True) -> int:
+    """The result's length for NumPy counts, unless they are in error."""
+    op, name, size = asked[:3]
+    if counts.size and counts.min() < 0:
+        index = first_where(counts == counts.min())
+        raise ValueError(
+            f"{op}: `{name}` must not be negative, got {counts[index]} at index {index}"
+        )
+    smallest, largest = _extreme_totals(counts, length)
+    if size is None:
+        if equal_sums and smallest < largest:
+            raise ValueError(
+                f"{op}: `{name}` sums to {smallest} in one example and {largest} in another. "
+                "Pass `output_size=` and `fill_value=` to pad them."
+            )
+        return largest
+    if largest > size:
+        raise ValueError(f"{op}: `{name}` sums to {largest}, more than `output_size` {size}")
+    if smallest < size and not asked.may_pad and all(counts.shape[:-1]):
+        raise ValueError(
+            f"{op}: `{name}` sums to {smallest}, less than `output_size` {size}. "
+            "Pass `fill_value=` to pad."
+        )
     return size
 
 
-def settle(
-    op: str,
-    name: str,
-    counts: Array,
-    length: int,
-    size: int | None,
-    *,
-    may_pad: bool,
-    check: bool | None,
-) -> Runs:
-    """Check the counts of `length` elements where that is possible and wanted."""
-    if len(counts) not in (1, length):
-        raise ValueError(
-            f"{op}: `{name}` must have one count, or one for each of the {length} elements "
-            f"along the axis, got {len(counts)}"
+def with_deferred_check(asked: Request, counts: Array, length: int, size: int) -> Array:
+    """`counts`, having arranged for unread ones to report their errors if that was asked for."""
+    if asked.check and not is_numpy(counts):
+        device_counts.report_errors(
+            asked.op, asked.name, counts, length, size, may_pad=asked.may_pad
         )
-    if is_jax(counts):
-        if size is None:
-            raise TypeError(
-                f"{op}: `{name}` is {describe(counts)}, so the result's length is unknown. Pass "
-                "`output_size=`, or list the argument in jax.jit's `static_argnames`."
-            )
-        return Runs(counts, size)
-    if counts.dtype != object and counts.dtype.itemsize < 4:
-        counts = counts.astype(np.int32)  # Sub-byte integers lack NumPy's reductions.
-    if check is False:
-        counts = np.maximum(counts, 0)
-    elif counts.size and counts.min() < 0:
-        position = int(counts.argmin())
-        raise ValueError(
-            f"{op}: `{name}` must not be negative, got {counts[position]} at index {position}"
-        )
-    total = _exact_sum(counts) if len(counts) == length else int(counts[0]) * length
-    if size is None or total == size:
-        return Runs(counts, total)
-    if check is False:
-        return Runs(_cut(counts, size) if total > size else counts, size)
-    if total > size:
-        raise ValueError(f"{op}: `{name}` sums to {total}, more than `output_size` {size}")
-    if not may_pad:
-        raise ValueError(
-            f"{op}: `{name}` sums to {total}, less than `output_size` {size}. "
-            "Pass `fill_value=` to pad."
-        )
-    return Runs(counts, size)
+    return counts
 
 
-def _exact_sum(counts: Array) -> int:
-    return int(counts.sum(dtype=_summing_dtype(counts)))
+def as_operand(counts: Array, size: int, *, on_jax: bool) -> Array:
+    """Settled counts in a dtype that the backend takes without wrapping."""
+    if not is_numpy(counts):
+        return counts
+    return counts.astype(index_dtype(size) if on_jax else np.int64, copy=False)
+
+
+def _extreme_totals(counts: Array, length: int) -> tuple[int, int]:
+    """The smallest and the largest sum among the examples, exactly."""
+    if not counts.size:
+        return 0, 0
+    totals = counts.sum(axis=-1, dtype=_summing_dtype(counts), keepdims=True)
+    shared_by = length // counts.shape[-1]
+    return int(totals.min()) * shared_by, int(totals.max()) * shared_by
 
 
 def _cut(counts: Array, size: int) -> Array:
     """Drop whatever lies past the first `size` copies."""
-    ends = np.cumsum(counts, dtype=_summing_dtype(counts))
-    return np.diff(np.minimum(ends, min(size, int(ends[-1]))), prepend=0)
+    ends = np.cumsum(counts, axis=-1, dtype=_summing_dtype(counts))
+    return np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0)
 
 
 def _summing_dtype(counts: Array) -> Any:
-    return np.int64 if int(counts.max(initial=0)) * len(counts) < 2**63 else object
+    return np.int64 if int(counts.max()) * counts.shape[-1] < 2**63 else object

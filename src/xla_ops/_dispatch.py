@@ -1,16 +1,16 @@
 """Chooses the backend for a call, and runs a kernel on it."""
 
-import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
-import array_api_compat
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy
-from xla_ops._types import Array, Namespace
+from xla_ops import _numpy
+from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy, is_traced
+from xla_ops._limits import INT32_MAX
+from xla_ops._types import Array, Kernel
 from xla_ops._xla.kernels import compiled
 
 
@@ -39,7 +39,9 @@ def holds_jax(*arguments: object) -> bool:
 
 def _sequence_holds_jax(entries: list[Any] | tuple[Any, ...]) -> bool:
     # Lists of counts are long, and one entry of each type tells as much as all of them.
-    return any(map(is_jax, dict(zip(map(type, entries), entries, strict=True)).values()))
+    samples = dict(zip(map(type, entries), entries, strict=True)).values()
+    nested = any(isinstance(sample, list | tuple) for sample in samples)
+    return holds_jax(*entries) if nested else any(map(is_jax, samples))
 
 
 def _to_jax(op: str, x: Any) -> Array:
@@ -62,18 +64,16 @@ def _to_jax(op: str, x: Any) -> Array:
     return jnp.asarray(x)
 
 
-def run(kernel: Callable[..., Array], plan: Hashable, *arrays: Array) -> Array:
+def prefers_operands(x: Array) -> bool:
+    """Whether known integers should be operands, so that new ones cost no new compilation.
+
+    Inside a trace the program is compiled anyway, and a static value makes it faster.
+    """
+    return is_jax(x) and not is_traced(x) and x.size <= INT32_MAX
+
+
+def run(kernel: Kernel, plan: Hashable, *arrays: Array) -> Array:
     """Run a portable kernel, or its XLA lowering if any of `arrays` is JAX's."""
     if any(map(is_jax, arrays)):
         return compiled(kernel)(plan, *arrays)
-    # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
-    result, dtype = np.asarray(kernel(_numpy_namespace(), plan, *arrays)), arrays[0].dtype
-    return (
-        result if dtype.isnative or result.dtype != dtype.newbyteorder() else result.astype(dtype)
-    )
-
-
-@functools.cache
-def _numpy_namespace() -> Namespace:
-    # Asked about an array of JAX's float0 dtype, `array_namespace` would answer jax.numpy.
-    return array_api_compat.array_namespace(np.empty(0))
+    return _numpy.run(kernel, plan, *arrays)

@@ -1,28 +1,35 @@
 """The public functions that overwrite elements."""
 
+from typing import Any
+
+import numpy as np
+
 from xla_ops import _arguments as arguments
-from xla_ops import _limits, _portable, _quantization, _scalars
-from xla_ops import _plans as plans
+from xla_ops import _portable, _quantization, _scalars
 from xla_ops._dispatch import as_array, run
-from xla_ops._kinds import is_jax
-from xla_ops._types import Array, ArrayT, Integer, Integers, Scalar
+from xla_ops._kinds import describe, dtype_kind, is_array
+from xla_ops._types import Array, ArrayT, Integer, Integers, Mask, Scalar, Shape
 
 
-def fill(x: ArrayT, value: Scalar) -> ArrayT:
-    """An array like `x` with `value` everywhere. Under `jit`, a donated `x` lends its buffer.
+def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
+    """An array like `x` that holds `value`. Under `jit`, a donated `x` lends its buffer.
 
     Parameters
     ----------
     value
         A scalar or a 0-d array, which may be traced. Floats truncate into integer dtypes. A scalar
         that `x`'s dtype cannot hold is a ValueError; an array is cast as `astype` casts.
+    where
+        Booleans that broadcast to `x`. Where they are false, `x` keeps its elements.
 
     Examples
     --------
     >>> fill(jnp.array([1, 2, 3]), 7)
     Array([7, 7, 7], dtype=int32)
+    >>> fill(jnp.array([1, 2, 3]), 7, where=jnp.array([True, False, True]))
+    Array([7, 2, 7], dtype=int32)
     """
-    result: ArrayT = _filled("fill", x, value)
+    result: ArrayT = _filled("fill", x, value, where)
     return result
 
 
@@ -34,48 +41,7 @@ def zero(x: ArrayT) -> ArrayT:
     >>> zero(jnp.array([1.5, jnp.nan]))
     Array([0., 0.], dtype=float32)
     """
-    result: ArrayT = _filled("zero", x, 0)
-    return result
-
-
-def fill_diagonal(x: ArrayT, value: Scalar, wrap: bool = False) -> ArrayT:
-    """`x` with `value` at every `x[i, i, ..., i]`. Under `jit`, a donated `x` lends its buffer.
-
-    Parameters
-    ----------
-    x
-        Any matrix, or an array of more dimensions that all have one length.
-    value
-        A scalar or a 0-d array, as in `fill`.
-    wrap
-        Restart the diagonal of a tall matrix after one skipped row.
-
-    Examples
-    --------
-    >>> fill_diagonal(jnp.zeros((5, 2), int), 1, wrap=True)
-    Array([[1, 0],
-           [0, 1],
-           [0, 0],
-           [1, 0],
-           [0, 1]], dtype=int32)
-    """
-    op = "fill_diagonal"
-    array = as_array(op, x, value)
-    shape = array.shape
-    if len(shape) < 2 or (len(shape) > 2 and len(set(shape)) > 1):
-        raise ValueError(
-            f"{op}: `x` must be a matrix, or have more dimensions that are all equal, "
-            f"got shape {shape}"
-        )
-    operand = _scalars.fill_value(op, "value", value, array.dtype)
-    plan = plans.Diagonal(arguments.flag(op, "wrap", wrap) and shape[0] > shape[1] + 1)
-    result: ArrayT
-    if not all(shape):
-        result = run(_portable.empty, shape, array)
-        return result
-    if is_jax(array):
-        _limits.check_jax_can_index(op, "x", max(shape))
-    result = run(_portable.fill_diagonal, plan, array, operand)
+    result: ArrayT = _filled("zero", x, 0, None)
     return result
 
 
@@ -108,10 +74,34 @@ def fill_quantized(
     op = "fill_quantized"
     array = as_array(op, x, value, scale, zero_point, axis)
     codes = _quantization.codes(op, array, value, scale, zero_point, axis)
-    result: ArrayT = run(_portable.fill, None, array, codes)
+    result: ArrayT = run(_portable.fill, None, array, codes, None)
     return result
 
 
-def _filled(op: str, x: object, value: object) -> Array:
-    array = as_array(op, x, value)
-    return run(_portable.fill, None, array, _scalars.fill_value(op, "value", value, array.dtype))
+def _filled(op: str, x: object, value: object, where: object) -> Array:
+    array = as_array(op, x, value, where)
+    operand = _scalars.fill_value(op, "value", value, array.dtype)
+    mask = None if where is None else _mask(where, tuple(array.shape))
+    return run(_portable.fill, None, array, operand, mask)
+
+
+def _mask(where: Any, shape: Shape) -> Array:
+    mask = _from_python(where) if isinstance(where, bool | list | tuple) else where
+    if not is_array(mask) or dtype_kind(mask.dtype) != "bool":
+        raise TypeError(
+            f"fill: `where` must be a boolean array or known booleans, got {describe(where)}"
+        )
+    if not arguments.broadcasts_to(mask.shape, shape):
+        raise ValueError(
+            f"fill: `where` must broadcast to the shape {shape} of `x`, "
+            f"got shape {tuple(mask.shape)}"
+        )
+    return mask
+
+
+def _from_python(booleans: Any) -> Any:
+    try:
+        mask = np.array(booleans)
+    except (TypeError, ValueError):  # A traced entry, or rows of different lengths.
+        return None
+    return mask if mask.size else mask.astype(bool)

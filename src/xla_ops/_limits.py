@@ -5,7 +5,7 @@ import math
 import jax
 import numpy as np
 
-from xla_ops._types import Shape
+from xla_ops._types import DType, Shape
 
 MAX_RESULT_BYTES = 2**48
 INT32_MAX = 2**31 - 1
@@ -19,6 +19,11 @@ def check_result_size(op: str, cause: str, shape: Shape, itemsize: int) -> None:
         raise ValueError(
             f"{op}: `{cause}` asks for a result of shape {shape}, beyond the limit of 2**48 bytes"
         )
+
+
+def index_dtype(*lengths: int) -> DType:
+    """The narrowest signed type that holds all of `lengths`."""
+    return np.dtype(np.int32 if max(lengths) <= INT32_MAX else np.int64)
 
 
 def can_index(length: int) -> bool:

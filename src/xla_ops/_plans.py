@@ -4,9 +4,11 @@ A plan is hashable and holds no arrays, so it serves as a static `jit` argument.
 negative.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from xla_ops._types import Shape
+
+_T = TypeVar("_T")
 
 
 class UniformRepeat(NamedTuple):
@@ -26,11 +28,26 @@ class RaggedRepeat(NamedTuple):
     size: int
 
 
+class Expand(NamedTuple):
+    """A `RaggedRepeat` of an array that is flat already if it is to be."""
+
+    axis: int
+    size: int
+
+
 class IndexRepeat(NamedTuple):
     """Repeat each index by its own count, then cut or pad to `size`."""
 
     size: int
     dtype: str
+
+
+class Segments(NamedTuple):
+    """Describe `size` positions, given counts or the offsets between which they lie."""
+
+    size: int
+    dtype: str
+    from_offsets: bool
 
 
 class Tile(NamedTuple):
@@ -41,11 +58,33 @@ class Tile(NamedTuple):
 
 
 class Roll(NamedTuple):
-    """`shifts` pairs with `axes`, and is empty where the shifts are operands instead."""
+    """`shifts` pairs with `axes`, and is empty where the shifts are operands instead.
+
+    Either way, each is below the length of its axis and not negative.
+    """
 
     flatten: bool
     axes: tuple[int, ...]
     shifts: tuple[int, ...] = ()
+
+
+class Shift(NamedTuple):
+    """`steps` applies unless an operand gives them. Their size is at most the axis's length."""
+
+    axis: int
+    steps: int = 0
+
+
+class FlipHead(NamedTuple):
+    """Reverse as many leading elements of the one axis as an operand in `0..n` says."""
+
+    axes: tuple[int, ...]
+
+
+class Turn(NamedTuple):
+    """Turn a square plane by as many quarters as an operand in `0..3` says."""
+
+    axes: tuple[int, ...]
 
 
 class Reorient(NamedTuple):
@@ -56,9 +95,31 @@ class Reorient(NamedTuple):
 
 
 class Diagonal(NamedTuple):
-    """`wrap` is set only for a matrix tall enough for its diagonal to restart."""
+    """`axes` are a plane's rows and columns, or else all axes.
 
+    `wrap` is set only for a plane tall enough for its diagonal to restart, and never with `offset`.
+    """
+
+    axes: tuple[int, ...]
+    offset: int
     wrap: bool
+
+    def cells(self, shape: Shape) -> Shape:
+        """The shape of what is filled: the other axes in order, then the diagonal."""
+        height, width = (shape[axis] for axis in self.axes[:2])
+        length = (
+            height - height // (width + 1)
+            if self.wrap
+            else max(0, min(height + min(self.offset, 0), width - max(self.offset, 0)))
+        )
+        return (*(shape[axis] for axis in other_axes(self.axes, len(shape))), length)
+
+
+class Bounds(NamedTuple):
+    """The inclusive range that integers are clipped to."""
+
+    low: int
+    high: int
 
 
 class Quantize(NamedTuple):
@@ -69,6 +130,22 @@ class Quantize(NamedTuple):
     dtype: str
 
 
-def resized(shape: Shape, axis: int, length: int) -> Shape:
+def resized(shape: tuple[_T, ...], axis: int, length: _T) -> tuple[_T, ...]:
     """`shape` with another length along `axis`."""
     return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def other_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return tuple(axis for axis in range(ndim) if axis not in axes)
+
+
+def swapped(plane: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    """The order of `ndim` axes once the two of `plane` have changed places."""
+    partner = dict(zip(plane, reversed(plane), strict=True))
+    return tuple(partner.get(axis, axis) for axis in range(ndim))
+
+
+def quarter_turns(turns: int, plane: tuple[int, ...], ndim: int) -> Reorient:
+    """The plan for `0..3` turns from the first axis of `plane` towards the second."""
+    flipped = ((), plane[1:], plane, plane[:1])[turns]
+    return Reorient(flipped, swapped(plane, ndim) if turns % 2 else tuple(range(ndim)))

@@ -5,45 +5,47 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 import jax
-import numpy as np
 
 from xla_ops import _arguments as arguments
-from xla_ops import _counts, _limits, _portable, _scalars
+from xla_ops import _batches, _counts, _limits, _portable, _scalars
 from xla_ops import _plans as plans
-from xla_ops._dispatch import as_array, holds_jax, run
-from xla_ops._kinds import describe, is_array, is_jax, is_numpy, is_traced
-from xla_ops._types import Array, ArrayT, Integer, Integers, Scalar
-from xla_ops._xla import counts as device_counts
+from xla_ops._dispatch import as_array, prefers_operands, run
+from xla_ops._kinds import is_jax, is_numpy
+from xla_ops._segments import repeat_indices
+from xla_ops._types import Array, ArrayT, Integer, NestedIntegers, Scalar
 
 
 @overload
 def repeat_interleave(
     x: ArrayT,
-    repeats: Integers | None = None,
+    repeats: NestedIntegers | None = None,
     axis: Integer | None = None,
     *,
     output_size: Integer | None = None,
     fill_value: Scalar | None = None,
     check: bool | None = None,
+    batch_dims: Integer = 0,
 ) -> ArrayT: ...
 @overload
 def repeat_interleave(
-    x: complex | Sequence[Integer],
-    repeats: Integers | None = None,
+    x: complex | Sequence[NestedIntegers],
+    repeats: NestedIntegers | None = None,
     axis: Integer | None = None,
     *,
     output_size: Integer | None = None,
     fill_value: Scalar | None = None,
     check: bool | None = None,
+    batch_dims: Integer = 0,
 ) -> jax.Array: ...
 def repeat_interleave(
     x: Any,
-    repeats: Integers | None = None,
+    repeats: NestedIntegers | None = None,
     axis: Integer | None = None,
     *,
     output_size: Integer | None = None,
     fill_value: Scalar | None = None,
     check: bool | None = None,
+    batch_dims: Integer = 0,
 ) -> Any:
     """Repeat each element of `x`, or with one argument, each index by the count found there.
 
@@ -60,19 +62,21 @@ def repeat_interleave(
     >>> expert_ids(jnp.array([2, 0, 3]))
     Array([0, 0, 2, 2, 2, 3], dtype=int32)
     """
+    op, options = "repeat_interleave", (axis, output_size, fill_value, check, batch_dims)
     if repeats is None:
-        return _repeat_indices("repeat_interleave", x, axis, output_size, fill_value, check)
-    return _repeat("repeat_interleave", x, repeats, axis, output_size, fill_value, check)
+        return repeat_indices(op, x, *options)
+    return _repeat(op, x, repeats, *options)
 
 
 def repeat(
     x: ArrayT,
-    repeats: Integers,
+    repeats: NestedIntegers,
     axis: Integer | None = None,
     *,
     output_size: Integer | None = None,
     fill_value: Scalar | None = None,
     check: bool | None = None,
+    batch_dims: Integer = 0,
 ) -> ArrayT:
     """Repeat each element of `x` along an axis.
 
@@ -91,6 +95,9 @@ def repeat(
     check
         True also reports bad traced counts, and needs `jax.experimental.checkify` under `jit`.
         False treats all counts as traced, so it never waits for the device.
+    batch_dims
+        The number of leading axes along which each example has its own counts. `repeats` gains
+        their shape, and sums that differ need `output_size`.
 
     Examples
     --------
@@ -101,136 +108,60 @@ def repeat(
     >>> decode(jnp.array([10, 20, 30]), jnp.array([1, 2, 0]))
     Array([10, 20, 20, -1, -1], dtype=int32)
     """
-    result: ArrayT = _repeat("repeat", x, repeats, axis, output_size, fill_value, check)
-    return result
-
-
-def tile(x: ArrayT, reps: Integers, *, strict: bool = False) -> ArrayT:
-    """Lay copies of the whole of `x` side by side.
-
-    Parameters
-    ----------
-    reps
-        The static number of copies along each axis. The shorter of `reps` and `x.shape` gains
-        leading ones.
-    strict
-        Require a 1-d `reps` with exactly one count per axis, as Caffe2's NumpyTile does.
-
-    Examples
-    --------
-    >>> tile(jnp.array([1, 2]), (2, 2))
-    Array([[1, 2, 1, 2],
-           [1, 2, 1, 2]], dtype=int32)
-    """
-    array = as_array("tile", x, reps)
-    counts = arguments.integers("tile", "reps", reps)
-    if arguments.flag("tile", "strict", strict) and (
-        arguments.is_scalar(reps) or len(counts) != array.ndim
-    ):
-        raise ValueError(
-            f"tile: with `strict`, `reps` must be 1-d with one count for each of the "
-            f"{array.ndim} axes, got {describe(reps)}"
-        )
-    if any(count < 0 for count in counts):
-        raise ValueError(f"tile: `reps` must not be negative, got {counts}")
-    extra_axes = len(counts) - array.ndim
-    plan = plans.Tile((1,) * extra_axes + array.shape, (1,) * -extra_axes + counts)
-    shape = tuple(length * count for length, count in zip(*plan, strict=True))
-    _limits.check_result_size("tile", "reps", shape, array.dtype.itemsize)
-    result: ArrayT = (
-        run(_portable.tile, plan, array) if all(shape) else run(_portable.empty, shape, array)
-    )
+    result: ArrayT = _repeat("repeat", x, repeats, axis, output_size, fill_value, check, batch_dims)
     return result
 
 
 def _repeat(
-    op: str, x: Any, repeats: Any, axis: Any, output_size: Any, fill_value: Any, check: Any
+    op: str,
+    x: Any,
+    repeats: Any,
+    axis: Any,
+    output_size: Any,
+    fill_value: Any,
+    check: Any,
+    batch_dims: Any,
 ) -> Array:
-    x = as_array(op, x, repeats, axis, output_size, fill_value)
+    x = as_array(op, x, repeats, axis, output_size, fill_value, batch_dims)
+    batch = _batches.shape(op, batch_dims, x.shape)
     flatten = axis is None or x.ndim == 0
     source_shape = (math.prod(x.shape),) if flatten else x.shape
-    axis = 0 if axis is None else arguments.axis(op, axis, len(source_shape))
+    named = None if axis is None else (arguments.axis(op, axis, len(source_shape)),)
+    _batches.check_axes(op, "axis", named, batch)
+    (axis,) = named or (0,)
     length = source_shape[axis]
     padding = None
     if fill_value is not None:
         padding = _scalars.fill_value(op, "fill_value", fill_value, x.dtype)
-    check = None if check is None else arguments.flag(op, "check", check)
-    counts = _counts.read(op, "repeats", repeats, check)
-    size = _counts.requested_size(op, output_size, repeats, check)
-    may_pad = padding is not None
-    counts, size = _counts.settle(op, "repeats", counts, length, size, may_pad=may_pad, check=check)
+    asked = _counts.request(op, "repeats", repeats, output_size, check, may_pad=padding is not None)
+    counts = _batches.vectors(op, "repeats", repeats, batch, from_device=asked.reads_device)
+    counts, size = _counts.settle(asked, counts, length)
 
     shape = plans.resized(source_shape, axis, size)
-    cause = "repeats" if output_size is None else "output_size"
-    _limits.check_result_size(op, cause, shape, x.dtype.itemsize)
-    copies = _uniform_count(x, counts, length)
+    _limits.check_result_size(op, asked.cause, shape, x.dtype.itemsize)
+    copies = _uniform_count(x, counts, length, size)
     if is_jax(counts) or (is_jax(x) and copies is None and all(shape)):
-        _limits.check_jax_can_index(op, cause, size)
+        _limits.check_jax_can_index(op, asked.cause, size)
         _limits.check_jax_can_index(op, "x", length)
-    if check and is_jax(counts):
-        device_counts.report_errors(op, "repeats", counts, length, size, may_pad=may_pad)
+    counts = _counts.with_deferred_check(asked, counts, length, size)
 
     if not all(shape):
         return run(_portable.empty, shape, x)
     if copies is not None:
         plan = plans.UniformRepeat(flatten, axis, size, copies)
         return run(_portable.repeat_uniform, plan, x, padding)
-    counts = _as_operand(counts, size, on_jax=is_jax(x))
+    counts = _counts.as_operand(counts, size, on_jax=is_jax(x))
     return run(_portable.repeat_ragged, plans.RaggedRepeat(flatten, axis, size), x, counts, padding)
 
 
-def _repeat_indices(
-    op: str, x: Any, axis: Any, output_size: Any, fill_value: Any, check: Any
-) -> Array:
-    check = None if check is None else arguments.flag(op, "check", check)
-    counts = _counts.read(op, "x", x, check)
-    if arguments.is_scalar(x):
-        raise ValueError(f"{op}: without `repeats`, `x` must be 1-d counts, got {describe(x)}")
-    if axis is not None:
-        arguments.axis(op, axis, 1)
-    length = len(counts)
-    on_jax = not is_numpy(x) or holds_jax(axis, output_size, fill_value)
-    dtype = x.dtype if is_array(x) and x.dtype in (np.int32, np.int64) else np.dtype(np.int64)
-    if on_jax:
-        dtype = jax.dtypes.canonicalize_dtype(dtype)
-    size = _counts.requested_size(op, output_size, x, check)
-    may_pad = fill_value is not None
-    counts, size = _counts.settle(op, "x", counts, length, size, may_pad=may_pad, check=check)
-
-    cause = "x" if output_size is None else "output_size"
-    _limits.check_result_size(op, cause, (size,), dtype.itemsize)
-    if on_jax:
-        _limits.check_jax_can_index(op, cause, size)
-    if length > np.iinfo(dtype).max:
-        raise ValueError(
-            f"{op}: the {length} indices of `x` do not fit in {dtype}. Pass int64 counts, "
-            "which on JAX need `jax_enable_x64`."
-        )
-    padding = _scalars.fill_value(op, "fill_value", fill_value if may_pad else length, dtype)
-    if check and is_jax(counts):
-        device_counts.report_errors(op, "x", counts, length, size, may_pad=may_pad)
-
-    counts = _as_operand(counts, size, on_jax=on_jax)
-    if on_jax and not is_jax(counts):
-        # Counts that came from a device are used there, so that the result stays beside them.
-        counts = x if is_jax(x) else jax.numpy.asarray(counts)
-    return run(_portable.repeat_indices, plans.IndexRepeat(size, dtype.name), counts, padding)
-
-
-def _uniform_count(x: Array, counts: Array, length: int) -> int | None:
+def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | None:
     """The count that every element is known to share, if a broadcast should serve the call."""
-    if is_jax(counts):
+    if not is_numpy(counts):
         return None
-    if length == 0:
+    if not length or not counts.size:
         return 0
-    # Outside a trace, equal counts stay operands so that they cost no new compilation.
-    if len(counts) == 1 or (is_traced(x) and counts.min() == counts.max()):
-        return int(counts[0])
-    return None
-
-
-def _as_operand(counts: Array, size: int, *, on_jax: bool) -> Array:
-    """Settled counts in a dtype that the backend takes without wrapping."""
-    if is_jax(counts):
-        return counts
-    return counts.astype(np.int32 if on_jax and size <= _limits.INT32_MAX else np.int64, copy=False)
+    copies = int(counts.flat[0])
+    if prefers_operands(x) and size <= _limits.INT32_MAX:
+        # A count that follows from the shapes costs no compilation of its own.
+        return copies if counts.size == 1 and copies * length == size else None
+    return copies if counts.size == 1 or counts.min() == counts.max() else None

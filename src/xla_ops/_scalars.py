@@ -6,33 +6,51 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._arguments import SEQUENCES
-from xla_ops._kinds import describe, dtype_kind, is_array, is_jax
+from xla_ops._arguments import SEQUENCES, is_scalar, require_equal_shapes
+from xla_ops._kinds import describe, dtype_kind, is_array, is_jax, is_numpy
 from xla_ops._types import Array, DType
 
 
 def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
     """A 0-d NumPy array of `dtype`, or a 0-d JAX array that the kernel casts."""
-    kind, target = _scalar_kind(op, name, value), dtype_kind(dtype)
+    if not is_scalar(value):
+        raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
+    return fill_values(op, name, value, dtype)
+
+
+def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
+    """As `fill_value`, for an array of any shape or nested sequences of known numbers too."""
+    if isinstance(value, SEQUENCES):
+        return _stacked(op, name, value, dtype)
+    kind, target = _kind(op, name, value), dtype_kind(dtype)
     if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
         raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")
     if is_jax(value):
         return value
     if isinstance(value, np.ndarray):
-        return np.asarray(value).astype(dtype)
+        return np.asarray(value).astype(dtype, copy=False)
     held = _held(value.item() if isinstance(value, np.generic) else value, dtype)
     if held is None:
         raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
     return held
 
 
-def _scalar_kind(op: str, name: str, value: Any) -> str:
+def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
+    rows = [fill_values(op, name, entry, dtype) for entry in entries]
+    if not all(map(is_numpy, rows)):
+        raise TypeError(
+            f"{op}: a sequence as `{name}` takes Python or NumPy numbers, got {describe(entries)}. "
+            "Stack its entries into one array."
+        )
+    require_equal_shapes(op, name, rows)
+    return np.array(rows, dtype)
+
+
+def _kind(op: str, name: str, value: Any) -> str:
     if isinstance(value, int | float | complex):
         return "number"
-    if isinstance(value, SEQUENCES) or (is_array(value) and value.ndim):
-        raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
     if not is_array(value) or dtype_kind(value.dtype) == "other":
-        raise TypeError(f"{op}: `{name}` must be a number or a 0-d array, got {describe(value)}")
+        raise TypeError(f"{op}: `{name}` must be a number or an array, got {describe(value)}")
     return dtype_kind(value.dtype)
 
 

@@ -1,6 +1,6 @@
 """Type aliases shared by every layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 
@@ -17,10 +17,13 @@ class SupportsShape(Protocol):
 ArrayT = TypeVar("ArrayT", bound=SupportsShape)
 Integer: TypeAlias = SupportsIndex | SupportsShape
 Integers: TypeAlias = Integer | Sequence[Integer]
+NestedIntegers: TypeAlias = Integer | Sequence["NestedIntegers"]
 Scalar: TypeAlias = complex | SupportsShape
+Mask: TypeAlias = bool | SupportsShape | Sequence["Mask"]
 
 # The array API standard ships no static types.
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Namespace: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
+Kernel: TypeAlias = Callable[..., Array]

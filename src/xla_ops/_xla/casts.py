@@ -6,34 +6,37 @@ import numpy as np
 from jax import lax
 
 from xla_ops._kinds import dtype_kind
-from xla_ops._limits import INT32_MAX
+from xla_ops._limits import index_dtype
 from xla_ops._types import Array, DType, Shape
 
 
-def index_dtype(*lengths: int) -> DType:
-    """The narrowest signed type that holds all of `lengths`."""
-    return np.dtype(np.int32 if max(lengths) <= INT32_MAX else np.int64)
+def clipped(integers: Array, low: int, high: int, dtype: DType | None = None) -> Array:
+    """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`.
 
-
-def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
-    """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`."""
-    integers = _at_least_32_bits(integers)
+    That defaults to the narrowest index type for the range.
+    """
+    integers = at_least_32_bits(integers)
     limits = np.iinfo(integers.dtype)
     scalar = integers.dtype.type
     bounded = jnp.clip(integers, scalar(max(low, limits.min)), scalar(min(high, limits.max)))
-    return bounded.astype(dtype)
+    return bounded.astype(index_dtype(-low - 1, high) if dtype is None else dtype)
 
 
 def modulo(integers: Array, length: int) -> Array:
     """Integers of any dtype modulo `length`, as indices."""
-    integers = _at_least_32_bits(integers)
+    integers = at_least_32_bits(integers)
     if length > np.iinfo(integers.dtype).max:
         integers = integers.astype(np.int64)
     return (integers % integers.dtype.type(length)).astype(index_dtype(length))
 
 
-def _at_least_32_bits(integers: Array) -> Array:
+def at_least_32_bits(integers: Array) -> Array:
     return integers.astype(np.int32) if integers.dtype.itemsize < 4 else integers
+
+
+def unsigned(dtype: DType) -> DType:
+    """The unsigned integer type of the same width."""
+    return np.dtype(f"uint{8 * dtype.itemsize}")
 
 
 def is_narrow_float(dtype: DType) -> bool:
@@ -60,11 +63,23 @@ def spread(value: Array, shape: Shape, dtype: DType) -> Array:
     return cast(jnp.broadcast_to(widened(value), shape), dtype)
 
 
+def spread_into(x: Array, value: Array, shape: Shape) -> Array:
+    """`value` broadcast to `shape` in the dtype of `x`, which is not empty."""
+    if is_narrow_float(x.dtype):
+        # Tied to `x`, a shared value is mapped with it while still wide, and so summed wide.
+        anchor = widened(x[(0,) * x.ndim])
+        value = jnp.where(True, value.astype(anchor.dtype), anchor)
+    return spread(value, shape, x.dtype)
+
+
 def varying_alike(*arrays: Array) -> list[Array]:
     """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
     varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
     union = frozenset().union(*varying)
+    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
     return [
-        lax.pcast(array, tuple(sorted(union - own)), to="varying") if union - own else array
+        cast(lax.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
+        if union - own
+        else array
         for array, own in zip(arrays, varying, strict=True)
     ]

@@ -1,69 +1,76 @@
-"""Arithmetic on counts that stay on the device."""
+"""Arithmetic on `(*batch, n)` counts and offsets that stay on the device."""
 
-from collections.abc import Sequence
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import checkify
 
-from xla_ops._kinds import is_jax
+from xla_ops._limits import index_dtype
 from xla_ops._types import Array
-from xla_ops._xla.casts import clipped, index_dtype
+from xla_ops._xla.casts import at_least_32_bits, clipped, unsigned
 
 
-def stacked(entries: Sequence[int | Array]) -> Array:
-    """Python integers and 0-d arrays of mixed dtypes as one array, saturating on overflow."""
-    # Unsigned would lose the sign, which `report_errors` needs.
-    dtype = jax.dtypes.canonicalize_dtype(np.int64)
-    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    return jnp.stack(
-        [
-            clipped(entry, low, high, dtype)
-            if is_jax(entry)
-            else np.asarray(min(max(entry, low), high), dtype)
-            for entry in entries
-        ]
-    )
-
-
-def prefix_sums(vector: Array) -> Array:
+def prefix_sums(vectors: Array) -> Array:
     """Cumulative sums, spelled as the window reduction that XLA rewrites into a tree of sums.
 
     JAX 0.12 exports `cumsum` for CUDA as a composite whose fallback is a sequential loop.
     """
-    length = len(vector)
+    *batch, length = vectors.shape
     if length == 0:
-        return vector
-    zero = vector.dtype.type(0)
-    return lax.reduce_window(vector, zero, lax.add, (length,), (1,), [(length - 1, 0)])
+        return vectors
+    window, edges = (*[1] * len(batch), length), [*[(0, 0)] * len(batch), (length - 1, 0)]
+    return lax.reduce_window(vectors, vectors.dtype.type(0), lax.add, window, None, edges)
 
 
-def running_totals(counts: Array) -> Array:
-    """Cumulative sums of 1-d counts, in the unsigned type of their width.
+def saturated_totals(counts: Array, size: int) -> Array:
+    """Unsigned cumulative sums of any counts, where `size + 1` stands for anything larger."""
+    dtype = unsigned(index_dtype(size))
+    beyond = dtype.type(size + 1)
+    totals = prefix_sums(clipped(counts, 0, size + 1, dtype))
+    runs = lax.broadcasted_iota(index_dtype(counts.shape[-1]), counts.shape, counts.ndim - 1)
+    # The sums may wrap, but only after one of them has passed `size`.
+    first_beyond = jnp.where(totals >= beyond, runs, counts.shape[-1]).min(
+        axis=-1, keepdims=True, initial=counts.shape[-1]
+    )
+    return jnp.where(runs < first_beyond, totals, beyond)
 
-    For counts of at most `size + 1`, where `size` fits the signed type, the sums are exact up to
-    and including the first that exceeds `size`. Later ones may have wrapped.
-    """
-    return prefix_sums(counts.astype(f"uint{8 * counts.dtype.itemsize}"))
+
+def distances(offsets: Array) -> Array:
+    """The counts between offsets: unsigned, so that none wraps, and 0 where they decrease."""
+    offsets = at_least_32_bits(offsets)
+    differences = jnp.diff(offsets.astype(unsigned(offsets.dtype)), axis=-1)
+    return jnp.where(offsets[..., 1:] < offsets[..., :-1], 0, differences)
+
+
+def offsets_ascend(offsets: Array) -> Array:
+    return (offsets[..., 1:] >= offsets[..., :-1]).all(axis=-1)
 
 
 def report_errors(
     op: str, name: str, counts: Array, length: int, size: int, *, may_pad: bool
 ) -> None:
     """Report through checkify what known counts would raise."""
-    if counts.size:
-        lowest = clipped(counts, -(2**31), 0, np.int32).min()
-        checkify.check(lowest >= 0, f"{op}: `{name}` must not be negative, got {{}}", lowest)
-    unsigned = np.dtype(f"uint{8 * index_dtype(size).itemsize}")
-    totals = running_totals(jnp.broadcast_to(clipped(counts, 0, size + 1, unsigned), (length,)))
-    total, limit = totals.max(initial=0), unsigned.type(size)
-    checkify.check(total <= limit, f"{op}: `{name}` sums to more than `output_size` {size}")
+    lowest = clipped(counts, -(2**31), 0, np.int32).min(initial=0)
+    checkify.check(lowest >= 0, f"{op}: `{name}` must not be negative, got {{}}", lowest)
+    counts = jnp.broadcast_to(counts, (*counts.shape[:-1], length))
+    totals = saturated_totals(counts, size).max(axis=-1, initial=0)
+    limit = totals.dtype.type(size)
+    checkify.check(
+        (totals <= limit).all(), f"{op}: `{name}` sums to more than `output_size` {size}"
+    )
     if not may_pad:
+        smallest = totals.min(initial=limit)
         checkify.check(
-            total >= limit,
+            smallest >= limit,
             f"{op}: `{name}` sums to {{}}, less than `output_size` {size}. "
             "Pass `fill_value=` to pad.",
-            total,
+            smallest,
         )
+
+
+def report_offset_errors(op: str, offsets: Array, size: int) -> None:
+    """Report through checkify what known offsets would raise."""
+    checkify.check((offsets[..., 0] == 0).all(), f"{op}: `offsets` must start at 0")
+    checkify.check(offsets_ascend(offsets).all(), f"{op}: `offsets` must not decrease")
+    counts = distances(offsets)
+    report_errors(op, "offsets", counts, counts.shape[-1], size, may_pad=True)

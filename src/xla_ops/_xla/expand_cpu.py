@@ -15,7 +15,7 @@ from xla_ops._limits import INT32_MAX
 from xla_ops._plans import resized
 from xla_ops._types import Array
 from xla_ops._xla import expand_loop_free, tuning
-from xla_ops._xla.casts import is_narrow_float, varying_alike
+from xla_ops._xla.casts import is_narrow_float, unsigned, varying_alike
 
 # The next run, its start in the output, and the output.
 _State = tuple[Array, Array, Array]
@@ -41,7 +41,7 @@ def _store_values(values: Array, counts: Array, padding: Array, size: int) -> Ar
     dtype, batch_shape = values.dtype, counts.shape[:-1]
     if is_narrow_float(dtype):
         # XLA would convert the whole output to float32 and back at every store.
-        bits = (lax.bitcast_convert_type(a, f"uint{8 * dtype.itemsize}") for a in (values, padding))
+        bits = (lax.bitcast_convert_type(a, unsigned(dtype)) for a in (values, padding))
         values, padding = bits
         return lax.bitcast_convert_type(_store_values(values, counts, padding, size), dtype)
 

@@ -1,25 +1,16 @@
 """Run expansion from whole-array operations, for GPUs, TPUs and partitioned programs."""
 
-from collections.abc import Callable
-
-import jax
 import jax.numpy as jnp
 
 from xla_ops._plans import resized
 from xla_ops._types import Array
-from xla_ops._xla.counts import prefix_sums, running_totals
+from xla_ops._xla.counts import prefix_sums, saturated_totals
+from xla_ops._xla.primitives import per_example
 
 
 def expand(x: Array, counts: Array, padding: Array, *, axis: int, size: int) -> Array:
     ids = per_example(lambda counts: _run_ids(counts, size), counts.ndim - 1)(counts)
     return take_runs(x, ids, padding, axis)
-
-
-def per_example(function: Callable[..., Array], batch_ndim: int) -> Callable[..., Array]:
-    """`function` mapped over the leading axes of all its arguments."""
-    for _ in range(batch_ndim):
-        function = jax.vmap(function)
-    return function
 
 
 def take_runs(x: Array, ids: Array, padding: Array, axis: int) -> Array:
@@ -39,11 +30,7 @@ def take_runs(x: Array, ids: Array, padding: Array, axis: int) -> Array:
 
 def _run_ids(counts: Array, size: int) -> Array:
     """For each output position, how many runs have ended by then."""
-    totals = running_totals(counts)
-    runs = jnp.arange(len(counts), dtype=counts.dtype)
-    # Totals may wrap after the first run that fills the output, so none of those is trusted.
-    first_full = jnp.where(totals >= size, runs, len(counts)).min()
-    ends = jnp.where(runs < first_full, totals.astype(counts.dtype), size)
+    ends = jnp.minimum(saturated_totals(counts, size), size).astype(counts.dtype)
     endings = jnp.zeros(size, counts.dtype).at[ends]
     return prefix_sums(
         endings.add(1, mode="drop", indices_are_sorted=True, wrap_negative_indices=False)

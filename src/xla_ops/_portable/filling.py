@@ -1,0 +1,51 @@
+"""Kernels that overwrite elements."""
+
+from collections.abc import Sequence
+
+from xla_ops import _plans as plans
+from xla_ops._portable.shapes import along, arange_beside
+from xla_ops._types import Array, Namespace, Shape
+
+
+def fill(xp: Namespace, _: None, x: Array, value: Array, mask: Array | None) -> Array:
+    """`value` and `mask` broadcast to `x`."""
+    if mask is None:
+        return xp.asarray(xp.broadcast_to(value, x.shape), copy=True)
+    return xp.where(mask, value, x)
+
+
+def fill_diagonal(xp: Namespace, plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    """The diagonal has at least one cell."""
+    places = [arange_beside(xp, x, x.shape[axis]) for axis in plan.axes]
+    values = values_by_row(xp, plan, x.shape, value, places[0])
+    return xp.where(on_diagonal(xp, plan, x.shape, places), values, x)
+
+
+def on_diagonal(
+    xp: Namespace, plan: plans.Diagonal, shape: Shape, places: Sequence[Array]
+) -> Array:
+    """A mask that broadcasts to `shape`, given the positions along each of the plan's axes."""
+    rows, first, *others = (
+        along(xp, vector, axis, len(shape)) for axis, vector in zip(plan.axes, places, strict=True)
+    )
+    columns = rows % (shape[plan.axes[1]] + 1) if plan.wrap else rows + plan.offset
+    mask = columns == first
+    for other in others:
+        mask = mask & (columns == other)
+    return mask
+
+
+def values_by_row(
+    xp: Namespace, plan: plans.Diagonal, shape: Shape, value: Array, rows: Array
+) -> Array:
+    """`value`, arranged to broadcast to `shape` with each of `rows` holding its own cell's."""
+    if value.ndim == 0:
+        return value
+    order = (*plans.other_axes(plan.axes, len(shape)), *plan.axes)
+    matrices = len(shape) - len(plan.axes)
+    value = xp.reshape(value, (*(1,) * (matrices + 1 - value.ndim), *value.shape))
+    if value.shape[-1] > 1:
+        skipped = rows // (shape[plan.axes[1]] + 1) if plan.wrap else -min(plan.offset, 0)
+        value = xp.take(value, xp.clip(rows - skipped, 0, value.shape[-1] - 1), axis=matrices)
+    value = xp.reshape(value, (*value.shape, *(1,) * (len(plan.axes) - 1)))
+    return xp.permute_dims(value, tuple(order.index(axis) for axis in range(len(shape))))

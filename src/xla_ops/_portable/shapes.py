@@ -1,0 +1,72 @@
+"""Kernels and helpers that change an array's shape, or select along one axis."""
+
+import math
+
+import array_api_compat
+
+from xla_ops._plans import resized
+from xla_ops._types import Array, Namespace, Shape
+
+
+def copy(xp: Namespace, _: None, x: Array) -> Array:
+    return xp.asarray(x, copy=True)
+
+
+def reshape(xp: Namespace, shape: Shape, x: Array) -> Array:
+    return xp.reshape(x, shape)
+
+
+def empty(xp: Namespace, shape: Shape, x: Array) -> Array:
+    """A result with no elements, however long its other axes are."""
+    return xp.reshape(flattened_if(xp, True, x)[:0], shape, copy=True)
+
+
+def flattened_if(xp: Namespace, flatten: bool, x: Array) -> Array:
+    return xp.reshape(x, (math.prod(x.shape),)) if flatten else x
+
+
+def sliced(x: Array, axis: int, start: int, stop: int) -> Array:
+    if stop - start == x.shape[axis]:
+        return x
+    return x[(*(slice(None),) * axis, slice(start, stop), ...)]
+
+
+def padded(xp: Namespace, x: Array, axis: int, size: int, padding: Array | None) -> Array:
+    """`x` lengthened to `size` along `axis`, with zeros if `padding` is None."""
+    if x.shape[axis] == size:
+        return x
+    value = xp.zeros((), dtype=x.dtype, device=device_of(xp, x)) if padding is None else padding
+    tail = xp.broadcast_to(value, resized(x.shape, axis, size - x.shape[axis]))
+    return xp.concat([x, tail], axis=axis)
+
+
+def device_of(xp: Namespace, x: Array) -> object:
+    """Where arrays that meet `x` are to be made. JAX's compiler places them itself."""
+    return None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(x)
+
+
+def arange_beside(xp: Namespace, x: Array, length: int) -> Array:
+    return xp.arange(length, device=device_of(xp, x))
+
+
+def along(xp: Namespace, vectors: Array, axis: int, ndim: int) -> Array:
+    """`(*batch, n)` as `ndim` axes that broadcast: `batch` leads, and `n` lies on `axis`."""
+    batch = vectors.shape[:-1]
+    return xp.reshape(vectors, resized(batch + (1,) * (ndim - len(batch)), axis, vectors.shape[-1]))
+
+
+def leading(xp: Namespace, values: Array, ndim: int) -> Array:
+    """`values` with trailing axes of length one, up to `ndim` axes."""
+    return xp.reshape(values, (*values.shape, *(1,) * (ndim - values.ndim)))
+
+
+def take_per_example(xp: Namespace, x: Array, indices: Array, axis: int) -> Array:
+    """The elements of `x` along `axis` at `(*batch, m)` indices."""
+    if indices.ndim == 1:
+        return xp.take(x, indices, axis=axis)
+    # As one gather of whole rows, this is several times faster than `take_along_axis`.
+    lines, length, taken = math.prod(x.shape[:axis]), x.shape[axis], indices.shape[-1]
+    starts = xp.reshape(arange_beside(xp, x, lines) * length, (*x.shape[:axis], 1))
+    rows = xp.reshape(starts + along(xp, indices, axis, axis + 1), (lines * taken,))
+    table = xp.reshape(x, (lines * length, math.prod(x.shape[axis + 1 :])))
+    return xp.reshape(xp.take(table, rows, axis=0), resized(x.shape, axis, taken))

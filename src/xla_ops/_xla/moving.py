@@ -1,0 +1,41 @@
+"""JAX's kernels for roll and shift."""
+
+import jax.numpy as jnp
+from jax import lax
+
+from xla_ops import _plans as plans
+from xla_ops._limits import index_dtype
+from xla_ops._portable.moving import has_source, ids_per_example
+from xla_ops._portable.shapes import along, flattened_if, leading
+from xla_ops._types import Array
+from xla_ops._xla import casts
+from xla_ops._xla.move import move
+
+
+def roll(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
+    source = flattened_if(jnp, plan.flatten, x)
+    return move(plan._replace(flatten=False), source, *shifts).reshape(x.shape)
+
+
+def shift(
+    plan: plans.Shift, x: Array, value: Array, steps: Array | None, ids: Array | None
+) -> Array:
+    axis, length = plan.axis, x.shape[plan.axis]
+
+    def moved(array: Array) -> Array:
+        if steps is not None:
+            return move(plans.Roll(False, (axis,)), array, casts.modulo(steps, length))
+        # The value is not the padding here: JAX finds a padding's gradient by subtracting sums.
+        edges = plans.resized(((0, 0, 0),) * array.ndim, axis, (plan.steps, -plan.steps, 0))
+        return lax.pad(array, jnp.zeros((), array.dtype), edges)
+
+    places = lax.iota(index_dtype(length), length)
+    if steps is None:
+        kept = has_source(places, plan.steps, length)
+    else:
+        kept = has_source(along(jnp, places, steps.ndim, steps.ndim + 1), steps[..., None], length)
+    kept = along(jnp, kept, axis, axis + 1)
+    if ids is not None:
+        ids = ids_per_example(jnp, ids, axis, () if steps is None else steps.shape)
+        kept &= moved(ids) == ids
+    return jnp.where(leading(jnp, kept, x.ndim), moved(x), casts.spread_into(x, value, x.shape))

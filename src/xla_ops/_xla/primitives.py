@@ -1,0 +1,70 @@
+"""Defines primitives whose lowering is chosen once the platform and the partitioning are known."""
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from xla_ops._types import Array
+from xla_ops._xla.casts import spread
+
+
+class Target(enum.Enum):
+    CPU = enum.auto()
+    ACCELERATOR = enum.auto()
+    # The compiler splits the program across devices, and only plain operations split well.
+    PARTITIONED = enum.auto()
+
+
+def define(name: str, result_type: Callable[..., Any], lower: Callable[..., Array]) -> Primitive:
+    """A primitive with a static `plan`, computed by `lower(target, plan, *operands)`."""
+    primitive = Primitive(f"xla_ops_{name}")
+    jitted = jax.jit(primitive.bind, static_argnames="plan")
+
+    def evaluate(*operands: Array, plan: Any) -> Array:
+        with jax.disable_jit(False):
+            return jitted(*operands, plan=plan)
+
+    def lower_for(target: Target, context: Any, *operands: Any, plan: Any) -> Any:
+        lowering = functools.partial(
+            lower, Target.PARTITIONED if _is_partitioned(context) else target, plan
+        )
+        return mlir.lower_fun(lowering, multiple_results=False)(context, *operands)
+
+    primitive.def_impl(evaluate)
+    primitive.def_abstract_eval(lambda *operands, plan: result_type(plan, *operands))
+    mlir.register_lowering(primitive, functools.partial(lower_for, Target.ACCELERATOR))
+    mlir.register_lowering(primitive, functools.partial(lower_for, Target.CPU), platform="cpu")
+    return primitive
+
+
+def _is_partitioned(context: Any) -> bool:
+    devices = context.module_context.axis_context
+    if hasattr(devices, "manual_axes"):  # Inside `shard_map`.
+        sizes = devices.mesh.shape
+        return any(sizes[name] > 1 for name in sizes if name not in devices.manual_axes)
+    return bool(getattr(devices, "num_devices", 1) > 1)
+
+
+def mapped_at_front(operands: Sequence[Array], mapped: Sequence[int | None]) -> list[Array]:
+    """The operands of a batching rule, each with the mapped axis first."""
+    pairs = list(zip(operands, mapped, strict=True))
+    examples = next(operand.shape[dim] for operand, dim in pairs if dim is not None)
+    return [
+        spread(operand, (examples, *operand.shape), operand.dtype)
+        if dim is None
+        else jnp.moveaxis(operand, dim, 0)
+        for operand, dim in pairs
+    ]
+
+
+def per_example(function: Callable[..., Array], batch_ndim: int) -> Callable[..., Array]:
+    """`function` mapped over the leading axes of all its arguments."""
+    for _ in range(batch_ndim):
+        function = jax.vmap(function)
+    return function

@@ -1,0 +1,58 @@
+"""Calls outside `jit` compile once, whatever the values of their arguments."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import xla_ops as xo
+
+
+@pytest.fixture
+def compilations():
+    events = []
+
+    def record(event, duration, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            events.append(details)
+
+    jax.clear_caches()
+    jax.monitoring.register_event_duration_secs_listener(record)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(record)
+
+
+def counts(n):
+    return np.random.default_rng(n).multinomial(20, [0.2] * 5)
+
+
+CALLS = {
+    "roll": lambda x, n: xo.roll(x, n - 10, 0),
+    "roll-flat": xo.roll,
+    "roll-axes": lambda x, n: xo.roll(x, (n, 2**70 - n), (0, 1)),
+    "roll-batch": lambda x, n: xo.roll(x, counts(n), 1, batch_dims=1),
+    "shift": lambda x, n: xo.shift(x, n - 10, 1, fill_value=n / 2, segment_ids=counts(n)),
+    "flip": lambda x, n: xo.flip(x, 0, lengths=n % 6),
+    "fill": lambda x, n: xo.fill(x, n if n % 2 else n / 3, where=counts(n) > 4),
+    "fill_diagonal": lambda x, n: xo.fill_diagonal(x, counts(n)),
+    "repeat": lambda x, n: xo.repeat(x, counts(n) if n else [4] * 5, 0),
+    "repeat-one-count": lambda x, n: xo.repeat(x, n, 0, output_size=99, fill_value=n),
+    "repeat-batch": lambda x, n: xo.repeat(x, [counts(n)] * 5, 1, batch_dims=1),
+    "indices": lambda x, n: xo.repeat_interleave(jax.device_put(counts(n))),
+    "segments": lambda x, n: xo.segments(jax.device_put(counts(n))),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_new_values_compile_nothing(name, compilations):
+    x = jax.device_put(np.ones((5, 5), np.float32))
+    for n in range(20):
+        CALLS[name](x, n)
+    assert len(compilations) == 1
+
+
+def test_the_counter_sees_recompilation(compilations):
+    x = jax.device_put(np.ones(30, np.float32))
+    for n in range(3):
+        jnp.roll(x, n + 1)
+    assert len(compilations) >= 3

@@ -1,0 +1,116 @@
+"""`segments`, from counts and from offsets."""
+
+import itertools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import checkify
+
+import xla_ops as xo
+from tests.helpers import assert_same, compiled_text, loop_segments
+
+MAX = 2**31 - 1
+UNCHECKED = np.int32([[2, 0, 3], [0, 0, 0], [1, 4, 1], [3, -1, 1], [4, 4, 4], [1, MAX, MAX]])
+
+
+def assert_layouts(layout, all_counts, size):
+    assert type(layout) is xo.Segments
+    examples = [loop_segments(counts, size) for counts in all_counts]
+    for field, expected in zip(layout, zip(*examples, strict=True), strict=True):
+        assert_same(np.asarray(field).reshape(np.shape(expected)), expected)
+
+
+def test_unread_counts(xp, x64):
+    counts = UNCHECKED.reshape(2, 3, 3)
+    for layout in (
+        jax.jit(lambda counts: xo.segments(counts, output_size=6))(counts),
+        xo.segments(xp.asarray(counts), output_size=6, check=False),
+    ):
+        assert [field.shape for field in layout] == [(2, 3, 6)] * 3 + [(2, 3)]
+        assert_layouts(layout, UNCHECKED, 6)
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [
+        np.int32([[0, 2, 2, 5], [0, 4, 1, 3], [0, -MAX, 2, MAX], [0, 9, 9, 9]]),
+        np.uint8([[0, 2, 2, 5], [0, 4, 1, 3], [0, 255, 0, 1]]),
+        np.uint32([[0, 1, 2**32 - 1, 4]]),
+        np.int32([[0]]),
+    ],
+    ids=["int32", "uint8", "uint32", "none"],
+)
+def test_unread_offsets(offsets, xp):
+    counts = [[b - a for a, b in itertools.pairwise(row)] for row in offsets.tolist()]
+    traced = jax.jit(lambda offsets: xo.segments(offsets=offsets, output_size=6))(offsets)
+    assert_layouts(traced, counts, 6)
+    unread = xo.segments(offsets=xp.asarray(offsets), output_size=6, check=False)
+    assert [field.tolist() for field in unread] == [field.tolist() for field in traced]
+
+
+def test_unread_offsets_must_start_at_zero_to_be_ok(xp):
+    assert not xo.segments(offsets=xp.asarray([1, 2]), output_size=3, check=False).ok
+
+
+def test_known_counts_fill_the_largest_sum(xp):
+    counts = np.int32([[1, 2], [0, 1]])
+    for layout in (
+        xo.segments(xp.asarray(counts)),
+        xo.segments(offsets=xp.asarray(np.int32([[0, 1, 3], [0, 0, 1]]))),
+    ):
+        assert all(isinstance(field, xp.ndarray) for field in layout)
+        assert_layouts(layout, counts, 3)
+
+
+def test_sequences_give_jax_arrays():
+    for layout in (xo.segments([2, 1]), xo.segments(offsets=(0, 2, 3))):
+        assert all(isinstance(field, jax.Array) for field in layout)
+        assert_layouts(layout, [[2, 1]], 3)
+
+
+def test_no_examples(xp):
+    assert xo.segments(xp.zeros((0, 3), np.int32), output_size=2).ids.shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("offsets", "message"),
+    [
+        ([1, 2], "start at 0"),
+        ([0, 3, 2], "not decrease"),
+        ([0, 3, 5], "more than `output_size` 4"),
+    ],
+)
+def test_bad_offsets(offsets, message, xp):
+    def call(offsets):
+        return xo.segments(offsets=offsets, output_size=4, check=True)
+
+    with pytest.raises(ValueError, match=f"^segments: `offsets`.*{message}"):
+        call(xp.asarray(offsets, np.uint8))
+    error, _ = jax.jit(checkify.checkify(call))(np.uint8(offsets))
+    assert message in error.get()
+
+
+def test_missing_arguments():
+    with pytest.raises(TypeError, match="`counts` or `offsets`, got neither"):
+        xo.segments()
+    with pytest.raises(ValueError, match=r"`offsets` must have shape \(\.\.\., n \+ 1\)"):
+        xo.segments(offsets=[])
+
+
+def operations(function):
+    text = compiled_text(function, jnp.ones(64, np.int32))
+    return sorted(re.findall(r" = \S+ ([a-z-]+)\(|\) (while)\(", text))
+
+
+def test_unused_fields_cost_nothing():
+    def field(name):
+        return operations(lambda counts: getattr(xo.segments(counts, output_size=999), name))
+
+    ids = operations(lambda counts: xo.repeat_interleave(counts, output_size=999))
+    assert field("ids") == ids
+    loop = ("", "while")
+    assert field("positions").count(loop) == ids.count(loop) > 0
+    assert loop not in field("mask") + field("ok")
