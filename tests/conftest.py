@@ -3,11 +3,46 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import backends
 
 # Must precede the first use of a backend.
 chex.set_n_cpu_devices(2)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+collect_ignore = [] if "torch" in backends.ALL else ["test_torch.py", "test_opinfo.py"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-torch", action="store_true", help="fail if PyTorch is missing")
+    parser.addoption("--examples", type=int, default=40, help="examples for each property test")
+
+
+def pytest_configure(config):
+    if config.getoption("--require-torch") and "torch" not in backends.ALL:
+        raise pytest.UsageError("--require-torch was given, but PyTorch is not installed")
+
+
+def pytest_terminal_summary(terminalreporter):
+    for line in backends.LEFT_OUT:
+        terminalreporter.write_line(f"Left out: {line}", yellow=True)
+
+
+@pytest.fixture(params=backends.ALL)
+def backend(request):
+    return backends.ALL[request.param]
+
+
+@pytest.fixture(params=[name for name in backends.ALL if name not in ("jax", "numpy")])
+def other_backend(request):
+    """The libraries that the `xp` fixture does not cover."""
+    return backends.ALL[request.param]
 
 
 @pytest.fixture(params=[False, True], ids=["x32", "x64"])

@@ -1,5 +1,7 @@
 """Bad input: the same clear error on every backend."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from numpy.exceptions import AxisError
 
 import xla_ops as xo
+from tests import backends
 from tests.helpers import numbered
 
 V, M, CUBE, EMPTY = numbered(3), numbered(2, 3), numbered(2, 2, 2), numbered(0, 3)
@@ -188,6 +191,39 @@ def test_same_error_everywhere(error, message, op, x, args, kwargs, x64):
         assert caught.type is error
         messages.add(str(caught.value))
     assert len(messages) == 1
+
+
+@pytest.mark.parametrize(("error", "message", "op", "x", "args", "kwargs"), ERRORS)
+def test_other_libraries_raise_what_numpy_does(error, message, op, x, args, kwargs):
+    with pytest.raises(error) as expected:
+        getattr(xo, op)(x, *args, **kwargs)
+    for backend in backends.ALL.values():
+        if backend.name == "dask" and op in ("repeat_interleave", "segments"):
+            continue  # Lazy counts are traced.
+        with pytest.raises(error) as caught:
+            getattr(xo, op)(backend.asarray(x), *args, **kwargs)
+        assert str(caught.value).replace("traced ", "") == str(expected.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("repeats", lambda x, n: xo.repeat(x, n)),
+        ("shift", lambda x, n: xo.roll(x, [1, n], (0, 0))),
+        ("steps", lambda x, n: xo.shift(x[None, :], [n], 1, batch_dims=1)),
+        ("value", lambda x, n: xo.fill(x, n)),
+        ("zero_point", lambda x, n: xo.fill_quantized(x, 1, scale=1, zero_point=n)),
+        ("fill_value", lambda x, n: xo.repeat_interleave(x, fill_value=n)),
+        ("output_size", lambda x, n: xo.segments(x, output_size=n)),
+        ("arrays", xo.atleast_2d),
+    ],
+)
+def test_libraries_do_not_mix(name, call):
+    for first, second in itertools.permutations(backends.ALL.values(), 2):
+        if second.name == "numpy" or (first.name, second.name) == ("numpy", "jax"):
+            continue
+        with pytest.raises(TypeError, match=f"`{name}` holds a .* array, but `.*` makes this a"):
+            call(first.asarray(np.int32([1, 1])), second.asarray(np.array(2, np.int32)))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """The op table, crossed with JAX's transformations."""
 
-import itertools
-
 import chex
 import jax
 import jax.numpy as jnp
@@ -12,58 +10,17 @@ from jax.experimental import checkify
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from tests.helpers import assert_same, numbered
+from tests.helpers import assert_same
 from tests.table import CORE, EDGES, each
-
-DIFFERENTIABLE = [sample for sample in CORE if sample.x.dtype == np.float32]
-
-
-def variant(array):
-    """Other valid values for the same argument."""
-    return np.asarray(np.flip(array) * 2 if array.dtype == np.float32 else np.flip(array))
-
-
-def batches(sample):
-    """For each choice of arguments to batch: that choice, the arguments and the examples."""
-    for mapped in itertools.product([False, True], repeat=len(sample.arrays)):
-        if any(mapped):
-            pairs = list(zip(sample.arrays, mapped, strict=True))
-            second = [variant(array) if flag else array for array, flag in pairs]
-            stacked = [
-                np.stack([array, variant(array)]) if flag else array for array, flag in pairs
-            ]
-            yield mapped, stacked, [sample.arrays, second]
-
-
-def float_positions(arrays):
-    return tuple(index for index, array in enumerate(arrays) if array.dtype == np.float32)
-
-
-def of_floats(function, arrays):
-    """`function` of the float arguments alone, and those arguments."""
-    positions = float_positions(arrays)
-
-    def partial(*floats):
-        given = dict(zip(positions, floats, strict=True))
-        return function(*(given.get(index, array) for index, array in enumerate(arrays)))
-
-    return partial, tuple(arrays[index] for index in positions)
-
-
-def reference_transpose(sample, arrays, cotangent):
-    """Every op is linear in its float arguments, so unit inputs reveal its matrix."""
-    linear, floats = of_floats(sample.reference, arrays)
-    results = tuple(np.zeros_like(array) for array in floats)
-    for which, result in enumerate(results):
-        for index in np.ndindex(result.shape):
-            units = [np.zeros_like(array) for array in floats]
-            units[which][index] = 1
-            result[index] = np.sum(linear(*units) * cotangent)
-    return results
-
-
-def weights_for(sample):
-    return numbered(*np.shape(sample.reference(*sample.arrays)))
+from tests.transposes import (
+    DIFFERENTIABLE,
+    batches,
+    float_positions,
+    of_floats,
+    reference_transpose,
+    variant,
+    weights_for,
+)
 
 
 def two_devices():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
+from tests import backends
 from tests.helpers import assert_same, numbered
 from tests.table import CORE, EDGES, each
 
@@ -34,15 +35,37 @@ def test_matches_reference_under_jit(sample, x64):
 
 
 @each(CORE + EDGES)
+def test_other_libraries_match_the_reference(sample, other_backend):
+    expected, x = sample.reference(*sample.arrays), other_backend.asarray(sample.x)
+    for operands in (sample.operands, map(other_backend.asarray, sample.operands)):
+        assert_same(other_backend.to_numpy(sample.call(x, *operands)), expected)
+    assert_same(other_backend.to_numpy(x), sample.x)
+
+
+LAYOUTS = {
+    "fortran": lambda array: np.array(array, order="F"),
+    "reversed": lambda array: np.flip(np.array(np.flip(array)))[...],
+    "strided": lambda array: np.stack([array, array], axis=-1)[..., 0],
+    "broadcast": lambda array: np.broadcast_to(
+        array[(slice(1),) * min(array.ndim, 1)], array.shape
+    ),
+}
+
+
+@each(CORE + EDGES)
 def test_numpy_results_are_fresh_and_inputs_untouched(sample):
-    arrays = [np.array(array, order="F") for array in sample.arrays]
-    for array in arrays:
-        array.flags.writeable = False
-    result = sample.call(*arrays)
-    assert_same(result, sample.reference(*sample.arrays))
-    if not sample.op.startswith("atleast"):
-        assert result.flags.writeable
-        assert not any(np.shares_memory(result, array) for array in arrays)
+    for layout in LAYOUTS.values():
+        arrays = [np.asarray(layout(array)) for array in sample.arrays]
+        if layout is LAYOUTS["broadcast"]:
+            arrays[1:] = map(np.array, sample.operands)
+        for array in arrays:
+            array.flags.writeable = False
+        result = sample.call(*arrays)
+        assert_same(result, sample.reference(*arrays))
+        if not sample.op.startswith("atleast"):
+            assert result.flags.writeable
+            assert not result.size or 0 not in np.array(result.strides)[np.array(result.shape) > 1]
+            assert not any(np.shares_memory(result, array) for array in arrays)
 
 
 @each([sample for sample in CORE if sample.operands])
@@ -87,15 +110,18 @@ def awkward_values(dtype):
 
 @each(DATA_SAMPLES)
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.__name__)
-def test_values_are_moved_bit_for_bit(sample, dtype, xp):
+def test_values_are_moved_bit_for_bit(sample, dtype):
     values = awkward_values(dtype)
     x = np.resize(values, sample.x.shape)
     operands = [
         np.full(operand.shape, values[0]) if operand.dtype == np.float32 else operand
         for operand in sample.operands
     ]
-    with jax.enable_x64(True):
-        assert_same(sample.call(xp.asarray(x), *operands), sample.reference(x, *operands))
+    for backend in backends.ALL.values():
+        if not backend.lacks(dtype):
+            with jax.enable_x64(True):
+                result = sample.call(backend.asarray(x), *operands)
+            assert_same(backend.to_numpy(result), sample.reference(x, *operands))
 
 
 @each(DATA_SAMPLES)

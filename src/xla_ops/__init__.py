@@ -1,4 +1,4 @@
-"""Fast, strict array-rearranging ops for JAX and NumPy arrays."""
+"""Fast, strict array-rearranging ops for JAX, and for NumPy, PyTorch, Dask and CuPy arrays."""
 
 from xla_ops._atleast import atleast_1d, atleast_2d, atleast_3d
 from xla_ops._diagonal import fill_diagonal

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from xla_ops._kinds import describe, dtype_kind, is_array, is_traced
+from xla_ops._kinds import describe, is_array, is_jax, is_numpy, kind_of
+from xla_ops._libraries import is_traced, to_host
 from xla_ops._types import Array, Shape
 
 SEQUENCES = (list, tuple, range)
@@ -26,13 +27,18 @@ def require_known(op: str, name: str, value: object) -> None:
     if is_traced(value):
         raise TypeError(
             f"{op}: `{name}` must be known when the function is traced, got {describe(value)}. "
-            "Pass a Python value, or list the argument in jax.jit's `static_argnames`."
+            f"Pass a Python value{way_to_know(value)}."
         )
+
+
+def way_to_know(traced: Array) -> str:
+    """The end of a hint, where the array's library has a way to make it known."""
+    return ", or list the argument in jax.jit's `static_argnames`" if is_jax(traced) else ""
 
 
 def integer_array(op: str, name: str, value: Any, max_ndim: int | None = None) -> Array:
     """`value` itself, if it is an integer array of at most `max_ndim` dimensions."""
-    if not is_array(value) or dtype_kind(value.dtype) != "integer":
+    if not is_array(value) or kind_of(value) != "integer":
         raise TypeError(f"{op}: `{name}` takes integers, got {describe(value)}")
     if max_ndim is not None and value.ndim > max_ndim:
         wanted = "one integer or a 1-d sequence of them" if max_ndim else "a single integer"
@@ -45,18 +51,20 @@ def maybe_traced_integer(op: str, name: str, value: object) -> int | Array:
     if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
     array = integer_array(op, name, value, max_ndim=0)
-    return array if is_traced(array) else int(array)
+    return array if is_traced(array) else int(to_host(array))
 
 
 def maybe_traced_integers(op: str, name: str, value: Any) -> tuple[int | Array, ...]:
     """One integer or several, each as `maybe_traced_integer` gives it."""
     if is_array(value):
-        if value.dtype == object:  # How NumPy holds integers beyond 64 bits.
+        if is_numpy(value) and value.dtype == object:  # How NumPy holds integers beyond 64 bits.
             return maybe_traced_integers(op, name, value.tolist())
         array = integer_array(op, name, value, max_ndim=1)
         if is_traced(array):
-            return tuple(array) if array.ndim else (array,)
-        return tuple(np.asarray(array).reshape(-1).tolist())
+            return (
+                tuple(array[index] for index in range(array.shape[0])) if array.ndim else (array,)
+            )
+        return tuple(to_host(array).reshape(-1).tolist())
     if not isinstance(value, SEQUENCES):
         return (maybe_traced_integer(op, name, value),)
     if set(map(type, value)) <= PLAIN_INTEGERS:

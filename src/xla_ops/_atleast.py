@@ -6,7 +6,7 @@ from typing import Any, overload
 import jax
 
 from xla_ops import _portable
-from xla_ops._dispatch import as_array, run
+from xla_ops._dispatch import as_source, run
 from xla_ops._kinds import is_array
 from xla_ops._types import Array, ArrayT, Shape
 
@@ -85,8 +85,8 @@ def _reshape_each(op: str, inputs: tuple[Any, ...], grown: Callable[[Shape], Sha
         inputs, single = tuple(inputs[0]), False
 
     def reshaped(x: object) -> Array:
-        array = as_array(op, x, inputs)
-        shape = grown(array.shape)
+        array = as_source(op, x, arrays=inputs)
+        shape = grown(tuple(array.shape))
         return array if shape == array.shape else run(_portable.reshape, shape, array)
 
     return reshaped(inputs[0]) if single else tuple(map(reshaped, inputs))

@@ -1,12 +1,14 @@
 """Settles a repeat's counts against `output_size`."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xla_ops import _arguments as arguments
+from xla_ops._dispatch import checked_later
 from xla_ops._integers import first_where
-from xla_ops._kinds import describe, is_array, is_numpy
+from xla_ops._kinds import describe, is_array, is_jax, is_numpy
 from xla_ops._limits import index_dtype
 from xla_ops._types import Array
 from xla_ops._xla import counts as device_counts
@@ -73,7 +75,7 @@ def required_size(asked: Request, unread: Array) -> int:
     if asked.size is None:
         raise TypeError(
             f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
-            "Pass `output_size=`, or list the argument in jax.jit's `static_argnames`."
+            f"Pass `output_size=`{arguments.way_to_know(unread)}."
         )
     return asked.size
 
@@ -106,18 +108,20 @@ def checked_size(asked: Request, counts: Array, length: int, *, equal_sums: bool
 
 def with_deferred_check(asked: Request, counts: Array, length: int, size: int) -> Array:
     """`counts`, having arranged for unread ones to report their errors if that was asked for."""
-    if asked.check and not is_numpy(counts):
-        device_counts.report_errors(
-            asked.op, asked.name, counts, length, size, may_pad=asked.may_pad
-        )
+    if not asked.check or is_numpy(counts):
+        return counts
+    if not is_jax(counts):
+        return checked_later(functools.partial(checked_size, asked, length=length), counts)
+    device_counts.report_errors(asked.op, asked.name, counts, length, size, may_pad=asked.may_pad)
     return counts
 
 
-def as_operand(counts: Array, size: int, *, on_jax: bool) -> Array:
-    """Settled counts in a dtype that the backend takes without wrapping."""
+def as_operand(counts: Array, size: int, length: int, *, on_jax: bool) -> tuple[Array, bool]:
+    """Counts in a dtype that the backend takes without wrapping, and a plan's `settled`."""
     if not is_numpy(counts):
-        return counts
-    return counts.astype(index_dtype(size) if on_jax else np.int64, copy=False)
+        return counts, False
+    dtype = index_dtype(size) if on_jax else np.int64
+    return counts.astype(dtype, copy=False), not on_jax and counts.shape == (length,)
 
 
 def _extreme_totals(counts: Array, length: int) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from xla_ops import _limits, _portable, _scalars
 from xla_ops import _plans as plans
 from xla_ops._dispatch import as_array, run
 from xla_ops._kinds import describe, is_jax
+from xla_ops._libraries import dtype_of
 from xla_ops._types import ArrayT, Integer, Integers, Scalar, Shape
 
 _OP = "fill_diagonal"
@@ -50,9 +51,9 @@ def fill_diagonal(
     Array([[0, 3, 0],
            [0, 0, 4]], dtype=int32)
     """
-    array = as_array(_OP, x, value, offset, axes)
+    array = as_array(_OP, x, value=value, offset=offset, axes=axes)
     plan = _plan(tuple(array.shape), wrap, offset, axes)
-    values = _scalars.fill_values(_OP, "value", value, array.dtype)
+    values = _scalars.fill_values(_OP, "value", value, dtype_of(array))
     cells = plan.cells(array.shape)
     if not arguments.broadcasts_to(values.shape, cells):
         raise ValueError(

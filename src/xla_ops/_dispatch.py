@@ -1,47 +1,85 @@
 """Chooses the backend for a call, and runs a kernel on it."""
 
-from collections.abc import Hashable
+import functools
+import importlib
+from collections.abc import Callable, Hashable, Iterator
+from types import ModuleType
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops import _numpy
-from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy, is_traced
-from xla_ops._limits import INT32_MAX
+from xla_ops import _limits
+from xla_ops._kinds import describe, dtype_kind, is_jax
+from xla_ops._libraries import Library, dtype_of, is_traced, library_of, obstacle
 from xla_ops._types import Array, Kernel
 from xla_ops._xla.kernels import compiled
 
-
-def as_array(op: str, x: Any, *arguments: object) -> Array:
-    """`x` as an array of the backend that the call runs on: JAX if anything in it is JAX's."""
-    if is_jax(x):
-        return x
-    if is_numpy(x):
-        return _to_jax(op, np.asarray(x)) if holds_jax(*arguments) else np.asarray(x)
-    if isinstance(x, int | float | complex):
-        return _to_jax(op, x)
-    hint = " Convert it with jnp.asarray or np.asarray." if isinstance(x, list | tuple) else ""
-    raise TypeError(
-        f"{op}: `x` must be a JAX array, a plain NumPy array or a Python scalar, "
-        f"got {describe(x)}.{hint}"
-    )
+_BACKENDS = {
+    Library.NUMPY: "numpy",
+    Library.TORCH: "torch",
+    Library.DASK: "dask",
+    Library.CUPY: "standard",
+    Library.STRICT: "standard",
+}
 
 
-def holds_jax(*arguments: object) -> bool:
-    """Whether any argument is a JAX array, or a list or tuple with one in it."""
-    return any(
-        _sequence_holds_jax(argument) if isinstance(argument, list | tuple) else is_jax(argument)
-        for argument in arguments
-    )
+def as_array(op: str, x: Any, /, **arguments: object) -> Array:
+    """As `as_source`, for an op whose result is as large as `x`."""
+    array = as_source(op, x, **arguments)
+    if not is_jax(array) or is_traced(array):  # Views and lazy arrays may be of any size.
+        _limits.check_result_size(op, "x", tuple(array.shape), dtype_of(array).itemsize)
+    return array
 
 
-def _sequence_holds_jax(entries: list[Any] | tuple[Any, ...]) -> bool:
-    # Lists of counts are long, and one entry of each type tells as much as all of them.
-    samples = dict(zip(map(type, entries), entries, strict=True)).values()
-    nested = any(isinstance(sample, list | tuple) for sample in samples)
-    return holds_jax(*entries) if nested else any(map(is_jax, samples))
+def as_source(op: str, x: Any, /, **arguments: object) -> Array:
+    """`x` as an array of the library that the call runs on."""
+    own = library_of(x)
+    if own is None and not isinstance(x, int | float | complex):
+        hint = " Convert it with jnp.asarray or np.asarray." if isinstance(x, list | tuple) else ""
+        raise TypeError(
+            f"{op}: `x` must be a Python scalar or a plain array of JAX, NumPy, PyTorch, Dask or "
+            f"CuPy, got {describe(x)}.{hint}"
+        )
+    library = library_for(op, "x", x, arguments)
+    if own is Library.NUMPY:
+        x = np.asarray(x)
+    return x if library is own else _to_jax(op, x)
+
+
+def library_for(op: str, name: str, leader: object, arguments: dict[str, object]) -> Library:
+    """The library of the argument `name`. JAX takes over from Python, and from NumPy if present."""
+    library = library_of(leader) or Library.JAX
+    for argument, value in ((name, leader), *arguments.items()):
+        if value is None or type(value) is int:
+            continue
+        for array in _arrays_in(value):
+            found = library_of(array)
+            if found is Library.JAX and library is Library.NUMPY:
+                library = Library.JAX
+            elif found and found is not library and found is not Library.NUMPY:
+                raise TypeError(
+                    f"{op}: `{argument}` holds a {found.value} array, but `{name}` makes this a "
+                    f"{library.value} call. Convert one of them."
+                )
+            elif found is not Library.JAX and (reason := obstacle(array, leader)):
+                raise TypeError(f"{op}: `{argument}` is {reason}")
+    return library
+
+
+def _arrays_in(value: object) -> Iterator[Array]:
+    if library_of(value):
+        yield value
+    elif isinstance(value, list | tuple):
+        # Lists of counts are long, and one entry of each type tells whether any needs a look.
+        samples = dict(zip(map(type, value), value, strict=True)).values()
+        if any(
+            isinstance(sample, list | tuple) or library_of(sample) not in (None, Library.NUMPY)
+            for sample in samples
+        ):
+            for entry in value:
+                yield from _arrays_in(entry)
 
 
 def _to_jax(op: str, x: Any) -> Array:
@@ -69,11 +107,28 @@ def prefers_operands(x: Array) -> bool:
 
     Inside a trace the program is compiled anyway, and a static value makes it faster.
     """
-    return is_jax(x) and not is_traced(x) and x.size <= INT32_MAX
+    return is_jax(x) and not is_traced(x) and x.size <= _limits.INT32_MAX
 
 
-def run(kernel: Kernel, plan: Hashable, *arrays: Array) -> Array:
-    """Run a portable kernel, or its XLA lowering if any of `arrays` is JAX's."""
-    if any(map(is_jax, arrays)):
-        return compiled(kernel)(plan, *arrays)
-    return _numpy.run(kernel, plan, *arrays)
+def run(kernel: Kernel, plan: Hashable, *arrays: Array, beside: Array | None = None) -> Array:
+    """Run a kernel where `beside` lies: by default, the first of `arrays` that is not NumPy's."""
+    library = Library.NUMPY
+    for array in (beside, *arrays):
+        found = library_of(array)
+        if found is Library.JAX:
+            return compiled(kernel)(plan, *arrays)
+        if found and found is not library:
+            library, beside = found, array
+            break
+    return _backend(library).run(kernel, plan, beside, *arrays)
+
+
+def checked_later(validate: Callable[[Array], object], traced: Array) -> Array:
+    """A traced array other than JAX's, which `validate` sees as NumPy's once it has values."""
+    return _backend(library_of(traced)).checked(validate, traced)
+
+
+@functools.cache
+def _backend(library: Library) -> ModuleType:
+    """The module that runs kernels for a library other than JAX."""
+    return importlib.import_module(f"xla_ops._backends.{_BACKENDS[library]}")

@@ -7,7 +7,8 @@ import numpy as np
 from xla_ops import _arguments as arguments
 from xla_ops import _portable, _quantization, _scalars
 from xla_ops._dispatch import as_array, run
-from xla_ops._kinds import describe, dtype_kind, is_array
+from xla_ops._kinds import describe, is_array, kind_of
+from xla_ops._libraries import dtype_of
 from xla_ops._types import Array, ArrayT, Integer, Integers, Mask, Scalar, Shape
 
 
@@ -72,22 +73,22 @@ def fill_quantized(
            [138, 255]], dtype=uint8)
     """
     op = "fill_quantized"
-    array = as_array(op, x, value, scale, zero_point, axis)
+    array = as_array(op, x, value=value, scale=scale, zero_point=zero_point, axis=axis)
     codes = _quantization.codes(op, array, value, scale, zero_point, axis)
     result: ArrayT = run(_portable.fill, None, array, codes, None)
     return result
 
 
 def _filled(op: str, x: object, value: object, where: object) -> Array:
-    array = as_array(op, x, value, where)
-    operand = _scalars.fill_value(op, "value", value, array.dtype)
+    array = as_array(op, x, value=value, where=where)
+    operand = _scalars.fill_value(op, "value", value, dtype_of(array))
     mask = None if where is None else _mask(where, tuple(array.shape))
     return run(_portable.fill, None, array, operand, mask)
 
 
 def _mask(where: Any, shape: Shape) -> Array:
     mask = _from_python(where) if isinstance(where, bool | list | tuple) else where
-    if not is_array(mask) or dtype_kind(mask.dtype) != "bool":
+    if not is_array(mask) or kind_of(mask) != "bool":
         raise TypeError(
             f"fill: `where` must be a boolean array or known booleans, got {describe(where)}"
         )

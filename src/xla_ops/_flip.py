@@ -34,7 +34,7 @@ def flip(
     Array([[2, 1, 0],
            [5, 4, 3]], dtype=int32)
     """
-    array = as_array("flip", x, axis, lengths, batch_dims)
+    array = as_array("flip", x, axis=axis, lengths=lengths, batch_dims=batch_dims)
     batch = _batches.shape("flip", batch_dims, array.shape)
     ndim = max(array.ndim, 1)
     named = None if axis is None else arguments.axes("flip", "axis", axis, ndim)
@@ -100,7 +100,7 @@ def rot90(
     Array([[3, 1],
            [4, 2]], dtype=int32)
     """
-    array = as_array("rot90", x, k, axes, batch_dims)
+    array = as_array("rot90", x, k=k, axes=axes, batch_dims=batch_dims)
     batch = _batches.shape("rot90", batch_dims, array.shape)
     turns = _quarters(_batches.scalars("rot90", "k", k, batch, narrow=_quarters))
     plane = arguments.plane("rot90", axes, array.ndim)
@@ -111,7 +111,7 @@ def rot90(
         return result
     height, width = (array.shape[axis] for axis in plane)
     if height != width:
-        way_out = "" if batch else " List `k` in jax.jit's `static_argnames`, or pad the plane."
+        way_out = "" if batch else f" Pad the plane{arguments.way_to_know(turns)}."
         raise ValueError(
             f"rot90: a {'per-example' if batch else 'traced'} `k` needs a square plane, because "
             f"the result's shape would depend on it, got {height} by {width}.{way_out}"

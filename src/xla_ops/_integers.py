@@ -13,8 +13,9 @@ import numpy as np
 from xla_ops import _arguments as arguments
 from xla_ops import _plans as plans
 from xla_ops import _portable
-from xla_ops._dispatch import holds_jax, run
-from xla_ops._kinds import is_array, is_numpy, is_traced
+from xla_ops._dispatch import run
+from xla_ops._kinds import is_array, is_jax, is_numpy
+from xla_ops._libraries import dtype_of, is_traced, to_host
 from xla_ops._limits import index_dtype
 from xla_ops._types import Array
 
@@ -38,7 +39,7 @@ def read(
         array = arguments.integer_array(op, name, value)
         if is_traced(array) or not (from_device or is_numpy(array)):
             return array
-        array = np.asarray(array)
+        array = to_host(array)
         # Sub-byte integers lack NumPy's reductions.
         return array if array.dtype.itemsize >= 4 else array.astype(np.int32)
     if not isinstance(value, arguments.SEQUENCES):
@@ -49,8 +50,9 @@ def read(
     arguments.require_equal_shapes(op, name, rows)
     if all(map(is_numpy, rows)):
         return _from_python([row.tolist() for row in rows])
-    narrow = narrow or functools.partial(saturated, on_jax=holds_jax(rows))
-    return run(_portable.stack, None, *map(narrow, rows))
+    narrow = narrow or functools.partial(saturated, on_jax=any(map(is_jax, rows)))
+    rows = list(map(narrow, rows))
+    return run(_portable.stack, dtype_of(rows[0]).name, *rows)
 
 
 def _from_python(integers: Any) -> Array:
@@ -62,9 +64,12 @@ def _from_python(integers: Any) -> Array:
 
 def clipped(integers: Array, low: int, high: int) -> Array:
     """Signed integers in `low..high`, a range that includes 0."""
+    dtype = index_dtype(-low - 1, high)
     if not is_numpy(integers):
-        return run(_portable.clipped, plans.Bounds(low, high), integers)
-    return np.asarray(np.clip(integers, low, high)).astype(index_dtype(-low - 1, high))
+        return run(_portable.clipped, plans.Bounds(low, high, dtype.name), integers)
+    if not integers.ndim:
+        return np.array(min(max(int(integers), low), high), dtype)
+    return np.clip(integers, low, high).astype(dtype)
 
 
 def saturated(integers: Array, *, on_jax: bool) -> Array:
@@ -76,7 +81,7 @@ def saturated(integers: Array, *, on_jax: bool) -> Array:
 def modulo(integers: Array, length: int) -> Array:
     """Signed integers in `0..length - 1`."""
     if not is_numpy(integers):
-        return run(_portable.modulo, length, integers)
+        return run(_portable.modulo, plans.Modulo(length, index_dtype(length).name), integers)
     wide = integers.astype(np.int64) if integers.dtype.itemsize < 8 else integers
     return np.asarray(wide % length).astype(index_dtype(length))
 

@@ -2,39 +2,33 @@
 
 import functools
 import reprlib
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._types import DType
-
-
-def is_traced(value: object) -> bool:
-    """Whether `value` is an array whose elements cannot be read now."""
-    return isinstance(value, jax.core.Tracer)
+from xla_ops._libraries import Library, dtype_of, is_traced, library_of
+from xla_ops._types import Array, DType
 
 
 def is_jax(value: object) -> bool:
     """Whether `value` is a JAX array, traced or not."""
-    return isinstance(value, jax.Array)
+    return library_of(value) is Library.JAX
 
 
 def is_numpy(value: object) -> bool:
-    """Whether `value` is a NumPy scalar or a plain array.
-
-    Subclasses such as masked arrays carry a meaning that the kernels would drop. Memory maps and
-    the wrappers that JAX puts on its constants do not.
-    """
-    kind = type(value)
-    if kind is np.ndarray or isinstance(value, np.generic | np.memmap):
-        return True
-    return isinstance(value, np.ndarray) and kind.__module__.startswith("jax.")
+    """Whether `value` is a NumPy scalar or a plain array."""
+    return library_of(value) is Library.NUMPY
 
 
 def is_array(value: object) -> bool:
     """Whether `value` is an array of a supported library."""
-    return is_numpy(value) or is_jax(value)
+    return library_of(value) is not None
+
+
+def kind_of(array: Array) -> str:
+    return dtype_kind(dtype_of(array))
 
 
 @functools.cache
@@ -58,13 +52,13 @@ def bit_width(dtype: DType) -> int:
     return int(8 * dtype.itemsize)
 
 
-def describe(value: object) -> str:
+def describe(value: Any) -> str:
     """A short rendering of an offending value, for an error message."""
-    if isinstance(value, jax.Array | np.ndarray):
-        if is_traced(value):
-            return f"a traced {value.dtype} array of shape {value.shape}"
-        name = "array" if is_array(value) else type(value).__name__
-        return f"a {value.dtype} {name} of shape {value.shape}"
+    if isinstance(value, np.ndarray) and not is_array(value):
+        return f"a {value.dtype} {type(value).__name__} of shape {value.shape}"
+    if is_array(value) and not isinstance(value, np.generic):
+        traced = "traced " if is_traced(value) else ""
+        return f"a {traced}{dtype_of(value)} array of shape {tuple(value.shape)}"
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
     return f"{reprlib.repr(value)} ({type(value).__name__})"

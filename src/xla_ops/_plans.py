@@ -4,6 +4,7 @@ A plan is hashable and holds no arrays, so it serves as a static `jit` argument.
 negative.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple, TypeVar
 
 from xla_ops._types import Shape
@@ -21,11 +22,15 @@ class UniformRepeat(NamedTuple):
 
 
 class RaggedRepeat(NamedTuple):
-    """Repeat each element by its own count, then cut or pad `axis` to `size`."""
+    """Repeat each element by its own count, then cut or pad `axis` to `size`.
+
+    `settled` counts are 1-d with one for each element, not negative, and sum to at most `size`.
+    """
 
     flatten: bool
     axis: int
     size: int
+    settled: bool
 
 
 class Expand(NamedTuple):
@@ -36,10 +41,11 @@ class Expand(NamedTuple):
 
 
 class IndexRepeat(NamedTuple):
-    """Repeat each index by its own count, then cut or pad to `size`."""
+    """Repeat each index by its own count, then cut or pad to `size`. See `RaggedRepeat`."""
 
     size: int
     dtype: str
+    settled: bool
 
 
 class Segments(NamedTuple):
@@ -116,10 +122,16 @@ class Diagonal(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """The inclusive range that integers are clipped to."""
+    """The inclusive range that integers are clipped to, before they are cast to `dtype`."""
 
     low: int
     high: int
+    dtype: str
+
+
+class Modulo(NamedTuple):
+    length: int
+    dtype: str
 
 
 class Quantize(NamedTuple):
@@ -128,6 +140,12 @@ class Quantize(NamedTuple):
     low: int
     high: int
     dtype: str
+    shape: Shape
+
+
+def unsettled(plan: Hashable) -> Hashable:
+    """`plan`, such that its kernel makes no array whose shape depends on the counts."""
+    return plan._replace(settled=False) if isinstance(plan, RaggedRepeat | IndexRepeat) else plan
 
 
 def resized(shape: tuple[_T, ...], axis: int, length: _T) -> tuple[_T, ...]:

@@ -7,53 +7,54 @@ import jax.numpy as jnp
 import numpy as np
 
 from xla_ops import _arguments as arguments
+from xla_ops import _integers, _portable
 from xla_ops import _plans as plans
-from xla_ops import _portable
 from xla_ops._dispatch import run
-from xla_ops._kinds import describe, dtype_kind, is_array, is_traced
+from xla_ops._kinds import describe, is_array, is_numpy, kind_of
+from xla_ops._libraries import dtype_of, is_traced, to_host
 from xla_ops._types import Array
-from xla_ops._xla.casts import clipped
 
 
 def codes(op: str, x: Array, value: Any, scale: Any, zero_point: Any, axis: Any) -> Array:
-    """The codes that stand for `value`, in `x`'s dtype and ready to broadcast against it."""
-    if dtype_kind(x.dtype) != "integer":
+    """The codes that stand for `value`, ready to broadcast against `x`."""
+    if kind_of(x) != "integer":
         raise TypeError(f"{op}: `x` must hold integer codes, got {describe(x)}")
     axis = None if axis is None else arguments.axis(op, axis, x.ndim)
-    limits = jnp.iinfo(x.dtype)
-    working_dtype = x.dtype.name if limits.bits >= 32 else "int32"
-    plan = plans.Quantize(int(limits.min), int(limits.max), working_dtype)
+    limits = jnp.iinfo(dtype_of(x))
+    bounds = plans.Bounds(
+        int(limits.min), int(limits.max), dtype_of(x).name if limits.bits >= 32 else "int32"
+    )
     values, scales = _value(op, value), _scale(op, scale)
-    zero_points = _zero_point(op, zero_point, plan)
+    zero_points = _zero_point(op, zero_point, bounds)
+    shape = (1,) * x.ndim
     for name, written, operand in ("scale", scale, scales), ("zero_point", zero_point, zero_points):
-        if arguments.is_scalar(written):
+        if not operand.ndim:
             continue
+        if operand.ndim > 1:
+            raise ValueError(f"{op}: `{name}` must be a scalar or 1-d, got {describe(written)}")
         if axis is None:
             raise ValueError(f"{op}: a 1-d `{name}` needs `axis`, got {describe(written)}")
-        if len(operand) != x.shape[axis]:
+        if operand.shape[0] != x.shape[axis]:
             raise ValueError(
                 f"{op}: `{name}` must have one entry for each of the {x.shape[axis]} elements "
-                f"along axis {axis}, got {len(operand)}"
+                f"along axis {axis}, got {operand.shape[0]}"
             )
-    with np.errstate(over="ignore", under="ignore"):  # An infinite quotient saturates.
-        result = run(_portable.quantize, plan, values, scales, zero_points)
-    ones = (1,) * x.ndim
-    shape = ones if axis is None else plans.resized(ones, axis, len(result))
-    return result.astype(x.dtype).reshape(shape)
+        shape = plans.resized(shape, axis, x.shape[axis])
+    return run(_portable.quantize, plans.Quantize(*bounds, shape), values, scales, zero_points)
 
 
 def _value(op: str, value: Any) -> Array:
     if not arguments.is_scalar(value):
         raise ValueError(f"{op}: `value` must be a scalar or a 0-d array, got {describe(value)}")
-    result = _float32_vector(op, "value", value)
-    if not is_traced(result) and np.isnan(result).any():
+    result = _reals(op, "value", value)
+    if is_numpy(result) and np.isnan(result):
         raise ValueError(f"{op}: `value` has no code, got nan")
     return result
 
 
 def _scale(op: str, scale: Any) -> Array:
-    result = _float32_vector(op, "scale", scale)
-    if not is_traced(result):
+    result = _reals(op, "scale", scale)
+    if is_numpy(result):
         invalid = result[~(np.isfinite(result) & (result > 0))]
         if invalid.size:
             raise ValueError(
@@ -62,38 +63,37 @@ def _scale(op: str, scale: Any) -> Array:
     return result
 
 
-def _zero_point(op: str, zero_point: Any, plan: plans.Quantize) -> Array:
-    limits = np.iinfo(plan.dtype)
-    if is_traced(zero_point):
-        array = arguments.integer_array(op, "zero_point", zero_point, max_ndim=1)
-        return clipped(array.reshape(-1), limits.min, limits.max, plan.dtype)
-    entries = arguments.maybe_traced_integers(op, "zero_point", zero_point)
-    for entry in entries:
-        if not is_traced(entry) and not plan.low <= entry <= plan.high:
+def _zero_point(op: str, zero_point: Any, bounds: plans.Bounds) -> Array:
+    def narrow(points: Array) -> Array:
+        if not is_numpy(points):
+            limits = np.iinfo(bounds.dtype)
+            return run(_portable.clipped, bounds._replace(low=limits.min, high=limits.max), points)
+        outside = points[(points < bounds.low) | (points > bounds.high)]
+        if outside.size:
             raise ValueError(
-                f"{op}: `zero_point` must be in {plan.low}..{plan.high}, got {describe(entry)}"
+                f"{op}: `zero_point` must be in {bounds.low}..{bounds.high}, "
+                f"got {describe(int(outside[0]))}"
             )
-    if any(map(is_traced, entries)):
-        return jnp.concat([_zero_point(op, entry, plan) for entry in entries])
-    return np.array(entries, plan.dtype)
+        return points.astype(bounds.dtype)
+
+    return narrow(_integers.read(op, "zero_point", zero_point, narrow=narrow))
 
 
-def _float32_vector(op: str, name: str, value: Any) -> Array:
-    """One real number or several as a 1-d float32 array: NumPy's unless something is traced."""
-    if isinstance(value, arguments.SEQUENCES) and all(isinstance(v, float) for v in value):
+def _reals(op: str, name: str, value: Any) -> Array:
+    """Real numbers as an array: NumPy's, in float32, unless something is traced."""
+    if isinstance(value, arguments.SEQUENCES):
+        if not all(isinstance(entry, float) for entry in value):
+            rows = [_reals(op, name, entry) for entry in value]
+            arguments.require_equal_shapes(op, name, rows)
+            return run(_portable.stack, "float32", *rows)
         value = np.array(value, np.float64)  # Far faster than one entry at a time.
-    if isinstance(value, arguments.SEQUENCES) and all(map(arguments.is_scalar, value)):
-        parts = [_float32_vector(op, name, entry) for entry in value]
-        xp: Any = jnp if any(map(is_traced, parts)) else np
-        return xp.concat(parts)
-    if isinstance(value, arguments.SEQUENCES) or (is_array(value) and value.ndim > 1):
-        raise ValueError(f"{op}: `{name}` must be a scalar or 1-d, got {describe(value)}")
     if isinstance(value, int):
         value = float(value) if abs(value) < 2**128 else math.inf if value > 0 else -math.inf
     if not isinstance(value, float) and not (
-        is_array(value) and dtype_kind(value.dtype) in ("bool", "integer", "floating")
+        is_array(value) and kind_of(value) in ("bool", "integer", "floating")
     ):
         raise TypeError(f"{op}: `{name}` takes real numbers, got {describe(value)}")
-    array: Array = value if is_traced(value) else np.asarray(value)
+    if is_traced(value):
+        return value
     with np.errstate(over="ignore", under="ignore"):
-        return array.astype(np.float32).reshape(-1)
+        return to_host(value).astype(np.float32)

@@ -9,8 +9,9 @@ import jax
 from xla_ops import _arguments as arguments
 from xla_ops import _batches, _counts, _limits, _portable, _scalars
 from xla_ops import _plans as plans
-from xla_ops._dispatch import as_array, prefers_operands, run
+from xla_ops._dispatch import as_source, prefers_operands, run
 from xla_ops._kinds import is_jax, is_numpy
+from xla_ops._libraries import dtype_of
 from xla_ops._segments import repeat_indices
 from xla_ops._types import Array, ArrayT, Integer, NestedIntegers, Scalar
 
@@ -122,23 +123,31 @@ def _repeat(
     check: Any,
     batch_dims: Any,
 ) -> Array:
-    x = as_array(op, x, repeats, axis, output_size, fill_value, batch_dims)
+    x = as_source(
+        op,
+        x,
+        repeats=repeats,
+        axis=axis,
+        output_size=output_size,
+        fill_value=fill_value,
+        batch_dims=batch_dims,
+    )
     batch = _batches.shape(op, batch_dims, x.shape)
     flatten = axis is None or x.ndim == 0
-    source_shape = (math.prod(x.shape),) if flatten else x.shape
+    source_shape = (math.prod(x.shape),) if flatten else tuple(x.shape)
     named = None if axis is None else (arguments.axis(op, axis, len(source_shape)),)
     _batches.check_axes(op, "axis", named, batch)
     (axis,) = named or (0,)
     length = source_shape[axis]
     padding = None
     if fill_value is not None:
-        padding = _scalars.fill_value(op, "fill_value", fill_value, x.dtype)
+        padding = _scalars.fill_value(op, "fill_value", fill_value, dtype_of(x))
     asked = _counts.request(op, "repeats", repeats, output_size, check, may_pad=padding is not None)
     counts = _batches.vectors(op, "repeats", repeats, batch, from_device=asked.reads_device)
     counts, size = _counts.settle(asked, counts, length)
 
     shape = plans.resized(source_shape, axis, size)
-    _limits.check_result_size(op, asked.cause, shape, x.dtype.itemsize)
+    _limits.check_result_size(op, asked.cause, shape, dtype_of(x).itemsize)
     copies = _uniform_count(x, counts, length, size)
     if is_jax(counts) or (is_jax(x) and copies is None and all(shape)):
         _limits.check_jax_can_index(op, asked.cause, size)
@@ -150,8 +159,9 @@ def _repeat(
     if copies is not None:
         plan = plans.UniformRepeat(flatten, axis, size, copies)
         return run(_portable.repeat_uniform, plan, x, padding)
-    counts = _counts.as_operand(counts, size, on_jax=is_jax(x))
-    return run(_portable.repeat_ragged, plans.RaggedRepeat(flatten, axis, size), x, counts, padding)
+    counts, settled = _counts.as_operand(counts, size, length, on_jax=is_jax(x))
+    ragged = plans.RaggedRepeat(flatten, axis, size, settled)
+    return run(_portable.repeat_ragged, ragged, x, counts, padding)
 
 
 def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | None:

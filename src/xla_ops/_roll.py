@@ -11,6 +11,7 @@ from xla_ops import _batches, _integers, _limits, _portable, _scalars
 from xla_ops import _plans as plans
 from xla_ops._dispatch import as_array, prefers_operands, run
 from xla_ops._kinds import describe, is_array, is_jax, is_numpy
+from xla_ops._libraries import dtype_of
 from xla_ops._types import Array, ArrayT, Integer, Integers, NestedIntegers, Scalar, Shape
 
 
@@ -40,7 +41,7 @@ def roll(
     Array([[3, 1, 2],
            [5, 6, 4]], dtype=int32)
     """
-    array = as_array("roll", x, shift, axis, batch_dims)
+    array = as_array("roll", x, shift=shift, axis=axis, batch_dims=batch_dims)
     batch = _batches.shape("roll", batch_dims, array.shape)
     named = None if axis is None else arguments.axes("roll", "axis", axis, array.ndim)
     _batches.check_axes("roll", "axis", named, batch)
@@ -91,12 +92,20 @@ def shift(
     Array([  12,   13, -100,   22, -100], dtype=int32)
     """
     op = "shift"
-    array = as_array(op, x, steps, axis, fill_value, segment_ids, batch_dims)
+    array = as_array(
+        op,
+        x,
+        steps=steps,
+        axis=axis,
+        fill_value=fill_value,
+        segment_ids=segment_ids,
+        batch_dims=batch_dims,
+    )
     batch = _batches.shape(op, batch_dims, array.shape)
     axis = arguments.axis(op, axis, array.ndim)
     _batches.check_axes(op, "axis", (axis,), batch)
     distance = _batches.scalars(op, "steps", steps, batch)
-    value = _scalars.fill_value(op, "fill_value", fill_value, array.dtype)
+    value = _scalars.fill_value(op, "fill_value", fill_value, dtype_of(array))
     ids = None if segment_ids is None else _segment_ids(segment_ids, array.shape[: axis + 1])
     length = array.shape[axis]
     result: ArrayT

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from xla_ops._arguments import SEQUENCES, is_scalar, require_equal_shapes
-from xla_ops._kinds import describe, dtype_kind, is_array, is_jax, is_numpy
+from xla_ops._kinds import describe, dtype_kind, is_array, is_numpy, kind_of
 from xla_ops._types import Array, DType
 
 
 def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
-    """A 0-d NumPy array of `dtype`, or a 0-d JAX array that the kernel casts."""
+    """A 0-d NumPy array of `dtype`, or another library's 0-d array that the kernel casts."""
     if not is_scalar(value):
         raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
     return fill_values(op, name, value, dtype)
@@ -25,7 +25,7 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
     kind, target = _kind(op, name, value), dtype_kind(dtype)
     if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
         raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")
-    if is_jax(value):
+    if is_array(value) and not is_numpy(value):
         return value
     if isinstance(value, np.ndarray):
         return np.asarray(value).astype(dtype, copy=False)
@@ -49,9 +49,9 @@ def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
 def _kind(op: str, name: str, value: Any) -> str:
     if isinstance(value, int | float | complex):
         return "number"
-    if not is_array(value) or dtype_kind(value.dtype) == "other":
+    if not is_array(value) or kind_of(value) == "other":
         raise TypeError(f"{op}: `{name}` must be a number or an array, got {describe(value)}")
-    return dtype_kind(value.dtype)
+    return kind_of(value)
 
 
 def _held(number: Any, dtype: DType) -> Array | None:

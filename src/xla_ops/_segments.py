@@ -1,6 +1,7 @@
 """The layout of a ragged repeat without its data: `segments`, and a repeat's index form."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Hashable, Sequence
 from typing import Any, Generic, NamedTuple, overload
 
 import jax
@@ -9,9 +10,10 @@ import numpy as np
 from xla_ops import _arguments as arguments
 from xla_ops import _batches, _counts, _integers, _limits, _portable, _scalars
 from xla_ops import _plans as plans
-from xla_ops._dispatch import holds_jax, run
+from xla_ops._dispatch import checked_later, library_for, run
 from xla_ops._kinds import is_array, is_jax, is_numpy
-from xla_ops._types import Array, ArrayT, DType, Integer, NestedIntegers
+from xla_ops._libraries import Library, dtype_of
+from xla_ops._types import Array, ArrayT, DType, Integer, Kernel, NestedIntegers
 from xla_ops._xla import counts as device_counts
 
 
@@ -95,6 +97,7 @@ def segments(
         raise TypeError(f"{op}: pass either `counts` or `offsets`, got {found}")
     from_offsets = counts is None
     name, written = ("offsets", offsets) if from_offsets else ("counts", counts)
+    on_jax = library_for(op, name, written, {"output_size": output_size}) is Library.JAX
     asked = _counts.request(op, name, written, output_size, check, may_pad=True)
     integers = _integers.read(op, name, written, from_device=asked.reads_device)
     if not integers.ndim or integers.shape[-1] < from_offsets:
@@ -102,27 +105,29 @@ def segments(
         raise ValueError(f"{op}: `{name}` must have shape {wanted}, got {tuple(integers.shape)}")
     length = integers.shape[-1] - from_offsets
     if is_numpy(integers) and asked.reads_device:
-        known = _counts_between(integers) if from_offsets else integers
-        size = _counts.checked_size(asked, known, length, equal_sums=False)
+        size = _checked_size(asked, integers)
     else:
         size = _counts.required_size(asked, integers)
 
-    on_jax = not is_numpy(written) or holds_jax(output_size)
     dtype = _id_dtype(asked, written, (*integers.shape[:-1], length), size, on_jax=on_jax)
-    if not from_offsets:
-        integers = _counts.with_deferred_check(asked, integers, length, size)
-    elif asked.check and not is_numpy(integers):
-        device_counts.report_offset_errors(op, integers, size)
     if is_numpy(integers):
-        integers = _beside(written, _integers.saturated(integers, on_jax=on_jax), on_jax=on_jax)
+        integers = _integers.saturated(integers, on_jax=on_jax)
+    elif asked.check and not on_jax:
+        integers = checked_later(functools.partial(_checked_size, asked), integers)
+    elif asked.check and from_offsets:
+        device_counts.report_offset_errors(op, integers, size)
+    elif asked.check:
+        device_counts.report_errors(op, name, integers, length, size, may_pad=True)
     plan = plans.Segments(size, dtype.name, from_offsets)
-    return Segments(*run(_portable.segments, plan, integers))
+    return Segments(*_run_beside(written, _portable.segments, plan, integers, on_jax=on_jax))
 
 
 def repeat_indices(
     op: str, x: Any, axis: Any, output_size: Any, fill_value: Any, check: Any, batch_dims: Any
 ) -> Array:
     """`repeat_interleave` with one argument."""
+    others = {"axis": axis, "output_size": output_size, "fill_value": fill_value}
+    on_jax = library_for(op, "x", x, others | {"batch_dims": batch_dims}) is Library.JAX
     asked = _counts.request(op, "x", x, output_size, check, may_pad=fill_value is not None)
     counts = _integers.read(op, "x", x, from_device=asked.reads_device)
     batch = _batches.shape(op, batch_dims, counts.shape)
@@ -136,13 +141,17 @@ def repeat_indices(
     length = counts.shape[-1]
     counts, size = _counts.settle(asked, counts, length)
 
-    on_jax = not is_numpy(x) or holds_jax(axis, output_size, fill_value, batch_dims)
     dtype = _id_dtype(asked, x, counts.shape, size, on_jax=on_jax)
     padding = _scalars.fill_value(op, "fill_value", fill_value if asked.may_pad else length, dtype)
     counts = _counts.with_deferred_check(asked, counts, length, size)
-    if is_numpy(counts):
-        counts = _beside(x, _counts.as_operand(counts, size, on_jax=on_jax), on_jax=on_jax)
-    return run(_portable.repeat_indices, plans.IndexRepeat(size, dtype.name), counts, padding)
+    counts, settled = _counts.as_operand(counts, size, length, on_jax=on_jax)
+    plan = plans.IndexRepeat(size, dtype.name, settled)
+    return _run_beside(x, _portable.repeat_indices, plan, counts, padding, on_jax=on_jax)
+
+
+def _checked_size(asked: _counts.Request, integers: Array) -> int:
+    counts = _counts_between(integers) if asked.name == "offsets" else integers
+    return _counts.checked_size(asked, counts, counts.shape[-1], equal_sums=False)
 
 
 def _counts_between(offsets: Array) -> Array:
@@ -162,8 +171,8 @@ def _id_dtype(
     asked: _counts.Request, written: Any, counts_shape: tuple[int, ...], size: int, *, on_jax: bool
 ) -> DType:
     """The dtype of the ids, unless they would be too many or too large for it."""
-    keeps_dtype = is_array(written) and written.dtype in (np.int32, np.int64)
-    dtype = np.dtype(written.dtype if keeps_dtype else np.int64)
+    keeps_dtype = is_array(written) and dtype_of(written) in (np.int32, np.int64)
+    dtype = np.dtype(dtype_of(written) if keeps_dtype else np.int64)
     if on_jax:
         dtype = jax.dtypes.canonicalize_dtype(dtype)
     *batch, length = counts_shape
@@ -178,8 +187,10 @@ def _id_dtype(
     return dtype
 
 
-def _beside(written: Any, integers: Array, *, on_jax: bool) -> Array:
-    """Read integers as the first operand of a kernel, which decides where the result lies."""
-    if not on_jax:
-        return integers
-    return written if is_jax(written) else jax.numpy.asarray(integers)
+def _run_beside(
+    written: Any, kernel: Kernel, plan: Hashable, integers: Array, *others: Array, on_jax: bool
+) -> Array:
+    """Run a kernel where the integers came from, even if they have been read since."""
+    if on_jax and is_numpy(integers):
+        integers = written if is_jax(written) else jax.numpy.asarray(integers)
+    return run(kernel, plan, integers, *others, beside=written)

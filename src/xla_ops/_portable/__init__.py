@@ -7,12 +7,14 @@ A kernel takes `(xp, plan, *arrays)` and validates nothing. An integer operand w
 from xla_ops._portable.filling import fill, fill_diagonal
 from xla_ops._portable.integers import clipped, modulo, stack
 from xla_ops._portable.moving import flip_head, reorient, roll, shift, turn
+from xla_ops._portable.operands import INDEX_KERNELS, with_value_cast
 from xla_ops._portable.quantizing import quantize
 from xla_ops._portable.repeating import repeat_ragged, repeat_uniform, tile
 from xla_ops._portable.runs import repeat_indices, segments
 from xla_ops._portable.shapes import copy, empty, reshape
 
 __all__ = [
+    "INDEX_KERNELS",
     "clipped",
     "copy",
     "empty",
@@ -32,4 +34,5 @@ __all__ = [
     "stack",
     "tile",
     "turn",
+    "with_value_cast",
 ]

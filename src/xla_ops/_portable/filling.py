@@ -21,6 +21,21 @@ def fill_diagonal(xp: Namespace, plan: plans.Diagonal, x: Array, value: Array) -
     return xp.where(on_diagonal(xp, plan, x.shape, places), values, x)
 
 
+def diagonal_indices(xp: Namespace, plan: plans.Diagonal, x: Array) -> tuple[Array, ...]:
+    """For each axis of `x`, indices that broadcast to the filled cells."""
+    cells = plan.cells(x.shape)
+    *outer, steps = (
+        along(xp, arange_beside(xp, x, length), axis, len(cells))
+        for axis, length in enumerate(cells)
+    )
+    width = x.shape[plan.axes[1]]
+    rows = steps + steps // width if plan.wrap else steps - min(plan.offset, 0)
+    columns = steps % width if plan.wrap else steps + max(plan.offset, 0)
+    indices = dict.fromkeys(plan.axes, columns) | {plan.axes[0]: rows}
+    indices |= zip(plans.other_axes(plan.axes, x.ndim), outer, strict=True)
+    return tuple(indices[axis] for axis in range(x.ndim))
+
+
 def on_diagonal(
     xp: Namespace, plan: plans.Diagonal, shape: Shape, places: Sequence[Array]
 ) -> Array:

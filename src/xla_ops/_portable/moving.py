@@ -57,7 +57,7 @@ def shift(
 
     if ids is None:
         return moved(x, value)
-    ids = ids_per_example(xp, ids, axis, () if steps is None else steps.shape)
+    ids = ids_per_example(xp, xp.astype(ids, xp.int64), axis, () if steps is None else steps.shape)
     # Where nothing arrives the value is there already, so any id may stand in.
     same = moved(ids, ids[(0,) * ids.ndim]) == ids
     return xp.where(leading(xp, same, x.ndim), moved(x, value), value)

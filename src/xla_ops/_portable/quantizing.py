@@ -7,25 +7,29 @@ from xla_ops._types import Array, Namespace
 def quantize(
     xp: Namespace, plan: plans.Quantize, value: Array, scale: Array, zero_point: Array
 ) -> Array:
-    """The codes for float32 `value` and `scale`; `zero_point` and the result are `plan.dtype`."""
-    steps = xp.round(value / scale)
-    codes = _saturating_add(xp, zero_point, xp.where(xp.isnan(steps), 0.0, steps))
-    low, high = (xp.asarray(bound, dtype=codes.dtype) for bound in (plan.low, plan.high))
-    return xp.minimum(xp.maximum(codes, low), high)
+    """`scale` and `zero_point` are 0-d or 1-d. The latter and the result are `plan.dtype`."""
+    steps = xp.round(as_vector(xp, value, xp.float32) / as_vector(xp, scale, xp.float32))
+    steps = xp.where(xp.isnan(steps), 0.0, steps)
+    # Shifted by half their range, unsigned codes keep their order in a type that has arithmetic.
+    signed = getattr(xp, plan.dtype.removeprefix("u"))
+    bias = int(xp.iinfo(signed).min) if plan.dtype.startswith("u") else 0
+    codes = _saturating_add(xp, as_vector(xp, zero_point, signed) ^ bias, steps)
+    codes = xp.clip(codes, plan.low + bias, plan.high + bias) ^ bias
+    return xp.reshape(xp.astype(codes, getattr(xp, plan.dtype)), plan.shape)
 
 
-def _saturating_add(xp: Namespace, start: Array, steps: Array) -> Array:
-    """Integers plus whole floats, exactly: float32 would round, and no wider type may exist."""
-    limits = xp.iinfo(start.dtype)
-    unsigned = getattr(xp, f"uint{limits.bits}")
-    low, high = (
-        xp.asarray(int(bound) % 2**limits.bits, dtype=unsigned)
-        for bound in (limits.min, limits.max)
-    )
-    origin = xp.astype(start, unsigned)
-    upward = steps > 0
-    room = xp.where(upward, high - origin, origin - low)
-    beyond_range = xp.abs(steps) >= 2.0**limits.bits
-    distance = xp.astype(xp.where(beyond_range, 0.0, xp.abs(steps)), unsigned)
-    distance = xp.where(beyond_range, room, xp.minimum(distance, room))
-    return xp.astype(xp.where(upward, origin + distance, origin - distance), start.dtype)
+def as_vector(xp: Namespace, array: Array, dtype: object) -> Array:
+    return xp.astype(xp.reshape(array, array.shape or (1,)), dtype)
+
+
+def _saturating_add(xp: Namespace, total: Array, steps: Array) -> Array:
+    """Signed integers plus whole floats, exactly: float32 would round, and no type may be wider."""
+    limits = xp.iinfo(total.dtype)
+    quarter = 2.0 ** (limits.bits - 2)
+    for _ in range(4):
+        part = xp.clip(steps, -quarter, quarter)
+        steps, whole = steps - part, xp.astype(part, total.dtype)
+        lowest = int(limits.min) - xp.where(whole < 0, whole, 0)
+        highest = int(limits.max) - xp.where(whole > 0, whole, 0)
+        total = xp.minimum(xp.maximum(total, lowest), highest) + whole
+    return total

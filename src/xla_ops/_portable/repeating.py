@@ -21,9 +21,11 @@ def repeat_ragged(
     xp: Namespace, plan: plans.RaggedRepeat, x: Array, counts: Array, padding: Array | None
 ) -> Array:
     x = flattened_if(xp, plan.flatten, x)
+    if plan.settled:
+        return padded(xp, xp.repeat(x, counts, axis=plan.axis), plan.axis, plan.size, padding)
     length = x.shape[plan.axis]
     counts = xp.broadcast_to(counts, (*counts.shape[:-1], length))
-    ids = run_ids(xp, run_bounds(xp, counts, plan.size), plan.size)
+    ids = run_ids(xp, run_bounds(xp, counts, plan.size), plan.size, (0, plan.size))
     return take_per_example(xp, padded(xp, x, plan.axis, length + 1, padding), ids, plan.axis)
 
 

@@ -18,7 +18,7 @@ def reshape(xp: Namespace, shape: Shape, x: Array) -> Array:
 
 def empty(xp: Namespace, shape: Shape, x: Array) -> Array:
     """A result with no elements, however long its other axes are."""
-    return xp.reshape(flattened_if(xp, True, x)[:0], shape, copy=True)
+    return xp.reshape((x if x.ndim else x[None])[:0, ...], shape, copy=True)
 
 
 def flattened_if(xp: Namespace, flatten: bool, x: Array) -> Array:

@@ -10,16 +10,13 @@ from xla_ops._limits import index_dtype
 from xla_ops._types import Array, DType, Shape
 
 
-def clipped(integers: Array, low: int, high: int, dtype: DType | None = None) -> Array:
-    """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`.
-
-    That defaults to the narrowest index type for the range.
-    """
+def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
+    """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`."""
     integers = at_least_32_bits(integers)
     limits = np.iinfo(integers.dtype)
     scalar = integers.dtype.type
     bounded = jnp.clip(integers, scalar(max(low, limits.min)), scalar(min(high, limits.max)))
-    return bounded.astype(index_dtype(-low - 1, high) if dtype is None else dtype)
+    return bounded.astype(dtype)
 
 
 def modulo(integers: Array, length: int) -> Array:

@@ -8,7 +8,8 @@ from jax import lax
 from xla_ops import _plans as plans
 from xla_ops import _portable
 from xla_ops._limits import index_dtype
-from xla_ops._portable.filling import on_diagonal, values_by_row
+from xla_ops._portable.filling import diagonal_indices, on_diagonal, values_by_row
+from xla_ops._portable.quantizing import as_vector
 from xla_ops._types import Array
 from xla_ops._xla import casts, tuning
 
@@ -36,18 +37,9 @@ def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
 
 
 def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
-    cells = plan.cells(x.shape)
-    *outer, steps = (
-        lax.broadcasted_iota(index_dtype(*x.shape), cells, axis) for axis in range(len(cells))
-    )
-    width = x.shape[plan.axes[1]]
-    rows = steps + steps // width if plan.wrap else steps - min(plan.offset, 0)
-    columns = steps % width if plan.wrap else steps + max(plan.offset, 0)
     # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
-    indices = dict.fromkeys(plan.axes, columns) | {plan.axes[0]: rows}
-    indices |= zip(plans.other_axes(plan.axes, x.ndim), outer, strict=True)
-    return x.at[tuple(indices[axis] for axis in range(x.ndim))].set(
-        casts.spread_into(x, value, cells),
+    return x.at[diagonal_indices(jnp, plan, x)].set(
+        casts.spread_into(x, value, plan.cells(x.shape)),
         mode="promise_in_bounds",
         unique_indices=True,
         wrap_negative_indices=False,
@@ -55,6 +47,7 @@ def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
 
 
 def quantize(plan: plans.Quantize, value: Array, scale: Array, zero_point: Array) -> Array:
+    value, scale = (as_vector(jnp, array, jnp.float32) for array in (value, scale))
     # XLA turns division by a constant or a broadcast into multiplication by a reciprocal, which
     # rounds ties differently. This divisor equals `scale` but is neither.
     divisor = jnp.where(value == scale, value, scale)

@@ -13,26 +13,21 @@ from xla_ops._xla import casts, filling, moving, repeating
 from xla_ops._xla.move import move
 from xla_ops._xla.primitives import per_example
 
-# These return integers that describe their first operand, not an array like it.
-_INDEX_LOWERINGS: dict[Kernel, Kernel] = {
-    _portable.clipped: lambda bounds, integers: casts.clipped(integers, *bounds),
-    _portable.modulo: lambda length, integers: casts.modulo(integers, length),
-    _portable.repeat_indices: repeating.repeat_indices,
-    _portable.segments: repeating.segments,
-    _portable.stack: lambda _, *rows: jnp.stack(rows),
-}
 _LOWERINGS: dict[Kernel, Kernel] = {
+    _portable.clipped: lambda bounds, integers: casts.clipped(integers, *bounds),
     _portable.fill: filling.fill,
     _portable.fill_diagonal: filling.fill_diagonal,
     _portable.flip_head: move,
+    _portable.modulo: lambda plan, integers: casts.modulo(integers, plan.length),
     _portable.quantize: filling.quantize,
+    _portable.repeat_indices: repeating.repeat_indices,
     _portable.repeat_ragged: repeating.repeat_ragged,
     _portable.repeat_uniform: repeating.repeat_uniform,
     _portable.roll: moving.roll,
+    _portable.segments: repeating.segments,
     _portable.shift: moving.shift,
     _portable.tile: repeating.tile,
     _portable.turn: move,
-    **_INDEX_LOWERINGS,
 }
 
 
@@ -45,7 +40,7 @@ def compiled(kernel: Kernel) -> Kernel:
         # With `jit` disabled, NumPy operands arrive unconverted.
         x, *operands_ = jax.tree.map(jnp.asarray, (x, *operands))
         result = lowering(plan, x, *operands_)
-        return result if kernel in _INDEX_LOWERINGS else _with_weak_type_of(x, result)
+        return result if kernel in _portable.INDEX_KERNELS else _with_weak_type_of(x, result)
 
     run.__name__ = run.__qualname__ = kernel.__name__
     return jax.jit(run, static_argnums=0)

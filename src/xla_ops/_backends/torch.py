@@ -1,0 +1,111 @@
+"""Runs kernels on PyTorch tensors, in dtypes for which it has kernels and accurate gradients."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import array_api_compat.torch as xp
+import numpy as np
+import torch
+
+from xla_ops import _plans as plans
+from xla_ops import _portable
+from xla_ops._kinds import is_numpy
+from xla_ops._libraries import to_host, torch_unwrapped
+from xla_ops._portable.filling import diagonal_indices
+from xla_ops._types import Array, Kernel
+
+# PyTorch can neither flip nor index these, but their bits move alike as signed integers.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def run(kernel: Kernel, plan: Hashable, beside: Array, *arrays: Array) -> Array:
+    x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
+    lowering = _LOWERINGS.get(kernel) or (lambda *arguments: kernel(xp, *arguments))
+    if beside.is_meta:
+        plan = plans.unsettled(plan)  # Counts on the meta device have lost their sum.
+    if kernel in _portable.INDEX_KERNELS or kernel is _portable.reshape:
+        return lowering(plan, *_portable.with_value_cast(kernel, plan, (x, *operands), _cast))
+    return _in_working_dtype(kernel, lowering, plan, x, *operands)
+
+
+def _in_working_dtype(kernel: Kernel, lowering: Kernel, plan: Hashable, *arrays: Array) -> Array:
+    x = arrays[0]
+    # Gradients are summed in the dtype that the kernel runs in, and float8 has few kernels.
+    if x.is_floating_point() and (x.itemsize == 1 or (x.itemsize == 2 and _tracked(*arrays))):
+        arrays = _portable.with_value_cast(kernel, plan, (x.float(), *arrays[1:]), _cast)
+        return lowering(plan, *arrays).to(x.dtype)
+    if x.dtype not in _SIGNED:
+        return lowering(plan, *_portable.with_value_cast(kernel, plan, arrays, _cast))
+    signed = _SIGNED[x.dtype]
+    arrays = _portable.with_value_cast(
+        kernel, plan, arrays, lambda value, *_: value.to(x.dtype).view(signed)
+    )
+    return lowering(plan, x.view(signed), *arrays[1:]).view(x.dtype)
+
+
+def _tracked(*tensors: Array) -> bool:
+    """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
+    return any(
+        tensor.requires_grad or torch_unwrapped(tensor) is not tensor
+        for tensor in tensors
+        if tensor is not None
+    )
+
+
+def _placed(array: Array, device: torch.device) -> Array:
+    if not is_numpy(array):
+        return array.to(device)
+    dtype = getattr(torch, array.dtype.name)
+    # PyTorch reads neither NumPy's extension dtypes, nor read-only or reversed memory.
+    readable = array.dtype.name if array.dtype.isbuiltin != 2 else np.float32
+    return torch.from_numpy(np.array(array, readable, order="C")).to(device, dtype)
+
+
+def _cast(value: Array, dtype: str | None, x: Array) -> Array:
+    return value.to(getattr(torch, dtype) if dtype else x.dtype)
+
+
+def _reorient(plan: plans.Reorient, x: Array) -> Array:
+    return (x.flip(plan.flipped) if plan.flipped else x.clone()).permute(plan.order)
+
+
+def _fill(_: None, x: Array, value: Array, mask: Array | None) -> Array:
+    if mask is None and not _tracked(x):
+        return value.expand(x.shape).clone(memory_format=torch.contiguous_format)
+    # Where `x` is used, autograd gives it a gradient of zero instead of none.
+    return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
+
+
+def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    return x.index_put(diagonal_indices(xp, plan, x), value.expand(plan.cells(x.shape)))
+
+
+_LOWERINGS: dict[Kernel, Kernel] = {
+    _portable.copy: lambda _, x: x.clone(),
+    _portable.fill: _fill,
+    _portable.fill_diagonal: _fill_diagonal,
+    _portable.reorient: _reorient,
+}
+
+
+class _Checked(torch.autograd.Function):  # type: ignore[misc]
+    """Reaches the integers of a whole batch under `torch.func.vmap`."""
+
+    @staticmethod
+    def forward(integers: Array, validate: Callable[[Array], object]) -> Array:
+        if not integers.is_meta:
+            validate(to_host(integers))
+        return integers.clone()
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        """Integers have no gradient, so there is nothing to save."""
+
+    @staticmethod
+    def vmap(_: Any, mapped: Any, integers: Array, validate: Any) -> tuple[Array, int]:
+        return checked(validate, integers.movedim(mapped[0], 0)), 0
+
+
+def checked(validate: Callable[[Array], object], integers: Array) -> Array:
+    """`integers`, once `validate` has accepted them as a NumPy array with any batch axes."""
+    return _Checked.apply(integers, validate)

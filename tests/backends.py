@@ -1,0 +1,115 @@
+"""Each array library, behind the few conversions that the tests need."""
+
+import importlib.util
+from collections.abc import Callable
+from typing import NamedTuple
+
+import array_api_strict
+import dask
+import dask.array as da
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+class Backend(NamedTuple):
+    name: str
+    asarray: Callable
+    # Also asserts that the array is this library's, and lies where `asarray` puts arrays.
+    to_numpy: Callable
+    lacks: Callable = lambda dtype: False
+
+
+def is_extension(dtype):
+    return np.dtype(dtype).isbuiltin == 2
+
+
+def checked(kind, convert):
+    def to_numpy(array):
+        assert isinstance(array, kind)
+        return convert(array)
+
+    return to_numpy
+
+
+def refuse_to_compute(*args, **kwargs):
+    raise AssertionError("a Dask array was computed implicitly")
+
+
+dask.config.set(scheduler=refuse_to_compute)
+
+
+def to_dask(array):
+    """In uneven chunks, with an empty one among them."""
+    array = np.asarray(array)
+    chunks = [
+        (1, 0, *[2] * ((n - 1) // 2), *[1] * ((n - 1) % 2)) if n else (0,) for n in array.shape
+    ]
+    return da.from_array(array, chunks=tuple(chunks))
+
+
+def from_dask(array):
+    """Each block must be what the array declares, or later operations would go wrong."""
+    delayed = array.to_delayed(optimize_graph=False).ravel()
+    whole, *blocks = dask.compute(array, *delayed, scheduler="synchronous")
+    for index, block in zip(np.ndindex(array.numblocks), blocks, strict=True):
+        shape = tuple(lengths[place] for lengths, place in zip(array.chunks, index, strict=True))
+        assert (block.shape, block.dtype) == (shape, array.dtype)
+    return np.asarray(whole)
+
+
+STRICT_DEVICE = array_api_strict.Device("device1")
+
+
+def from_strict(array):
+    assert array.device == STRICT_DEVICE
+    return np.from_dlpack(array.to_device(array_api_strict.Device("CPU_DEVICE")))
+
+
+def to_strict(array):
+    return array_api_strict.asarray(np.array(array), device=STRICT_DEVICE)
+
+
+BACKENDS = [
+    Backend("numpy", np.array, checked(np.ndarray, np.asarray)),
+    Backend("jax", jnp.asarray, checked(jax.Array, np.asarray)),
+    Backend("dask", to_dask, checked(da.Array, from_dask)),
+    Backend(
+        "strict",
+        to_strict,
+        from_strict,
+        lacks=lambda dtype: is_extension(dtype) or dtype == np.float16,
+    ),
+]
+LEFT_OUT = []
+
+if importlib.util.find_spec("torch"):
+    import torch
+
+    def to_torch(array):
+        array = np.array(array, order="C")
+        if not is_extension(array.dtype):
+            return torch.from_numpy(array)
+        bits = torch.from_numpy(array.view(f"int{8 * array.itemsize}"))
+        return bits.view(getattr(torch, array.dtype.name))
+
+    def from_torch(tensor):
+        dtype = np.dtype(getattr(jnp, str(tensor.dtype).removeprefix("torch.")))
+        if not is_extension(dtype):
+            return tensor.numpy(force=True)
+        return tensor.detach().view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
+
+    def torch_lacks(dtype):
+        return is_extension(dtype) and not np.dtype(dtype).name.startswith(("bfloat", "float8"))
+
+    BACKENDS.append(Backend("torch", to_torch, checked(torch.Tensor, from_torch), torch_lacks))
+else:
+    LEFT_OUT.append("the PyTorch backend and its OpInfo samples, which need `pip install torch`")
+
+cupy = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
+if cupy and cupy.is_available():
+    BACKENDS.append(Backend("cupy", cupy.array, checked(cupy.ndarray, cupy.asnumpy), is_extension))
+else:
+    LEFT_OUT.append("the CuPy backend, which needs CuPy and a GPU")
+
+ALL = {backend.name: backend for backend in BACKENDS}

@@ -1,0 +1,120 @@
+"""What is particular to Dask: laziness, and bounded chunks and memory."""
+
+import math
+import tracemalloc
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+
+import xla_ops as xo
+from tests.backends import from_dask, to_dask
+from tests.helpers import assert_same
+from tests.table import CORE, EDGES, each
+
+MIB = 2**20
+
+
+def test_the_suite_notices_an_implicit_compute():
+    with pytest.raises(AssertionError, match="implicitly"):
+        np.asarray(da.ones(2))
+
+
+@each(CORE + EDGES)
+def test_results_split_into_small_chunks_are_right(sample):
+    with dask.config.set({"array.chunk-size": "8B"}):
+        for operands in (sample.operands, map(to_dask, sample.operands)):
+            result = sample.call(to_dask(sample.x), *operands)
+            assert_same(from_dask(result), sample.reference(*sample.arrays))
+
+
+def lazy_integer(value):
+    return da.from_array(np.array(value))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: xo.repeat(x, 100, 1),
+        lambda x: xo.repeat(x, 3),
+        lambda x: xo.repeat(x, [10**5] + [1] * 3999, 0),
+        lambda x: xo.repeat(x, lazy_integer([2] * 4000), 0, output_size=10**5),
+        lambda x: xo.repeat(x[0, :3], 10**8, output_size=10**9, fill_value=1),
+        lambda x: xo.tile(x, (3, 3)),
+        lambda x: xo.tile(x[:1, :2], (10**4, 10**4)),
+        lambda x: xo.roll(x, 7),
+        lambda x: xo.roll(x, lazy_integer(7), (0, 1)),
+        lambda x: xo.shift(x, 3999, 0, segment_ids=np.arange(4000)),
+        lambda x: xo.flip(x, 1, lengths=np.arange(4000), batch_dims=1),
+        lambda x: xo.fill(x, 1, where=x[0] > 0),
+        lambda x: xo.fill_diagonal(x, x[0]),
+        lambda x: xo.segments(lazy_integer([1, 2]), output_size=10**8).positions,
+    ],
+)
+def test_chunks_stay_bounded(call):
+    with dask.config.set({"array.chunk-size": "16MiB"}):
+        result = call(da.ones((4000, 4000), chunks=1000))
+    assert math.prod(result.chunksize) * result.itemsize <= 16 * MIB
+    assert result.npartitions < 2000
+
+
+def test_a_result_many_times_the_memory_cap_is_streamed():
+    length, cap = 2**25, 96 * MIB
+    with dask.config.set({"array.chunk-size": "2MiB"}):
+        x = da.arange(length, chunks=2**18, dtype=np.int64)
+        result = xo.shift(xo.roll(xo.repeat(x, 4), 12345), -3, 0)
+    assert result.nbytes > 10 * cap
+    tracemalloc.start()
+    try:
+        total, probe = dask.compute(result.sum(), result[12340:12347], scheduler="synchronous")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    lost = sum((4 * length - 12345 + place) // 4 for place in range(3))
+    assert total == 4 * sum(range(length)) - lost
+    assert probe.tolist() == [length - 1] * 2 + [0] * 4 + [1]
+    assert peak < cap
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda n: xo.repeat(da.ones(2), n, output_size=2, check=True), "sums to 3, more"),
+        (lambda n: xo.repeat_interleave(n, output_size=4, check=True), "sums to 3, less"),
+        (lambda n: xo.segments(-n, output_size=4, check=True).ids, "not be negative"),
+        (lambda n: xo.segments(offsets=n, output_size=4, check=True).ok, "start at 0"),
+    ],
+)
+def test_check_raises_at_compute_time(call, message):
+    result = call(to_dask(np.int32([1, 2])))
+    with pytest.raises(ValueError, match=message):
+        from_dask(result)
+
+
+def test_lazy_counts_need_an_output_size():
+    with pytest.raises(TypeError, match=r"traced .* Pass `output_size=`\.$"):
+        xo.repeat(da.ones(2), to_dask(np.int32([1, 2])))
+
+
+def test_arguments_are_captured_at_the_call():
+    counts, mask = np.array([1, 2]), np.array([True, False])
+    results = xo.repeat(da.arange(2), counts), xo.fill(da.arange(2), 7, where=mask)
+    counts[:], mask[:] = (2, 1), (False, True)
+    assert [from_dask(result).tolist() for result in results] == [[0, 1, 1], [7, 1]]
+
+
+def test_different_calls_keep_apart_in_one_graph():
+    x = da.arange(3, chunks=3)
+    results = [xo.repeat(x, counts) for counts in ([1, 2, 0], [0, 1, 2], 1)]
+    results += [xo.fill(x, 1), xo.fill(x, 2), xo.roll(x, lazy_integer(1))]
+    expected = [[0, 1, 1], [1, 2, 2], [0, 1, 2], [1, 1, 1], [2, 2, 2], [2, 0, 1]]
+    assert from_dask(da.stack(results)).tolist() == expected
+
+
+def test_unusable_arrays_are_refused():
+    x = da.arange(4)
+    with pytest.raises(TypeError, match=r"flip: `x` .* unknown shape.*compute_chunk_sizes"):
+        xo.flip(x[x > 1])
+    with pytest.raises(TypeError, match=r"flip: `x` .* MaskedArray chunks"):
+        xo.flip(da.ma.masked_less(x, 1))

@@ -1,0 +1,101 @@
+"""Inputs that some array library gets wrong, on every backend."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xla_ops as xo
+from tests import backends
+
+V, M = np.int32([10, 20, 30]), np.int32([[1, 2, 3], [4, 5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("call", "arrays", "expected"),
+    [
+        (
+            lambda x, counts: xo.repeat(x, counts, output_size=350),
+            (V, np.uint8([200, 100, 50])),
+            [10] * 200 + [20] * 100 + [30] * 50,
+        ),
+        (
+            lambda x, counts: xo.repeat(x, counts, output_size=5, check=False),
+            (V, np.int32([1, 2, 0])),
+            [10, 20, 20, 0, 0],
+        ),
+        (lambda x: xo.repeat(x, 2, output_size=4, fill_value=7), (V[:0],), [7, 7, 7, 7]),
+        (lambda x: xo.repeat(x, [2, 0, 1]), (V,), [10, 10, 30]),
+        (xo.roll, (np.arange(5), np.uint32(2**31 + 1)), [1, 2, 3, 4, 0]),
+        (lambda x: xo.roll(x, 1, (0, 1)), (M,), [[6, 4, 5], [3, 1, 2]]),
+        (lambda x: xo.flip(x, -1), (M.astype(np.uint16),), [[3, 2, 1], [6, 5, 4]]),
+        (
+            lambda x: xo.fill_diagonal(x[:, :2], 1, wrap=True),
+            (np.zeros((7, 4), np.int32),),
+            [[1, 0], [0, 1], [0, 0], [1, 0], [0, 1], [0, 0], [1, 0]],
+        ),
+    ],
+)
+def test_right_values(call, arrays, expected, backend):
+    assert backend.to_numpy(call(*map(backend.asarray, arrays))).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "x", "error"),
+    [
+        (lambda x: xo.repeat(x, [2, -1, 2]), V, ValueError),
+        (lambda x: xo.roll(x, (1, 2), 1), M, ValueError),
+        (lambda x: xo.rot90(x, 1.5), M, TypeError),
+        (lambda x: xo.fill(x, 300), M.astype(np.uint8), ValueError),
+    ],
+)
+def test_errors_instead_of_wrong_values(call, x, error, backend):
+    with pytest.raises(error):
+        call(backend.asarray(x))
+
+
+ABSURD_SIZES = """
+import resource
+import time
+
+import numpy as np
+
+import xla_ops as xo
+from tests import backends
+
+inputs = [(b.name, b.asarray(np.ones((1, 4), np.int32))) for b in backends.ALL.values()]
+resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 20,) * 2)
+view = np.broadcast_to(np.int32(1), (2**30, 2**30))
+calls = [
+    lambda x: xo.repeat(x, [2**62] * 4),
+    lambda x: xo.repeat(x, 2**46),
+    lambda x: xo.repeat(x, x[0, :], output_size=2**60, check=False),
+    lambda x: xo.repeat(x, [2**62], 1, batch_dims=1),
+    lambda x: xo.repeat_interleave(x[0, :], output_size=2**60, fill_value=0),
+    lambda x: xo.segments(x, output_size=2**60),
+    lambda x: xo.tile(x, (2**40, 2**40)),
+    *(lambda _, op=op: op(view) for op in (xo.flip, xo.rot90, xo.zero)),
+    *(lambda _, op=op: op(view, 1) for op in (xo.roll, xo.fill, xo.fill_diagonal)),
+]
+for name, x in inputs:
+    for call in calls:
+        try:
+            call(x)
+        except ValueError as error:
+            print(name, "2**48" in str(error))
+"""
+
+
+def test_absurd_sizes_are_refused_within_capped_memory_and_time():
+    probe = subprocess.run(
+        [sys.executable, "-c", ABSURD_SIZES],
+        cwd=Path(__file__).parent.parent,
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+    assert probe.returncode == 0, probe.stderr
+    assert probe.stdout.splitlines() == [f"{name} True" for name in backends.ALL for _ in range(13)]

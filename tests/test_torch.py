@@ -1,0 +1,122 @@
+"""What is particular to PyTorch: autograd, `torch.func`, views and the meta device."""
+
+import numpy as np
+import pytest
+import torch
+
+import xla_ops as xo
+from tests.backends import from_torch, to_torch
+from tests.helpers import assert_same
+from tests.table import CORE, EDGES, each
+from tests.transposes import (
+    DIFFERENTIABLE,
+    batches,
+    float_positions,
+    reference_transpose,
+    weights_for,
+)
+
+
+@each(DIFFERENTIABLE + [sample for sample in EDGES if sample.x.dtype == np.float32])
+def test_autograd_reaches_x_and_values(sample):
+    tensors, weights = list(map(to_torch, sample.arrays)), weights_for(sample)
+    leaves = [tensors[index].requires_grad_() for index in float_positions(sample.arrays)]
+    result = sample.call(*tensors)
+    gradients = torch.autograd.grad(result, leaves, to_torch(weights), materialize_grads=True)
+    for gradient, expected in zip(
+        gradients, reference_transpose(sample, sample.arrays, weights), strict=True
+    ):
+        np.testing.assert_array_equal(gradient, expected)
+
+
+@each(CORE)
+def test_vmap_over_any_arguments(sample):
+    for mapped, stacked, examples in batches(sample):
+        function = torch.func.vmap(sample.call, tuple(0 if flag else None for flag in mapped))
+        expected = np.stack([sample.reference(*example) for example in examples])
+        assert_same(function(*map(to_torch, stacked)), expected)
+
+
+@each(DIFFERENTIABLE)
+def test_func_grad_alone_and_under_vmap(sample):
+    weights = weights_for(sample)
+    gradient = torch.func.grad(lambda *a: (sample.call(*a) * to_torch(weights)).sum())
+    *_, (_, stacked, examples) = batches(sample)
+    expected = [reference_transpose(sample, example, weights)[0] for example in examples]
+    np.testing.assert_array_equal(gradient(*map(to_torch, sample.arrays)), expected[0])
+    np.testing.assert_array_equal(torch.func.vmap(gradient)(*map(to_torch, stacked)), expected)
+
+
+@each(CORE + EDGES)
+def test_results_share_no_memory(sample):
+    tensors = list(map(to_torch, sample.arrays))
+    result = sample.call(*tensors)
+    if not sample.op.startswith("atleast"):
+        result.add_(1 if result.dtype != torch.bool else True)
+    for tensor, array in zip(tensors, sample.arrays, strict=True):
+        assert_same(tensor, array)
+
+
+@each(CORE + EDGES)
+def test_meta_tensors(sample):
+    x, *operands = (to_torch(array).to("meta") for array in sample.arrays)
+    expected = to_torch(sample.reference(*sample.arrays))
+    for others in (operands, sample.operands, map(to_torch, sample.operands)):
+        result = sample.call(x, *others)
+        assert (result.device.type, result.dtype) == ("meta", expected.dtype)
+        assert result.shape == expected.shape
+
+
+@each(DIFFERENTIABLE)
+def test_lazy_and_strided_views(sample):
+    operands = [o.astype(np.complex64) if o.dtype == np.float32 else o for o in sample.operands]
+    x = (sample.x * (1 + 2j)).astype(np.complex64)
+    conjugated = to_torch(np.conj(x)).conj()
+    assert conjugated.is_conj()
+    assert_same(from_torch(sample.call(conjugated, *operands)), sample.reference(x, *operands))
+    assert conjugated.imag.is_neg()
+    assert_same(
+        from_torch(sample.call(conjugated.imag, *sample.operands)),
+        sample.reference(np.asarray(x.imag), *sample.operands),
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: xo.repeat(x, [1000, 1]),
+        lambda x: xo.repeat(x, torch.tensor([1000, 1]), output_size=1001, check=False),
+        lambda x: torch.func.vmap(lambda x: xo.repeat(x, [1000, 1]))(x[None]),
+        lambda x: xo.repeat(x[1:], 1, output_size=1001, fill_value=x[0]),
+    ],
+)
+def test_bfloat16_gradient_counts_past_256(call):
+    gradient = torch.func.grad(lambda x: call(x).sum())(torch.ones(2, dtype=torch.bfloat16))
+    assert gradient.tolist() == [1000, 1]
+
+
+def test_values_are_cast_and_still_get_gradients():
+    value = torch.tensor(2.7, dtype=torch.float64, requires_grad=True)
+    assert xo.fill(torch.zeros(2, dtype=torch.uint16), value).tolist() == [2, 2]
+    xo.fill(torch.zeros(70001, dtype=torch.float16), value).float().sum().backward()
+    assert value.grad == 70001
+
+
+def test_check_reaches_counts_under_vmap():
+    ids = torch.func.vmap(lambda counts: xo.repeat_interleave(counts, output_size=3, check=True))
+    assert ids(torch.tensor([[1, 2], [3, 0]])).tolist() == [[0, 1, 1], [0, 0, 0]]
+    with pytest.raises(ValueError, match="sums to 4, more than `output_size` 3"):
+        ids(torch.tensor([[1, 2], [2, 2]]))
+
+
+def test_parameters_are_tensors():
+    assert xo.flip(torch.nn.Parameter(torch.tensor([1.0, 2.0]))).tolist() == [2, 1]
+
+
+def test_unusable_tensors_are_refused():
+    with pytest.raises(TypeError, match="flip: `x` is a sparse or nested tensor"):
+        xo.flip(torch.eye(2).to_sparse())
+    with pytest.raises(TypeError, match=r"flip: `x` is a tensor of torch.float4_e2m1fn_x2"):
+        xo.flip(torch.empty(2, dtype=torch.float4_e2m1fn_x2))
+    with pytest.raises(TypeError, match=r"roll: `shift` is a meta tensor"):
+        xo.roll(torch.ones(2), torch.tensor(1, device="meta"))
