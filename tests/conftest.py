@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests import backends
 
 # Must precede the first use of a backend.
-chex.set_n_cpu_devices(2)
+chex.set_n_cpu_devices(8)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile(

@@ -159,7 +159,14 @@ CORE = [
         (ints(5, -1),),
     ),
     like_numpy("rot90", (2, 3)),
-    Sample("rot90", "operand", numbered(3, 3), xo.rot90, np.rot90, (np.array(-1, np.int32),)),
+    Sample(
+        "rot90",
+        "operand",
+        numbered(3, 3),
+        xo.rot90,
+        lambda x, k: np.rot90(x, int(k)),
+        (np.array(-1, np.int32),),
+    ),
     per_example(
         "rot90",
         (4, 2, 2, 3),

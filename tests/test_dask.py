@@ -81,6 +81,9 @@ def test_a_result_many_times_the_memory_cap_is_streamed():
     ("call", "message"),
     [
         (lambda n: xo.repeat(da.ones(2), n, output_size=2, check=True), "sums to 3, more"),
+        (lambda n: xo.repeat(da.ones(2), n, output_size=0, check=True), "sums to 3, more"),
+        (lambda n: xo.repeat(da.ones(0), n[0], output_size=2, check=True), "sums to 0, less"),
+        (lambda n: xo.repeat(da.ones(0), n[:0], output_size=2, check=True), "sums to 0, less"),
         (lambda n: xo.repeat_interleave(n, output_size=4, check=True), "sums to 3, less"),
         (lambda n: xo.segments(-n, output_size=4, check=True).ids, "not be negative"),
         (lambda n: xo.segments(offsets=n, output_size=4, check=True).ok, "start at 0"),
@@ -110,6 +113,10 @@ def test_different_calls_keep_apart_in_one_graph():
     results += [xo.fill(x, 1), xo.fill(x, 2), xo.roll(x, lazy_integer(1))]
     expected = [[0, 1, 1], [1, 2, 2], [0, 1, 2], [1, 1, 1], [2, 2, 2], [2, 0, 1]]
     assert from_dask(da.stack(results)).tolist() == expected
+
+
+def test_byte_order_is_kept():
+    assert xo.roll(to_dask(np.arange(3, dtype=">i4")), 1).dtype == ">i4"
 
 
 def test_unusable_arrays_are_refused():

@@ -222,7 +222,7 @@ def test_libraries_do_not_mix(name, call):
     for first, second in itertools.permutations(backends.ALL.values(), 2):
         if second.name == "numpy" or (first.name, second.name) == ("numpy", "jax"):
             continue
-        with pytest.raises(TypeError, match=f"`{name}` holds a .* array, but `.*` makes this a"):
+        with pytest.raises(TypeError, match=f"`{name}` is for .*, but `.*` makes this a"):
             call(first.asarray(np.int32([1, 1])), second.asarray(np.array(2, np.int32)))
 
 
@@ -263,6 +263,14 @@ def test_x_must_be_a_supported_array(op, x, message):
     required = 2 if op == "shift" else op.startswith(("repeat", "tile", "roll", "fill"))
     with pytest.raises(TypeError, match=f"^{op}: `x`.*{message}"):
         getattr(xo, op)(x, *[1] * required)
+
+
+def test_sequences_of_another_librarys_arrays_are_refused(other_backend):
+    x, one = other_backend.asarray(V), other_backend.asarray(np.array(1))
+    with pytest.raises(TypeError, match="`where` must be one boolean array"):
+        xo.fill(x, 0, where=[one > 0, True, False])
+    with pytest.raises(TypeError, match=r"`counts` is a sequence of .* Stack them"):
+        xo.segments([one, one])
 
 
 def test_traced_turns_need_a_square_plane():

@@ -79,9 +79,21 @@ def test_scalars_that_do_not_fit(dtype, value, xp):
         xo.fill(xp.zeros(2, dtype), value)
 
 
-def test_arrays_are_cast(xp):
-    assert_same(xo.fill(xp.zeros(1, np.uint8), xp.asarray(300)), np.uint8([44]))
-    assert_same(xo.fill(xp.zeros(1, np.int8), xp.asarray(-2.7)), np.int8([-2]))
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (300, np.uint8([44])),
+        (-2.7, np.int8([-2])),
+        (2j, np.array([True])),
+        (2**63, np.uint64([2**63])),
+    ],
+)
+def test_arrays_are_cast(value, expected, backend):
+    with jax.enable_x64(True):
+        x = backend.asarray(np.zeros_like(expected))
+        known = np.array(value)
+        for array in (known, backend.asarray(known.view(known.dtype.name))):
+            assert_same(backend.to_numpy(xo.fill(x, array)), expected)
 
 
 def test_wrapped_diagonal_of_a_view():

@@ -123,7 +123,7 @@ def test_cpu_loops_are_native_and_in_place(name, x64):
 
 
 def test_partitioned_programs_get_no_loop():
-    mesh = Mesh(np.array(jax.devices("cpu")), ("devices",))
+    mesh = Mesh(np.array(jax.devices("cpu")[:2]), ("devices",))
     x = jax.device_put(X, NamedSharding(mesh, P("devices")))
     assert "stablehlo.while" not in jax.jit(repeat_to_4096).lower(x, COUNTS).as_text()
     local = jax.shard_map(repeat_to_4096, mesh=mesh, in_specs=P("devices"), out_specs=P("devices"))

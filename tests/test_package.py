@@ -40,7 +40,9 @@ def test_public_names_are_those_exported():
     assert sorted(name for name in vars(xla_ops) if name[0] != "_") == sorted(xla_ops.__all__)
 
 
-REPEAT_OPTIONS = "axis=None, *, output_size=None, fill_value=None, check=None, batch_dims=0"
+REPEAT_OPTIONS = (
+    "axis=None, *, output_size=None, fill_value=None, check=None, batch_dims=0, out_sharding=None"
+)
 # Released signatures may gain optional keywords, and must otherwise never change.
 SIGNATURES = {
     "Segments": "(ids, positions, mask, ok)",
@@ -59,7 +61,7 @@ SIGNATURES = {
     "rot90": "(x, k=1, axes=(0, 1), *, batch_dims=0)",
     "segments": "(counts=None, *, offsets=None, output_size=None, check=None)",
     "shift": "(x, steps, axis, *, fill_value=0, segment_ids=None, batch_dims=0)",
-    "tile": "(x, reps, *, strict=False)",
+    "tile": "(x, reps, *, strict=False, out_sharding=None)",
     "zero": "(x)",
 }
 

@@ -71,8 +71,11 @@ def test_sequences_give_jax_arrays():
         assert_layouts(layout, [[2, 1]], 3)
 
 
-def test_no_examples(xp):
-    assert xo.segments(xp.zeros((0, 3), np.int32), output_size=2).ids.shape == (0, 2)
+def test_no_examples_take_no_memory(backend):
+    counts = backend.asarray(np.zeros((0, 3), np.int32))
+    size = 2**30 if backend.name == "jax" else 2**40
+    assert xo.segments(counts, output_size=size).positions.shape == (0, size)
+    assert xo.repeat_interleave(counts, output_size=size, batch_dims=1).shape == (0, size)
 
 
 @pytest.mark.parametrize(

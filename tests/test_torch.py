@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
 from tests.backends import from_torch, to_torch
@@ -107,6 +108,33 @@ def test_check_reaches_counts_under_vmap():
     assert ids(torch.tensor([[1, 2], [3, 0]])).tolist() == [[0, 1, 1], [0, 0, 0]]
     with pytest.raises(ValueError, match="sums to 4, more than `output_size` 3"):
         ids(torch.tensor([[1, 2], [2, 2]]))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda function, *_: torch.func.functionalize(function),
+        lambda function, *example: make_fx(function)(*example),
+        lambda function, *example: make_fx(function, tracing_mode="fake")(*example),
+        lambda function, *example: torch.jit.trace(function, example, check_trace=False),
+    ],
+    ids=["functionalize", "make_fx", "fake", "jit.trace"],
+)
+def test_recorded_graphs_freeze_no_argument(record):
+    def call(x, n):
+        return xo.roll(x, n), xo.shift(x, n, 0), xo.repeat(x, n, output_size=4)
+
+    x = torch.tensor([1, 2, 3])
+    results = record(call, x, torch.tensor(1))(x, torch.tensor(2))
+    assert [result.tolist() for result in results] == [[2, 3, 1], [0, 0, 1], [1, 1, 2, 2]]
+
+
+@pytest.mark.parametrize("counts", [1, [2, 0, 1]])
+def test_unused_padding_gets_a_zero_gradient(counts):
+    value = torch.tensor(1.0, requires_grad=True)
+    xo.repeat(torch.ones(3), counts, output_size=3, fill_value=value).sum().backward()
+    assert value.grad == 0
 
 
 def test_parameters_are_tensors():

@@ -161,6 +161,8 @@ def test_prng_keys_are_padded():
     data = np.asarray(jax.random.key_data(keys))
     with_key = xo.repeat(keys[:2], [0, 2], output_size=3, fill_value=keys[2])
     assert_same(jax.random.key_data(with_key), data[[1, 1, 2]])
+    shifted = jax.jit(lambda keys: xo.shift(keys[:2], 1, 0, fill_value=keys[2]))(keys)
+    assert_same(jax.random.key_data(shifted), data[[2, 0]])
     with_zeros = xo.repeat(keys[:2], [0, 1], output_size=2, check=False)
     assert jax.random.key_data(with_zeros).tolist() == [data[1].tolist(), [0, 0]]
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.exceptions import AxisError
 
+from xla_ops._dims import is_symbolic
 from xla_ops._kinds import describe, is_array, is_jax, is_numpy, kind_of
 from xla_ops._libraries import is_traced, to_host
 from xla_ops._types import Array, Shape
@@ -50,6 +52,8 @@ def maybe_traced_integer(op: str, name: str, value: object) -> int | Array:
     """A Python integer, or a traced 0-d integer array."""
     if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
+    if is_symbolic(value):
+        return jnp.asarray(value)
     array = integer_array(op, name, value, max_ndim=0)
     return array if is_traced(array) else int(to_host(array))
 
@@ -91,6 +95,19 @@ def integers(op: str, name: str, value: object) -> tuple[int, ...]:
     return result
 
 
+def length(op: str, name: str, value: Any) -> int:
+    """A static integer that sizes a result, and so may be symbolic."""
+    return value if is_symbolic(value) else integer(op, name, value)
+
+
+def lengths(op: str, name: str, value: Any) -> tuple[int, ...]:
+    """One `length` or several."""
+    entries = value if isinstance(value, SEQUENCES) else (value,)
+    if is_symbolic(*entries):
+        return tuple(length(op, name, entry) for entry in entries)
+    return integers(op, name, value)
+
+
 def is_scalar(value: object) -> bool:
     """Whether `value` is written as one number, not as a sequence of any length."""
     return not isinstance(value, SEQUENCES) and getattr(value, "ndim", 0) == 0
@@ -98,7 +115,7 @@ def is_scalar(value: object) -> bool:
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(length in (1, full) for length, full in pairs)
+    return len(shape) <= len(target) and all(own in (1, full) for own, full in pairs)
 
 
 def require_equal_shapes(op: str, name: str, rows: Sequence[Array]) -> None:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xla_ops import _arguments as arguments
+from xla_ops._dims import exceeds, is_symbolic
 from xla_ops._dispatch import checked_later
-from xla_ops._integers import first_where
+from xla_ops._integers import first_where, saturated
 from xla_ops._kinds import describe, is_array, is_jax, is_numpy
 from xla_ops._limits import index_dtype
 from xla_ops._types import Array
@@ -43,8 +44,8 @@ def request(
         if check is False and (on_device or not arguments.is_scalar(counts)):
             raise TypeError(f"{op}: `check=False` does not read counts, so pass `output_size=`")
         return Request(op, name, None, may_pad, check)
-    size = arguments.integer(op, "output_size", output_size)
-    if size < 0:
+    size = arguments.length(op, "output_size", output_size)
+    if exceeds(0, size):
         raise ValueError(f"{op}: `output_size` must not be negative, got {size}")
     return Request(op, name, size, may_pad, check)
 
@@ -68,7 +69,8 @@ def settle(asked: Request, counts: Array, length: int) -> tuple[Array, int]:
     largest = _extreme_totals(counts, length)[1]
     if asked.size is None:
         return counts, largest
-    return _cut(counts, asked.size) if largest > asked.size else counts, asked.size
+    too_many = not is_symbolic(largest, asked.size) and largest > asked.size
+    return _cut(counts, asked.size) if too_many else counts, asked.size
 
 
 def required_size(asked: Request, unread: Array) -> int:
@@ -90,15 +92,15 @@ def checked_size(asked: Request, counts: Array, length: int, *, equal_sums: bool
         )
     smallest, largest = _extreme_totals(counts, length)
     if size is None:
-        if equal_sums and smallest < largest:
+        if equal_sums and smallest != largest:
             raise ValueError(
                 f"{op}: `{name}` sums to {smallest} in one example and {largest} in another. "
                 "Pass `output_size=` and `fill_value=` to pad them."
             )
         return largest
-    if largest > size:
+    if exceeds(largest, size):
         raise ValueError(f"{op}: `{name}` sums to {largest}, more than `output_size` {size}")
-    if smallest < size and not asked.may_pad and all(counts.shape[:-1]):
+    if exceeds(size, smallest) and not asked.may_pad and all(counts.shape[:-1]):
         raise ValueError(
             f"{op}: `{name}` sums to {smallest}, less than `output_size` {size}. "
             "Pass `fill_value=` to pad."
@@ -120,6 +122,8 @@ def as_operand(counts: Array, size: int, length: int, *, on_jax: bool) -> tuple[
     """Counts in a dtype that the backend takes without wrapping, and a plan's `settled`."""
     if not is_numpy(counts):
         return counts, False
+    if is_symbolic(size, length):
+        return saturated(counts, on_jax=True), False
     dtype = index_dtype(size) if on_jax else np.int64
     return counts.astype(dtype, copy=False), not on_jax and counts.shape == (length,)
 

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+
 from xla_ops import _arguments as arguments
 from xla_ops import _limits, _portable, _scalars
 from xla_ops import _plans as plans
+from xla_ops._dims import exceeds
 from xla_ops._dispatch import as_array, run
 from xla_ops._kinds import describe, is_jax
 from xla_ops._libraries import dtype_of
@@ -54,7 +57,7 @@ def fill_diagonal(
     array = as_array(_OP, x, value=value, offset=offset, axes=axes)
     plan = _plan(tuple(array.shape), wrap, offset, axes)
     values = _scalars.fill_values(_OP, "value", value, dtype_of(array))
-    cells = plan.cells(array.shape)
+    cells = plan.cells(array.shape, jax.core.min_dim, jax.core.max_dim)
     if not arguments.broadcasts_to(values.shape, cells):
         raise ValueError(
             f"{_OP}: `value` must broadcast to {cells}, which is any other axes and then the "
@@ -65,7 +68,7 @@ def fill_diagonal(
         result = run(_portable.copy, None, array)
         return result
     if is_jax(array):
-        _limits.check_jax_can_index(_OP, "x", max(array.shape))
+        _limits.check_jax_can_index(_OP, "x", *array.shape)
     result = run(_portable.fill_diagonal, plan, array, values)
     return result
 
@@ -86,4 +89,5 @@ def _plan(shape: Shape, wrap: object, offset: object, plane: object) -> plans.Di
         raise ValueError(
             f"{_OP}: `offset` needs a plane, so pass `axes=` for an `x` of shape {shape}"
         )
-    return plans.Diagonal(axes, offset, wrap and shape[axes[0]] > shape[axes[1]] + 1)
+    restarts = wrap and len(axes) == 2 and not exceeds(shape[axes[1]] + 2, shape[axes[0]])
+    return plans.Diagonal(axes, offset, restarts)

@@ -9,12 +9,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops import _limits
-from xla_ops._kinds import describe, dtype_kind, is_jax
+from xla_ops._dims import is_symbolic
+from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy
 from xla_ops._libraries import Library, dtype_of, is_traced, library_of, obstacle
 from xla_ops._types import Array, Kernel
 from xla_ops._xla.kernels import compiled
+from xla_ops._xla.meshes import on_mesh, spec_of
 
 _BACKENDS = {
     Library.NUMPY: "numpy",
@@ -54,13 +57,17 @@ def library_for(op: str, name: str, leader: object, arguments: dict[str, object]
     for argument, value in ((name, leader), *arguments.items()):
         if value is None or type(value) is int:
             continue
-        for array in _arrays_in(value):
-            found = library_of(array)
+        for array in foreign_arrays(value):
+            found = library_of(array) or Library.JAX
             if found is Library.JAX and library is Library.NUMPY:
                 library = Library.JAX
-            elif found and found is not library and found is not Library.NUMPY:
+            elif found is not library and argument == name:
                 raise TypeError(
-                    f"{op}: `{argument}` holds a {found.value} array, but `{name}` makes this a "
+                    f"{op}: `{name}` is a sequence of {found.value} arrays. Stack them into one."
+                )
+            elif found is not library:
+                raise TypeError(
+                    f"{op}: `{argument}` is for {found.value}, but `{name}` makes this a "
                     f"{library.value} call. Convert one of them."
                 )
             elif found is not Library.JAX and (reason := obstacle(array, leader)):
@@ -68,18 +75,18 @@ def library_for(op: str, name: str, leader: object, arguments: dict[str, object]
     return library
 
 
-def _arrays_in(value: object) -> Iterator[Array]:
-    if library_of(value):
+def foreign_arrays(value: object) -> Iterator[Array]:
+    """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's."""
+    if is_numpy(value):
+        return
+    if library_of(value) or isinstance(value, NamedSharding | PartitionSpec) or is_symbolic(value):
         yield value
     elif isinstance(value, list | tuple):
         # Lists of counts are long, and one entry of each type tells whether any needs a look.
         samples = dict(zip(map(type, value), value, strict=True)).values()
-        if any(
-            isinstance(sample, list | tuple) or library_of(sample) not in (None, Library.NUMPY)
-            for sample in samples
-        ):
+        if any(not isinstance(sample, int | float | np.generic) for sample in samples):
             for entry in value:
-                yield from _arrays_in(entry)
+                yield from foreign_arrays(entry)
 
 
 def _to_jax(op: str, x: Any) -> Array:
@@ -105,18 +112,29 @@ def _to_jax(op: str, x: Any) -> Array:
 def prefers_operands(x: Array) -> bool:
     """Whether known integers should be operands, so that new ones cost no new compilation.
 
-    Inside a trace the program is compiled anyway, and a static value makes it faster.
+    Inside a trace the program is compiled anyway, and a static value makes it faster. On an
+    automatic mesh, only a static shift lets the compiler keep to exchanges between neighbours.
     """
-    return is_jax(x) and not is_traced(x) and x.size <= _limits.INT32_MAX
+    if not is_jax(x) or is_traced(x) or x.size > _limits.INT32_MAX:
+        return False
+    return bool(x.sharding.num_devices == 1 or x.is_fully_replicated or any(spec_of(x)))
 
 
-def run(kernel: Kernel, plan: Hashable, *arrays: Array, beside: Array | None = None) -> Array:
+def run(
+    kernel: Kernel,
+    plan: Hashable,
+    *arrays: Array,
+    beside: Array | None = None,
+    sharding: NamedSharding | None = None,
+) -> Array:
     """Run a kernel where `beside` lies: by default, the first of `arrays` that is not NumPy's."""
+    if sharding is not None:
+        arrays = tuple(on_mesh(sharding.mesh, array) for array in arrays)
     library = Library.NUMPY
     for array in (beside, *arrays):
         found = library_of(array)
         if found is Library.JAX:
-            return compiled(kernel)(plan, *arrays)
+            return compiled(kernel, sharding)(plan, *arrays)
         if found and found is not library:
             library, beside = found, array
             break

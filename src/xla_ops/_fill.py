@@ -6,7 +6,7 @@ import numpy as np
 
 from xla_ops import _arguments as arguments
 from xla_ops import _portable, _quantization, _scalars
-from xla_ops._dispatch import as_array, run
+from xla_ops._dispatch import as_array, foreign_arrays, run
 from xla_ops._kinds import describe, is_array, kind_of
 from xla_ops._libraries import dtype_of
 from xla_ops._types import Array, ArrayT, Integer, Integers, Mask, Scalar, Shape
@@ -90,7 +90,7 @@ def _mask(where: Any, shape: Shape) -> Array:
     mask = _from_python(where) if isinstance(where, bool | list | tuple) else where
     if not is_array(mask) or kind_of(mask) != "bool":
         raise TypeError(
-            f"fill: `where` must be a boolean array or known booleans, got {describe(where)}"
+            f"fill: `where` must be one boolean array or Python booleans, got {describe(where)}"
         )
     if not arguments.broadcasts_to(mask.shape, shape):
         raise ValueError(
@@ -101,8 +101,11 @@ def _mask(where: Any, shape: Shape) -> Array:
 
 
 def _from_python(booleans: Any) -> Any:
+    """None unless these are rows of equal length that hold no other library's array."""
+    if next(foreign_arrays(booleans), None) is not None:
+        return None
     try:
         mask = np.array(booleans)
-    except (TypeError, ValueError):  # A traced entry, or rows of different lengths.
+    except ValueError:
         return None
     return mask if mask.size else mask.astype(bool)

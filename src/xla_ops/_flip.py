@@ -1,8 +1,11 @@
 """The public functions that mirror and turn."""
 
+import numpy as np
+
 from xla_ops import _arguments as arguments
 from xla_ops import _batches, _integers, _limits, _portable
 from xla_ops import _plans as plans
+from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import as_array, run
 from xla_ops._kinds import describe, is_jax, is_numpy
 from xla_ops._types import Array, ArrayT, Integer, Integers, NestedIntegers, Shape
@@ -142,7 +145,7 @@ def _head_flipped(x: Array, axis: int, written: object, batch: Shape) -> Array:
     lengths = _batches.scalars("flip", "lengths", written, batch)
     length = x.shape[axis] if x.ndim else 1
     if is_numpy(lengths):
-        outside = lengths[(lengths < 0) | (lengths > length)]
+        outside = lengths[(lengths < 0) | (lengths > (np.inf if is_symbolic(length) else length))]
         if outside.size:
             raise ValueError(
                 f"flip: `lengths` must be in 0..{length}, got {describe(int(outside[0]))}"

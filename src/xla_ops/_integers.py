@@ -13,6 +13,7 @@ import numpy as np
 from xla_ops import _arguments as arguments
 from xla_ops import _plans as plans
 from xla_ops import _portable
+from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import run
 from xla_ops._kinds import is_array, is_jax, is_numpy
 from xla_ops._libraries import dtype_of, is_traced, to_host
@@ -43,7 +44,8 @@ def read(
         # Sub-byte integers lack NumPy's reductions.
         return array if array.dtype.itemsize >= 4 else array.astype(np.int32)
     if not isinstance(value, arguments.SEQUENCES):
-        return _from_python(arguments.integer(op, name, value))
+        integer = arguments.maybe_traced_integer(op, name, value)
+        return _from_python(integer) if isinstance(integer, int) else integer
     if set(map(type, value)) <= arguments.PLAIN_INTEGERS:
         return _from_python(list(map(int, value)))
     rows = [read(op, name, entry, from_device=from_device, narrow=narrow) for entry in value]
@@ -65,6 +67,8 @@ def _from_python(integers: Any) -> Array:
 def clipped(integers: Array, low: int, high: int) -> Array:
     """Signed integers in `low..high`, a range that includes 0."""
     dtype = index_dtype(-low - 1, high)
+    if is_numpy(integers) and is_symbolic(low, high):
+        integers = jax.numpy.asarray(saturated(integers, on_jax=True))
     if not is_numpy(integers):
         return run(_portable.clipped, plans.Bounds(low, high, dtype.name), integers)
     if not integers.ndim:
@@ -80,6 +84,11 @@ def saturated(integers: Array, *, on_jax: bool) -> Array:
 
 def modulo(integers: Array, length: int) -> Array:
     """Signed integers in `0..length - 1`."""
+    if is_numpy(integers) and is_symbolic(length):
+        held = saturated(integers, on_jax=True)
+        if (held != integers).any():
+            raise ValueError(f"roll: on an axis of symbolic length, `shift` must fit {held.dtype}")
+        integers = jax.numpy.asarray(held)
     if not is_numpy(integers):
         return run(_portable.modulo, plans.Modulo(length, index_dtype(length).name), integers)
     wide = integers.astype(np.int64) if integers.dtype.itemsize < 8 else integers

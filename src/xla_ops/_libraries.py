@@ -5,7 +5,7 @@ A library other than JAX and NumPy is imported only once one of its arrays has t
 
 import enum
 import functools
-import importlib
+import sys
 from typing import Any
 
 import array_api_compat
@@ -57,16 +57,25 @@ def is_traced(value: Any) -> bool:
     """Whether `value` is an array whose elements cannot be read now."""
     library = library_of(value)
     if library is Library.JAX:
-        return isinstance(value, jax.core.Tracer)
+        if isinstance(value, jax.core.Tracer):
+            return True
+        return not (value.is_fully_addressable or value.is_fully_replicated)  # Other processes'.
     if library is Library.TORCH:
-        # Each `torch.func.vmap` hides one axis.
-        return bool(value.is_meta or torch_unwrapped(value).ndim > value.ndim)
+        return _is_traced_tensor(value)
     return library is Library.DASK
 
 
-def torch_unwrapped(tensor: Array) -> Array:
-    """The tensor behind the wrappers of `torch.func`, to look at but not to compute with."""
-    return importlib.import_module("torch").func.debug_unwrap(tensor)
+def _is_traced_tensor(tensor: Array) -> bool:
+    torch, fx = sys.modules["torch"], sys.modules.get("torch.fx.experimental.proxy_tensor")
+    # A value read while a graph is recorded would be frozen into it.
+    if tensor.is_meta or torch.jit.is_tracing() or (fx and fx.get_proxy_mode()):
+        return True
+    inner = torch.func.debug_unwrap(tensor, recurse=False)
+    if inner is tensor:
+        return False
+    # `vmap` hides an axis, and the memory of a functionalized tensor is not its value.
+    hidden = inner.ndim > tensor.ndim or torch._is_functional_tensor(tensor)
+    return hidden or _is_traced_tensor(inner)
 
 
 def dtype_of(array: Array) -> DType:

@@ -4,12 +4,14 @@ A plan is hashable and holds no arrays, so it serves as a static `jit` argument.
 negative.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeVar
 
 from xla_ops._types import Shape
 
 _T = TypeVar("_T")
+# Symbolic lengths need their own `min` and `max`.
+_Choice = Callable[[int, int], int]
 
 
 class UniformRepeat(NamedTuple):
@@ -81,6 +83,13 @@ class Shift(NamedTuple):
     steps: int = 0
 
 
+class Slide(NamedTuple):
+    """Move along the one axis by static `steps`, with zeros entering."""
+
+    axes: tuple[int, ...]
+    steps: int
+
+
 class FlipHead(NamedTuple):
     """Reverse as many leading elements of the one axis as an operand in `0..n` says."""
 
@@ -103,20 +112,20 @@ class Reorient(NamedTuple):
 class Diagonal(NamedTuple):
     """`axes` are a plane's rows and columns, or else all axes.
 
-    `wrap` is set only for a plane tall enough for its diagonal to restart, and never with `offset`.
+    `wrap` is set only for a plane whose diagonal may restart, and never with `offset`.
     """
 
     axes: tuple[int, ...]
     offset: int
     wrap: bool
 
-    def cells(self, shape: Shape) -> Shape:
+    def cells(self, shape: Shape, smaller: _Choice = min, larger: _Choice = max) -> Shape:
         """The shape of what is filled: the other axes in order, then the diagonal."""
         height, width = (shape[axis] for axis in self.axes[:2])
         length = (
             height - height // (width + 1)
             if self.wrap
-            else max(0, min(height + min(self.offset, 0), width - max(self.offset, 0)))
+            else larger(0, smaller(height + min(self.offset, 0), width - max(self.offset, 0)))
         )
         return (*(shape[axis] for axis in other_axes(self.axes, len(shape))), length)
 

@@ -7,13 +7,14 @@ from typing import Any, overload
 import jax
 
 from xla_ops import _arguments as arguments
-from xla_ops import _batches, _counts, _limits, _portable, _scalars
+from xla_ops import _batches, _counts, _limits, _portable, _scalars, _sharding
 from xla_ops import _plans as plans
+from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import as_source, prefers_operands, run
 from xla_ops._kinds import is_jax, is_numpy
 from xla_ops._libraries import dtype_of
 from xla_ops._segments import repeat_indices
-from xla_ops._types import Array, ArrayT, Integer, NestedIntegers, Scalar
+from xla_ops._types import Array, ArrayT, Integer, NestedIntegers, OutSharding, Scalar
 
 
 @overload
@@ -26,6 +27,7 @@ def repeat_interleave(
     fill_value: Scalar | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
 ) -> ArrayT: ...
 @overload
 def repeat_interleave(
@@ -37,6 +39,7 @@ def repeat_interleave(
     fill_value: Scalar | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
 ) -> jax.Array: ...
 def repeat_interleave(
     x: Any,
@@ -47,6 +50,7 @@ def repeat_interleave(
     fill_value: Scalar | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
 ) -> Any:
     """Repeat each element of `x`, or with one argument, each index by the count found there.
 
@@ -63,7 +67,10 @@ def repeat_interleave(
     >>> expert_ids(jnp.array([2, 0, 3]))
     Array([0, 0, 2, 2, 2, 3], dtype=int32)
     """
-    op, options = "repeat_interleave", (axis, output_size, fill_value, check, batch_dims)
+    op, options = (
+        "repeat_interleave",
+        (axis, output_size, fill_value, check, batch_dims, out_sharding),
+    )
     if repeats is None:
         return repeat_indices(op, x, *options)
     return _repeat(op, x, repeats, *options)
@@ -78,6 +85,7 @@ def repeat(
     fill_value: Scalar | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
 ) -> ArrayT:
     """Repeat each element of `x` along an axis.
 
@@ -99,6 +107,9 @@ def repeat(
     batch_dims
         The number of leading axes along which each example has its own counts. `repeats` gains
         their shape, and sums that differ need `output_size`.
+    out_sharding
+        The result's `NamedSharding` or `PartitionSpec` on an explicit mesh. By default it is that
+        of `x`, which must then suit the result.
 
     Examples
     --------
@@ -109,7 +120,9 @@ def repeat(
     >>> decode(jnp.array([10, 20, 30]), jnp.array([1, 2, 0]))
     Array([10, 20, 20, -1, -1], dtype=int32)
     """
-    result: ArrayT = _repeat("repeat", x, repeats, axis, output_size, fill_value, check, batch_dims)
+    result: ArrayT = _repeat(
+        "repeat", x, repeats, axis, output_size, fill_value, check, batch_dims, out_sharding
+    )
     return result
 
 
@@ -122,6 +135,7 @@ def _repeat(
     fill_value: Any,
     check: Any,
     batch_dims: Any,
+    out_sharding: Any,
 ) -> Array:
     x = as_source(
         op,
@@ -131,6 +145,7 @@ def _repeat(
         output_size=output_size,
         fill_value=fill_value,
         batch_dims=batch_dims,
+        out_sharding=out_sharding,
     )
     batch = _batches.shape(op, batch_dims, x.shape)
     flatten = axis is None or x.ndim == 0
@@ -143,11 +158,14 @@ def _repeat(
     if fill_value is not None:
         padding = _scalars.fill_value(op, "fill_value", fill_value, dtype_of(x))
     asked = _counts.request(op, "repeats", repeats, output_size, check, may_pad=padding is not None)
+    if output_size is None and is_symbolic(repeats):
+        asked = asked._replace(size=repeats * length)
     counts = _batches.vectors(op, "repeats", repeats, batch, from_device=asked.reads_device)
     counts, size = _counts.settle(asked, counts, length)
 
     shape = plans.resized(source_shape, axis, size)
     _limits.check_result_size(op, asked.cause, shape, dtype_of(x).itemsize)
+    sharding = _sharding.for_result(op, out_sharding, x, shape, flatten=flatten)
     copies = _uniform_count(x, counts, length, size)
     if is_jax(counts) or (is_jax(x) and copies is None and all(shape)):
         _limits.check_jax_can_index(op, asked.cause, size)
@@ -155,13 +173,14 @@ def _repeat(
     counts = _counts.with_deferred_check(asked, counts, length, size)
 
     if not all(shape):
-        return run(_portable.empty, shape, x)
+        checked = () if is_numpy(counts) else (counts,)
+        return run(_portable.empty, shape, x, *checked, sharding=sharding)
     if copies is not None:
         plan = plans.UniformRepeat(flatten, axis, size, copies)
-        return run(_portable.repeat_uniform, plan, x, padding)
+        return run(_portable.repeat_uniform, plan, x, padding, sharding=sharding)
     counts, settled = _counts.as_operand(counts, size, length, on_jax=is_jax(x))
     ragged = plans.RaggedRepeat(flatten, axis, size, settled)
-    return run(_portable.repeat_ragged, ragged, x, counts, padding)
+    return run(_portable.repeat_ragged, ragged, x, counts, padding, sharding=sharding)
 
 
 def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | None:
@@ -171,7 +190,7 @@ def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | Non
     if not length or not counts.size:
         return 0
     copies = int(counts.flat[0])
-    if prefers_operands(x) and size <= _limits.INT32_MAX:
-        # A count that follows from the shapes costs no compilation of its own.
+    if is_symbolic(length, size) or (prefers_operands(x) and size <= _limits.INT32_MAX):
+        # Only a count that follows from the shapes needs no comparison, and no new compilation.
         return copies if counts.size == 1 and copies * length == size else None
     return copies if counts.size == 1 or counts.min() == counts.max() else None

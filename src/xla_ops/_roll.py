@@ -9,6 +9,7 @@ import numpy as np
 from xla_ops import _arguments as arguments
 from xla_ops import _batches, _integers, _limits, _portable, _scalars
 from xla_ops import _plans as plans
+from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import as_array, prefers_operands, run
 from xla_ops._kinds import describe, is_array, is_jax, is_numpy
 from xla_ops._libraries import dtype_of
@@ -133,7 +134,7 @@ def _shifts_per_example(written: Any, batch: Shape, lengths: list[int]) -> tuple
             "roll: with `batch_dims`, a sequence of arrays as `shift` could run over the examples "
             f"or over the axes. Stack them into one array of shape {(*batch, len(lengths))}."
         )
-    narrow = functools.partial(_integers.modulo, length=math.lcm(*lengths) or 1)
+    narrow = functools.partial(_integers.modulo, length=math.prod(set(lengths)) or 1)
     shifts = _batches.vectors("roll", "shift", written, batch, narrow=narrow)
     return tuple(shifts[..., column] for column in range(shifts.shape[-1]))
 
@@ -145,6 +146,8 @@ def _rolled(x: Array, flatten: bool, shape: Shape, moves: list[tuple[int, int | 
     known: dict[int, int] = {}
     operands = []
     for axis, distance in moves:
+        if isinstance(distance, int) and is_symbolic(shape[axis]):
+            distance = _integers.read("roll", "shift", distance)
         if isinstance(distance, int):
             known[axis] = (known.get(axis, 0) + distance) % shape[axis]
             continue

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xla_ops._arguments import SEQUENCES, is_scalar, require_equal_shapes
+from xla_ops._dims import is_symbolic
 from xla_ops._kinds import describe, dtype_kind, is_array, is_numpy, kind_of
 from xla_ops._types import Array, DType
 
@@ -22,6 +23,8 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
     """As `fill_value`, for an array of any shape or nested sequences of known numbers too."""
     if isinstance(value, SEQUENCES):
         return _stacked(op, name, value, dtype)
+    if is_symbolic(value):
+        value = jnp.asarray(value)
     kind, target = _kind(op, name, value), dtype_kind(dtype)
     if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
         raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")

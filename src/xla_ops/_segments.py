@@ -1,19 +1,20 @@
 """The layout of a ragged repeat without its data: `segments`, and a repeat's index form."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, overload
 
 import jax
 import numpy as np
 
 from xla_ops import _arguments as arguments
-from xla_ops import _batches, _counts, _integers, _limits, _portable, _scalars
+from xla_ops import _batches, _counts, _integers, _limits, _portable, _scalars, _sharding
 from xla_ops import _plans as plans
+from xla_ops._dims import exceeds
 from xla_ops._dispatch import checked_later, library_for, run
 from xla_ops._kinds import is_array, is_jax, is_numpy
 from xla_ops._libraries import Library, dtype_of
-from xla_ops._types import Array, ArrayT, DType, Integer, Kernel, NestedIntegers
+from xla_ops._types import Array, ArrayT, DType, Integer, NestedIntegers
 from xla_ops._xla import counts as device_counts
 
 
@@ -100,10 +101,10 @@ def segments(
     on_jax = library_for(op, name, written, {"output_size": output_size}) is Library.JAX
     asked = _counts.request(op, name, written, output_size, check, may_pad=True)
     integers = _integers.read(op, name, written, from_device=asked.reads_device)
-    if not integers.ndim or integers.shape[-1] < from_offsets:
+    if not integers.ndim or exceeds(int(from_offsets), integers.shape[-1]):
         wanted = "(..., n + 1)" if from_offsets else "(..., n)"
         raise ValueError(f"{op}: `{name}` must have shape {wanted}, got {tuple(integers.shape)}")
-    length = integers.shape[-1] - from_offsets
+    length = integers.shape[-1] - int(from_offsets)
     if is_numpy(integers) and asked.reads_device:
         size = _checked_size(asked, integers)
     else:
@@ -119,15 +120,24 @@ def segments(
     elif asked.check:
         device_counts.report_errors(op, name, integers, length, size, may_pad=True)
     plan = plans.Segments(size, dtype.name, from_offsets)
-    return Segments(*_run_beside(written, _portable.segments, plan, integers, on_jax=on_jax))
+    integers = _first_operand(written, integers, on_jax=on_jax)
+    return Segments(*run(_portable.segments, plan, integers, beside=written))
 
 
 def repeat_indices(
-    op: str, x: Any, axis: Any, output_size: Any, fill_value: Any, check: Any, batch_dims: Any
+    op: str,
+    x: Any,
+    axis: Any,
+    output_size: Any,
+    fill_value: Any,
+    check: Any,
+    batch_dims: Any,
+    out_sharding: Any,
 ) -> Array:
     """`repeat_interleave` with one argument."""
     others = {"axis": axis, "output_size": output_size, "fill_value": fill_value}
-    on_jax = library_for(op, "x", x, others | {"batch_dims": batch_dims}) is Library.JAX
+    others |= {"batch_dims": batch_dims, "out_sharding": out_sharding}
+    on_jax = library_for(op, "x", x, others) is Library.JAX
     asked = _counts.request(op, "x", x, output_size, check, may_pad=fill_value is not None)
     counts = _integers.read(op, "x", x, from_device=asked.reads_device)
     batch = _batches.shape(op, batch_dims, counts.shape)
@@ -146,7 +156,9 @@ def repeat_indices(
     counts = _counts.with_deferred_check(asked, counts, length, size)
     counts, settled = _counts.as_operand(counts, size, length, on_jax=on_jax)
     plan = plans.IndexRepeat(size, dtype.name, settled)
-    return _run_beside(x, _portable.repeat_indices, plan, counts, padding, on_jax=on_jax)
+    counts = _first_operand(x, counts, on_jax=on_jax)
+    sharding = _sharding.for_result(op, out_sharding, counts, (*batch, size))
+    return run(_portable.repeat_indices, plan, counts, padding, beside=x, sharding=sharding)
 
 
 def _checked_size(asked: _counts.Request, integers: Array) -> int:
@@ -179,7 +191,7 @@ def _id_dtype(
     _limits.check_result_size(asked.op, asked.cause, (*batch, size), dtype.itemsize)
     if on_jax:
         _limits.check_jax_can_index(asked.op, asked.cause, size)
-    if length > np.iinfo(dtype).max:
+    if exceeds(length, np.iinfo(dtype).max):
         raise ValueError(
             f"{asked.op}: the {length} indices of `{asked.name}` do not fit in {dtype}. Pass int64 "
             "counts, which on JAX need `jax_enable_x64`."
@@ -187,10 +199,8 @@ def _id_dtype(
     return dtype
 
 
-def _run_beside(
-    written: Any, kernel: Kernel, plan: Hashable, integers: Array, *others: Array, on_jax: bool
-) -> Array:
-    """Run a kernel where the integers came from, even if they have been read since."""
+def _first_operand(written: Any, integers: Array, *, on_jax: bool) -> Array:
+    """JAX places a result by its operands, so integers that came from a device are used there."""
     if on_jax and is_numpy(integers):
-        integers = written if is_jax(written) else jax.numpy.asarray(integers)
-    return run(kernel, plan, integers, *others, beside=written)
+        return written if is_jax(written) else jax.numpy.asarray(integers)
+    return integers

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
+from jax.sharding import NamedSharding, PartitionSpec
+
 
 class SupportsShape(Protocol):
     """An array of any library."""
@@ -19,6 +21,7 @@ Integer: TypeAlias = SupportsIndex | SupportsShape
 Integers: TypeAlias = Integer | Sequence[Integer]
 NestedIntegers: TypeAlias = Integer | Sequence["NestedIntegers"]
 Scalar: TypeAlias = complex | SupportsShape
+OutSharding: TypeAlias = NamedSharding | PartitionSpec
 Mask: TypeAlias = bool | SupportsShape | Sequence["Mask"]
 
 # The array API standard ships no static types.

@@ -28,7 +28,9 @@ def run(kernel: Kernel, plan: Hashable, _: object, *arrays: Array) -> Array:
     arrays = _portable.with_value_cast(
         kernel, plan, arrays, lambda value, dtype, x: value.astype(dtype or x.dtype)
     )
-    return _LOWERINGS[kernel](plan, *arrays)
+    result = _LOWERINGS[kernel](plan, *arrays)
+    # Dask's concatenation resets the byte order.
+    return result if kernel in _portable.INDEX_KERNELS else result.astype(arrays[0].dtype)
 
 
 def checked(validate: Callable[[Array], object], integers: Array) -> Array:
@@ -186,7 +188,7 @@ def _elementwise(kernel: Kernel) -> Kernel:
 _LOWERINGS: dict[Kernel, Kernel] = {
     _portable.clipped: _elementwise(_portable.clipped),
     _portable.copy: lambda _, x: x.copy(),
-    _portable.empty: lambda shape, x: blocks.empty(shape, x.dtype),
+    _portable.empty: lambda shape, x, *rest: blocks.after(blocks.empty(shape, x.dtype), *rest),
     _portable.fill: _fill,
     _portable.fill_diagonal: _fill_diagonal,
     _portable.flip_head: _flip_head,

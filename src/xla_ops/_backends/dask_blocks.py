@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,13 +57,24 @@ def lazy(array: Array | None) -> Array:
         # A copy, because the caller may change the array before the result is computed.
         return da.from_array(np.array(array), chunks=-1)
     if array.size == 0:
-        return empty(array.shape, array.dtype)
+        return array if array.npartitions == 1 else empty(array.shape, array.dtype)
     return array.rechunk(tuple(tuple(filter(None, lengths)) for lengths in array.chunks))
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
     make = functools.partial(np.empty, shape, dtype)
     return assemble(tuple((length,) for length in shape), dtype, lambda _: (make,), [], "empty")
+
+
+def after(result: Array, *awaited: Array) -> Array:
+    """`result`, which is computed only once the arrays that it does not need have been."""
+    wholes = [array.rechunk(-1) for array in awaited]
+    keys = [key(array, (0,) * array.ndim) for array in wholes]
+
+    def task(index: Index) -> tuple[Any, ...]:
+        return operator.getitem, [key(result, index), *keys], 0
+
+    return assemble(result.chunks, result.dtype, task, [result, *wholes], "after")
 
 
 def full(chunks: Chunks, dtype: DType, value: Array | None) -> Array:

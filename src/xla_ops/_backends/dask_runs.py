@@ -27,8 +27,10 @@ def repeat_ragged(
 ) -> Array:
     x = blocks.flattened(x) if plan.flatten else x
     axis, length = plan.axis, x.shape[plan.axis]
-    if plan.settled or not length:
-        return _repeat_known(x, axis, plan.size, np.array(counts) if length else 0, padding)
+    if not length:
+        return blocks.after(_repeat_known(x, axis, plan.size, 0, padding), blocks.lazy(counts))
+    if plan.settled:
+        return _repeat_known(x, axis, plan.size, np.array(counts), padding)
     # Any element may be needed anywhere, so each task sees a whole line of the input.
     lines = blocks.whole_along(x, [axis])
     counts = blocks.chunked_like(blocks.lazy(counts), lines.chunks[: counts.ndim - 1])

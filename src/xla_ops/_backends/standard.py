@@ -21,10 +21,10 @@ def run(kernel: Kernel, plan: Hashable, beside: Array, *arrays: Array) -> Array:
     def cast(value: Array, dtype: str | None, x: Array) -> Array:
         target = getattr(xp, dtype) if dtype else x.dtype
         # The standard leaves it to the caller to drop an imaginary part.
-        if xp.isdtype(value.dtype, "complex floating") and xp.isdtype(
-            target, ("integral", "real floating")
-        ):
-            value = xp.real(value)
+        if xp.isdtype(value.dtype, "complex floating") and value.dtype != target:
+            if target == xp.bool:
+                return value != 0
+            value = value if xp.isdtype(target, "complex floating") else xp.real(value)
         return xp.astype(value, target, copy=False)
 
     if array_api_compat.is_cupy_namespace(xp):

@@ -1,5 +1,6 @@
 """Runs kernels on PyTorch tensors, in dtypes for which it has kernels and accurate gradients."""
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from xla_ops import _plans as plans
 from xla_ops import _portable
 from xla_ops._kinds import is_numpy
-from xla_ops._libraries import to_host, torch_unwrapped
+from xla_ops._libraries import is_traced, to_host
 from xla_ops._portable.filling import diagonal_indices
 from xla_ops._types import Array, Kernel
 
@@ -20,7 +21,7 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 def run(kernel: Kernel, plan: Hashable, beside: Array, *arrays: Array) -> Array:
     x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
-    lowering = _LOWERINGS.get(kernel) or (lambda *arguments: kernel(xp, *arguments))
+    lowering = _LOWERINGS.get(kernel) or functools.partial(kernel, xp)
     if beside.is_meta:
         plan = plans.unsettled(plan)  # Counts on the meta device have lost their sum.
     if kernel in _portable.INDEX_KERNELS or kernel is _portable.reshape:
@@ -46,7 +47,7 @@ def _in_working_dtype(kernel: Kernel, lowering: Kernel, plan: Hashable, *arrays:
 def _tracked(*tensors: Array) -> bool:
     """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
     return any(
-        tensor.requires_grad or torch_unwrapped(tensor) is not tensor
+        tensor.requires_grad or torch.func.debug_unwrap(tensor) is not tensor
         for tensor in tensors
         if tensor is not None
     )
@@ -58,7 +59,7 @@ def _placed(array: Array, device: torch.device) -> Array:
     dtype = getattr(torch, array.dtype.name)
     # PyTorch reads neither NumPy's extension dtypes, nor read-only or reversed memory.
     readable = array.dtype.name if array.dtype.isbuiltin != 2 else np.float32
-    return torch.from_numpy(np.array(array, readable, order="C")).to(device, dtype)
+    return torch.from_numpy(np.array(array, readable, order="C").view(readable)).to(device, dtype)
 
 
 def _cast(value: Array, dtype: str | None, x: Array) -> Array:
@@ -80,11 +81,21 @@ def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     return x.index_put(diagonal_indices(xp, plan, x), value.expand(plan.cells(x.shape)))
 
 
+def _repeat(kernel: Kernel, plan: Hashable, x: Array, *operands: Array) -> Array:
+    result, padding = kernel(xp, plan, x, *operands), operands[-1]
+    if padding is None or not padding.requires_grad:
+        return result
+    # A learned padding must stay in the graph on the batches that happen to need none.
+    return torch.where(x.new_ones((), dtype=torch.bool), result, padding)
+
+
 _LOWERINGS: dict[Kernel, Kernel] = {
     _portable.copy: lambda _, x: x.clone(),
     _portable.fill: _fill,
     _portable.fill_diagonal: _fill_diagonal,
     _portable.reorient: _reorient,
+    _portable.repeat_ragged: functools.partial(_repeat, _portable.repeat_ragged),
+    _portable.repeat_uniform: functools.partial(_repeat, _portable.repeat_uniform),
 }
 
 
@@ -93,7 +104,7 @@ class _Checked(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(integers: Array, validate: Callable[[Array], object]) -> Array:
-        if not integers.is_meta:
+        if not is_traced(integers):
             validate(to_host(integers))
         return integers.clone()
 

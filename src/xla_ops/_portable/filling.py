@@ -59,7 +59,7 @@ def values_by_row(
     order = (*plans.other_axes(plan.axes, len(shape)), *plan.axes)
     matrices = len(shape) - len(plan.axes)
     value = xp.reshape(value, (*(1,) * (matrices + 1 - value.ndim), *value.shape))
-    if value.shape[-1] > 1:
+    if value.shape[-1] != 1:
         skipped = rows // (shape[plan.axes[1]] + 1) if plan.wrap else -min(plan.offset, 0)
         value = xp.take(value, xp.clip(rows - skipped, 0, value.shape[-1] - 1), axis=matrices)
     value = xp.reshape(value, (*value.shape, *(1,) * (len(plan.axes) - 1)))

@@ -10,6 +10,8 @@ def repeat_uniform(
     xp: Namespace, plan: plans.UniformRepeat, x: Array, padding: Array | None
 ) -> Array:
     x = flattened_if(xp, plan.flatten, x)
+    if plan.copies * x.shape[plan.axis] == plan.size:
+        return xp.repeat(x, plan.copies, axis=plan.axis)
     # Elements that would be cut off whole are never copied.
     needed = min(-(-plan.size // plan.copies), x.shape[plan.axis]) if plan.copies else 0
     repeated = xp.repeat(sliced(x, plan.axis, 0, needed), plan.copies, axis=plan.axis)

@@ -22,8 +22,7 @@ def run_bounds(xp: Namespace, counts: Array, size: int) -> Array:
 
 def run_ids(xp: Namespace, bounds: Array, size: int, span: tuple[int, int]) -> Array:
     """The run at each position in `span`, a part of `0..size`. After the last run that is `n`."""
-    places = arange_beside(xp, bounds, span[1] - span[0]) + span[0]
-    batch = bounds.shape[:-1]
+    places, batch = _places(xp, bounds, span), bounds.shape[:-1]
     if not batch:
         return xp.searchsorted(bounds, bounds[:1] + places, side="right") - 1
     # Examples are searched as one sorted sequence, each in a range of its own.
@@ -32,6 +31,12 @@ def run_ids(xp: Namespace, bounds: Array, size: int, span: tuple[int, int]) -> A
     sequence = xp.reshape(apart, (math.prod(apart.shape),))
     found = xp.searchsorted(sequence, apart[..., :1] + places, side="right")
     return found - example * bounds.shape[-1] - 1
+
+
+def _places(xp: Namespace, bounds: Array, span: tuple[int, int]) -> Array:
+    if not all(bounds.shape):  # With no examples, `span` may be of any length.
+        return xp.broadcast_to(bounds[..., :1], (*bounds.shape[:-1], span[1] - span[0]))
+    return arange_beside(xp, bounds, span[1] - span[0]) + span[0]
 
 
 def repeat_indices(xp: Namespace, plan: plans.IndexRepeat, counts: Array, padding: Array) -> Array:
@@ -63,7 +68,7 @@ def segment_fields(
     """Ids, positions and mask within `span`."""
     ids = run_ids(xp, bounds, plan.size, span)
     mask = ids < bounds.shape[-1] - 1
-    starts = take_per_example(xp, bounds, ids, ids.ndim - 1) - span[0]
-    positions = xp.where(mask, arange_beside(xp, bounds, span[1] - span[0]) - starts, 0)
+    starts = take_per_example(xp, bounds, ids, ids.ndim - 1)
+    positions = xp.where(mask, _places(xp, bounds, span) - starts, 0)
     dtype = getattr(xp, plan.dtype)
     return xp.astype(ids, dtype), xp.astype(positions, dtype), mask

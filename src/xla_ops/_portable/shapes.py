@@ -16,8 +16,11 @@ def reshape(xp: Namespace, shape: Shape, x: Array) -> Array:
     return xp.reshape(x, shape)
 
 
-def empty(xp: Namespace, shape: Shape, x: Array) -> Array:
-    """A result with no elements, however long its other axes are."""
+def empty(xp: Namespace, shape: Shape, x: Array, *_: Array) -> Array:
+    """A result with no elements, however long its other axes are.
+
+    A lazy backend still computes the other operands, which may hold a check.
+    """
     return xp.reshape((x if x.ndim else x[None])[:0, ...], shape, copy=True)
 
 

@@ -1,10 +1,13 @@
 """Conversions that keep integers from wrapping and gradients from rounding."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from xla_ops._dims import exceeds, is_symbolic
 from xla_ops._kinds import dtype_kind
 from xla_ops._limits import index_dtype
 from xla_ops._types import Array, DType, Shape
@@ -12,6 +15,10 @@ from xla_ops._types import Array, DType, Shape
 
 def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
     """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`."""
+    if is_symbolic(low, high):
+        limits = np.iinfo(index_dtype(low, high))
+        signed = clipped(integers, limits.min, limits.max, limits.dtype)
+        return jnp.clip(signed, low, high).astype(dtype)
     integers = at_least_32_bits(integers)
     limits = np.iinfo(integers.dtype)
     scalar = integers.dtype.type
@@ -22,9 +29,14 @@ def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
 def modulo(integers: Array, length: int) -> Array:
     """Integers of any dtype modulo `length`, as indices."""
     integers = at_least_32_bits(integers)
-    if length > np.iinfo(integers.dtype).max:
-        integers = integers.astype(np.int64)
-    return (integers % integers.dtype.type(length)).astype(index_dtype(length))
+    if exceeds(length, np.iinfo(integers.dtype).max) or is_symbolic(length):
+        integers = integers.astype(jax.dtypes.canonicalize_dtype(f"{integers.dtype.kind}8"))
+    return (integers % constant(length, integers.dtype)).astype(index_dtype(length))
+
+
+def constant(length: int, dtype: DType) -> Array:
+    """A length, which may be symbolic, as a scalar of `dtype`."""
+    return jnp.asarray(length).astype(dtype) if is_symbolic(length) else dtype.type(length)
 
 
 def at_least_32_bits(integers: Array) -> Array:
@@ -67,6 +79,26 @@ def spread_into(x: Array, value: Array, shape: Shape) -> Array:
         anchor = widened(x[(0,) * x.ndim])
         value = jnp.where(True, value.astype(anchor.dtype), anchor)
     return spread(value, shape, x.dtype)
+
+
+def zero_padded(x: Array, edges: Sequence[tuple[int, int]]) -> Array:
+    """`x` with zeros before and after each axis, or cut where an edge is negative."""
+    if dtype_kind(x.dtype) == "key":  # `lax.pad` takes none.
+        data = zero_padded(jax.random.key_data(x), [*edges, (0, 0)])
+        return jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
+    # On JAX 0.12, partitioning a negative padding of a replicated array gives wrong values.
+    starts = [jax.core.max_dim(-low, 0) for low, _ in edges]
+    stops = [
+        length - jax.core.max_dim(-high, 0)
+        for length, (_, high) in zip(x.shape, edges, strict=True)
+    ]
+    growth = [(jax.core.max_dim(low, 0), jax.core.max_dim(high, 0), 0) for low, high in edges]
+    return lax.pad(lax.slice(x, starts, stops), jnp.zeros((), x.dtype), growth)
+
+
+def lengthened(x: Array, axis: int) -> Array:
+    """`x` with one more zero along `axis`."""
+    return zero_padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
 
 
 def varying_alike(*arrays: Array) -> list[Array]:

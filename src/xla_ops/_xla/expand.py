@@ -14,10 +14,12 @@ import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import ad, batching
 
+from xla_ops._dims import exceeds, is_symbolic
 from xla_ops._plans import Expand, resized
-from xla_ops._types import Array
+from xla_ops._types import Array, Kernel
 from xla_ops._xla import expand_cpu, expand_loop_free, primitives
-from xla_ops._xla.casts import cast, varying_alike, widened
+from xla_ops._xla.casts import cast, lengthened, varying_alike, widened
+from xla_ops._xla.meshes import keeping_sharding, sharded_like
 
 
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
@@ -30,10 +32,10 @@ def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
     return _expand_p.bind(*varying_alike(x, counts, padding), plan=plan)
 
 
-def expand_ids(counts: Array, padding: Array, size: int) -> Array:
+def expand_ids(counts: Array, padding: Array, size: int, expand: Kernel = expand) -> Array:
     """The run that each output position belongs to, in `padding`'s dtype."""
     axis = counts.ndim - 1
-    runs = lax.broadcasted_iota(padding.dtype, counts.shape, axis)
+    runs = keeping_sharding(counts, lax.broadcasted_iota(padding.dtype, counts.shape, axis))
     return expand(Expand(axis, size), runs, counts, jnp.broadcast_to(padding, counts.shape[:-1]))
 
 
@@ -95,7 +97,7 @@ def _batch(
         x = jnp.moveaxis(x, mapped[0], front)
         return expand(Expand(axis + 1, size), x, counts, padding), front
     x, counts, padding = primitives.mapped_at_front(operands, mapped)
-    if mapped[0] is None and x.size > counts.size:
+    if mapped[0] is None and x.size not in (0, counts.size):
         # Gathering from the shared rows spares the transpose one whole gradient per example.
         ids = _source_ids(counts, size)
         take = functools.partial(expand_loop_free.take_runs, widened(operands[0]), axis=axis)
@@ -109,9 +111,13 @@ def _lower(
     padding = cast(padding, x.dtype)
     if not (x.size and plan.size):
         return lax.broadcast_in_dim(padding, resized(x.shape, *plan), tuple(range(padding.ndim)))
+    if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
+        x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
     # Partitioning the loop across devices would put a collective into each of its steps.
-    lowering = expand_cpu.expand if target is primitives.Target.CPU else expand_loop_free.expand
-    return lowering(x, counts, padding, axis=plan.axis, size=plan.size)
+    loops = target is primitives.Target.CPU and not is_symbolic(*x.shape, plan.size)
+    lowering = expand_cpu.expand if loops else expand_loop_free.expand
+    result = lowering(x, counts, padding, axis=plan.axis, size=plan.size)
+    return sharded_like(x, result) if target is primitives.Target.PARTITIONED else result
 
 
 _expand_p = primitives.define("expand", _result_type, _lower)

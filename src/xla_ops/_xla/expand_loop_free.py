@@ -22,7 +22,7 @@ def take_runs(x: Array, ids: Array, padding: Array, axis: int) -> Array:
         taken = x.at[(*(slice(None),) * axis, ids)].get(
             mode="clip", indices_are_sorted=True, wrap_negative_indices=False
         )
-        inside = (ids < x.shape[axis]).reshape(resized((1,) * x.ndim, axis, len(ids)))
+        inside = (ids < x.shape[axis]).reshape(resized((1,) * x.ndim, axis, ids.shape[0]))
         return jnp.where(inside, taken, padding)
 
     return per_example(take, batch_ndim)(x, ids, padding)

@@ -7,6 +7,7 @@ from jax import lax
 
 from xla_ops import _plans as plans
 from xla_ops import _portable
+from xla_ops._dims import is_symbolic
 from xla_ops._limits import index_dtype
 from xla_ops._portable.filling import diagonal_indices, on_diagonal, values_by_row
 from xla_ops._portable.quantizing import as_vector
@@ -23,6 +24,8 @@ def fill(_: None, x: Array, value: Array, mask: Array | None) -> Array:
 
 
 def fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    if is_symbolic(*x.shape):
+        return _mask_diagonal(plan, x, value)
     scatter = functools.partial(_scatter_diagonal, plan)
     if tuning.cpu_scatters_in_place(x.dtype):
         return scatter(x, value)

@@ -6,10 +6,12 @@ from collections.abc import Hashable
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import NamedSharding
 
 from xla_ops import _portable
 from xla_ops._types import Array, Kernel
-from xla_ops._xla import casts, filling, moving, repeating
+from xla_ops._xla import casts, explicit, filling, moving, repeating
+from xla_ops._xla.meshes import explicit_mesh
 from xla_ops._xla.move import move
 from xla_ops._xla.primitives import per_example
 
@@ -32,15 +34,21 @@ _LOWERINGS: dict[Kernel, Kernel] = {
 
 
 @functools.cache
-def compiled(kernel: Kernel) -> Kernel:
+def compiled(kernel: Kernel, sharding: NamedSharding | None) -> Kernel:
     """The jitted form of a portable kernel, called as `(plan, *arrays)`."""
     lowering = _LOWERINGS.get(kernel) or functools.partial(kernel, jnp)
 
-    def run(plan: Hashable, x: Array, *operands: Array) -> Array:
+    def run(plan: Hashable, *arrays: Array) -> Array:
         # With `jit` disabled, NumPy operands arrive unconverted.
-        x, *operands_ = jax.tree.map(jnp.asarray, (x, *operands))
-        result = lowering(plan, x, *operands_)
-        return result if kernel in _portable.INDEX_KERNELS else _with_weak_type_of(x, result)
+        arrays = jax.tree.map(jnp.asarray, arrays)
+        mesh = explicit_mesh(*arrays) if sharding is None else sharding.mesh.abstract_mesh
+        if mesh is None:
+            result = lowering(plan, *arrays)
+        else:
+            result = explicit.run(kernel, lowering, mesh, sharding, plan, *arrays)
+        return (
+            result if kernel in _portable.INDEX_KERNELS else _with_weak_type_of(arrays[0], result)
+        )
 
     run.__name__ = run.__qualname__ = kernel.__name__
     return jax.jit(run, static_argnums=0)

@@ -1,7 +1,7 @@
-"""The primitive behind rolls, traced turns and partial flips, with its transformation rules.
+"""The primitive behind rolls, shifts, traced turns and partial flips.
 
-Each is a permutation, so its transpose is its inverse. JAX's own rules would transpose the gathers
-that compute them into far slower scatters.
+None duplicates an element, so the transpose of each is the opposite move. JAX's own rules would
+transpose the gathers that compute them into far slower scatters.
 """
 
 from collections.abc import Sequence
@@ -42,6 +42,8 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
             plan._replace(shifts=reversed_shifts(plan.shifts)),
             reversed_shifts(operands),
         )
+    elif isinstance(plan, plans.Slide):
+        plan = plan._replace(steps=-plan.steps)
     elif isinstance(plan, plans.Turn):
         plan = plans.Turn(plan.axes[::-1])
     return [move(plan, cotangent, *operands), *unaffected]

@@ -9,16 +9,26 @@ from jax import lax
 from xla_ops import _plans as plans
 from xla_ops import _portable
 from xla_ops._types import Array, Kernel
+from xla_ops._xla.casts import zero_padded
+from xla_ops._xla.meshes import sharded_like
 from xla_ops._xla.primitives import Target, per_example
 
-Move: TypeAlias = plans.Roll | plans.FlipHead | plans.Turn
+Move: TypeAlias = plans.Roll | plans.Slide | plans.FlipHead | plans.Turn
 
 
 def lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
     if not x.size:
         return x
+    result = _lower(target, plan, x, *operands)
+    return sharded_like(x, result) if target is Target.PARTITIONED else result
+
+
+def _lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
     if isinstance(plan, plans.Turn):
         return _turn(target, plan, x, *operands)
+    if isinstance(plan, plans.Slide):
+        edges = plans.resized(((0, 0),) * x.ndim, plan.axes[0], (plan.steps, -plan.steps))
+        return zero_padded(x, edges)
     batch_ndim = operands[0].ndim if operands else 0
     plan = plan._replace(axes=tuple(axis - batch_ndim for axis in plan.axes))
     lowering: Kernel = _roll if isinstance(plan, plans.Roll) else _flip_head
@@ -37,7 +47,7 @@ def _roll(target: Target, plan: plans.Roll, x: Array, *shifts: Array) -> Array:
         return _portable.roll(jnp, plan, x)
     for axis, shift in zip(plan.axes, shifts, strict=True):
         length = x.shape[axis]
-        if target is Target.CPU:
+        if target is not Target.ACCELERATOR:
             sources = lax.iota(shift.dtype, length) - shift
             x = _take(x, jnp.where(sources < 0, sources + length, sources), axis)
         else:

@@ -7,27 +7,32 @@ from xla_ops import _plans as plans
 from xla_ops._limits import index_dtype
 from xla_ops._portable.moving import has_source, ids_per_example
 from xla_ops._portable.shapes import along, flattened_if, leading
-from xla_ops._types import Array
+from xla_ops._types import Array, Kernel
 from xla_ops._xla import casts
+from xla_ops._xla.meshes import keeping_sharding
 from xla_ops._xla.move import move
 
 
-def roll(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
+def roll(plan: plans.Roll, x: Array, *shifts: Array, move: Kernel = move) -> Array:
     source = flattened_if(jnp, plan.flatten, x)
-    return move(plan._replace(flatten=False), source, *shifts).reshape(x.shape)
+    rolled = move(plan._replace(flatten=False), source, *shifts)
+    return keeping_sharding(x, rolled.reshape(x.shape)) if plan.flatten else rolled
 
 
 def shift(
-    plan: plans.Shift, x: Array, value: Array, steps: Array | None, ids: Array | None
+    plan: plans.Shift,
+    x: Array,
+    value: Array,
+    steps: Array | None,
+    ids: Array | None,
+    move: Kernel = move,
 ) -> Array:
     axis, length = plan.axis, x.shape[plan.axis]
 
     def moved(array: Array) -> Array:
         if steps is not None:
             return move(plans.Roll(False, (axis,)), array, casts.modulo(steps, length))
-        # The value is not the padding here: JAX finds a padding's gradient by subtracting sums.
-        edges = plans.resized(((0, 0, 0),) * array.ndim, axis, (plan.steps, -plan.steps, 0))
-        return lax.pad(array, jnp.zeros((), array.dtype), edges)
+        return move(plans.Slide((axis,), plan.steps), array)
 
     places = lax.iota(index_dtype(length), length)
     if steps is None:

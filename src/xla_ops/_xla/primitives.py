@@ -31,10 +31,9 @@ def define(name: str, result_type: Callable[..., Any], lower: Callable[..., Arra
             return jitted(*operands, plan=plan)
 
     def lower_for(target: Target, context: Any, *operands: Any, plan: Any) -> Any:
-        lowering = functools.partial(
-            lower, Target.PARTITIONED if _is_partitioned(context) else target, plan
-        )
-        return mlir.lower_fun(lowering, multiple_results=False)(context, *operands)
+        target = Target.PARTITIONED if _is_partitioned(context) else target
+        lowering = mlir.lower_fun(functools.partial(lower, target, plan), multiple_results=False)
+        return lowering(context, *operands)
 
     primitive.def_impl(evaluate)
     primitive.def_abstract_eval(lambda *operands, plan: result_type(plan, *operands))

@@ -7,10 +7,11 @@ from xla_ops import _plans as plans
 from xla_ops import _portable
 from xla_ops._limits import index_dtype
 from xla_ops._portable.shapes import flattened_if
-from xla_ops._types import Array
+from xla_ops._types import Array, Kernel
 from xla_ops._xla import casts
 from xla_ops._xla import counts as device_counts
 from xla_ops._xla.expand import expand, expand_ids
+from xla_ops._xla.meshes import keeping_sharding
 
 
 def repeat_uniform(plan: plans.UniformRepeat, x: Array, padding: Array | None) -> Array:
@@ -19,11 +20,16 @@ def repeat_uniform(plan: plans.UniformRepeat, x: Array, padding: Array | None) -
 
 
 def tile(plan: plans.Tile, x: Array) -> Array:
-    return casts.cast(_portable.tile(jnp, plan, casts.widened(x)), x.dtype)
+    source = casts.widened(x).reshape(plan.shape)
+    return casts.cast(keeping_sharding(source, _portable.tile(jnp, plan, source)), x.dtype)
 
 
 def repeat_ragged(
-    plan: plans.RaggedRepeat, x: Array, counts: Array, padding: Array | None
+    plan: plans.RaggedRepeat,
+    x: Array,
+    counts: Array,
+    padding: Array | None,
+    expand: Kernel = expand,
 ) -> Array:
     x = flattened_if(jnp, plan.flatten, x)
     counts = _run_lengths(counts, x.shape[plan.axis], plan.size)
@@ -31,12 +37,14 @@ def repeat_ragged(
     return expand(plans.Expand(plan.axis, plan.size), x, counts, padding)
 
 
-def repeat_indices(plan: plans.IndexRepeat, counts: Array, padding: Array) -> Array:
+def repeat_indices(
+    plan: plans.IndexRepeat, counts: Array, padding: Array, expand: Kernel = expand
+) -> Array:
     counts = _run_lengths(counts, counts.shape[-1], plan.size)
-    return expand_ids(counts, padding.astype(plan.dtype), plan.size)
+    return expand_ids(counts, padding.astype(plan.dtype), plan.size, expand)
 
 
-def segments(plan: plans.Segments, integers: Array) -> tuple[Array, ...]:
+def segments(plan: plans.Segments, integers: Array, expand: Kernel = expand) -> tuple[Array, ...]:
     """Each field has its own computation, so that the compiler drops those that go unused."""
     if plan.from_offsets:
         well_formed = device_counts.offsets_ascend(integers) & (integers[..., 0] == 0)
@@ -45,7 +53,7 @@ def segments(plan: plans.Segments, integers: Array) -> tuple[Array, ...]:
         well_formed = (integers >= 0).all(axis=-1)
     *batch, length = integers.shape
     counts = _run_lengths(integers, length, plan.size)
-    ids = expand_ids(counts, jnp.asarray(length, plan.dtype), plan.size)
+    ids = expand_ids(counts, jnp.asarray(length, plan.dtype), plan.size, expand)
 
     totals = device_counts.saturated_totals(integers, plan.size)
     total = totals.max(axis=-1, initial=0)

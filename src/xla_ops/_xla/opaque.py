@@ -1,0 +1,78 @@
+"""Calls a linear function such that only lowering looks inside it.
+
+`checkify` fails on any `shard_map` that follows a check, so ours must stay out of its sight.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+from jax.interpreters import ad, batching
+
+from xla_ops._plans import resized
+from xla_ops._types import Array, Kernel
+from xla_ops._xla import primitives
+
+
+class _Call(NamedTuple):
+    function: Kernel
+    # The result is linear in the operands at these places, taken together.
+    linear: tuple[int, ...]
+
+
+_call_p = primitives.define(
+    "linear_call",
+    lambda call, *types: jax.make_jaxpr(call.function)(*types).out_avals[0],
+    lambda _, call, *operands: call.function(*operands),
+)
+
+
+def linear_call(function: Kernel, linear: tuple[int, ...], *operands: Array) -> Array:
+    return _call_p.bind(*operands, plan=_Call(jax.jit(function), linear))
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Call) -> tuple[Array, Array]:
+    mixed = (
+        ad.instantiate_zeros(tangents[place]) if place in plan.linear else primal
+        for place, primal in enumerate(primals)
+    )
+    return _call_p.bind(*primals, plan=plan), _call_p.bind(*mixed, plan=plan)
+
+
+def _transpose(cotangent: Any, *operands: Any, plan: _Call) -> list[Array | None]:
+    if isinstance(cotangent, ad.Zero):
+        return [None] * len(operands)
+    types = {
+        place: operand.aval if ad.is_undefined_primal(operand) else jax.typeof(operand)
+        for place, operand in enumerate(operands)
+        if place in plan.linear
+    }
+
+    def pull_back(place: int, cotangent: Array, *fixed: Array) -> Array:
+        remaining = iter(fixed)
+        point = tuple(
+            ad.instantiate_zeros(ad.Zero(types[index])) if index in types else next(remaining)
+            for index in range(len(fixed) + len(types))
+        )
+        _, pullback = jax.vjp(lambda a: plan.function(*resized(point, place, a)), point[place])
+        return pullback(cotangent)[0]
+
+    fixed = [operand for place, operand in enumerate(operands) if place not in types]
+    return [
+        linear_call(functools.partial(pull_back, place), (0,), cotangent, *fixed)
+        if ad.is_undefined_primal(operand)
+        else None
+        for place, operand in enumerate(operands)
+    ]
+
+
+def _batch(
+    operands: Sequence[Array], mapped: Sequence[int | None], *, plan: _Call
+) -> tuple[Array, int]:
+    return linear_call(jax.vmap(plan.function, tuple(mapped)), plan.linear, *operands), 0
+
+
+ad.primitive_jvps[_call_p] = _jvp
+ad.primitive_transposes[_call_p] = _transpose
+batching.primitive_batchers[_call_p] = _batch
