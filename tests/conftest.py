@@ -1,3 +1,5 @@
+import gc
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -7,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from tests import backends
 
+# Tracing allocates so much that the default threshold costs a seventh of the run.
+gc.set_threshold(200_000, 50, 100)
 # Must precede the first use of a backend.
 chex.set_n_cpu_devices(8)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
