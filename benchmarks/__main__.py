@@ -1,6 +1,7 @@
 """Print how many times faster xla_ops is than each peer. Keep the machine otherwise idle."""
 
 import argparse
+import fnmatch
 import json
 import os
 import platform
@@ -10,35 +11,27 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.measure import median_seconds
-from benchmarks.rows import ROWS, torch
+from benchmarks import dense, eager, measure, ragged
+from benchmarks.report import COLUMNS, cell
+from benchmarks.work import cupy, torch
 
-PEERS = ["jax.numpy", "NumPy", "PyTorch", "copy"]
-# Without these, glibc maps every large result afresh and page faults swamp the work.
-WARM_ALLOCATOR = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "8000000000",
-    "MALLOC_ARENA_MAX": "1",
-}
+ROWS = ragged.ROWS | dense.ROWS | eager.ROWS
 
 
 def parse_options(argv):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=31, help="timed calls of each contender")
+    parser.add_argument("rows", nargs="*", default=["*"], help="names, or patterns such as 'roll*'")
+    parser.add_argument("--rounds", type=int, default=11, help="timings of each contender")
+    parser.add_argument("--quick", action="store_true", help="leave out first calls and scaling")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the results here")
     options = parser.parse_args(argv)
-    if unknown := [name for name in options.rows if name not in ROWS]:
+    if unknown := [pattern for pattern in options.rows if not fnmatch.filter(ROWS, pattern)]:
         parser.error(f"no row named {', '.join(unknown)}; choose from {', '.join(ROWS)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
     return options
-
-
-def allocator_is_warm():
-    return WARM_ALLOCATOR.items() <= os.environ.items()
 
 
 def processor():
@@ -56,35 +49,50 @@ def environment():
         "JAX": jax.__version__,
         "NumPy": np.__version__,
         "PyTorch": torch.__version__ if torch else "not installed",
-        "allocator": "warm" if allocator_is_warm() else "default",
+        **({"CuPy": cupy.__version__} if cupy else {}),
+        "allocator": "warm" if measure.allocator_is_warm() else "default",
     }
 
 
-def print_cells(name, *cells):
-    print(f"| {name:<17} | " + " | ".join(f"{cell:>10}" for cell in cells) + " |", flush=True)
+def figures(name, rounds, quick):
+    """One row's entry for each column that applies to it."""
+    work = ROWS[name](np.random.default_rng(0))
+    seconds = measure.median_seconds(work, rounds)
+    ours = seconds.pop("xla_ops")
+    row = {"ms": 1e3 * ours} | {peer: time / ours for peer, time in seconds.items()}
+    if quick:
+        return row
+    if name in ragged.SCALABLE:
+        larger = ragged.SCALABLE[name](np.random.default_rng(0), 10)
+        row["10x size"] = measure.growth(work, larger, min(rounds, 5))
+        row["temporaries"] = measure.temporaries(larger)
+    if "jax.numpy" in work.contenders:
+        row["first call"] = measure.first_call_ratio(work, min(rounds, 3))
+    return row
+
+
+def print_cells(name, cells):
+    print(f"| {name:<20} | " + " | ".join(f"{text:>11}" for text in cells) + " |", flush=True)
 
 
 def main(argv):
     options = parse_options(argv)
     setup = environment()
     print("; ".join(f"{name}: {value}" for name, value in setup.items()))
-    print("Each ratio is the peer's time over ours, so above 1 we are faster.\n")
-    print_cells("row", "xla_ops ms", *PEERS)
-    print_cells("---", *["---:"] * (len(PEERS) + 1))
+    print("A peer's column is its time over ours, so above 1 we are faster.\n")
+    columns = [column for column in COLUMNS if column != "CuPy" or cupy]
+    print_cells("row", columns)
+    print_cells("---", ["---:"] * len(columns))
     results = {}
-    for name in options.rows or ROWS:
-        seconds = median_seconds(ROWS[name](np.random.default_rng(0)), options.rounds)
-        ratios = {peer: seconds[peer] / seconds["xla_ops"] for peer in PEERS if peer in seconds}
-        cells = (f"{ratios[peer]:.2f}x" if peer in ratios else "-" for peer in PEERS)
-        print_cells(name, f"{seconds['xla_ops'] * 1e3:.3g}", *cells)
-        results[name] = {"seconds": seconds, "ratios": ratios}
+    for name in ROWS:
+        if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
+            results[name] = row = figures(name, options.rounds, options.quick)
+            print_cells(name, (cell(row.get(column)) for column in columns))
     if options.json:
         report = {"environment": setup, "rounds": options.rounds, "rows": results}
         options.json.write_text(json.dumps(report, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    if platform.libc_ver()[0] == "glibc" and not allocator_is_warm():
-        # glibc reads its settings only when a process starts.
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | WARM_ALLOCATOR)
+    measure.restart_with_warm_allocator()
     main(sys.argv[1:])

@@ -1,25 +1,84 @@
 """Checks, then times, the contenders of one row."""
 
+import os
+import platform
+import random
 import statistics
+import sys
 import time
 
 import jax
 import numpy as np
 
-from benchmarks.rows import Work, jitted
+from benchmarks.work import Work, jitted, to_numpy, wait_for
+
+# Untimed calls for this long precede each timing. PyTorch's threads keep spinning after its turn.
+SETTLING_SECONDS = 0.015
+# Without these, glibc maps every large result afresh and page faults swamp the work.
+WARM_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "8000000000",
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+def allocator_is_warm():
+    return WARM_ALLOCATOR.items() <= os.environ.items()
+
+
+def restart_with_warm_allocator():
+    """glibc reads its settings only when a process starts."""
+    if platform.libc_ver()[0] == "glibc" and not allocator_is_warm():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | WARM_ALLOCATOR)
+
+
+def seconds_for(call, times=1):
+    start = time.perf_counter()
+    for _ in range(times):
+        wait_for(call())
+    return (time.perf_counter() - start) / times
 
 
 def median_seconds(work: Work, rounds: int) -> dict[str, float]:
     for name, call in work.contenders.items():
-        result = np.asarray(call())
-        np.testing.assert_allclose(result, work.expected, rtol=work.tolerance, err_msg=name)
-    calls = work.contenders | {"copy": jitted(lambda array: array + 1, work.copied)}
+        result = to_numpy(call())
+        if not np.array_equal(result, work.expected):
+            np.testing.assert_allclose(result, work.expected, rtol=work.tolerance, err_msg=name)
+    calls = dict(work.contenders)
+    if work.copied is not None:
+        calls["copy"] = jitted(lambda array: array + 1, work.copied)
     samples = {name: [] for name in calls}
+    order = random.Random(0)
     for _ in range(rounds):
-        for name, call in calls.items():
-            # The untimed call keeps one contender's caches and threads out of the next one's time.
-            jax.block_until_ready(call())
-            start = time.perf_counter()
-            jax.block_until_ready(call())
-            samples[name].append(time.perf_counter() - start)
+        for name in order.sample(list(calls), len(calls)):
+            settled = time.perf_counter() + SETTLING_SECONDS
+            while time.perf_counter() < settled:
+                wait_for(calls[name]())
+            samples[name].append(seconds_for(calls[name], work.calls))
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def first_call_ratio(work: Work, rounds: int) -> float:
+    """jax.numpy's time to trace, compile and run once, over ours."""
+
+    def from_cold(name):
+        jax.clear_caches()
+        return seconds_for(work.contenders[name])
+
+    return statistics.median(from_cold("jax.numpy") / from_cold("xla_ops") for _ in range(rounds))
+
+
+def growth(work: Work, larger: Work, rounds: int) -> float:
+    """How many times as long we take for the larger work."""
+    times = [
+        median_seconds(w._replace(contenders={"": w.contenders["xla_ops"]}, copied=None), rounds)
+        for w in (work, larger)
+    ]
+    return times[1][""] / times[0][""]
+
+
+def temporaries(work: Work) -> float:
+    """Our compiled program's temporary memory, as a multiple of its input plus its output."""
+    call = work.contenders["xla_ops"]
+    memory = call.func.lower(*call.args).compile().memory_analysis()
+    return memory.temp_size_in_bytes / (memory.argument_size_in_bytes + memory.output_size_in_bytes)

@@ -1,4 +1,4 @@
-"""Calls outside `jit` compile once, whatever the values of their arguments."""
+"""Calls outside `jit`: they compile once whatever their values, and repeated ones are replayed."""
 
 import jax
 import jax.numpy as jnp
@@ -49,6 +49,29 @@ def test_new_values_compile_nothing(name, compilations):
     for n in range(20):
         CALLS[name](x, n)
     assert len(compilations) == 1
+
+
+def test_remembered_calls_tell_equal_values_apart():
+    x = jnp.ones(2)
+    for _ in range(2):
+        assert np.signbit(xo.fill(x, 0.0)).tolist() == [False] * 2
+        assert np.signbit(xo.fill(x, -0.0)).tolist() == [True] * 2
+        assert xo.roll(jnp.arange(4).reshape(2, 2), shift=1, axis=0).tolist() == [[2, 3], [0, 1]]
+        assert xo.roll(jnp.arange(4).reshape(2, 2), axis=1, shift=0).tolist() == [[0, 1], [2, 3]]
+        assert xo.repeat(x, (1, 1)).shape == (2,)
+        with pytest.raises(TypeError, match="True"):
+            xo.repeat(x, (1, True))
+        assert xo.fill(x, 300).tolist() == [300] * 2
+        with pytest.raises(ValueError, match="does not fit"):
+            xo.fill(x.astype(np.uint8), 300)
+
+
+def test_remembered_calls_keep_no_view_of_an_argument():
+    x, counts = jnp.arange(2), np.int32([2, 1])
+    assert xo.repeat(x, counts).tolist() == [0, 0, 1]
+    counts[:] = 1, 2
+    assert xo.repeat(x, np.int32([2, 1])).tolist() == [0, 0, 1]
+    assert xo.repeat(x, counts).tolist() == [0, 1, 1]
 
 
 def test_the_counter_sees_recompilation(compilations):

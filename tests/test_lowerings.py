@@ -10,7 +10,14 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
-from tests.helpers import assert_same, compiled_text, diagonal_filled, loop_repeat, numbered
+from tests.helpers import (
+    assert_same,
+    compiled_text,
+    diagonal_filled,
+    loop_ids,
+    loop_repeat,
+    numbered,
+)
 from tests.table import CORE, each
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
@@ -26,7 +33,7 @@ def lowered_for(platform, function, *arguments):
 def awkward_counts(length, size, seed):
     """Runs around each store width, gaps, bad values, and totals on both sides of `size`."""
     rng = np.random.default_rng(seed)
-    menus = [[0, 1], [0] * 20 + [size // 3], [7, 8, 9], [0, 1, 39, 40, 41, 71, 72, 73]]
+    menus = [[0, 1], [0] * 20 + [size // 3], [7, 8, 9], [0, 3, 8], [0, 1, 39, 40, 41, 71, 72, 73]]
     menus += [[0, 127, 128, 129, 135, 136, 137, 264, 265], [-5, 3, 2**31 - 1], [0]]
     for menu in menus:
         for _ in range(8):
@@ -64,6 +71,76 @@ def test_ragged_repeat_matches_a_loop(platform, shape, axis, size, dtype):
         assert_same(np.stack([single(x, counts) for counts in all_counts]), expected)
         batched = lowered_for(platform, jax.vmap(repeat, (None, 0)), x, all_counts)
         assert_same(batched.call(x, all_counts), expected)
+
+
+@each_platform
+@pytest.mark.parametrize(
+    ("shape", "axis", "size"),
+    [*(((12,), 0, size) for size in (1, 7, 31, 33, 700)), ((300,), 0, 200), ((2, 12), 1, 300)],
+)
+def test_run_sums_match_a_loop(platform, shape, axis, size):
+    length = shape[axis]
+    all_counts = np.stack(list(awkward_counts(length, size, seed=size)))
+    cotangent = numbered(*shape[:axis], size)
+    expected = np.zeros((len(all_counts), *shape[:axis], length + 1), np.float32)
+    for sums, counts in zip(expected, all_counts, strict=True):
+        for place, run in enumerate(loop_ids(counts, size)):
+            sums[..., run] += cotangent[..., place]
+
+    def gradient(counts):
+        _, pullback = jax.vjp(
+            lambda x: xo.repeat(x, counts, axis, output_size=size), jnp.ones(shape)
+        )
+        return pullback(cotangent)[0]
+
+    single = jax.jit(lowered_for(platform, gradient, all_counts[0]).call)
+    assert_same(np.stack([single(counts) for counts in all_counts]), expected[..., :-1])
+    batched = lowered_for(platform, jax.vmap(gradient), all_counts)
+    assert_same(batched.call(all_counts), expected[..., :-1])
+
+
+def test_an_infinite_cotangent_stays_in_its_run():
+    counts, cotangent = np.int32([3, 50, 2, 0, 9]), np.ones(70, np.float32)
+    cotangent[[53, 69]] = np.inf, np.nan
+    _, pullback = jax.vjp(lambda x: xo.repeat(x, counts, output_size=70, check=False), jnp.ones(5))
+    assert pullback(cotangent)[0].tolist() == [3, 50, np.inf, 0, 9]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, jnp.bfloat16, np.complex64])
+@pytest.mark.parametrize(
+    ("shape", "axes", "static", "traced"),
+    [
+        ((3, 300), (1,), "dynamic_update_slice", "dynamic_slice"),
+        ((300, 3), (0,), "concatenate", "dynamic_slice"),
+        ((2, 256, 256, 16), (1, 2), "gather", "gather"),
+    ],
+)
+def test_each_roll_lowering(shape, axes, static, traced, dtype):
+    x = np.random.default_rng(0).integers(0, 100, shape).astype(dtype)
+    for shift in (0, 7, 150, 299):
+        roll = jax.jit(lambda x, shift=shift: xo.roll(x, shift, axes))
+        assert_same(roll(x), np.roll(x, shift, axes))
+    roll_by = jax.jit(lambda x, shift: xo.roll(x, shift, axes))
+    assert_same(roll_by(x, -7), np.roll(x, -7, axes))
+    if dtype is np.float32:
+        assert f"stablehlo.{static}" in roll.lower(x).as_text()
+        assert f"stablehlo.{traced}" in roll_by.lower(x, 1).as_text()
+
+
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("axes", [(1, 2), (2, 1)], ids=str)
+def test_turning_rows_that_alias(k, axes):
+    x = numbered(2, 513, 512)
+
+    def turn(x):
+        return xo.rot90(x, k, axes)
+
+    result, pullback = jax.vjp(turn, x)
+    assert_same(result, np.rot90(x, k, axes))
+    assert_same(pullback(result)[0], x)
+    assert_same(jax.vmap(turn)(x[None])[0], result)
+    # The copy with spread rows must survive as a step of its own.
+    assert re.search(r"= f32\[2,513,528\]\S* call\(", compiled_text(turn, x))
 
 
 @each_platform
@@ -118,8 +195,23 @@ def test_accelerators_get_no_loop(name, platform):
 @each_ragged_program
 def test_cpu_loops_are_native_and_in_place(name, x64):
     text = compiled_text(*RAGGED_PROGRAMS[name])
-    assert text.count(" while(") == text.count('xla_cpu_small_call="true"') > 0
+    entry, mark = text[text.index("\nENTRY") :], 'xla_cpu_small_call="true"'
+    assert " while(" not in entry
+    # XLA adds marks of its own to the inner loops, which shows that it still heeds them.
+    assert text.count(mark) > entry.count(mark) > 0
     assert not re.search(r"\[(4096|12288)\]\S* copy\(", text)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.bool_, jnp.int4, np.complex64])
+def test_a_known_fill_value_is_the_padding_of_a_static_shift(dtype):
+    shift, x = jax.jit(lambda x: xo.shift(x, -2, 0, fill_value=1)), np.zeros(3, dtype)
+    assert_same(shift(x), np.array([0, 1, 1], dtype))
+    assert "select" not in shift.lower(x).as_text()
+
+
+def test_a_known_fill_value_has_no_tangent():
+    _, tangent = jax.jvp(lambda x: xo.shift(x, 1, 0, fill_value=7), (X[:3],), (X[:3],))
+    assert tangent.tolist() == [0, 1, 2]
 
 
 def test_partitioned_programs_get_no_loop():

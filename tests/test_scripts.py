@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmark
+from benchmarks import report, sweep
 from benchmarks.measure import median_seconds
-from benchmarks.rows import ROWS, Work
+from benchmarks.work import Work
 from examples import label_text
 
 
@@ -18,16 +19,27 @@ def test_demo(capsys):
 
 def test_benchmark_saves_every_row(tmp_path):
     path = tmp_path / "results.json"
-    benchmark.main(["--rounds", "1", "--json", str(path)])
+    benchmark.main(["--rounds", "1", "--quick", "--json", str(path)])
     rows = json.loads(path.read_text())["rows"]
-    assert list(rows) == list(ROWS)
-    assert all({"jax.numpy", "copy"} <= set(row["ratios"]) for row in rows.values())
+    assert list(rows) == list(benchmark.ROWS)
+    assert all(set(row) & set(report.PEERS) for row in rows.values())
 
 
-def test_benchmark_runs_chosen_rows(capsys):
-    benchmark.main(["moe_ids", "--rounds", "1"])
-    printed = capsys.readouterr().out
-    assert [name for name in ROWS if name in printed] == ["moe_ids"]
+def test_chosen_rows_reach_the_page_and_its_chart(tmp_path):
+    results, page = tmp_path / "results.json", tmp_path / "page.md"
+    page.write_text("before\n<!-- table -->\nold\n<!-- end of table -->\nafter\n")
+    benchmark.main(["moe*", "--rounds", "1", "--json", str(results)])
+    report.main([str(results), "--page", str(page)])
+    text = page.read_text()
+    assert [name for name in benchmark.ROWS if f"| {name} |" in text] == ["moe_ids"]
+    assert all(word in text for word in ("before", "after", "first call", "10x size"))
+    assert "old" not in text
+    assert (tmp_path / "page.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_sweep_checks_the_chosen_points(capsys):
+    sweep.main(["10", "float32"])
+    assert f" of {len(sweep.OPS)} points" in capsys.readouterr().out
 
 
 def test_benchmark_refuses_to_time_a_wrong_result():

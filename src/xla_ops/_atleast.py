@@ -8,6 +8,7 @@ import jax
 from xla_ops import _portable
 from xla_ops._dispatch import as_source, run
 from xla_ops._kinds import is_array
+from xla_ops._replay import replayable
 from xla_ops._types import Array, ArrayT, Shape
 
 
@@ -17,6 +18,7 @@ def atleast_1d(x: ArrayT, /) -> ArrayT: ...
 def atleast_1d(x: complex, /) -> jax.Array: ...
 @overload
 def atleast_1d(*arrays: Any) -> Any: ...
+@replayable
 def atleast_1d(*arrays: Any) -> Any:
     """Give each array at least one dimension.
 
@@ -37,6 +39,7 @@ def atleast_2d(x: ArrayT, /) -> ArrayT: ...
 def atleast_2d(x: complex, /) -> jax.Array: ...
 @overload
 def atleast_2d(*arrays: Any) -> Any: ...
+@replayable
 def atleast_2d(*arrays: Any) -> Any:
     """Give each array at least two dimensions: `(n,)` becomes `(1, n)`.
 
@@ -56,6 +59,7 @@ def atleast_3d(x: ArrayT, /) -> ArrayT: ...
 def atleast_3d(x: complex, /) -> jax.Array: ...
 @overload
 def atleast_3d(*arrays: Any) -> Any: ...
+@replayable
 def atleast_3d(*arrays: Any) -> Any:
     """Give each array at least three dimensions.
 

@@ -12,11 +12,13 @@ from xla_ops._dims import exceeds
 from xla_ops._dispatch import as_array, run
 from xla_ops._kinds import describe, is_jax
 from xla_ops._libraries import dtype_of
+from xla_ops._replay import replayable
 from xla_ops._types import ArrayT, Integer, Integers, Scalar, Shape
 
 _OP = "fill_diagonal"
 
 
+@replayable
 def fill_diagonal(
     x: ArrayT,
     value: Scalar | Sequence[Any],

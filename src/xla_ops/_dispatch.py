@@ -15,6 +15,7 @@ from xla_ops import _limits
 from xla_ops._dims import is_symbolic
 from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy
 from xla_ops._libraries import Library, dtype_of, is_traced, library_of, obstacle
+from xla_ops._replay import observed
 from xla_ops._types import Array, Kernel
 from xla_ops._xla.kernels import compiled
 from xla_ops._xla.meshes import on_mesh, spec_of
@@ -134,7 +135,7 @@ def run(
     for array in (beside, *arrays):
         found = library_of(array)
         if found is Library.JAX:
-            return compiled(kernel, sharding)(plan, *arrays)
+            return observed(compiled(kernel, sharding), plan, *arrays)
         if found and found is not library:
             library, beside = found, array
             break

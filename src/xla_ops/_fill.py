@@ -9,9 +9,11 @@ from xla_ops import _portable, _quantization, _scalars
 from xla_ops._dispatch import as_array, foreign_arrays, run
 from xla_ops._kinds import describe, is_array, kind_of
 from xla_ops._libraries import dtype_of
+from xla_ops._replay import replayable
 from xla_ops._types import Array, ArrayT, Integer, Integers, Mask, Scalar, Shape
 
 
+@replayable
 def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
     """An array like `x` that holds `value`. Under `jit`, a donated `x` lends its buffer.
 
@@ -34,6 +36,7 @@ def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
     return result
 
 
+@replayable
 def zero(x: ArrayT) -> ArrayT:
     """An array like `x` with 0 everywhere: `fill(x, 0)`.
 
@@ -46,6 +49,7 @@ def zero(x: ArrayT) -> ArrayT:
     return result
 
 
+@replayable
 def fill_quantized(
     x: ArrayT,
     value: Scalar,

@@ -8,9 +8,11 @@ from xla_ops import _plans as plans
 from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import as_array, run
 from xla_ops._kinds import describe, is_jax, is_numpy
+from xla_ops._replay import replayable
 from xla_ops._types import Array, ArrayT, Integer, Integers, NestedIntegers, Shape
 
 
+@replayable
 def flip(
     x: ArrayT,
     axis: Integers | None = None,
@@ -55,6 +57,7 @@ def flip(
     return result
 
 
+@replayable
 def fliplr(x: ArrayT) -> ArrayT:
     """Reverse axis 1 of an array of at least 2 dimensions.
 
@@ -68,6 +71,7 @@ def fliplr(x: ArrayT) -> ArrayT:
     return result
 
 
+@replayable
 def flipud(x: ArrayT) -> ArrayT:
     """Reverse axis 0 of an array of at least 1 dimension.
 
@@ -81,6 +85,7 @@ def flipud(x: ArrayT) -> ArrayT:
     return result
 
 
+@replayable
 def rot90(
     x: ArrayT, k: NestedIntegers = 1, axes: Integers = (0, 1), *, batch_dims: Integer = 0
 ) -> ArrayT:

@@ -81,12 +81,12 @@ def _is_traced_tensor(tensor: Array) -> bool:
 def dtype_of(array: Array) -> DType:
     """NumPy's name for an array's dtype, or JAX's for a PRNG key."""
     named = library_of(array) in (Library.TORCH, Library.STRICT)
-    return _numpy_dtype(str(array.dtype)) if named else array.dtype
+    return _numpy_dtype(array.dtype) if named else array.dtype
 
 
-@functools.cache
-def _numpy_dtype(qualified_name: str) -> DType | None:
-    name = qualified_name.rpartition(".")[2]
+@functools.lru_cache(maxsize=None, typed=True)
+def _numpy_dtype(dtype: object) -> DType | None:
+    name = str(dtype).rpartition(".")[2]
     # PyTorch has names for sub-byte integers and half-precision complex numbers, but few kernels.
     unusable = name.lstrip("u") in ("int1", "int2", "int4") or name == "complex32"
     return None if unusable or not hasattr(jnp, name) else np.dtype(getattr(jnp, name))

@@ -77,21 +77,32 @@ class Roll(NamedTuple):
 
 
 class Shift(NamedTuple):
-    """`steps` applies unless an operand gives them. Their size is at most the axis's length."""
+    """`steps` applies unless an operand gives them. Their size is at most the axis's length.
+
+    `known_value` repeats the bytes of the fill value, where the compiler may build them in.
+    """
 
     axis: int
     steps: int = 0
+    known_value: bytes | None = None
 
 
 class Slide(NamedTuple):
-    """Move along the one axis by static `steps`, with zeros entering."""
+    """Move along the one axis by static `steps`, with zeros entering or else `value`."""
 
     axes: tuple[int, ...]
     steps: int
+    value: bytes | None = None
 
 
 class FlipHead(NamedTuple):
     """Reverse as many leading elements of the one axis as an operand in `0..n` says."""
+
+    axes: tuple[int, ...]
+
+
+class QuarterTurn(NamedTuple):
+    """Turn a plane of any shape once, from the first of `axes` towards the second."""
 
     axes: tuple[int, ...]
 

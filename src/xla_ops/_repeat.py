@@ -13,6 +13,7 @@ from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import as_source, prefers_operands, run
 from xla_ops._kinds import is_jax, is_numpy
 from xla_ops._libraries import dtype_of
+from xla_ops._replay import replayable
 from xla_ops._segments import repeat_indices
 from xla_ops._types import Array, ArrayT, Integer, NestedIntegers, OutSharding, Scalar
 
@@ -41,6 +42,7 @@ def repeat_interleave(
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
 ) -> jax.Array: ...
+@replayable
 def repeat_interleave(
     x: Any,
     repeats: NestedIntegers | None = None,
@@ -76,6 +78,7 @@ def repeat_interleave(
     return _repeat(op, x, repeats, *options)
 
 
+@replayable
 def repeat(
     x: ArrayT,
     repeats: NestedIntegers,

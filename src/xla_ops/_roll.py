@@ -12,10 +12,12 @@ from xla_ops import _plans as plans
 from xla_ops._dims import is_symbolic
 from xla_ops._dispatch import as_array, prefers_operands, run
 from xla_ops._kinds import describe, is_array, is_jax, is_numpy
-from xla_ops._libraries import dtype_of
+from xla_ops._libraries import dtype_of, is_traced
+from xla_ops._replay import replayable
 from xla_ops._types import Array, ArrayT, Integer, Integers, NestedIntegers, Scalar, Shape
 
 
+@replayable
 def roll(
     x: ArrayT, shift: NestedIntegers, axis: Integers | None = None, *, batch_dims: Integer = 0
 ) -> ArrayT:
@@ -62,6 +64,7 @@ def roll(
     return result
 
 
+@replayable
 def shift(
     x: ArrayT,
     steps: NestedIntegers,
@@ -119,7 +122,9 @@ def shift(
     if batch or not is_numpy(distance) or prefers_operands(array):
         result = run(_portable.shift, plans.Shift(axis), array, value, distance, ids)
     else:
-        result = run(_portable.shift, plans.Shift(axis, int(distance)), array, value, None, ids)
+        known_value = value.tobytes() if is_numpy(value) and is_traced(array) else None
+        plan = plans.Shift(axis, int(distance), known_value)
+        result = run(_portable.shift, plan, array, value, None, ids)
     return result
 
 

@@ -7,9 +7,11 @@ from xla_ops._dims import exceeds
 from xla_ops._dispatch import as_source, run
 from xla_ops._kinds import describe
 from xla_ops._libraries import dtype_of
+from xla_ops._replay import replayable
 from xla_ops._types import ArrayT, Integers, OutSharding
 
 
+@replayable
 def tile(
     x: ArrayT, reps: Integers, *, strict: bool = False, out_sharding: OutSharding | None = None
 ) -> ArrayT:

@@ -27,6 +27,10 @@ def _cast(value: Array, dtype: str | None, x: Array) -> Array:
     return value.astype(dtype or x.dtype, copy=False)
 
 
+def _fill(plan: None, x: Array, value: Array, mask: Array | None) -> Array:
+    return np.full(x.shape, value) if mask is None else _portable.fill(np, plan, x, value, mask)
+
+
 def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     result = x.copy(order="K")
     result[diagonal_indices(np, plan, x)] = value
@@ -39,6 +43,7 @@ def _quantize(plan: plans.Quantize, *parameters: Array) -> Array:
 
 
 _LOWERINGS: dict[Kernel, Kernel] = {
+    _portable.fill: _fill,
     _portable.fill_diagonal: _fill_diagonal,
     _portable.quantize: _quantize,
 }

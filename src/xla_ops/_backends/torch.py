@@ -71,13 +71,17 @@ def _reorient(plan: plans.Reorient, x: Array) -> Array:
 
 
 def _fill(_: None, x: Array, value: Array, mask: Array | None) -> Array:
-    if mask is None and not _tracked(x):
-        return value.expand(x.shape).clone(memory_format=torch.contiguous_format)
+    if mask is None and not _tracked(x, value):
+        return x.new_empty(x.shape).fill_(value)
     # Where `x` is used, autograd gives it a gradient of zero instead of none.
     return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
 
 
 def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    if len(plan.axes) == 2 and not plan.wrap and not _tracked(x, value):
+        result = x.clone()
+        result.diagonal(plan.offset, *plan.axes).copy_(value)
+        return result
     return x.index_put(diagonal_indices(xp, plan, x), value.expand(plan.cells(x.shape)))
 
 

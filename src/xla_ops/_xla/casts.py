@@ -81,10 +81,10 @@ def spread_into(x: Array, value: Array, shape: Shape) -> Array:
     return spread(value, shape, x.dtype)
 
 
-def zero_padded(x: Array, edges: Sequence[tuple[int, int]]) -> Array:
-    """`x` with zeros before and after each axis, or cut where an edge is negative."""
+def padded(x: Array, edges: Sequence[tuple[int, int]], value: Array | None = None) -> Array:
+    """`x` with `value` or zeros before and after each axis, or cut where an edge is negative."""
     if dtype_kind(x.dtype) == "key":  # `lax.pad` takes none.
-        data = zero_padded(jax.random.key_data(x), [*edges, (0, 0)])
+        data = padded(jax.random.key_data(x), [*edges, (0, 0)])
         return jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
     # On JAX 0.12, partitioning a negative padding of a replicated array gives wrong values.
     starts = [jax.core.max_dim(-low, 0) for low, _ in edges]
@@ -93,12 +93,13 @@ def zero_padded(x: Array, edges: Sequence[tuple[int, int]]) -> Array:
         for length, (_, high) in zip(x.shape, edges, strict=True)
     ]
     growth = [(jax.core.max_dim(low, 0), jax.core.max_dim(high, 0), 0) for low, high in edges]
-    return lax.pad(lax.slice(x, starts, stops), jnp.zeros((), x.dtype), growth)
+    value = jnp.zeros((), x.dtype) if value is None else value
+    return lax.pad(lax.slice(x, starts, stops), value, growth)
 
 
 def lengthened(x: Array, axis: int) -> Array:
     """`x` with one more zero along `axis`."""
-    return zero_padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
+    return padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
 
 
 def varying_alike(*arrays: Array) -> list[Array]:

@@ -31,7 +31,8 @@ def move(spec: Spec, plan: Move, x: Array, *operands: Array) -> Array:
     spec = tuple(
         entry if length != 1 else None for entry, length in zip(spec, x.shape, strict=False)
     )
-    if isinstance(plan, plans.Turn | plans.Slide) or not any(spec[axis] for axis in plan.axes):
+    sharded = any(spec[axis] for axis in plan.axes)
+    if not sharded or not isinstance(plan, plans.Roll | plans.FlipHead):
         return local_move.move(plan, x, *operands)
     if isinstance(plan, plans.FlipHead):
         return _flip_head(spec, plan.axes[0], x, *operands)

@@ -22,6 +22,7 @@ _LOWERINGS: dict[Kernel, Kernel] = {
     _portable.flip_head: move,
     _portable.modulo: lambda plan, integers: casts.modulo(integers, plan.length),
     _portable.quantize: filling.quantize,
+    _portable.reorient: moving.reorient,
     _portable.repeat_indices: repeating.repeat_indices,
     _portable.repeat_ragged: repeating.repeat_ragged,
     _portable.repeat_uniform: repeating.repeat_uniform,

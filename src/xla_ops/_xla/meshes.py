@@ -9,7 +9,7 @@ from jax import lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from xla_ops._types import Array
-from xla_ops._xla.casts import cast, zero_padded
+from xla_ops._xla.casts import cast, padded
 
 # For each axis of an array: None, the name of a mesh axis, or a tuple of names.
 Spec = tuple[Any, ...]
@@ -53,7 +53,7 @@ def sharded_like(x: Array, result: Array) -> Array:
     """`result`, to which the compiler carries the automatic sharding of `x`, axis by axis."""
     growth = [(0, new - old) for old, new in zip(x.shape, result.shape, strict=True)]
     # Shardings are propagated before this is simplified away.
-    return jnp.where(True, result, cast(zero_padded(lax.stop_gradient(x), growth), result.dtype))
+    return jnp.where(True, result, cast(padded(lax.stop_gradient(x), growth), result.dtype))
 
 
 def keeping_sharding(x: Array, result: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The primitive behind rolls, shifts, traced turns and partial flips.
+"""The primitive behind rolls, shifts, turns and partial flips.
 
 None duplicates an element, so the transpose of each is the opposite move. JAX's own rules would
 transpose the gathers that compute them into far slower scatters.
@@ -16,7 +16,14 @@ from xla_ops._xla import move_lowerings, primitives
 from xla_ops._xla.casts import varying_alike
 from xla_ops._xla.move_lowerings import Move
 
-_move_p = primitives.define("move", lambda plan, x, *operands: x, move_lowerings.lower)
+
+def _result_type(plan: Move, x: Any, *_: Any) -> Any:
+    if not isinstance(plan, plans.QuarterTurn):
+        return x
+    return x.update(shape=tuple(x.shape[axis] for axis in plans.swapped(plan.axes, x.ndim)))
+
+
+_move_p = primitives.define("move", _result_type, move_lowerings.lower)
 
 
 def move(plan: Move, x: Array, *operands: Array) -> Array:
@@ -25,7 +32,8 @@ def move(plan: Move, x: Array, *operands: Array) -> Array:
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Move) -> tuple[Array, Array]:
-    return move(plan, *primals), move(plan, ad.instantiate_zeros(tangents[0]), *primals[1:])
+    linear = plan._replace(value=None) if isinstance(plan, plans.Slide) else plan
+    return move(plan, *primals), move(linear, ad.instantiate_zeros(tangents[0]), *primals[1:])
 
 
 def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Array | None]:
@@ -43,9 +51,9 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
             reversed_shifts(operands),
         )
     elif isinstance(plan, plans.Slide):
-        plan = plan._replace(steps=-plan.steps)
-    elif isinstance(plan, plans.Turn):
-        plan = plans.Turn(plan.axes[::-1])
+        plan = plans.Slide(plan.axes, -plan.steps)
+    elif isinstance(plan, plans.Turn | plans.QuarterTurn):
+        plan = plan._replace(axes=plan.axes[::-1])
     return [move(plan, cotangent, *operands), *unaffected]
 
 

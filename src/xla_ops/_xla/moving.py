@@ -1,16 +1,24 @@
-"""JAX's kernels for roll and shift."""
+"""JAX's kernels for flips, turns, roll and shift."""
 
 import jax.numpy as jnp
 from jax import lax
 
 from xla_ops import _plans as plans
+from xla_ops import _portable
 from xla_ops._limits import index_dtype
 from xla_ops._portable.moving import has_source, ids_per_example
 from xla_ops._portable.shapes import along, flattened_if, leading
 from xla_ops._types import Array, Kernel
-from xla_ops._xla import casts
+from xla_ops._xla import casts, tuning
 from xla_ops._xla.meshes import keeping_sharding
 from xla_ops._xla.move import move
+
+
+def reorient(plan: plans.Reorient, x: Array) -> Array:
+    plane = tuple(axis for axis, source in enumerate(plan.order) if axis != source)
+    if not plane or not tuning.columns_alias(x, plane):
+        return _portable.reorient(jnp, plan, x)
+    return move(plans.QuarterTurn(plane if plan.flipped == plane[1:] else plane[::-1]), x)
 
 
 def roll(plan: plans.Roll, x: Array, *shifts: Array, move: Kernel = move) -> Array:
@@ -28,6 +36,8 @@ def shift(
     move: Kernel = move,
 ) -> Array:
     axis, length = plan.axis, x.shape[plan.axis]
+    if plan.known_value is not None and ids is None:
+        return move(plans.Slide((axis,), plan.steps, plan.known_value), x)
 
     def moved(array: Array) -> Array:
         if steps is not None:

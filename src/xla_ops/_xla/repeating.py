@@ -71,5 +71,7 @@ def _wide_padding(padding: Array | None, x: Array) -> Array:
 
 
 def _run_lengths(counts: Array, length: int, size: int) -> Array:
-    clipped = casts.clipped(counts, 0, size, index_dtype(length, size))
-    return jnp.broadcast_to(clipped, (*counts.shape[:-1], length))
+    dtype = index_dtype(length, size)
+    if counts.dtype != dtype:
+        counts = casts.clipped(counts, 0, size, dtype)
+    return jnp.broadcast_to(counts, (*counts.shape[:-1], length))

@@ -2,19 +2,38 @@
 
 import jax
 
+from xla_ops._dims import is_symbolic
 from xla_ops._kinds import bit_width, dtype_kind
-from xla_ops._types import DType
+from xla_ops._types import Array, DType
 
-# ragged_short: each run starts with one store this wide, whatever its count. Runs that fit take no
-# branch, and XLA emits the store element by element, so a wider one costs every run.
-FIRST_STORE_WIDTH = 8
+# ragged_short: a run of at most this many takes one store, or in the backward pass one gather per
+# element, and no branch. XLA emits both element by element, so a larger bound costs every run.
+SHORT_RUN = 8
+
+# ragged_short, ragged_batched: the loop's state goes through memory, so each step takes several.
+SHORT_RUNS_PER_STEP = 3
 
 # ragged_long, moe_ids: longer runs go on in stores this wide. LLVM vectorises a store of 128
 # elements, but unrolls one of 96 into scalar moves.
 LONG_STORE_WIDTH = 128
 
-# XLA compiles a loop into native code only while one pass touches less than 1024 bytes.
-MAX_STORE_BYTES = 512
+# ragged_grad_long: and are summed in chunks this wide. XLA would split a wider sum in two stages.
+SUM_WIDTH = 32
+
+# roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
+PARALLEL_BYTES = 2**21
+
+# roll_last: from this row length on, one shifted pass and a patch beat two slices and their join,
+# if there are this many rows or the patch is this small a part of one (the sweep's roll points).
+PATCHED_ROW_BYTES = 256
+PATCHED_ROWS = 256
+SMALL_PATCH_DIVISOR = 8
+
+# rot90_2048: when rows are a multiple of this many bytes apart, a column falls into a few cache
+# sets. From this many rows on, it pays to copy them apart first by one cache line.
+ALIASING_ROW_BYTES = 2048
+ALIASING_ROWS = 512
+CACHE_LINE_BYTES = 64
 
 
 def cpu_scatters_in_place(dtype: DType) -> bool:
@@ -22,3 +41,13 @@ def cpu_scatters_in_place(dtype: DType) -> bool:
     if dtype.name == "bfloat16":
         return bool(jax.__version_info__ >= (0, 12))
     return bit_width(dtype) >= (16 if dtype_kind(dtype) == "floating" else 8)
+
+
+def columns_alias(x: Array, plane: tuple[int, ...]) -> bool:
+    """Whether transposing `plane` would read one element at a time from rows that alias."""
+    if is_symbolic(*x.shape) or max(plane) != x.ndim - 1 or dtype_kind(x.dtype) == "key":
+        return False
+    row_bytes = x.shape[-1] * x.dtype.itemsize
+    return bool(
+        x.size and row_bytes % ALIASING_ROW_BYTES == 0 and x.shape[min(plane)] >= ALIASING_ROWS
+    )

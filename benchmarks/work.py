@@ -1,0 +1,68 @@
+"""What a benchmark row is made of, and the peers that are installed."""
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+ON_GPU = jax.default_backend() == "gpu"
+
+
+def optional(name):
+    return importlib.import_module(name) if importlib.util.find_spec(name) else None
+
+
+torch = optional("torch")
+cupy = optional("cupy") if ON_GPU else None
+
+
+class Work(NamedTuple):
+    """Calls that must each produce `expected`, and the array whose copy is the speed limit."""
+
+    contenders: dict[str, Callable[[], object]]
+    expected: np.ndarray
+    copied: np.ndarray | None
+    tolerance: float = 0.0
+    # Calls per timing, for those too quick to time alone.
+    calls: int = 1
+
+
+def jitted(function, *arrays):
+    return functools.partial(jax.jit(function), *map(jnp.asarray, arrays))
+
+
+def to_torch(array):
+    return torch.from_numpy(array).to("cuda" if ON_GPU else "cpu")
+
+
+def compare(arrays, ours, theirs, reference, pytorch=None, *, portable=True, tolerance=0.0):
+    """One op in each library. `reference` takes NumPy's namespace, or CuPy's if `portable`."""
+    contenders = {"xla_ops": jitted(ours, *arrays), "jax.numpy": jitted(theirs, *arrays)}
+    if not ON_GPU:
+        contenders["NumPy"] = functools.partial(reference, np, *arrays)
+    elif cupy and portable:
+        contenders["CuPy"] = functools.partial(reference, cupy, *map(cupy.asarray, arrays))
+    if torch and pytorch:
+        contenders["PyTorch"] = functools.partial(pytorch, *map(to_torch, arrays))
+    expected = reference(np, *arrays)
+    return Work(contenders, expected, expected, tolerance)
+
+
+def wait_for(result):
+    if isinstance(result, jax.Array):
+        result.block_until_ready()
+    elif ON_GPU and torch and isinstance(result, torch.Tensor):
+        torch.cuda.synchronize()
+    elif cupy:
+        cupy.cuda.Device().synchronize()
+
+
+def to_numpy(result):
+    if torch and isinstance(result, torch.Tensor):
+        return result.numpy(force=True)
+    return cupy.asnumpy(result) if cupy and isinstance(result, cupy.ndarray) else np.asarray(result)

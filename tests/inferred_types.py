@@ -1,0 +1,23 @@
+"""Checked by `make lint`, not run: a result has the array type of its input."""
+
+from typing import assert_type
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+import xla_ops as xo
+
+
+def results_are_like_x(x: jax.Array, host: NDArray[np.float32]) -> None:
+    assert_type(xo.repeat(x, [[1], [2]], 1, batch_dims=1), jax.Array)
+    assert_type(xo.repeat_interleave(host, 2), NDArray[np.float32])
+    assert_type(xo.repeat_interleave([1, 2]), jax.Array)
+    assert_type(xo.segments(x).ids, jax.Array)
+    assert_type(xo.segments(offsets=[0, 2]).mask, jax.Array)
+    assert_type(xo.tile(host, (2, 2)), NDArray[np.float32])
+    assert_type(xo.flip(xo.fliplr(xo.flipud(xo.rot90(x, x)))), jax.Array)
+    assert_type(xo.shift(xo.roll(host, 1), 1, 0), NDArray[np.float32])
+    assert_type(xo.atleast_1d(xo.atleast_2d(xo.atleast_3d(x))), jax.Array)
+    assert_type(xo.fill_diagonal(xo.fill(xo.zero(x), 1.5, where=x), [1, 2]), jax.Array)
+    assert_type(xo.fill_quantized(x, 1.0, scale=0.5, zero_point=0), jax.Array)
