@@ -322,6 +322,8 @@ def test_indices_past_32_bits_need_x64(call, shape, result_shape, x64):
 def test_large_results_that_need_no_index_are_allowed():
     assert jax.eval_shape(lambda x: xo.repeat(x, 2**31), V).shape == (3 * 2**31,)
     assert jax.eval_shape(lambda x: xo.tile(x, 2**31), V).shape == (3 * 2**31,)
+    long_rows = jax.ShapeDtypeStruct((2, 2**31, 2), np.float32)
+    assert "gather" not in jax.jit(lambda x: xo.roll(x, 1, 1)).lower(long_rows).as_text()
 
 
 def test_empty_results_may_have_long_axes(xp):

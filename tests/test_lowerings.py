@@ -209,6 +209,22 @@ def test_a_known_fill_value_is_the_padding_of_a_static_shift(dtype):
     assert "select" not in shift.lower(x).as_text()
 
 
+@pytest.mark.parametrize("dtype", [jnp.int2, jnp.uint2])
+def test_two_bit_integers_are_concatenated(dtype):
+    codes = np.random.default_rng(0).integers(0, 2, (64, 2048))
+    x = jnp.asarray(codes.astype(dtype))
+    for call, expected in [
+        (lambda x: xo.roll(x, 3, 1), np.roll(codes, 3, 1)),
+        (lambda x: xo.shift(x, 3, 1), np.pad(codes[:, :-3], [(0, 0), (3, 0)])),
+        (
+            lambda x: xo.repeat(x, 1, 1, output_size=2051, fill_value=0),
+            np.pad(codes, [(0, 0), (0, 3)]),
+        ),
+    ]:
+        for function in (call, jax.jit(call)):
+            assert_same(np.asarray(function(x)).astype(int), expected)
+
+
 def test_a_known_fill_value_has_no_tangent():
     _, tangent = jax.jvp(lambda x: xo.shift(x, 1, 0, fill_value=7), (X[:3],), (X[:3],))
     assert tangent.tolist() == [0, 1, 2]

@@ -264,9 +264,10 @@ def test_other_dtypes(kind, dtype):
         assert_same(plain(result), np.asarray(plain(values))[source])
 
 
+@each_kind
 @pytest.mark.parametrize("name", ["traced-roll", "ragged", "tile"])
-def test_explicit_meshes_compose_with_transformations(name):
-    mesh, (call, reference, *_) = make_mesh("Explicit", (4, 2)), CASES[name]
+def test_meshes_compose_with_transformations(name, kind):
+    mesh, (call, reference, *_) = make_mesh(kind, (4, 2)), CASES[name]
     x, ns = put(X, mesh, "a"), np.int32([5, 4])
 
     def checked(x):
@@ -283,6 +284,24 @@ def test_explicit_meshes_compose_with_transformations(name):
         assert_same(restored, reference(X, N))
 
 
+@pytest.mark.parametrize("name", ["traced-roll", "traced-shift", "lengths", "ragged", "tile"])
+def test_gradients_with_a_shard_map_over_some_axes(name):
+    mesh, (call, reference, *_) = make_mesh("Explicit", (4, 2)), CASES[name]
+
+    def by_columns(function):
+        return jax.shard_map(
+            function, in_specs=(P(None, "b"), P()), out_specs=P(None, "b"), axis_names={"b"}
+        )
+
+    def gradient(function):
+        return jax.grad(lambda x, n: jnp.sum(function(x, n) ** 2) / 2)
+
+    with jax.set_mesh(mesh):
+        for function in (gradient(by_columns(call)), by_columns(gradient(call))):
+            result = jax.jit(function)(put(X, mesh, "a", "b"), N)
+            np.testing.assert_array_equal(result, times_used(name, reference(X, N)) * X)
+
+
 def test_padding_gets_its_gradient_across_devices():
     mesh = make_mesh("Explicit", (8,))
 
@@ -290,7 +309,7 @@ def test_padding_gets_its_gradient_across_devices():
         return xo.repeat(x, COUNTS, 0, output_size=40, fill_value=value).sum()
 
     with jax.set_mesh(mesh):
-        assert jax.jit(jax.grad(total))(1.0, put(X, mesh, "a")) == (40 - 29) * 16
+        assert jax.grad(total)(1.0, put(X, mesh, "a")) == (40 - 29) * 16
 
 
 def test_narrow_gradients_are_summed_in_float32_across_devices():

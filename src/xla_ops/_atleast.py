@@ -6,7 +6,8 @@ from typing import Any, overload
 import jax
 
 from xla_ops import _portable
-from xla_ops._dispatch import as_source, run
+from xla_ops._dispatch import run
+from xla_ops._inputs import as_source
 from xla_ops._kinds import is_array
 from xla_ops._replay import replayable
 from xla_ops._types import Array, ArrayT, Shape

@@ -9,7 +9,8 @@ from xla_ops import _arguments as arguments
 from xla_ops import _limits, _portable, _scalars
 from xla_ops import _plans as plans
 from xla_ops._dims import exceeds
-from xla_ops._dispatch import as_array, run
+from xla_ops._dispatch import run
+from xla_ops._inputs import as_array
 from xla_ops._kinds import describe, is_jax
 from xla_ops._libraries import dtype_of
 from xla_ops._replay import replayable

@@ -6,7 +6,8 @@ import numpy as np
 
 from xla_ops import _arguments as arguments
 from xla_ops import _portable, _quantization, _scalars
-from xla_ops._dispatch import as_array, foreign_arrays, run
+from xla_ops._dispatch import run
+from xla_ops._inputs import as_array, foreign_arrays
 from xla_ops._kinds import describe, is_array, kind_of
 from xla_ops._libraries import dtype_of
 from xla_ops._replay import replayable

@@ -6,7 +6,8 @@ from xla_ops import _arguments as arguments
 from xla_ops import _batches, _integers, _limits, _portable
 from xla_ops import _plans as plans
 from xla_ops._dims import is_symbolic
-from xla_ops._dispatch import as_array, run
+from xla_ops._dispatch import run
+from xla_ops._inputs import as_array
 from xla_ops._kinds import describe, is_jax, is_numpy
 from xla_ops._replay import replayable
 from xla_ops._types import Array, ArrayT, Integer, Integers, NestedIntegers, Shape

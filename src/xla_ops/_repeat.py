@@ -10,7 +10,8 @@ from xla_ops import _arguments as arguments
 from xla_ops import _batches, _counts, _limits, _portable, _scalars, _sharding
 from xla_ops import _plans as plans
 from xla_ops._dims import is_symbolic
-from xla_ops._dispatch import as_source, prefers_operands, run
+from xla_ops._dispatch import prefers_operands, run
+from xla_ops._inputs import as_source
 from xla_ops._kinds import is_jax, is_numpy
 from xla_ops._libraries import dtype_of
 from xla_ops._replay import replayable

@@ -11,7 +11,8 @@ from xla_ops import _arguments as arguments
 from xla_ops import _batches, _counts, _integers, _limits, _portable, _scalars, _sharding
 from xla_ops import _plans as plans
 from xla_ops._dims import exceeds
-from xla_ops._dispatch import checked_later, library_for, run
+from xla_ops._dispatch import checked_later, run
+from xla_ops._inputs import library_for
 from xla_ops._kinds import is_array, is_jax, is_numpy
 from xla_ops._libraries import Library, dtype_of
 from xla_ops._types import Array, ArrayT, DType, Integer, NestedIntegers

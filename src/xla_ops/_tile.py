@@ -4,7 +4,8 @@ from xla_ops import _arguments as arguments
 from xla_ops import _limits, _portable, _sharding
 from xla_ops import _plans as plans
 from xla_ops._dims import exceeds
-from xla_ops._dispatch import as_source, run
+from xla_ops._dispatch import run
+from xla_ops._inputs import as_source
 from xla_ops._kinds import describe
 from xla_ops._libraries import dtype_of
 from xla_ops._replay import replayable

@@ -1,11 +1,8 @@
 """Conversions that keep integers from wrapping and gradients from rounding."""
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from xla_ops._dims import exceeds, is_symbolic
 from xla_ops._kinds import dtype_kind
@@ -67,6 +64,11 @@ def widened(x: Array) -> Array:
     return cast(x, accumulation_dtype(x.dtype))
 
 
+def unpacked(x: Array) -> Array:
+    """`x` with 2-bit integers in bytes: JAX 0.10 aborts when it concatenates them on the CPU."""
+    return x.astype(np.int8) if x.dtype.name in ("int2", "uint2") else x
+
+
 def spread(value: Array, shape: Shape, dtype: DType) -> Array:
     """Broadcast and cast `value`, such that its gradient is summed in at least float32."""
     return cast(jnp.broadcast_to(widened(value), shape), dtype)
@@ -79,37 +81,3 @@ def spread_into(x: Array, value: Array, shape: Shape) -> Array:
         anchor = widened(x[(0,) * x.ndim])
         value = jnp.where(True, value.astype(anchor.dtype), anchor)
     return spread(value, shape, x.dtype)
-
-
-def padded(x: Array, edges: Sequence[tuple[int, int]], value: Array | None = None) -> Array:
-    """`x` with `value` or zeros before and after each axis, or cut where an edge is negative."""
-    if dtype_kind(x.dtype) == "key":  # `lax.pad` takes none.
-        data = padded(jax.random.key_data(x), [*edges, (0, 0)])
-        return jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
-    # On JAX 0.12, partitioning a negative padding of a replicated array gives wrong values.
-    starts = [jax.core.max_dim(-low, 0) for low, _ in edges]
-    stops = [
-        length - jax.core.max_dim(-high, 0)
-        for length, (_, high) in zip(x.shape, edges, strict=True)
-    ]
-    growth = [(jax.core.max_dim(low, 0), jax.core.max_dim(high, 0), 0) for low, high in edges]
-    value = jnp.zeros((), x.dtype) if value is None else value
-    return lax.pad(lax.slice(x, starts, stops), value, growth)
-
-
-def lengthened(x: Array, axis: int) -> Array:
-    """`x` with one more zero along `axis`."""
-    return padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
-
-
-def varying_alike(*arrays: Array) -> list[Array]:
-    """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
-    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
-    union = frozenset().union(*varying)
-    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
-    return [
-        cast(lax.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
-        if union - own
-        else array
-        for array, own in zip(arrays, varying, strict=True)
-    ]

@@ -8,8 +8,9 @@ from jax.experimental import checkify
 from xla_ops._dims import exceeds
 from xla_ops._limits import index_dtype
 from xla_ops._types import Array
-from xla_ops._xla.casts import at_least_32_bits, clipped, constant, lengthened, unsigned
+from xla_ops._xla.casts import at_least_32_bits, clipped, constant, unsigned
 from xla_ops._xla.meshes import replicated
+from xla_ops._xla.padding import lengthened
 
 
 def prefix_sums(vectors: Array) -> Array:

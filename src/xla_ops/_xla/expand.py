@@ -19,9 +19,10 @@ from xla_ops._plans import Expand, resized
 from xla_ops._portable.shapes import along
 from xla_ops._types import Array, Kernel
 from xla_ops._xla import primitives, runs_cpu, runs_loop_free
-from xla_ops._xla.casts import cast, lengthened, varying_alike, widened
+from xla_ops._xla.casts import cast, widened
 from xla_ops._xla.counts import saturated_totals
-from xla_ops._xla.meshes import keeping_sharding, sharded_like
+from xla_ops._xla.meshes import keeping_sharding, sharded_like, varying_alike
+from xla_ops._xla.padding import lengthened
 from xla_ops._xla.primitives import Target
 
 

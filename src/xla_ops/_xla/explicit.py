@@ -11,9 +11,13 @@ import jax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from xla_ops import _portable
+from xla_ops._kinds import kind_of
+from xla_ops._plans import Shift
 from xla_ops._types import Array, Kernel
 from xla_ops._xla import collectives
+from xla_ops._xla.casts import accumulation_dtype, cast
 from xla_ops._xla.meshes import Spec, shard_count, spec_of
+from xla_ops._xla.opaque import linear_call
 
 
 def run(
@@ -28,13 +32,33 @@ def run(
     specs: Any = PartitionSpec(*spec)
     if kernel is _portable.segments:
         specs = (specs, specs, specs, PartitionSpec(*spec[:-1]))
-    function = functools.partial(_with_collectives(kernel, lowering, plan, spec), plan)
+    if isinstance(plan, Shift):
+        plan = plan._replace(known_value=None)  # Built in, it would make the kernel affine.
+    if not mesh.manual_axes:  # JAX cannot transpose one `shard_map` inside another.
+        lowering = _with_collectives(kernel, lowering, plan, spec)
+    function = functools.partial(lowering, plan)
+    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=specs)
     with jax.sharding.use_abstract_mesh(mesh):
-        # The gradient of an array that is on no mesh would otherwise stay on the automatic one.
-        arrays = jax.tree.map(lambda a: jax.reshard(a, PartitionSpec(*spec_of(a))), arrays)
-        return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=specs)(
-            *arrays
-        )
+        if kernel in _portable.INDEX_KERNELS or kind_of(arrays[0]) not in ("floating", "complex"):
+            return automatic(*arrays)
+        return _as_linear_call(kernel, plan, automatic, arrays)
+
+
+def _as_linear_call(
+    kernel: Kernel, plan: Any, function: Kernel, arrays: tuple[Array, ...]
+) -> Array:
+    # Once the fill value is cast, the kernel is linear in exactly its inexact operands.
+    arrays = _portable.with_value_cast(
+        kernel, plan, arrays, lambda value, _, x: cast(value, accumulation_dtype(x.dtype))
+    )
+    operands, structure = jax.tree.flatten(arrays)
+    linear = [place for place, a in enumerate(operands) if kind_of(a) in ("floating", "complex")]
+    operands = [jax.reshard(a, PartitionSpec(*spec_of(a))) for a in operands]
+    return linear_call(
+        lambda *operands: function(*jax.tree.unflatten(structure, operands)),
+        tuple(linear),
+        *operands,
+    )
 
 
 def _natural_spec(kernel: Kernel, mesh: AbstractMesh, plan: Any, x: Array) -> Spec:

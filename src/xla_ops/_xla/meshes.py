@@ -1,4 +1,4 @@
-"""What an array's type says of its sharding."""
+"""Reads and adjusts how arrays lie on a mesh."""
 
 import math
 from typing import Any
@@ -9,7 +9,8 @@ from jax import lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from xla_ops._types import Array
-from xla_ops._xla.casts import cast, padded
+from xla_ops._xla.casts import cast, widened
+from xla_ops._xla.padding import padded
 
 # For each axis of an array: None, the name of a mesh axis, or a tuple of names.
 Spec = tuple[Any, ...]
@@ -53,9 +54,22 @@ def sharded_like(x: Array, result: Array) -> Array:
     """`result`, to which the compiler carries the automatic sharding of `x`, axis by axis."""
     growth = [(0, new - old) for old, new in zip(x.shape, result.shape, strict=True)]
     # Shardings are propagated before this is simplified away.
-    return jnp.where(True, result, cast(padded(lax.stop_gradient(x), growth), result.dtype))
+    return jnp.where(True, result, cast(padded(x, growth), result.dtype))
 
 
 def keeping_sharding(x: Array, result: Array) -> Array:
     """`sharded_like`, if the type of `x` shows that it is on a mesh with automatic axes."""
     return sharded_like(x, result) if jax.typeof(x).sharding.mesh.auto_axes else result
+
+
+def varying_alike(*arrays: Array) -> list[Array]:
+    """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
+    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    union = frozenset().union(*varying)
+    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
+    return [
+        cast(lax.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
+        if union - own
+        else array
+        for array, own in zip(arrays, varying, strict=True)
+    ]

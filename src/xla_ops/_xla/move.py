@@ -13,7 +13,7 @@ from jax.interpreters import ad, batching
 from xla_ops import _plans as plans
 from xla_ops._types import Array
 from xla_ops._xla import move_lowerings, primitives
-from xla_ops._xla.casts import varying_alike
+from xla_ops._xla.meshes import varying_alike
 from xla_ops._xla.move_lowerings import Move
 
 
@@ -27,7 +27,7 @@ _move_p = primitives.define("move", _result_type, move_lowerings.lower)
 
 
 def move(plan: Move, x: Array, *operands: Array) -> Array:
-    """Permute `x`. The operands are signed integers of one shape, which leads `x.shape`."""
+    """Move the elements of `x`. The operands are indices of one shape, which leads `x.shape`."""
     return _move_p.bind(*varying_alike(x, *operands), plan=plan)
 
 

@@ -22,8 +22,8 @@ def reorient(plan: plans.Reorient, x: Array) -> Array:
 
 
 def roll(plan: plans.Roll, x: Array, *shifts: Array, move: Kernel = move) -> Array:
-    source = flattened_if(jnp, plan.flatten, x)
-    rolled = move(plan._replace(flatten=False), source, *shifts)
+    source = casts.unpacked(flattened_if(jnp, plan.flatten, x))
+    rolled = casts.cast(move(plan._replace(flatten=False), source, *shifts), x.dtype)
     return keeping_sharding(x, rolled.reshape(x.shape)) if plan.flatten else rolled
 
 
@@ -41,7 +41,7 @@ def shift(
 
     def moved(array: Array) -> Array:
         if steps is not None:
-            return move(plans.Roll(False, (axis,)), array, casts.modulo(steps, length))
+            return roll(plans.Roll(False, (axis,)), array, casts.modulo(steps, length), move=move)
         return move(plans.Slide((axis,), plan.steps), array)
 
     places = lax.iota(index_dtype(length), length)

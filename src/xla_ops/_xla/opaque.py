@@ -1,6 +1,7 @@
 """Calls a linear function such that only lowering looks inside it.
 
-`checkify` fails on any `shard_map` that follows a check, so ours must stay out of its sight.
+`checkify` fails on any `shard_map` that follows a check, and differentiation would carry values
+typed for an automatic mesh out to an explicit one. Neither may see what a kernel does on a mesh.
 """
 
 import functools
@@ -55,6 +56,7 @@ def _transpose(cotangent: Any, *operands: Any, plan: _Call) -> list[Array | None
             ad.instantiate_zeros(ad.Zero(types[index])) if index in types else next(remaining)
             for index in range(len(fixed) + len(types))
         )
+        # `linear_transpose` would refuse the `stop_gradient` that `vmap` puts into a `cond`.
         _, pullback = jax.vjp(lambda a: plan.function(*resized(point, place, a)), point[place])
         return pullback(cotangent)[0]
 

@@ -15,7 +15,8 @@ from xla_ops._xla.meshes import keeping_sharding
 
 
 def repeat_uniform(plan: plans.UniformRepeat, x: Array, padding: Array | None) -> Array:
-    repeated = _portable.repeat_uniform(jnp, plan, casts.widened(x), _wide_padding(padding, x))
+    operands = casts.widened(x), _wide_padding(padding, x)
+    repeated = _portable.repeat_uniform(jnp, plan, *map(casts.unpacked, operands))
     return casts.cast(repeated, x.dtype)
 
 

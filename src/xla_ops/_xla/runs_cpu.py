@@ -15,7 +15,8 @@ from xla_ops._limits import INT32_MAX
 from xla_ops._plans import Expand, resized
 from xla_ops._types import Array
 from xla_ops._xla import cpu, runs_loop_free
-from xla_ops._xla.casts import is_narrow_float, unsigned, varying_alike
+from xla_ops._xla.casts import is_narrow_float, unsigned
+from xla_ops._xla.meshes import varying_alike
 from xla_ops._xla.tuning import LONG_STORE_WIDTH, SHORT_RUN, SHORT_RUNS_PER_STEP, SUM_WIDTH
 
 
