@@ -65,7 +65,7 @@ def figures(name, rounds, quick):
     if name in ragged.SCALABLE:
         larger = ragged.SCALABLE[name](np.random.default_rng(0), 10)
         row["10x size"] = measure.growth(work, larger, min(rounds, 5))
-        row["temporaries"] = measure.temporaries(larger)
+        row["temporaries"] = round(measure.temporaries(larger), 2)
     if "jax.numpy" in work.contenders:
         row["first call"] = measure.first_call_ratio(work, min(rounds, 3))
     return row

@@ -34,7 +34,7 @@ def small(rng, ours, reference):
         "xla_ops": functools.partial(ours, x),
         "jax.numpy": functools.partial(reference, jnp, x),
     }
-    return Work(contenders, reference(np, host), host, calls=20)
+    return Work(contenders, reference(np, host), host)
 
 
 def large_cases(rng):

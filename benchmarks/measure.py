@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.work import Work, jitted, to_numpy, wait_for
 
 # Untimed calls for this long precede each timing. PyTorch's threads keep spinning after its turn.
-SETTLING_SECONDS = 0.015
+SETTLING_SECONDS = 0.012
 # Without these, glibc maps every large result afresh and page faults swamp the work.
 WARM_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
@@ -39,23 +39,30 @@ def seconds_for(call, times=1):
     return (time.perf_counter() - start) / times
 
 
-def median_seconds(work: Work, rounds: int) -> dict[str, float]:
+def check(work: Work):
     for name, call in work.contenders.items():
         result = to_numpy(call())
         if not np.array_equal(result, work.expected):
             np.testing.assert_allclose(result, work.expected, rtol=work.tolerance, err_msg=name)
-    calls = dict(work.contenders)
-    if work.copied is not None:
-        calls["copy"] = jitted(lambda array: array + 1, work.copied)
+
+
+def take_turns(calls, rounds: int) -> dict[str, float]:
     samples = {name: [] for name in calls}
     order = random.Random(0)
     for _ in range(rounds):
         for name in order.sample(list(calls), len(calls)):
-            settled = time.perf_counter() + SETTLING_SECONDS
+            settled, times = time.perf_counter() + SETTLING_SECONDS, 0
             while time.perf_counter() < settled:
                 wait_for(calls[name]())
-            samples[name].append(seconds_for(calls[name], work.calls))
+                times += 1
+            samples[name].append(seconds_for(calls[name], times))
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def median_seconds(work: Work, rounds: int) -> dict[str, float]:
+    check(work)
+    copy = {} if work.copied is None else {"copy": jitted(lambda array: array + 1, work.copied)}
+    return take_turns(work.contenders | copy, rounds)
 
 
 def first_call_ratio(work: Work, rounds: int) -> float:
@@ -70,11 +77,10 @@ def first_call_ratio(work: Work, rounds: int) -> float:
 
 def growth(work: Work, larger: Work, rounds: int) -> float:
     """How many times as long we take for the larger work."""
-    times = [
-        median_seconds(w._replace(contenders={"": w.contenders["xla_ops"]}, copied=None), rounds)
-        for w in (work, larger)
-    ]
-    return times[1][""] / times[0][""]
+    calls = {"small": work.contenders["xla_ops"], "large": larger.contenders["xla_ops"]}
+    check(larger._replace(contenders={"xla_ops": calls["large"]}))
+    seconds = take_turns(calls, rounds)
+    return seconds["large"] / seconds["small"]
 
 
 def temporaries(work: Work) -> float:

@@ -52,7 +52,7 @@ def table(runs, medians):
     lines += [f"| row | {' | '.join(columns)} |", "|---|" + "---:|" * len(columns)]
     for name in row_names(medians):
         values = ([rows.get(name, {}).get(c) for rows in medians.values()] for c in columns)
-        cells = (" / ".join(map(cell, pair)) if any(pair) else "" for pair in values)
+        cells = (" / ".join(map(cell, pair)) if set(pair) != {None} else "" for pair in values)
         lines.append(f"| {name} | {' | '.join(cells)} |")
     return "\n".join(lines)
 

@@ -28,8 +28,6 @@ class Work(NamedTuple):
     expected: np.ndarray
     copied: np.ndarray | None
     tolerance: float = 0.0
-    # Calls per timing, for those too quick to time alone.
-    calls: int = 1
 
 
 def jitted(function, *arrays):

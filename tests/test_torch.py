@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
@@ -101,6 +102,13 @@ def test_values_are_cast_and_still_get_gradients():
     assert xo.fill(torch.zeros(2, dtype=torch.uint16), value).tolist() == [2, 2]
     xo.fill(torch.zeros(70001, dtype=torch.float16), value).float().sum().backward()
     assert value.grad == 70001
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_forward_mode_reaches_a_fill_value():
+    with forward_ad.dual_level():
+        value = forward_ad.make_dual(torch.tensor(1.0), torch.tensor(5.0))
+        assert forward_ad.unpack_dual(xo.fill(torch.zeros(2), value)).tangent.tolist() == [5, 5]
 
 
 def test_check_reaches_counts_under_vmap():

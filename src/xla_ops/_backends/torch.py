@@ -7,6 +7,7 @@ from typing import Any
 import array_api_compat.torch as xp
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops import _plans as plans
 from xla_ops import _portable
@@ -72,7 +73,10 @@ def _reorient(plan: plans.Reorient, x: Array) -> Array:
 
 def _fill(_: None, x: Array, value: Array, mask: Array | None) -> Array:
     if mask is None and not _tracked(x, value):
-        return x.new_empty(x.shape).fill_(value)
+        # PyTorch fills from a number twice as fast as from a tensor.
+        plain = value.is_cpu and not is_traced(value) and unpack_dual(value).tangent is None
+        result = x.new_empty(x.shape)
+        return result.fill_(value.item()) if plain and not value.ndim else result.copy_(value)
     # Where `x` is used, autograd gives it a gradient of zero instead of none.
     return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
 
