@@ -104,6 +104,14 @@ def test_batched_sequences_mix_known_and_traced(x64):
     assert_same(roll(np.uint32(big)), expected)
 
 
+def test_numpys_other_name_for_uint64():
+    # NumPy picks `ulonglong` for this number by itself.
+    huge = np.array(2**63 + 1)
+    with jax.enable_x64(True):
+        calls = jax.jit(lambda n: (xo.roll(M, n), xo.repeat(M, n, output_size=2)))
+        assert [result.ravel().tolist() for result in calls(huge)] == [[4, 5, 6, 1, 2, 3], [1, 1]]
+
+
 def test_traced_unsigned_shift_past_int32(x64):
     assert jax.jit(xo.roll)(jnp.arange(5), np.uint32(2**31 + 1)).tolist() == [1, 2, 3, 4, 0]
 

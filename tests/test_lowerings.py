@@ -127,6 +127,12 @@ def test_each_roll_lowering(shape, axes, static, traced, dtype):
         assert f"stablehlo.{traced}" in roll_by.lower(x, 1).as_text()
 
 
+def test_a_patched_roll_stays_one_pass_and_a_patch():
+    text = compiled_text(lambda x: xo.roll(x, 5, 1), numbered(300, 300))
+    assert "dynamic-update-slice(" in text
+    assert "concatenate(" not in text
+
+
 @pytest.mark.parametrize("k", [1, 3])
 @pytest.mark.parametrize("axes", [(1, 2), (2, 1)], ids=str)
 def test_turning_rows_that_alias(k, axes):

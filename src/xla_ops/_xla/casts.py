@@ -18,9 +18,8 @@ def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
         return jnp.clip(signed, low, high).astype(dtype)
     integers = at_least_32_bits(integers)
     limits = np.iinfo(integers.dtype)
-    scalar = integers.dtype.type
-    bounded = jnp.clip(integers, scalar(max(low, limits.min)), scalar(min(high, limits.max)))
-    return bounded.astype(dtype)
+    bounds = (constant(n, integers.dtype) for n in (max(low, limits.min), min(high, limits.max)))
+    return jnp.clip(integers, *bounds).astype(dtype)
 
 
 def modulo(integers: Array, length: int) -> Array:
@@ -32,8 +31,9 @@ def modulo(integers: Array, length: int) -> Array:
 
 
 def constant(length: int, dtype: DType) -> Array:
-    """A length, which may be symbolic, as a scalar of `dtype`."""
-    return jnp.asarray(length).astype(dtype) if is_symbolic(length) else dtype.type(length)
+    """An integer, which may be symbolic, as a 0-d array of `dtype`."""
+    # JAX refuses some of NumPy's scalar types, such as `ulonglong`, but takes their arrays.
+    return jnp.asarray(length).astype(dtype) if is_symbolic(length) else np.asarray(length, dtype)
 
 
 def at_least_32_bits(integers: Array) -> Array:

@@ -66,7 +66,7 @@ def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int
         head, tail = lax.split(x, (length - rest, rest), axis)
         return jnp.concat([_sent(tail, names, hops + 1), _sent(head, names, hops)], axis=axis)
     if names:
-        hops, shift = jnp.divmod(shift, shift.dtype.type(length))
+        hops, shift = jnp.divmod(shift, casts.constant(length, shift.dtype))
         for bit in range((lax.axis_size(names) - 1).bit_length()):
             send = functools.partial(_sent, names=names, hops=1 << bit)
             wanted = (hops >> bit) % 2 == 1

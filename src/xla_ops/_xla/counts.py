@@ -22,7 +22,7 @@ def prefix_sums(vectors: Array) -> Array:
     if not exceeds(length, 0):  # A window may not be empty.
         return prefix_sums(lengthened(vectors, len(batch)))[..., :length]
     window, edges = (*[1] * len(batch), length), [*[(0, 0)] * len(batch), (length - 1, 0)]
-    return lax.reduce_window(vectors, vectors.dtype.type(0), lax.add, window, None, edges)
+    return lax.reduce_window(vectors, constant(0, vectors.dtype), lax.add, window, None, edges)
 
 
 def saturated_totals(counts: Array, size: int) -> Array:

@@ -13,7 +13,6 @@ from xla_ops._limits import INT32_MAX, index_dtype
 from xla_ops._types import Array, Kernel
 from xla_ops._xla import tuning
 from xla_ops._xla.casts import is_narrow_float
-from xla_ops._xla.padding import slid
 from xla_ops._xla.primitives import Target
 
 
@@ -57,7 +56,11 @@ def _roll_by_patch(plan: plans.Roll, x: Array) -> Array:
     length = x.shape[axis]
     head, tail = lax.split(x, (length - shift, shift), axis)
     steps, patch, start = (shift, tail, 0) if 2 * shift <= length else (shift - length, head, shift)
-    return lax.dynamic_update_slice_in_dim(slid(x, axis, steps), patch, start, axis)
+    # JAX 0.12 would turn `slid` and the patch back into a join. This is never partitioned.
+    edges = plans.resized(((0, 0, 0),) * x.ndim, axis, (steps, -steps, 0))
+    return lax.dynamic_update_slice_in_dim(
+        lax.pad(x, jnp.zeros((), x.dtype), edges), patch, start, axis
+    )
 
 
 def _roll_by_gather(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
