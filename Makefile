@@ -41,5 +41,5 @@ docs: $(VENVS)/docs/installed
 
 $(VENVS)/%/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".$(EXTRAS_$*)" $(PINS)
+	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS_$*)" $(PINS)
 	touch $@
