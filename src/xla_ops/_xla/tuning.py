@@ -10,7 +10,7 @@ from xla_ops._types import Array, DType
 # element, and no branch. XLA emits both element by element, so a larger bound costs every run.
 SHORT_RUN = 8
 
-# ragged_short, ragged_batched: the loop's state goes through memory, so each step takes several.
+# ragged_short, ragged_vmap: the loop's state goes through memory, so each step takes several.
 SHORT_RUNS_PER_STEP = 3
 
 # ragged_long, moe_ids: longer runs go on in stores this wide. LLVM vectorises a store of 128
