@@ -74,6 +74,16 @@ def test_remembered_calls_keep_no_view_of_an_argument():
     assert xo.repeat(x, counts).tolist() == [0, 1, 1]
 
 
+def test_counts_given_as_x_are_read_at_every_call():
+    assert xo.repeat_interleave(jnp.array([1, 1, 1])).tolist() == [0, 1, 2]
+    assert xo.repeat_interleave(jnp.array([3, 2, 2])).tolist() == [0, 0, 0, 1, 1, 2, 2]
+    with pytest.raises(ValueError, match="negative"):
+        xo.repeat_interleave(jnp.array([3, -1, 1]))
+    assert xo.repeat_interleave(jnp.array([1, 2]), output_size=3).tolist() == [0, 1, 1]
+    with pytest.raises(ValueError, match="more than `output_size`"):
+        xo.repeat_interleave(jnp.array([2, 2]), output_size=3)
+
+
 def test_the_counter_sees_recompilation(compilations):
     x = jax.device_put(np.ones(30, np.float32))
     for n in range(3):

@@ -1,5 +1,6 @@
 """The public functions that duplicate elements."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, overload
@@ -43,7 +44,6 @@ def repeat_interleave(
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
 ) -> jax.Array: ...
-@replayable
 def repeat_interleave(
     x: Any,
     repeats: NestedIntegers | None = None,
@@ -70,13 +70,10 @@ def repeat_interleave(
     >>> expert_ids(jnp.array([2, 0, 3]))
     Array([0, 0, 2, 2, 2, 3], dtype=int32)
     """
-    op, options = (
-        "repeat_interleave",
-        (axis, output_size, fill_value, check, batch_dims, out_sharding),
-    )
-    if repeats is None:
-        return repeat_indices(op, x, *options)
-    return _repeat(op, x, repeats, *options)
+    options = axis, output_size, fill_value, check, batch_dims, out_sharding
+    if repeats is None:  # Never replayed, since its checks read the values of `x`.
+        return repeat_indices("repeat_interleave", x, *options)
+    return _interleave(x, repeats, *options)
 
 
 @replayable
@@ -185,6 +182,9 @@ def _repeat(
     counts, settled = _counts.as_operand(counts, size, length, on_jax=is_jax(x))
     ragged = plans.RaggedRepeat(flatten, axis, size, settled)
     return run(_portable.repeat_ragged, ragged, x, counts, padding, sharding=sharding)
+
+
+_interleave = replayable(functools.partial(_repeat, "repeat_interleave"))
 
 
 def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | None:

@@ -1,7 +1,8 @@
 """Lets a repeated eager call on a JAX array skip the checks that it has passed before.
 
 On small arrays those take several times as long as the compiled kernel. A call that came down to
-one kernel on `x` is remembered by the type of `x` and the values of its other arguments.
+one kernel on `x` is remembered by the type of `x` and the values of its other arguments, so
+an op whose checks read the values of `x` must not be replayed.
 """
 
 import contextvars
