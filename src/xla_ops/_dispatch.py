@@ -9,7 +9,7 @@ from jax.sharding import NamedSharding
 
 from xla_ops import _limits
 from xla_ops._kinds import is_jax
-from xla_ops._libraries import Library, is_traced, library_of
+from xla_ops._libraries import Library, is_traced, library_of, snapshot
 from xla_ops._replay import observed
 from xla_ops._types import Array, Kernel
 from xla_ops._xla.kernels import compiled
@@ -44,12 +44,12 @@ def run(
 ) -> Array:
     """Run a kernel where `beside` lies: by default, the first of `arrays` that is not NumPy's."""
     if sharding is not None:
-        arrays = tuple(on_mesh(sharding.mesh, array) for array in arrays)
+        arrays = tuple(on_mesh(sharding.mesh, snapshot(array)) for array in arrays)
     library = Library.NUMPY
     for array in (beside, *arrays):
         found = library_of(array)
         if found is Library.JAX:
-            return observed(compiled(kernel, sharding), plan, *arrays)
+            return observed(compiled(kernel, sharding), plan, *map(snapshot, arrays))
         if found and found is not library:
             library, beside = found, array
             break

@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from xla_ops import _limits
 from xla_ops._dims import is_symbolic
 from xla_ops._kinds import describe, dtype_kind, is_jax, is_numpy
-from xla_ops._libraries import Library, dtype_of, is_traced, library_of, obstacle
+from xla_ops._libraries import Library, dtype_of, is_traced, library_of, obstacle, snapshot
 from xla_ops._types import Array
 
 
@@ -93,4 +93,4 @@ def _to_jax(op: str, x: Any) -> Array:
                     f"{op}: `x` holds {describe(extreme)}, which does not fit JAX's "
                     f"{narrowed}.{hint}"
                 )
-    return jnp.asarray(x)
+    return jnp.asarray(snapshot(x))

@@ -109,6 +109,11 @@ def to_host(array: Array) -> Array:
     return np.asarray(array)
 
 
+def snapshot(array: Array) -> Array:
+    """A copy of a NumPy array, for a library that may read it after the call has returned."""
+    return np.array(array) if isinstance(array, np.ndarray) else array
+
+
 def obstacle(array: Array, leader: object) -> str | None:
     """Why an array of a supported library still cannot be used in a call on `leader`, if so."""
     library = library_of(array)
