@@ -97,6 +97,19 @@ def test_bfloat16_gradient_counts_past_256(call):
     assert gradient.tolist() == [1000, 1]
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 2)], ids=str)
+@pytest.mark.parametrize(
+    "counts", [np.array([10**6, 1]), torch.tensor([10**6, 1])], ids=["numpy", "torch"]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64], ids=str)
+def test_gradient_of_a_long_run_is_accurate(shape, counts, dtype):
+    x = torch.ones(shape, dtype=dtype, requires_grad=True)
+    result = xo.repeat(x, counts, 0)
+    assert result.dtype == dtype
+    result.backward(torch.full_like(result, 0.1))
+    np.testing.assert_allclose(x.grad.reshape(2, -1)[:, 0], [1e5, 0.1], rtol=1e-4)
+
+
 def test_values_are_cast_and_still_get_gradients():
     value = torch.tensor(2.7, dtype=torch.float64, requires_grad=True)
     assert xo.fill(torch.zeros(2, dtype=torch.uint16), value).tolist() == [2, 2]

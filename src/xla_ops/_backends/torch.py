@@ -18,6 +18,8 @@ from xla_ops._types import Array, Kernel
 
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+# PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
+_LONG_RUN = 4096
 
 
 def run(kernel: Kernel, plan: Hashable, beside: Array, *arrays: Array) -> Array:
@@ -32,9 +34,8 @@ def run(kernel: Kernel, plan: Hashable, beside: Array, *arrays: Array) -> Array:
 
 def _in_working_dtype(kernel: Kernel, lowering: Kernel, plan: Hashable, *arrays: Array) -> Array:
     x = arrays[0]
-    # Gradients are summed in the dtype that the kernel runs in, and float8 has few kernels.
-    if x.is_floating_point() and (x.itemsize == 1 or (x.itemsize == 2 and _tracked(*arrays))):
-        arrays = _portable.with_value_cast(kernel, plan, (x.float(), *arrays[1:]), _cast)
+    if (wider := _working_dtype(plan, *arrays)) != x.dtype:
+        arrays = _portable.with_value_cast(kernel, plan, (x.to(wider), *arrays[1:]), _cast)
         return lowering(plan, *arrays).to(x.dtype)
     if x.dtype not in _SIGNED:
         return lowering(plan, *_portable.with_value_cast(kernel, plan, arrays, _cast))
@@ -43,6 +44,20 @@ def _in_working_dtype(kernel: Kernel, lowering: Kernel, plan: Hashable, *arrays:
         kernel, plan, arrays, lambda value, *_: value.to(x.dtype).view(signed)
     )
     return lowering(plan, x.view(signed), *arrays[1:]).view(x.dtype)
+
+
+def _working_dtype(plan: Hashable, x: Array, *operands: Array) -> Any:
+    """Gradients are summed in the dtype that the kernel runs in, and float8 has few kernels."""
+    if isinstance(plan, plans.RaggedRepeat) and plan.size > _LONG_RUN and _tracked(x):
+        counts, is_inexact = operands[0], x.is_floating_point() or x.is_complex()
+        are_short = (
+            counts.is_cpu and not is_traced(counts) and not (counts.long() > _LONG_RUN).any()
+        )
+        if is_inexact and not are_short and not x.is_mps:  # Apple's GPUs have no float64.
+            return torch.complex128 if x.is_complex() else torch.float64
+    if x.is_floating_point() and (x.itemsize == 1 or (x.itemsize == 2 and _tracked(x, *operands))):
+        return torch.float32
+    return x.dtype
 
 
 def _tracked(*tensors: Array) -> bool:
