@@ -10,20 +10,40 @@ EXTRAS_bench = [bench]
 EXTRAS_notebooks = [notebooks]
 EXTRAS_docs = [docs]
 
-.PHONY: demo test lint bench sweep notebooks docs
-.PRECIOUS: $(VENVS)/%/installed
+NATIVE = src/xla_ops/_native
+NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h)
+STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Wpedantic -Werror -pthread -I$(NATIVE)
+SANITIZERS ?= address,undefined
+VECTORS = plain $(if $(filter x86_64,$(shell uname -m)),avx2)
+FLAGS_avx2 = -mavx2
+
+.PHONY: demo test sanitize lint bench sweep notebooks docs
+.PRECIOUS: $(VENVS)/%/created $(VENVS)/%/installed
 
 demo: $(VENVS)/demo/installed
 	$(VENVS)/demo/bin/python examples/label_text.py
 
+# A mistake in the C++ must stop the tests' install, not leave a pure package.
+test: export XLA_OPS_REQUIRE_NATIVE = $(if $(filter 0,$(XLA_OPS_NATIVE)),0,1)
 test: $(VENVS)/test/installed
 	$(VENVS)/test/bin/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+sanitize: $(VECTORS:%=sanitize-%)
+
+sanitize-%:
+	mkdir -p build
+	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fsanitize=$(SANITIZERS) -fno-sanitize-recover=all \
+		tests/native/fuzz.cc -o build/fuzz-$*
+	build/fuzz-$* $(ARGS)
 
 lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/ruff check .
 	$(VENVS)/lint/bin/ruff format --check .
 	$(VENVS)/lint/bin/mypy
 	$(VENVS)/lint/bin/mypy tests/inferred_types.py
+	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(NATIVE_SOURCES) tests/native/fuzz.cc
+	$(STRICT_CXX) -O3 -c $(NATIVE)/handlers.cc -o /dev/null -DXLA_OPS_JAXLIB_VERSION='""' \
+		-isystem "$$($(VENVS)/lint/bin/python -c 'import jax; print(jax.ffi.include_dir())')"
 
 bench: $(VENVS)/bench/installed
 	$(VENVS)/bench/bin/python -m benchmarks $(ARGS)
@@ -39,7 +59,10 @@ docs: $(VENVS)/docs/installed
 	$(VENVS)/docs/bin/sphinx-build --quiet --fail-on-warning docs build/docs
 	@echo "Open build/docs/index.html"
 
-$(VENVS)/%/installed: pyproject.toml
+$(VENVS)/%/created: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
+	touch $@
+
+$(VENVS)/%/installed: $(VENVS)/%/created CMakeLists.txt $(NATIVE_SOURCES)
 	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS_$*)" $(PINS)
 	touch $@

@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks import dense, eager, measure, ragged
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import cupy, torch
+from xla_ops._xla import library
 
 ROWS = ragged.ROWS | dense.ROWS | eager.ROWS
 
@@ -50,6 +51,7 @@ def environment():
         "NumPy": np.__version__,
         "PyTorch": torch.__version__ if torch else "not installed",
         **({"CuPy": cupy.__version__} if cupy else {}),
+        "kernels": "portable" if library.obstacle() else "native",
         "allocator": "warm" if measure.allocator_is_warm() else "default",
     }
 
@@ -63,7 +65,7 @@ def figures(name, rounds, quick):
     if quick:
         return row
     if name in ragged.SCALABLE:
-        larger = ragged.SCALABLE[name](np.random.default_rng(0), 10)
+        larger = ROWS[name](np.random.default_rng(0), scale=10)
         row["10x size"] = measure.growth(work, larger, min(rounds, 5))
         row["temporaries"] = round(measure.temporaries(larger), 2)
     if "jax.numpy" in work.contenders:
@@ -86,7 +88,8 @@ def main(argv):
     results = {}
     for name in ROWS:
         if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
-            results[name] = row = figures(name, options.rounds, options.quick)
+            with jax.enable_x64(name in ragged.NEED_X64):
+                results[name] = row = figures(name, options.rounds, options.quick)
             print_cells(name, (cell(row.get(column)) for column in columns))
     if options.json:
         report = {"environment": setup, "rounds": options.rounds, "rows": results}

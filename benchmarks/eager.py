@@ -7,7 +7,7 @@ import numpy as np
 
 import xla_ops
 from benchmarks import dense
-from benchmarks.ragged import uniform_counts
+from benchmarks.ragged import geometric_counts
 from benchmarks.work import Work, to_numpy, to_torch, torch
 
 COUNTS = np.int32([3, 0, 1, 2, 0, 4, 1, 1])
@@ -38,7 +38,7 @@ def small(rng, ours, reference):
 
 
 def large_cases(rng):
-    counts = uniform_counts(rng, 2**20, 8).astype(np.int64)
+    counts = geometric_counts(rng, 2**20, 4).astype(np.int64)
     return dense.PLAIN | {
         "ragged": (
             counts.shape,

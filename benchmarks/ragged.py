@@ -1,5 +1,9 @@
 """Rows for ragged repeat. Counts are always arguments of the jitted functions, never constants."""
 
+import functools
+import re
+from pydoc_data.topics import topics
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,15 +11,31 @@ import numpy as np
 import xla_ops
 from benchmarks.work import Work, compare, jitted, to_torch, torch
 
+# About this many values in each result.
+OUTPUTS = 4_000_000
 
-def uniform_counts(rng, shape, highest):
-    return rng.integers(0, highest + 1, shape, dtype=np.int32)
+
+def geometric_counts(rng, length, mean):
+    """Zeros and a tail, which a bounded law would lack."""
+    return (rng.geometric(1 / (1 + mean), length) - 1).astype(np.int32)
 
 
-def skewed_counts(rng, length):
+def geometric(mean):
+    """A law takes the random generator and about how many rows the counts should sum to."""
+    return lambda rng, rows: geometric_counts(rng, max(1, int(rows / mean)), mean)
+
+
+def skewed(rng, rows):
     """90% zeros; the rest follow a Pareto tail."""
+    length = rows // 15
     tail = np.minimum(1 + 30 * rng.pareto(1.2, length), 2**17).astype(np.int32)
     return np.where(rng.random(length) < 0.9, 0, tail)
+
+
+def word_lengths(rng, rows):
+    """The words of Python's language reference, shuffled so that no predictor can learn them."""
+    lengths = np.int32([len(word) for word in re.findall(r"\w+", "".join(topics.values()))])
+    return rng.choice(lengths, int(rows / lengths.mean()))
 
 
 def jax_repeats(size, axis=0):
@@ -33,8 +53,16 @@ def with_numpy_counts(work, repeat, counts):
     return work
 
 
-def ragged(rng, counts, row_shape=()):
-    x, size = rng.random((len(counts), *row_shape), np.float32), int(counts.sum())
+def draw(rng, law, width=1, scale=1):
+    """Values in rows of `width`, their counts, and the sum of those."""
+    counts = law(rng, scale * OUTPUTS // width)
+    x = rng.random((len(counts), width) if width > 1 else len(counts), np.float32)
+    return x, counts, int(counts.sum())
+
+
+def ragged(rng, law, width=1, dtype=np.float32, scale=1):
+    x, counts, size = draw(rng, law, width, scale)
+    x = (255 * x).astype(dtype)
     work = compare(
         (x, counts),
         *jax_repeats(size),
@@ -45,8 +73,9 @@ def ragged(rng, counts, row_shape=()):
     return with_numpy_counts(work, lambda counts: np.repeat(x, counts, 0), counts)
 
 
-def index_form(counts):
-    size, ids = int(counts.sum()), np.arange(len(counts), dtype=np.int32)
+def index_form(rng, law, scale=1):
+    _, counts, size = draw(rng, law, scale=scale)
+    ids = np.arange(len(counts), dtype=np.int32)
     work = compare(
         (counts,),
         lambda counts: xla_ops.repeat_interleave(counts, output_size=size),
@@ -58,70 +87,104 @@ def index_form(counts):
     return with_numpy_counts(work, ids.repeat, counts)
 
 
-def batched(rng, by_vmap):
+def segments(rng, law, scale=1):
+    _, counts, size = draw(rng, law, scale=scale)
+
+    def by_hand(xp, counts, **options):
+        ids = xp.repeat(xp.arange(len(counts), dtype=np.int32), counts, **options)
+        starts = xp.cumsum(counts, dtype=np.int32) - counts
+        return ids, xp.arange(size, dtype=np.int32) - starts[ids]
+
+    work = compare(
+        (counts,),
+        lambda counts: xla_ops.segments(counts, output_size=size)[:2],
+        functools.partial(by_hand, jnp, total_repeat_length=size),
+        by_hand,
+        portable=False,
+    )
+    return work._replace(copied=np.stack(work.expected))
+
+
+def batched(rng, law, by_vmap, examples=60):
     # The libraries pad differently, so every example has the same total.
-    counts = rng.permuted(np.tile(uniform_counts(rng, 4096, 8), (64, 1)), axis=1)
+    counts = rng.permuted(np.tile(law(rng, OUTPUTS // examples), (examples, 1)), axis=1)
     x, size = rng.random(counts.shape, np.float32), int(counts[0].sum())
     ours, theirs = map(jax.vmap, jax_repeats(size))
     work = compare(
         (x, counts),
         ours if by_vmap else lambda x, n: xla_ops.repeat(x, n, 1, output_size=size, batch_dims=1),
         theirs,
-        lambda xp, x, counts: xp.repeat(x, counts.ravel()).reshape(64, size),
-        lambda x, n: x.repeat_interleave(n.ravel(), output_size=64 * size).reshape(64, size),
+        lambda xp, x, counts: xp.repeat(x, counts.ravel()).reshape(-1, size),
+        lambda x, n: x.repeat_interleave(n.ravel(), output_size=examples * size).reshape(-1, size),
         portable=False,
     )
-    return with_numpy_counts(work, lambda n: np.repeat(x, n.ravel()).reshape(64, size), counts)
+    return with_numpy_counts(work, lambda n: np.repeat(x, n.ravel()).reshape(-1, size), counts)
 
 
 def pulled_back(repeat):
     return lambda x, counts, cotangent: jax.vjp(lambda x: repeat(x, counts), x)[1](cotangent)[0]
 
 
-def backward(rng, counts):
-    x, size = rng.random(len(counts), np.float32), int(counts.sum())
-    cotangent = rng.random(size, np.float32)
+def backward(rng, law, width=1, scale=1):
+    x, counts, size = draw(rng, law, width, scale)
+    cotangent = rng.random((size, *x.shape[1:]), np.float32)
     contenders = {
         name: jitted(pulled_back(repeat), x, counts, cotangent)
         for name, repeat in zip(("xla_ops", "jax.numpy"), jax_repeats(size), strict=True)
     }
     if torch:
         leaf, seed = to_torch(x).requires_grad_(), to_torch(cotangent)
-        result = leaf.repeat_interleave(to_torch(counts), output_size=size)
+        result = leaf.repeat_interleave(to_torch(counts), 0, output_size=size)
         contenders["PyTorch"] = lambda: torch.autograd.grad(result, leaf, seed, True)[0]
-    expected = np.bincount(np.repeat(np.arange(len(x)), counts), cotangent, len(x))
-    return Work(contenders, expected, cotangent, tolerance=1e-5)
+    ids, columns = np.repeat(np.arange(len(x)), counts), cotangent.reshape(size, width).T
+    expected = np.stack([np.bincount(ids, column, len(x)) for column in columns], axis=-1)
+    return Work(contenders, expected.reshape(x.shape), cotangent, tolerance=1e-4)
 
 
-def weighted_sum(rng, counts):
-    size = int(counts.sum())
-    x, weights = rng.random(len(counts), np.float32), rng.random(size, np.float32)
+def consumed(rng, law, width, consumer):
+    """A repeat and then `consumer(repeated, weights)`, in one `jit`."""
+    x, counts, size = draw(rng, law, width)
+    weights = rng.random((size, *x.shape[1:]), np.float32)
     ours, theirs = jax_repeats(size)
     work = compare(
         (x, counts, weights),
-        lambda x, counts, weights: jnp.sum(ours(x, counts) * weights),
-        lambda x, counts, weights: jnp.sum(theirs(x, counts) * weights),
-        lambda xp, x, counts, weights: xp.sum(xp.repeat(x, counts) * weights),
-        lambda x, counts, weights: (x.repeat_interleave(counts, output_size=size) * weights).sum(),
+        lambda x, counts, weights: consumer(ours(x, counts), weights),
+        lambda x, counts, weights: consumer(theirs(x, counts), weights),
+        lambda xp, x, counts, weights: consumer(xp.repeat(x, counts, 0), weights),
+        lambda x, n, weights: consumer(x.repeat_interleave(n, 0, output_size=size), weights),
         portable=False,
         tolerance=1e-4,
     )
     return work._replace(copied=weights)
 
 
-# Each of these takes a factor for its length.
-SCALABLE = {
-    "ragged_short": lambda rng, k=1: ragged(rng, uniform_counts(rng, k * 2**20, 8)),
-    "ragged_long": lambda rng, k=1: ragged(rng, uniform_counts(rng, k * 2**14, 512)),
-    "moe_ids": lambda rng, k=1: index_form(uniform_counts(rng, k * 256, 1024)),
-    "ragged_skewed": lambda rng, k=1: ragged(rng, skewed_counts(rng, k * 2**18)),
-    "ragged_rows": lambda rng, k=1: ragged(rng, uniform_counts(rng, k * 2**14, 8), (64,)),
-    "ragged_grad_short": lambda rng, k=1: backward(rng, uniform_counts(rng, k * 2**20, 8)),
-    "ragged_grad_long": lambda rng, k=1: backward(rng, uniform_counts(rng, k * 2**14, 512)),
-}
+def row(function, law, **options):
+    return functools.partial(function, law=law, **options)
+
+
+MEANS = (1, 2, 3, 5, 8, 12, 20, 32, 50, 100, 1000)
+DTYPES = ("uint8", "float16", "float64", "complex128")
 ROWS = {
-    **SCALABLE,
-    "ragged_vmap": lambda rng: batched(rng, by_vmap=True),
-    "ragged_batch_dims": lambda rng: batched(rng, by_vmap=False),
-    "fused_repeat_sum": lambda rng: weighted_sum(rng, uniform_counts(rng, 2**20, 8)),
+    **{f"ragged_{mean}": row(ragged, geometric(mean)) for mean in MEANS},
+    "ragged_words": row(ragged, word_lengths),
+    "ragged_skewed": row(ragged, skewed),
+    **{f"ragged_{dtype}": row(ragged, geometric(11), dtype=dtype) for dtype in DTYPES},
+    "ragged_vmap": row(batched, geometric(4), by_vmap=True),
+    "ragged_batch_dims": row(batched, geometric(4), by_vmap=False),
+    **{f"ragged_ids_{mean}": row(index_form, geometric(mean)) for mean in (1, 5, 1000)},
+    **{f"ragged_segments_{mean}": row(segments, geometric(mean)) for mean in (1, 5, 1000)},
+    **{f"ragged_rows{n}": row(ragged, geometric(4), width=n) for n in (3, 12, 24, 64)},
+    "ragged_fused": row(consumed, geometric(4), width=1, consumer=lambda a, b: (a * b).sum()),
+    "ragged_fused_rows64": row(consumed, geometric(4), width=64, consumer=lambda a, b: a * b + b),
+    **{f"ragged_grad_{mean}": row(backward, geometric(mean)) for mean in MEANS},
+    **{f"ragged_grad_rows{n}": row(backward, geometric(4), width=n) for n in (3, 12, 24, 64)},
 }
+# These are also run with ten times the `scale`.
+SCALABLE = {
+    *(
+        f"ragged_{name}"
+        for name in (2, 12, 1000, "skewed", "ids_5", "segments_5", "rows3", "rows64")
+    ),
+    *(f"ragged_grad_{name}" for name in (2, 1000, "rows64")),
+}
+NEED_X64 = {"ragged_float64", "ragged_complex128"}

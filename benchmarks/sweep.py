@@ -14,7 +14,7 @@ from jax import lax
 import xla_ops
 from benchmarks.dense import diagonal_filled
 from benchmarks.measure import restart_with_warm_allocator, seconds_for
-from benchmarks.ragged import jax_repeats, uniform_counts
+from benchmarks.ragged import geometric_counts, jax_repeats
 from benchmarks.work import jitted
 
 SIZES = (10, 10**3, 10**5, 10**7)
@@ -32,8 +32,7 @@ def laid_out(size, layout):
 def ragged(rng, size, layout, mean):
     before, length, after = laid_out(size, layout)
     length = max(2, int(length / mean))
-    counts = uniform_counts(rng, length, int(2 * mean)) if mean >= 1 else rng.random(length) < mean
-    counts = counts.astype(np.int32)
+    counts = geometric_counts(rng, length, mean)
     return (before, length, after), (counts,), *jax_repeats(int(counts.sum()), 1)
 
 

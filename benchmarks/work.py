@@ -54,6 +54,9 @@ def compare(arrays, ours, theirs, reference, pytorch=None, *, portable=True, tol
 def wait_for(result):
     if isinstance(result, jax.Array):
         result.block_until_ready()
+    elif isinstance(result, tuple):
+        for part in result:
+            wait_for(part)
     elif ON_GPU and torch and isinstance(result, torch.Tensor):
         torch.cuda.synchronize()
     elif cupy:
@@ -61,6 +64,8 @@ def wait_for(result):
 
 
 def to_numpy(result):
+    if isinstance(result, tuple):
+        return np.stack([to_numpy(part) for part in result])
     if torch and isinstance(result, torch.Tensor):
         return result.numpy(force=True)
     return cupy.asnumpy(result) if cupy and isinstance(result, cupy.ndarray) else np.asarray(result)

@@ -73,6 +73,10 @@ def main():
         print(f"{name:>10}: {median * 1e3:6.2f} ms")
     ratio = medians["jax.numpy"] / medians["xla_ops"]
     print(f"\nxla_ops runs at {ratio:.1f}x the speed of jax.numpy on this {jax.default_backend()}.")
+    if "custom_call @xla_ops" in with_xla_ops.lower(*inputs).as_text():
+        print("It ran natively, on its C++ kernels.")
+    else:
+        print("It ran on portable XLA operations. On a CPU, `python -m xla_ops` says why.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import gc
+import os
 
 import chex
 import jax
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import backends
+from xla_ops._xla import library
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
 gc.set_threshold(200_000, 50, 100)
@@ -21,6 +23,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 collect_ignore = [] if "torch" in backends.ALL else ["test_torch.py", "test_opinfo.py"]
+NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
+if NATIVE_IS_OFF:
+    collect_ignore.append("test_native.py")
+    backends.LEFT_OUT.append("the native kernels, since XLA_OPS_NATIVE is 0")
 
 
 def pytest_addoption(parser):
@@ -31,6 +37,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--require-torch") and "torch" not in backends.ALL:
         raise pytest.UsageError("--require-torch was given, but PyTorch is not installed")
+    if not NATIVE_IS_OFF and (obstacle := library.obstacle()):
+        raise pytest.UsageError(
+            f"{obstacle.reason} {obstacle.remedy} Or set XLA_OPS_NATIVE=0 to test without it."
+        )
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,5 +1,10 @@
 """Plain-loop references and exact comparison."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 
@@ -83,3 +88,32 @@ def diagonal_filled(x, value, wrap=False):
 
 def compiled_text(function, *arguments):
     return jax.jit(function).lower(*arguments).compile().as_text()
+
+
+def lowered_for(platform, function, *arguments):
+    """`function` as lowered for `platform`, callable on the CPU. No export has a native kernel."""
+    anywhere = [jax.export.DisabledSafetyCheck.platform()]
+    export = jax.export.export(jax.jit(function), platforms=[platform], disabled_checks=anywhere)
+    return export(*arguments)
+
+
+def built_for(lowering, function, *arguments):
+    """`function`, jitted as usual if `lowering` is "native", and else as exported for it."""
+    return jax.jit(
+        function if lowering == "native" else lowered_for(lowering, function, *arguments).call
+    )
+
+
+def kernels_called(function, *arguments):
+    """The native kernels in the compiled program."""
+    return re.findall(r'custom_call_target="xla_ops_(\w+)_v', compiled_text(function, *arguments))
+
+
+def run_python(*arguments, **options):
+    """What a new interpreter prints. It must succeed."""
+    options = {"cwd": Path(__file__).parent.parent, "timeout": 180} | options
+    process = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout

@@ -1,14 +1,11 @@
 """Inputs that some array library gets wrong, on every backend."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import xla_ops as xo
 from tests import backends
+from tests.helpers import run_python
 
 V, M = np.int32([10, 20, 30]), np.int32([[1, 2, 3], [4, 5, 6]])
 
@@ -90,12 +87,5 @@ for name, x in inputs:
 
 
 def test_absurd_sizes_are_refused_within_capped_memory_and_time():
-    probe = subprocess.run(
-        [sys.executable, "-c", ABSURD_SIZES],
-        cwd=Path(__file__).parent.parent,
-        capture_output=True,
-        text=True,
-        timeout=180,
-    )
-    assert probe.returncode == 0, probe.stderr
-    assert probe.stdout.splitlines() == [f"{name} True" for name in backends.ALL for _ in range(13)]
+    printed = run_python("-c", ABSURD_SIZES).splitlines()
+    assert printed == [f"{name} True" for name in backends.ALL for _ in range(13)]

@@ -6,28 +6,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
 from tests.helpers import (
     assert_same,
+    built_for,
     compiled_text,
     diagonal_filled,
     loop_ids,
     loop_repeat,
+    lowered_for,
     numbered,
 )
 from tests.table import CORE, each
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
-
-
-def lowered_for(platform, function, *arguments):
-    """`function` as lowered for `platform`, callable on the CPU."""
-    anywhere = [jax.export.DisabledSafetyCheck.platform()]
-    export = jax.export.export(jax.jit(function), platforms=[platform], disabled_checks=anywhere)
-    return export(*arguments)
+each_lowering = pytest.mark.parametrize("platform", ["native", "cpu", "cuda", "tpu"])
 
 
 def awkward_counts(length, size, seed):
@@ -44,7 +38,7 @@ def awkward_counts(length, size, seed):
             yield rng.multinomial(max(total, 0), shares).astype(np.int32)
 
 
-@each_platform
+@each_lowering
 @pytest.mark.parametrize(
     ("shape", "axis", "size", "dtype"),
     [
@@ -67,13 +61,13 @@ def test_ragged_repeat_matches_a_loop(platform, shape, axis, size, dtype):
         return xo.repeat(x, counts, axis, output_size=size, fill_value=99)
 
     with jax.enable_x64(x.itemsize >= 8):
-        single = jax.jit(lowered_for(platform, repeat, x, all_counts[0]).call)
+        single = built_for(platform, repeat, x, all_counts[0])
         assert_same(np.stack([single(x, counts) for counts in all_counts]), expected)
-        batched = lowered_for(platform, jax.vmap(repeat, (None, 0)), x, all_counts)
-        assert_same(batched.call(x, all_counts), expected)
+        batched = built_for(platform, jax.vmap(repeat, (None, 0)), x, all_counts)
+        assert_same(batched(x, all_counts), expected)
 
 
-@each_platform
+@each_lowering
 @pytest.mark.parametrize(
     ("shape", "axis", "size"),
     [*(((12,), 0, size) for size in (1, 7, 31, 33, 700)), ((300,), 0, 200), ((2, 12), 1, 300)],
@@ -93,10 +87,10 @@ def test_run_sums_match_a_loop(platform, shape, axis, size):
         )
         return pullback(cotangent)[0]
 
-    single = jax.jit(lowered_for(platform, gradient, all_counts[0]).call)
+    single = built_for(platform, gradient, all_counts[0])
     assert_same(np.stack([single(counts) for counts in all_counts]), expected[..., :-1])
-    batched = lowered_for(platform, jax.vmap(gradient), all_counts)
-    assert_same(batched.call(all_counts), expected[..., :-1])
+    batched = built_for(platform, jax.vmap(gradient), all_counts)
+    assert_same(batched(all_counts), expected[..., :-1])
 
 
 def test_an_infinite_cotangent_stays_in_its_run():
@@ -149,13 +143,13 @@ def test_turning_rows_that_alias(k, axes):
     assert re.search(r"= f32\[2,513,528\]\S* call\(", compiled_text(turn, x))
 
 
-@each_platform
+@each_lowering
 def test_totals_that_overflow_after_clipping(platform):
     size = 2**17
     x, counts = numbered(2**16), np.full(2**16, size, np.int32)
     counts[0] = 3
-    exported = lowered_for(platform, lambda x, c: xo.repeat(x, c, output_size=size), x, counts)
-    assert_same(exported.call(x, counts), np.float32([1] * 3 + [2] * (size - 3)))
+    repeat = built_for(platform, lambda x, c: xo.repeat(x, c, output_size=size), x, counts)
+    assert_same(repeat(x, counts), np.float32([1] * 3 + [2] * (size - 3)))
 
 
 @each_platform
@@ -193,19 +187,10 @@ each_ragged_program = pytest.mark.parametrize("name", RAGGED_PROGRAMS)
 
 
 @each_ragged_program
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_accelerators_get_no_loop(name, platform):
-    assert "while" not in lowered_for(platform, *RAGGED_PROGRAMS[name]).mlir_module()
-
-
-@each_ragged_program
-def test_cpu_loops_are_native_and_in_place(name, x64):
-    text = compiled_text(*RAGGED_PROGRAMS[name])
-    entry, mark = text[text.index("\nENTRY") :], 'xla_cpu_small_call="true"'
-    assert " while(" not in entry
-    # XLA adds marks of its own to the inner loops, which shows that it still heeds them.
-    assert text.count(mark) > entry.count(mark) > 0
-    assert not re.search(r"\[(4096|12288)\]\S* copy\(", text)
+@each_platform
+def test_exports_hold_no_loop_and_no_custom_call(name, platform):
+    text = lowered_for(platform, *RAGGED_PROGRAMS[name]).mlir_module()
+    assert not re.search(r"stablehlo\.(while|custom_call)", text)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.bool_, jnp.int4, np.complex64])
@@ -234,14 +219,6 @@ def test_two_bit_integers_are_concatenated(dtype):
 def test_a_known_fill_value_has_no_tangent():
     _, tangent = jax.jvp(lambda x: xo.shift(x, 1, 0, fill_value=7), (X[:3],), (X[:3],))
     assert tangent.tolist() == [0, 1, 2]
-
-
-def test_partitioned_programs_get_no_loop():
-    mesh = Mesh(np.array(jax.devices("cpu")[:2]), ("devices",))
-    x = jax.device_put(X, NamedSharding(mesh, P("devices")))
-    assert "stablehlo.while" not in jax.jit(repeat_to_4096).lower(x, COUNTS).as_text()
-    local = jax.shard_map(repeat_to_4096, mesh=mesh, in_specs=P("devices"), out_specs=P("devices"))
-    assert "stablehlo.while" in jax.jit(local).lower(x, COUNTS).as_text()
 
 
 @each_platform

@@ -2,8 +2,6 @@
 
 import doctest
 import inspect
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -11,6 +9,7 @@ import jax.numpy as jnp
 import pytest
 
 import xla_ops
+from tests.helpers import run_python
 
 ROOT = Path(__file__).parent.parent
 
@@ -85,11 +84,9 @@ assert {name: jax.config.values[name] for name in settings} == settings
 assert not {"torch", "dask"} & set(sys.modules)
 # JAX refuses this once a backend has started.
 jax.config.update("jax_num_cpu_devices", 3)
+print(len(jax.devices("cpu")))
 """
 
 
 def test_importing_has_no_side_effects():
-    probe = subprocess.run(
-        [sys.executable, "-c", IMPORT_PROBE], capture_output=True, text=True, timeout=120
-    )
-    assert probe.returncode == 0, probe.stderr
+    assert run_python("-c", IMPORT_PROBE) == "3\n"

@@ -6,15 +6,23 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmark
-from benchmarks import report, sweep
+from benchmarks import ragged, report, sweep
 from benchmarks.measure import median_seconds
 from benchmarks.work import Work
 from examples import label_text
+from xla_ops._xla import library
+
+
+@pytest.fixture(autouse=True)
+def _small_ragged_rows(monkeypatch):
+    monkeypatch.setattr(ragged, "OUTPUTS", 100_000)
 
 
 def test_demo(capsys):
     label_text.main()
-    assert "match a plain Python loop" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "match a plain Python loop" in printed
+    assert ("ran natively" in printed) == (library.obstacle() is None)
 
 
 def test_benchmark_saves_every_row(tmp_path):
@@ -28,10 +36,10 @@ def test_benchmark_saves_every_row(tmp_path):
 def test_chosen_rows_reach_the_page_and_its_chart(tmp_path):
     results, page = tmp_path / "results.json", tmp_path / "page.md"
     page.write_text("before\n<!-- table -->\nold\n<!-- end of table -->\nafter\n")
-    benchmark.main(["moe*", "--rounds", "1", "--json", str(results)])
+    benchmark.main(["ragged_ids_[5]*", "--rounds", "1", "--json", str(results)])
     report.main([str(results), "--page", str(page)])
     text = page.read_text()
-    assert [name for name in benchmark.ROWS if f"| {name} |" in text] == ["moe_ids"]
+    assert [name for name in benchmark.ROWS if f"| {name} |" in text] == ["ragged_ids_5"]
     assert all(word in text for word in ("before", "after", "first call", "10x size"))
     assert "old" not in text
     assert (tmp_path / "page.png").read_bytes().startswith(b"\x89PNG")

@@ -1,16 +1,14 @@
 """`segments`, from counts and from offsets."""
 
 import itertools
-import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import checkify
 
 import xla_ops as xo
-from tests.helpers import assert_same, compiled_text, loop_segments
+from tests.helpers import assert_same, loop_segments
 
 MAX = 2**31 - 1
 UNCHECKED = np.int32([[2, 0, 3], [0, 0, 0], [1, 4, 1], [3, -1, 1], [4, 4, 4], [1, MAX, MAX]])
@@ -101,19 +99,3 @@ def test_missing_arguments():
         xo.segments()
     with pytest.raises(ValueError, match=r"`offsets` must have shape \(\.\.\., n \+ 1\)"):
         xo.segments(offsets=[])
-
-
-def operations(function):
-    text = compiled_text(function, jnp.ones(64, np.int32))
-    return sorted(re.findall(r" = \S+ ([a-z-]+)\(|\) (while)\(", text))
-
-
-def test_unused_fields_cost_nothing():
-    def field(name):
-        return operations(lambda counts: getattr(xo.segments(counts, output_size=999), name))
-
-    ids = operations(lambda counts: xo.repeat_interleave(counts, output_size=999))
-    assert field("ids") == ids
-    loop = ("", "while")
-    assert field("positions").count(loop) == ids.count(loop) > 0
-    assert loop not in field("mask") + field("ok")

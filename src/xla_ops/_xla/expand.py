@@ -1,7 +1,7 @@
 """The two primitives behind ragged repeat: expanding runs, and its transpose, summing them.
 
-Their CPU lowerings are `while` loops, which JAX cannot transpose and which `vmap` would turn into a
-select over the whole output at every step. Primitives supply those rules themselves.
+On the CPU they are calls of native kernels, which JAX can neither differentiate nor batch.
+Primitives supply those rules themselves.
 """
 
 import functools
@@ -14,33 +14,26 @@ import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import ad, batching
 
-from xla_ops._dims import exceeds, is_symbolic
+from xla_ops._dims import exceeds
 from xla_ops._plans import Expand, resized
 from xla_ops._portable.shapes import along
 from xla_ops._types import Array, Kernel
-from xla_ops._xla import primitives, runs_cpu, runs_loop_free
+from xla_ops._xla import layout, primitives, runs_loop_free, runs_native
 from xla_ops._xla.casts import cast, widened
-from xla_ops._xla.counts import saturated_totals
-from xla_ops._xla.meshes import keeping_sharding, sharded_like, varying_alike
+from xla_ops._xla.meshes import sharded_like, varying_alike
 from xla_ops._xla.padding import lengthened
-from xla_ops._xla.primitives import Target
+from xla_ops._xla.targets import Target
+from xla_ops._xla.tuning import SUM_BLOCK
 
 
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
     """Repeat the `n` elements along an axis by `counts`, then cut or pad that axis to the size.
 
-    `counts` has shape `(*batch, n)`, where `batch` leads `x.shape`, and the index type for `n` and
-    the size. A negative one is taken as 0. `padding` has shape `batch` and `x`'s accumulation
-    dtype. The result is linear in `x` and `padding`.
+    `counts` has shape `(*batch, n)`, where `batch` leads `x.shape`. It is int64, or int32 if that
+    holds `n` and the size. A negative one is taken as 0. `padding` has shape `batch` and `x`'s
+    accumulation dtype. The result is linear in `x` and `padding`.
     """
     return _expand_p.bind(*varying_alike(x, counts, padding), plan=plan)
-
-
-def expand_ids(counts: Array, padding: Array, size: int, expand: Kernel = expand) -> Array:
-    """The run that each output position belongs to, in `padding`'s dtype."""
-    axis = counts.ndim - 1
-    runs = keeping_sharding(counts, lax.broadcasted_iota(padding.dtype, counts.shape, axis))
-    return expand(Expand(axis, size), runs, counts, jnp.broadcast_to(padding, counts.shape[:-1]))
 
 
 def _sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
@@ -64,7 +57,7 @@ def _expand_transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, pl
     if ad.is_undefined_primal(x):
         gradients[0] = cast(_sum_runs(plan, cotangent, counts), x.aval.dtype)
     if ad.is_undefined_primal(padding):
-        used = saturated_totals(counts, plan.size).max(axis=-1, keepdims=True, initial=0)
+        used = layout.total(plan.size, counts)
         places = lax.broadcasted_iota(used.dtype, (*used.shape[:-1], plan.size), used.ndim - 1)
         padded = jnp.where(along(jnp, places >= used, plan.axis, cotangent.ndim), cotangent, 0)
         gradients[2] = padded.sum(axis=tuple(range(counts.ndim - 1, padded.ndim)))
@@ -93,18 +86,24 @@ def _expand_batch(
     operands: Sequence[Array], mapped: Sequence[int | None], *, plan: Expand
 ) -> tuple[Array, int]:
     x, counts, padding = primitives.mapped_at_front(operands, mapped)
-    if mapped[0] is not None or x.size in (0, counts.size):
+    length, runs_are_short = counts.shape[-1], exceeds(SUM_BLOCK + 1, plan.size)
+    copies_are_cheap = not runs_are_short and not exceeds(length, plan.size)
+    if mapped[0] is not None or x.size in (0, counts.size) or copies_are_cheap:
         return _batch(expand, operands, mapped, plan=plan)
     # Gathering from the shared rows spares the transpose one whole gradient per example.
-    ids = expand_ids(counts, jnp.asarray(counts.shape[-1]).astype(counts.dtype), plan.size)
+    ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
     take = functools.partial(runs_loop_free.take_runs, widened(operands[0]), axis=plan.axis)
-    return cast(jax.vmap(take)(ids, padding), x.dtype), 0
+    taken = jax.vmap(take)(ids, padding)
+    if not runs_are_short:
+        # A gather's transpose adds one by one, so only the first row of each run may come from it.
+        begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
+        lengths = jnp.where(begins, jnp.take_along_axis(counts, ids, -1, mode="clip"), 0)
+        taken = expand(plan._replace(axis=plan.axis + 1), taken, lengths, padding)
+    return cast(taken, x.dtype), 0
 
 
-def _lowerings(target: Target, plan: Expand, data: Array, counts: Array) -> ModuleType:
-    # Partitioning a loop across devices would put a collective into each of its steps.
-    loops = target is Target.CPU and not is_symbolic(*data.shape, *counts.shape, plan.size)
-    return runs_cpu if loops and runs_cpu.suits(plan, counts) else runs_loop_free
+def _lowerings(target: Target) -> ModuleType:
+    return runs_native if runs_native.serves(target) else runs_loop_free
 
 
 def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
@@ -113,14 +112,14 @@ def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding
         return lax.broadcast_in_dim(padding, resized(x.shape, *plan), tuple(range(padding.ndim)))
     if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
         x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
-    result = _lowerings(target, plan, x, counts).expand(plan, x, counts, padding)
+    result = _lowerings(target).expand(plan, x, counts, padding)
     return sharded_like(x, result) if target is Target.PARTITIONED else result
 
 
 def _lower_sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
     if not (expanded.size and counts.size):
         return jnp.zeros(resized(expanded.shape, plan.axis, counts.shape[-1]), expanded.dtype)
-    return _lowerings(target, plan, expanded, counts).sum_runs(plan, expanded, counts)
+    return _lowerings(target).sum_runs(plan, expanded, counts)
 
 
 _expand_p = primitives.define(

@@ -13,7 +13,8 @@ from xla_ops._types import Array, Kernel
 from xla_ops._xla import cpu, rolls, tuning
 from xla_ops._xla.meshes import sharded_like
 from xla_ops._xla.padding import padded, slid
-from xla_ops._xla.primitives import Target, per_example
+from xla_ops._xla.primitives import per_example
+from xla_ops._xla.targets import Target
 
 Move: TypeAlias = plans.Roll | plans.Slide | plans.FlipHead | plans.QuarterTurn | plans.Turn
 
@@ -47,7 +48,7 @@ def _lower(
 
 
 def _quarter_turn(target: Target, plan: plans.QuarterTurn, x: Array) -> Array:
-    if target is Target.CPU and tuning.columns_alias(x, plan.axes):
+    if target.is_one_cpu and tuning.columns_alias(x, plan.axes):
         edges = [*[(0, 0)] * (x.ndim - 1), (0, tuning.CACHE_LINE_BYTES // x.dtype.itemsize)]
         x = cpu.materialized(functools.partial(padded, edges=edges), x)[..., : x.shape[-1]]
     return _portable.reorient(jnp, plans.quarter_turns(1, plan.axes, x.ndim), x)

@@ -1,6 +1,5 @@
 """Defines primitives whose lowering is chosen once the platform and the partitioning are known."""
 
-import enum
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,13 +11,7 @@ from jax.interpreters import mlir
 
 from xla_ops._types import Array
 from xla_ops._xla.casts import spread
-
-
-class Target(enum.Enum):
-    CPU = enum.auto()
-    ACCELERATOR = enum.auto()
-    # The compiler splits the program across devices, and only plain operations split well.
-    PARTITIONED = enum.auto()
+from xla_ops._xla.targets import target_of
 
 
 def define(name: str, result_type: Callable[..., Any], lower: Callable[..., Array]) -> Primitive:
@@ -30,24 +23,16 @@ def define(name: str, result_type: Callable[..., Any], lower: Callable[..., Arra
         with jax.disable_jit(False):
             return jitted(*operands, plan=plan)
 
-    def lower_for(target: Target, context: Any, *operands: Any, plan: Any) -> Any:
-        target = Target.PARTITIONED if _is_partitioned(context) else target
+    def lower_for(context: Any, *operands: Any, plan: Any, on_cpu: bool) -> Any:
+        target = target_of(context, on_cpu=on_cpu)
         lowering = mlir.lower_fun(functools.partial(lower, target, plan), multiple_results=False)
         return lowering(context, *operands)
 
     primitive.def_impl(evaluate)
     primitive.def_abstract_eval(lambda *operands, plan: result_type(plan, *operands))
-    mlir.register_lowering(primitive, functools.partial(lower_for, Target.ACCELERATOR))
-    mlir.register_lowering(primitive, functools.partial(lower_for, Target.CPU), platform="cpu")
+    mlir.register_lowering(primitive, functools.partial(lower_for, on_cpu=False))
+    mlir.register_lowering(primitive, functools.partial(lower_for, on_cpu=True), platform="cpu")
     return primitive
-
-
-def _is_partitioned(context: Any) -> bool:
-    devices = context.module_context.axis_context
-    if hasattr(devices, "manual_axes"):  # Inside `shard_map`.
-        sizes = devices.mesh.shape
-        return any(sizes[name] > 1 for name in sizes if name not in devices.manual_axes)
-    return bool(getattr(devices, "num_devices", 1) > 1)
 
 
 def mapped_at_front(operands: Sequence[Array], mapped: Sequence[int | None]) -> list[Array]:

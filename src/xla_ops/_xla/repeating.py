@@ -1,6 +1,7 @@
 """JAX's kernels for the repeats, tile and segments."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from xla_ops import _plans as plans
@@ -8,9 +9,9 @@ from xla_ops import _portable
 from xla_ops._limits import index_dtype
 from xla_ops._portable.shapes import flattened_if
 from xla_ops._types import Array, Kernel
-from xla_ops._xla import casts
+from xla_ops._xla import casts, layout, runs_loop_free
 from xla_ops._xla import counts as device_counts
-from xla_ops._xla.expand import expand, expand_ids
+from xla_ops._xla.expand import expand as local_expand
 from xla_ops._xla.meshes import keeping_sharding
 
 
@@ -30,7 +31,7 @@ def repeat_ragged(
     x: Array,
     counts: Array,
     padding: Array | None,
-    expand: Kernel = expand,
+    expand: Kernel = local_expand,
 ) -> Array:
     x = flattened_if(jnp, plan.flatten, x)
     counts = _run_lengths(counts, x.shape[plan.axis], plan.size)
@@ -39,31 +40,43 @@ def repeat_ragged(
 
 
 def repeat_indices(
-    plan: plans.IndexRepeat, counts: Array, padding: Array, expand: Kernel = expand
+    plan: plans.IndexRepeat, counts: Array, padding: Array, expand: Kernel | None = None
 ) -> Array:
     counts = _run_lengths(counts, counts.shape[-1], plan.size)
-    return expand_ids(counts, padding.astype(plan.dtype), plan.size, expand)
+    return _ids(plan.size, counts, padding.astype(plan.dtype), expand)
 
 
-def segments(plan: plans.Segments, integers: Array, expand: Kernel = expand) -> tuple[Array, ...]:
+def segments(
+    plan: plans.Segments, integers: Array, expand: Kernel | None = None
+) -> tuple[Array, ...]:
     """Each field has its own computation, so that the compiler drops those that go unused."""
     if plan.from_offsets:
-        well_formed = device_counts.offsets_ascend(integers) & (integers[..., 0] == 0)
+        ok = device_counts.offsets_ascend(integers) & (integers[..., 0] == 0)
         integers = device_counts.distances(integers)
     else:
-        well_formed = (integers >= 0).all(axis=-1)
+        ok = (integers >= 0).all(axis=-1)
     *batch, length = integers.shape
     counts = _run_lengths(integers, length, plan.size)
-    ids = expand_ids(counts, jnp.asarray(length, plan.dtype), plan.size, expand)
+    ids = _ids(plan.size, counts, jnp.asarray(length, plan.dtype), expand)
+    if expand is None:
+        positions = layout.positions(plan.size, counts)
+    else:
+        positions = runs_loop_free.positions(plan.size, counts, expand)
+    total = layout.total(plan.size, counts)
+    mask = lax.broadcasted_iota(total.dtype, (*batch, plan.size), len(batch)) < total
+    ok &= total[..., 0] <= plan.size
+    if counts.dtype != integers.dtype:  # A count above the size has been clipped to it.
+        ok &= (casts.clipped(integers, 0, plan.size + 1, total.dtype) <= plan.size).all(axis=-1)
+    return ids, positions.astype(plan.dtype), mask, ok
 
-    totals = device_counts.saturated_totals(integers, plan.size)
-    total = totals.max(axis=-1, initial=0)
-    places = lax.broadcasted_iota(totals.dtype, (*batch, plan.size), len(batch))
-    mask = places < total[..., None]
-    starts = jnp.concat([jnp.zeros((*batch, 1), totals.dtype), totals], axis=-1)[..., :-1]
-    spans = expand(plans.Expand(len(batch), plan.size), starts, counts, jnp.zeros_like(total))
-    positions = jnp.where(mask, places - spans, 0).astype(plan.dtype)
-    return ids, positions, mask, well_formed & (total <= plan.size)
+
+def _ids(size: int, counts: Array, padding: Array, expand: Kernel | None) -> Array:
+    if expand is None:
+        return layout.ids(size, counts, padding)
+    axis = counts.ndim - 1
+    runs = keeping_sharding(counts, lax.broadcasted_iota(padding.dtype, counts.shape, axis))
+    padding = jnp.broadcast_to(padding, counts.shape[:-1])
+    return expand(plans.Expand(axis, size), runs, counts, padding)
 
 
 def _wide_padding(padding: Array | None, x: Array) -> Array:
@@ -73,6 +86,6 @@ def _wide_padding(padding: Array | None, x: Array) -> Array:
 
 def _run_lengths(counts: Array, length: int, size: int) -> Array:
     dtype = index_dtype(length, size)
-    if counts.dtype != dtype:
+    if counts.dtype not in (dtype, np.int64):
         counts = casts.clipped(counts, 0, size, dtype)
     return jnp.broadcast_to(counts, (*counts.shape[:-1], length))

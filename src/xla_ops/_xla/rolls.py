@@ -13,11 +13,11 @@ from xla_ops._limits import INT32_MAX, index_dtype
 from xla_ops._types import Array, Kernel
 from xla_ops._xla import tuning
 from xla_ops._xla.casts import is_narrow_float
-from xla_ops._xla.primitives import Target
+from xla_ops._xla.targets import Target
 
 
 def choose(target: Target, plan: plans.Roll, x: Array, batch_ndim: int, traced: bool) -> Kernel:
-    if target is not Target.CPU or is_symbolic(*x.shape) or max(x.shape) > INT32_MAX:
+    if not target.is_one_cpu or is_symbolic(*x.shape) or max(x.shape) > INT32_MAX:
         return _roll_by_gather if traced and target is Target.PARTITIONED else _roll_by_slices
     itemsize, innermost = x.dtype.itemsize, batch_ndim + max(plan.axes)
     lines, length = math.prod(x.shape[:innermost]), x.shape[innermost]

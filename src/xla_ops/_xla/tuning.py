@@ -6,19 +6,12 @@ from xla_ops._dims import is_symbolic
 from xla_ops._kinds import bit_width, dtype_kind
 from xla_ops._types import Array, DType
 
-# ragged_short: a run of at most this many takes one store, or in the backward pass one gather per
-# element, and no branch. XLA emits both element by element, so a larger bound costs every run.
-SHORT_RUN = 8
+# ragged_rows*, ragged_fused_rows64: beyond this, native ids and XLA's gather lose less to a native
+# copy (1.3x) than they gain by fusing with what follows (1.6x). The kernels take no wider row.
+WIDEST_NATIVE_ROW_BYTES = 64
 
-# ragged_short, ragged_vmap: the loop's state goes through memory, so each step takes several.
-SHORT_RUNS_PER_STEP = 3
-
-# ragged_long, moe_ids: longer runs go on in stores this wide. LLVM vectorises a store of 128
-# elements, but unrolls one of 96 into scalar moves.
-LONG_STORE_WIDTH = 128
-
-# ragged_grad_long: and are summed in chunks this wide. XLA would split a wider sum in two stages.
-SUM_WIDTH = 32
+# Not for speed: a float32 sum of this many terms, added one by one, is still good to about 1e-5.
+SUM_BLOCK = 1024
 
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21

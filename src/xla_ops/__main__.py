@@ -1,0 +1,24 @@
+"""`python -m xla_ops`: the versions in use, and whether ragged ops run on the native kernels."""
+
+import platform
+from importlib.metadata import version
+
+import jax
+
+from xla_ops._xla import library
+
+
+def report() -> str:
+    lines = [f"{name} {version(name)}" for name in ("xla_ops", "jax", "jaxlib", "numpy")]
+    lines.append(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    lines.append(f"Default backend: {jax.default_backend()}")
+    if obstacle := library.obstacle():
+        lines.append("Ragged ops on the CPU: portable XLA operations, at about jax.numpy's speed")
+        lines += [f"Reason: {obstacle.reason}", f"Remedy: {obstacle.remedy}"]
+    else:
+        lines.append(f"Ragged ops on the CPU: native kernels, from {library.path_in_use()}")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(report())

@@ -1,0 +1,45 @@
+// The constants that shape the kernels, with the benchmark rows behind them.
+#pragma once
+
+#include <cstdint>
+
+namespace xla_ops {
+
+// Every x86-64 and Arm64 processor has vectors of 16 bytes. AVX2 takes a quarter off
+// ragged_grad_12.
+#ifdef __AVX2__
+constexpr int64_t kVectorBytes = 32;
+#else
+constexpr int64_t kVectorBytes = 16;
+#endif
+
+// A task moves about this much, which takes about as long as waking a thread. So a thread is woken
+// only for several.
+constexpr int64_t kTaskBytes = 1 << 18;
+constexpr int64_t kTasksPerThread = 2;
+// ragged_vmap: this many lines keep the threads busy uncut, which spares a pass over their counts.
+// None may be longer than a few tasks, since a long sum owes its accuracy to being cut.
+constexpr int64_t kManyLines = 32;
+constexpr int64_t kLineTasks = 8;
+// Counts are summed in chunks of this many, and most cuts between tasks fall between chunks.
+constexpr int64_t kChunkRuns = 256;
+
+// ragged_2 to ragged_50 and their gradients: a short run is treated as this many times the mean
+// count, up to this many bytes. More only trades mispredicted branches for wasted stores.
+constexpr int64_t kHeadMeans = 3;
+constexpr int64_t kHeadBytes = 256;
+// XLA gathers wider rows, for the reason in _xla/tuning.py.
+constexpr int64_t kWidestRowBytes = 64;
+// ragged_3: what is stored without a branch. ragged_grad_3: what is loaded without one.
+constexpr int64_t kPressBytes = 64;
+constexpr int64_t kFoldBytes = 2 * kVectorBytes;
+// ragged_12: overlapping accesses hide the stream from the processor, so it is told this far ahead.
+constexpr int64_t kPrefetchBytes = 2048;
+
+// Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
+constexpr int64_t kBlockRows = 256;
+// Each piece of a run that is summed by several tasks needs a temporary row. This bounds those to a
+// sixteenth of the input.
+constexpr int64_t kShortestPiece = 16;
+
+}  // namespace xla_ops

@@ -1,0 +1,78 @@
+"""Expands and sums runs with the C++ kernels, for one CPU device."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xla_ops._kinds import bit_width, dtype_kind
+from xla_ops._limits import index_dtype
+from xla_ops._plans import Expand, resized
+from xla_ops._types import Array, DType, Shape
+from xla_ops._xla import library, runs_loop_free, tuning
+from xla_ops._xla.casts import unsigned
+from xla_ops._xla.meshes import varying_alike
+from xla_ops._xla.targets import Target
+
+library.register_early()
+
+
+def serves(target: Target) -> bool:
+    return target is Target.CPU and library.is_available()
+
+
+def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
+    rows = _as_rows(x, counts, plan.axis)
+    examples, _, length, width = rows.shape
+    has_plain_bytes = dtype_kind(x.dtype) != "key" and bit_width(x.dtype) >= 8
+    if not has_plain_bytes or width * x.dtype.itemsize > tuning.WIDEST_NATIVE_ROW_BYTES:
+        past_end = jnp.full(counts.shape[:-1], length, index_dtype(length))
+        return runs_loop_free.take_runs(x, ids(plan.size, counts, past_end), padding, plan.axis)
+    padding = jnp.broadcast_to(padding.reshape(examples, 1), (examples, width))
+    shape = resized(rows.shape, 2, plan.size)
+    expanded = _call(library.EXPAND, shape, x.dtype, rows, _by_example(counts), padding)
+    return expanded.reshape(resized(x.shape, *plan))
+
+
+def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
+    if dtype_kind(expanded.dtype) not in ("floating", "complex"):
+        return runs_loop_free.sum_runs(plan, expanded, counts)
+    rows, length = _as_rows(expanded, counts, plan.axis), counts.shape[-1]
+    shape = resized(rows.shape, 2, length)
+    sums = _call(library.SUM_RUNS, shape, expanded.dtype, rows, _by_example(counts))
+    return sums.reshape(resized(expanded.shape, plan.axis, length))
+
+
+def ids(size: int, counts: Array, padding: Array) -> Array:
+    table = _by_example(counts)
+    numbered = _call(library.IDS, (len(table), size), padding.dtype, table, padding.ravel())
+    return numbered.reshape(*counts.shape[:-1], size)
+
+
+def positions(size: int, counts: Array) -> Array:
+    table = _by_example(counts)
+    numbered = _call(library.POSITIONS, (len(table), size), index_dtype(size), table)
+    return numbered.reshape(*counts.shape[:-1], size)
+
+
+def total(size: int, counts: Array) -> Array:
+    table = _by_example(counts)
+    sums = _call(library.TOTAL, (len(table),), unsigned(index_dtype(size)), table, size=size)
+    return sums.reshape(*counts.shape[:-1], 1)
+
+
+def _by_example(counts: Array) -> Array:
+    return counts.reshape(-1, counts.shape[-1])
+
+
+def _as_rows(data: Array, counts: Array, axis: int) -> Array:
+    """`data` as the handlers take it: examples, the lines of each, `axis`, and a row."""
+    width = math.prod(data.shape[axis + 1 :])
+    return data.reshape(math.prod(counts.shape[:-1]), -1, data.shape[axis], width)
+
+
+def _call(handler: str, shape: Shape, dtype: DType, *operands: Array, **attributes: int) -> Array:
+    call = jax.ffi.ffi_call(handler, jax.ShapeDtypeStruct(shape, dtype))
+    result = call(*operands, **{name: np.int64(value) for name, value in attributes.items()})
+    return varying_alike(result, *operands)[0]

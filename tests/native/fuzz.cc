@@ -1,0 +1,169 @@
+// Runs the kernels on seeded wild inputs beside plain loops, for the sanitizers to watch.
+// Each buffer is a heap block of its exact size, so that one byte too far is caught.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <limits>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "expand.h"
+#include "reduce.h"
+
+namespace {
+
+using namespace xla_ops;
+
+std::mt19937_64 random_bits;
+int seed;
+
+int64_t below(int64_t bound) { return static_cast<int64_t>(random_bits() % bound); }
+int64_t one_of(const std::vector<int64_t>& menu) { return menu[below(menu.size())]; }
+int64_t near(const std::vector<int64_t>& menu) {
+  return std::max<int64_t>(one_of(menu) + below(5) - 2, 1);
+}
+
+template <typename T>
+void require_equal(const char* kernel, const std::vector<T>& actual,
+                   const std::vector<T>& expected) {
+  if (actual == expected) return;
+  std::fprintf(stderr, "%s is wrong for seed %d\n", kernel, seed);
+  std::exit(1);
+}
+
+// Small integers, whose sums are exact in any order.
+template <typename T>
+std::vector<T> random_values(int64_t count, int64_t bound) {
+  std::vector<T> values(count);
+  for (T& value : values) value = static_cast<T>(below(bound));
+  return values;
+}
+
+template <typename Count>
+std::vector<Count> wild_counts(int64_t count, int64_t mean, int64_t size) {
+  const int64_t most = std::numeric_limits<Count>::max();
+  const std::vector<int64_t> wild{-1, -most - 1, most, most / 2, most / kChunkRuns, size, size / 2};
+  const int64_t rarity = one_of({3, count, count, 1000 * count, 1000 * count});
+  const bool is_sparse = below(4) == 0;
+  std::vector<Count> counts(count);
+  for (Count& each : counts) {
+    const int64_t tame = is_sparse ? (below(20) ? 0 : below(40 * mean + 2)) : below(2 * mean + 2);
+    each = static_cast<Count>(below(rarity) ? tame : one_of(wild));
+  }
+  return counts;
+}
+
+template <typename Count>
+struct Case {
+  const Pool& pool;
+  Runs<Count> runs;
+  // For each position of each example. An id of `runs.length` marks the padding.
+  std::vector<int64_t> ids{}, positions{}, totals{};
+
+  void lay_out() {
+    for (int64_t example = 0; example < runs.examples; ++example) {
+      int64_t total = 0;
+      for (int64_t run = 0; run < runs.length; ++run) {
+        const int64_t count = runs.counts[example * runs.length + run];
+        for (int64_t place = 0; place < count && total <= runs.size; ++place) {
+          if (total++ == runs.size) break;
+          ids.push_back(run);
+          positions.push_back(place);
+        }
+      }
+      totals.push_back(total);
+      ids.resize((example + 1) * runs.size, runs.length);
+      positions.resize(ids.size(), 0);
+    }
+  }
+
+  // Calls `visit(example, expanded row, compact row or -1)` for every expanded row.
+  template <typename Visit>
+  void for_each_row(Visit visit) const {
+    for (int64_t line = 0; line < runs.examples * runs.lines; ++line) {
+      const int64_t example = line / runs.lines;
+      for (int64_t place = 0; place < runs.size; ++place) {
+        const int64_t id = ids[example * runs.size + place];
+        visit(example, line * runs.size + place, id < runs.length ? line * runs.length + id : -1);
+      }
+    }
+  }
+
+  void check_expand(int64_t width) const {
+    const int64_t lines = runs.examples * runs.lines;
+    const auto x = random_values<std::byte>(lines * runs.length * width, 255);
+    const auto padding = random_values<std::byte>(runs.examples * width, 255);
+    std::vector<std::byte> actual(lines * runs.size * width, std::byte{255}), expected = actual;
+    for_each_row([&](int64_t example, int64_t to, int64_t from) {
+      std::copy_n(from < 0 ? &padding[example * width] : &x[from * width], width,
+                  &expected[to * width]);
+    });
+    expand(pool, runs, width, x.data(), padding.data(), actual.data());
+    require_equal("expand", actual, expected);
+  }
+
+  template <typename T>
+  void check_sums(int64_t width) const {
+    const int64_t lines = runs.examples * runs.lines;
+    auto expanded = random_values<T>(lines * runs.size * width, 8);
+    std::vector<T> actual(lines * runs.length * width, -1), expected(actual.size());
+    for_each_row([&](int64_t, int64_t from, int64_t to) {
+      for (int64_t column = 0; column < width; ++column) {
+        T& value = expanded[from * width + column];
+        if (to < 0) value = std::numeric_limits<T>::quiet_NaN();
+        if (to >= 0) expected[to * width + column] += value;
+      }
+    });
+    reduce<Sum<T>>(pool, runs, width, expanded.data(), actual.data());
+    require_equal("reduce", actual, expected);
+  }
+
+  template <typename Index>
+  void check_numbers() const {
+    const Runs<Count> line{runs.counts, runs.examples, 1, runs.length, runs.size};
+    const std::vector<Index> padding(runs.examples, runs.length);
+    std::vector<Index> numbers(ids.size(), -1), sums(runs.examples);
+    number_runs(pool, line, padding.data(), numbers.data());
+    require_equal<Index>("number_runs", numbers, {ids.begin(), ids.end()});
+    number_positions(pool, line, numbers.data());
+    require_equal<Index>("number_positions", numbers, {positions.begin(), positions.end()});
+    sum_counts(pool, line, sums.data());
+    require_equal<Index>("sum_counts", sums, {totals.begin(), totals.end()});
+  }
+};
+
+template <typename Count, typename Index, typename Float>
+void check(const Pool& pool) {
+  const int64_t width = below(2) ? one_of({1, 1, 2, 4, 8}) : near({4, 8, 16, 32, 64, 300});
+  const int64_t examples = one_of({1, 1, 2, 7}), lines = one_of({1, 1, 1, 3});
+  const int64_t task = kTaskBytes / width / sizeof(Float), most = 12 * task / (examples * lines);
+  const int64_t size = near({1, 16, 64, kBlockRows, 1000, task, task / 2, most, 1 + below(most)});
+  const int64_t length = near({1, 16, 64, kChunkRuns, 2 * kChunkRuns, size, size / 3, size / 20});
+  const auto counts = wild_counts<Count>(examples * length, size / length, size);
+  Case<Count> sample{pool, {counts.data(), examples, lines, length, size}};
+  sample.lay_out();
+  sample.check_expand(std::min(width * one_of({1, 1, sizeof(Float)}), kWidestRowBytes));
+  sample.template check_sums<Float>(width);
+  sample.template check_numbers<Index>();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int seeds = argc > 1 ? std::atoi(argv[1]) : 300;
+  for (seed = 0; seed < seeds; ++seed) {
+    random_bits.seed(seed);
+    std::vector<std::thread> helpers;
+    const Pool pool{one_of({1, 3}),
+                    [&](std::function<void()> work) { helpers.emplace_back(work); }};
+    if (seed % 2) check<int32_t, uint32_t, float>(pool);
+    if (seed % 2 == 0) check<int64_t, uint64_t, double>(pool);
+    for (std::thread& helper : helpers) helper.join();
+  }
+  std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,
+              int{kVectorBytes});
+}
