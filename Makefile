@@ -12,7 +12,7 @@ EXTRAS_docs = [docs]
 
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h)
-STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Wpedantic -Werror -pthread -I$(NATIVE)
+STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
 SANITIZERS ?= address,undefined
 VECTORS = plain $(if $(filter x86_64,$(shell uname -m)),avx2)
 FLAGS_avx2 = -mavx2

@@ -7,6 +7,7 @@ import pytest
 
 import xla_ops as xo
 from tests.helpers import assert_same, built_for, loop_ids, loop_repeat, numbered
+from tests.meshes import assert_sharded, make_mesh, put
 
 # An export for the CPU has the loop-free lowering.
 LOWERINGS = ("native", "cpu")
@@ -226,3 +227,56 @@ def test_a_numpy_operand_may_be_overwritten_after_the_call(name):
         result = call(slowly(x), operand)
         operand[...] = 0
         assert_same(result, call(x, np.roll(values, turn, 0)))
+
+
+@pytest.mark.parametrize(
+    ("indices", "expected"),
+    [
+        (lambda n: xo.repeat_interleave(n, output_size=6), [0, 2, 4, 6]),
+        (lambda n: xo.repeat(jnp.arange(4), n, output_size=6), [0, 2, 4, 6]),
+        (lambda n: xo.segments(n, output_size=6).positions, [6, 4, 2, 0]),
+        (lambda n: xo.segments(n, output_size=7).mask.astype(np.int32), [2, 12, 0, 0]),
+    ],
+)
+def test_counts_may_come_from_a_custom_vjp(indices, expected):
+    @jax.custom_vjp
+    def route(x):
+        return 2 * x, x.astype(np.int32)
+
+    route.defvjp(lambda x: (route(x), None), lambda _, cotangents: (2 * cotangents[0],))
+
+    def loss(x):
+        values, counts = route(x)
+        return values[indices(counts)].sum()
+
+    assert jax.grad(loss)(jnp.arange(4.0)).tolist() == expected
+
+
+@pytest.mark.parametrize("size", [lambda n: n // 2, lambda n: n - 1])
+def test_gradient_for_a_symbolic_size_that_may_be_zero(size):
+    def total(x, counts):
+        return xo.repeat(x, counts, output_size=size(x.shape[0])).sum()
+
+    shapes = [jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)]
+    shapes.append(jax.ShapeDtypeStruct(shapes[0].shape, np.int32))
+    gradient = built_for("cpu", jax.grad(total), *shapes)
+    for length in (1, 5, 3000):
+        counts = np.full(length, 2, np.int32)
+        sums = np.bincount(loop_ids(counts, size(length)), minlength=length)
+        assert_same(gradient(numbered(length), counts), sums.astype(np.float32))
+
+
+@pytest.mark.parametrize("lay_out", [xo.repeat_interleave, xo.segments])
+def test_a_symbolic_batch_can_be_lowered(lay_out):
+    counts = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 4"), np.int32)
+    lowered = jax.jit(jax.vmap(lambda n: lay_out(n, output_size=8))).lower(counts)
+    assert "tensor<?x8xi32>" in lowered.as_text()
+
+
+@pytest.mark.parametrize(("shape", "spec"), [((8,), ("a",)), ((2, 8), ("a", "b"))])
+@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["eager", "jit"])
+def test_every_field_follows_automatically_sharded_counts(shape, spec, wrap):
+    mesh = make_mesh("Auto", (2, 2))
+    counts = put(np.ones(shape, np.int32), mesh, *spec)
+    for field in wrap(lambda n: xo.segments(n, output_size=16))(counts)[:3]:
+        assert_sharded(field, mesh, *spec)

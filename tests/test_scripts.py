@@ -45,6 +45,17 @@ def test_chosen_rows_reach_the_page_and_its_chart(tmp_path):
     assert (tmp_path / "page.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_runs_without_the_kernels_get_their_own_column():
+    runs = [
+        {
+            "environment": {"JAX": "1", "kernels": kernels},
+            "rows": {"a": {"ms": ms, "jax.numpy": ratio}},
+        }
+        for kernels, ms, ratio in [("native", 2, 30), ("portable", 40, 1.5)]
+    ]
+    assert report.table(runs, report.medians_by_version(runs)).endswith("| a | 2 | 30 | 1.5 |")
+
+
 def test_sweep_checks_the_chosen_points(capsys):
     sweep.main(["10", "float32"])
     assert f" of {len(sweep.OPS)} points" in capsys.readouterr().out

@@ -139,7 +139,8 @@ struct Case {
 template <typename Count, typename Index, typename Float>
 void check(const Pool& pool) {
   const int64_t width = below(2) ? one_of({1, 1, 2, 4, 8}) : near({4, 8, 16, 32, 64, 300});
-  const int64_t examples = one_of({1, 1, 2, 7}), lines = one_of({1, 1, 1, 3});
+  const int64_t examples = one_of({1, 1, 2, 7}),
+                lines = below(20) ? one_of({1, 1, 1, 3}) : kManyLines / examples + 1;
   const int64_t task = kTaskBytes / width / sizeof(Float), most = 12 * task / (examples * lines);
   const int64_t size = near({1, 16, 64, kBlockRows, 1000, task, task / 2, most, 1 + below(most)});
   const int64_t length = near({1, 16, 64, kChunkRuns, 2 * kChunkRuns, size, size / 3, size / 20});

@@ -96,8 +96,9 @@ struct RowStamp {
 
   static Ink read(const std::byte* row) {
     Ink ink;
-    for (size_t part = 0; part < ink.size(); ++part)
+    for (size_t part = 0; part < ink.size(); ++part) {
       ink[part] = load<Part>(row + part * kPartBytes);
+    }
     return ink;
   }
   Ink read_exactly(const std::byte* row) const {

@@ -92,8 +92,9 @@ struct ValueFold {
       return (Vector<T>)((load<Mask>(rows + row) & mask) | (identity & ~mask));
     };
     Vector<T> result = part(0);
-    for (int64_t row = kLanes<T>; row < kRows; row += kLanes<T>)
+    for (int64_t row = kLanes<T>; row < kRows; row += kLanes<T>) {
       result = Reducer::combine(result, part(row));
+    }
     return result;
   }
 };
@@ -102,8 +103,8 @@ struct ValueFold {
 template <typename Reducer, int64_t kBytes, typename T = typename Reducer::Value>
 struct RowFold {
   static constexpr int64_t kRows = 1, kSlack = kBytes / sizeof(T);
-  static constexpr int64_t kPartBytes = std::min(kBytes, kVectorBytes),
-                           kParts = kBytes / kPartBytes;
+  static constexpr int64_t kPartBytes = std::min(kBytes, kVectorBytes);
+  static constexpr int64_t kParts = kBytes / kPartBytes;
   using Part = Vector<T, kPartBytes>;
   int64_t width;
 

@@ -6,9 +6,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.interpreters import batching
+from jax.interpreters import ad, batching
 
 from xla_ops._limits import index_dtype
 from xla_ops._plans import resized
@@ -53,7 +54,13 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         operands = varying_alike(*primitives.mapped_at_front(operands, mapped))
         return primitive.bind(*operands, plan=plan), 0
 
+    # Integers that leave a `custom_vjp` carry tangents, though they hold nothing.
+    def jvp(operands: Sequence[Array], _: Any, *, plan: int) -> tuple[Array, Any]:
+        result = primitive.bind(*operands, plan=plan)
+        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+
     primitive = primitives.define(name, result_type, lower)
+    ad.primitive_jvps[primitive] = jvp
     batching.primitive_batchers[primitive] = batch
     return primitive
 

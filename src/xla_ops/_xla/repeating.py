@@ -67,7 +67,7 @@ def segments(
     ok &= total[..., 0] <= plan.size
     if counts.dtype != integers.dtype:  # A count above the size has been clipped to it.
         ok &= (casts.clipped(integers, 0, plan.size + 1, total.dtype) <= plan.size).all(axis=-1)
-    return ids, positions.astype(plan.dtype), mask, ok
+    return ids, positions.astype(plan.dtype), keeping_sharding(counts, mask), ok
 
 
 def _ids(size: int, counts: Array, padding: Array, expand: Kernel | None) -> Array:

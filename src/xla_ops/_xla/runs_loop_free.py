@@ -13,7 +13,7 @@ from xla_ops._plans import Expand, resized
 from xla_ops._types import Array, Kernel
 from xla_ops._xla.casts import unsigned
 from xla_ops._xla.counts import prefix_sums, saturated_totals
-from xla_ops._xla.padding import lengthened
+from xla_ops._xla.padding import lengthened, padded
 from xla_ops._xla.primitives import per_example
 from xla_ops._xla.tuning import SUM_BLOCK
 
@@ -79,6 +79,8 @@ def _add_runs(expanded: Array, ends: Array, ids: Array, axis: int) -> Array:
     sums = _taken(pieces, lax.iota(dtype, length) + first_blocks[:-1], axis)
 
     later_blocks = lax.iota(dtype, blocks + 1) + 1
+    if not exceeds(size, 0):  # A gather needs an axis that is surely not empty.
+        ids = padded(ids, [(0, 1)], jnp.asarray(length).astype(dtype))
     owners = _taken(ids, later_blocks * SUM_BLOCK - 1, 0)
     later = _taken(pieces, owners + later_blocks, axis)
     if is_symbolic(blocks) or blocks > SUM_BLOCK:  # The pieces of one run may be too many as well.

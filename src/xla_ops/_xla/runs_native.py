@@ -46,19 +46,19 @@ def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
 
 def ids(size: int, counts: Array, padding: Array) -> Array:
     table = _by_example(counts)
-    numbered = _call(library.IDS, (len(table), size), padding.dtype, table, padding.ravel())
+    numbered = _call(library.IDS, (table.shape[0], size), padding.dtype, table, padding.ravel())
     return numbered.reshape(*counts.shape[:-1], size)
 
 
 def positions(size: int, counts: Array) -> Array:
     table = _by_example(counts)
-    numbered = _call(library.POSITIONS, (len(table), size), index_dtype(size), table)
+    numbered = _call(library.POSITIONS, (table.shape[0], size), index_dtype(size), table)
     return numbered.reshape(*counts.shape[:-1], size)
 
 
 def total(size: int, counts: Array) -> Array:
     table = _by_example(counts)
-    sums = _call(library.TOTAL, (len(table),), unsigned(index_dtype(size)), table, size=size)
+    sums = _call(library.TOTAL, table.shape[:1], unsigned(index_dtype(size)), table, size=size)
     return sums.reshape(*counts.shape[:-1], 1)
 
 
