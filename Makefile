@@ -20,8 +20,10 @@ FLAGS_avx2 = -mavx2
 .PHONY: demo test sanitize lint bench sweep notebooks docs
 .PRECIOUS: $(VENVS)/%/created $(VENVS)/%/installed
 
+# As in the benchmark, glibc keeps freed memory, or page faults would be a third of what is timed.
 demo: $(VENVS)/demo/installed
-	$(VENVS)/demo/bin/python examples/label_text.py
+	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 MALLOC_ARENA_MAX=1 \
+		$(VENVS)/demo/bin/python examples/label_text.py
 
 # A mistake in the C++ must stop the tests' install, not leave a pure package.
 test: export XLA_OPS_REQUIRE_NATIVE = $(if $(filter 0,$(XLA_OPS_NATIVE)),0,1)

@@ -73,6 +73,20 @@ def ragged(rng, law, width=1, dtype=np.float32, scale=1):
     return with_numpy_counts(work, lambda counts: np.repeat(x, counts, 0), counts)
 
 
+def last_axis(rng, law, lines=1000):
+    """Many lines that share their counts."""
+    counts = law(rng, OUTPUTS // lines)
+    x, size = rng.random((lines, len(counts)), np.float32), int(counts.sum())
+    work = compare(
+        (x, counts),
+        *jax_repeats(size, 1),
+        lambda xp, x, counts: xp.repeat(x, counts, 1),
+        lambda x, counts: x.repeat_interleave(counts, 1, output_size=size),
+        portable=False,
+    )
+    return with_numpy_counts(work, lambda counts: np.repeat(x, counts, 1), counts)
+
+
 def index_form(rng, law, scale=1):
     _, counts, size = draw(rng, law, scale=scale)
     ids = np.arange(len(counts), dtype=np.int32)
@@ -174,6 +188,7 @@ ROWS = {
     **{f"ragged_ids_{mean}": row(index_form, geometric(mean)) for mean in (1, 5, 1000)},
     **{f"ragged_segments_{mean}": row(segments, geometric(mean)) for mean in (1, 5, 1000)},
     **{f"ragged_rows{n}": row(ragged, geometric(4), width=n) for n in (3, 12, 24, 64)},
+    **{f"ragged_last_{mean}": row(last_axis, geometric(mean)) for mean in (2, 20)},
     "ragged_fused": row(consumed, geometric(4), width=1, consumer=lambda a, b: (a * b).sum()),
     "ragged_fused_rows64": row(consumed, geometric(4), width=64, consumer=lambda a, b: a * b + b),
     **{f"ragged_grad_{mean}": row(backward, geometric(mean)) for mean in MEANS},

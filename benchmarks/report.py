@@ -8,6 +8,8 @@ from pathlib import Path
 
 PEERS = ["jax.numpy", "NumPy", "PyTorch", "CuPy", "copy"]
 COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries"]
+# The jax.numpy column of runs that were made without the native kernels.
+PORTABLE = "without native"
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 STYLES = {
     "jax.numpy": ("#0072B2", "o"),
@@ -22,12 +24,20 @@ def cell(value):
     return "-" if value is None else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
 
 
+def is_fallback(run, runs):
+    """Whether `run` lacked the native kernels, which others had."""
+    kernels = {other["environment"]["kernels"] for other in runs}
+    return run["environment"]["kernels"] == "portable" and "native" in kernels
+
+
 def medians_by_version(runs):
     """For each JAX version, row and column, the median of the runs."""
     samples = {}
     for run in runs:
         rows = samples.setdefault(run["environment"]["JAX"], {})
         for name, row in run["rows"].items():
+            if is_fallback(run, runs):
+                row = {PORTABLE: row["jax.numpy"]} if "jax.numpy" in row else {}
             for column, value in row.items():
                 rows.setdefault(name, {}).setdefault(column, []).append(value)
     return {
@@ -44,11 +54,15 @@ def row_names(medians):
 
 
 def table(runs, medians):
-    setups = {"; ".join(map(" ".join, run["environment"].items())) for run in runs}
+    setups = {
+        "; ".join(map(" ".join, run["environment"].items()))
+        for run in runs
+        if not is_fallback(run, runs)
+    }
     lines = [f"- {setup}" for setup in sorted(setups)]
     lines += ["", f"Where a cell has several figures, they are for JAX {' / '.join(medians)}.", ""]
     used = {column for rows in medians.values() for row in rows.values() for column in row}
-    columns = [column for column in COLUMNS if column in used]
+    columns = [column for column in (*COLUMNS, PORTABLE) if column in used]
     lines += [f"| row | {' | '.join(columns)} |", "|---|" + "---:|" * len(columns)]
     for name in row_names(medians):
         values = ([rows.get(name, {}).get(c) for rows in medians.values()] for c in columns)

@@ -43,6 +43,18 @@ def test_wide_rows_are_gathered_by_native_ids():
 
 
 @pytest.mark.parametrize(
+    ("lines", "size", "kernel"), [(3, 100, "expand"), (4, 100, "ids"), (4, 999, "expand")]
+)
+def test_short_runs_that_many_lines_share_are_gathered(lines, size, kernel):
+    def repeat(x, counts):
+        return xo.repeat(x, counts, 1, output_size=size, fill_value=-1)
+
+    x = numbered(lines, 64)
+    assert kernels_called(repeat, x, COUNTS) == [kernel]
+    assert_same(jax.jit(repeat)(x, COUNTS), loop_repeat(x, COUNTS, size, 1, -1))
+
+
+@pytest.mark.parametrize(
     ("field", "kernel"),
     [("ids", "ids"), ("positions", "positions"), ("mask", "total"), ("ok", "total")],
 )

@@ -24,9 +24,11 @@ def serves(target: Target) -> bool:
 
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
     rows = _as_rows(x, counts, plan.axis)
-    examples, _, length, width = rows.shape
+    examples, lines, length, width = rows.shape
     has_plain_bytes = dtype_kind(x.dtype) != "key" and bit_width(x.dtype) >= 8
-    if not has_plain_bytes or width * x.dtype.itemsize > tuning.WIDEST_NATIVE_ROW_BYTES:
+    if not has_plain_bytes or tuning.gathers_runs(
+        lines, length, plan.size, width * x.dtype.itemsize
+    ):
         past_end = jnp.full(counts.shape[:-1], length, index_dtype(length))
         return runs_loop_free.take_runs(x, ids(plan.size, counts, past_end), padding, plan.axis)
     padding = jnp.broadcast_to(padding.reshape(examples, 1), (examples, width))

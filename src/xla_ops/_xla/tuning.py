@@ -2,13 +2,19 @@
 
 import jax
 
-from xla_ops._dims import is_symbolic
+from xla_ops._dims import exceeds, is_symbolic
 from xla_ops._kinds import bit_width, dtype_kind
 from xla_ops._types import Array, DType
 
 # ragged_rows*, ragged_fused_rows64: beyond this, native ids and XLA's gather lose less to a native
 # copy (1.3x) than they gain by fusing with what follows (1.6x). The kernels take no wider row.
 WIDEST_NATIVE_ROW_BYTES = 64
+
+# ragged_last_*: the kernels go over the counts again for each line that shares them, while ids are
+# found once. From this many lines on, a gather wins if the mean count or the line is this short.
+SHARED_LINES = 4
+SHARED_MEAN_COUNT = 6
+SHARED_LINE_ROWS = 64
 
 # Not for speed: a float32 sum of this many terms, added one by one, is still good to about 1e-5.
 SUM_BLOCK = 1024
@@ -27,6 +33,13 @@ SMALL_PATCH_DIVISOR = 8
 ALIASING_ROW_BYTES = 2048
 ALIASING_ROWS = 512
 CACHE_LINE_BYTES = 64
+
+
+def gathers_runs(lines: int, length: int, size: int, row_bytes: int) -> bool:
+    """Whether native ids and a gather beat a native copy, for `length` runs in `size` rows."""
+    is_short = exceeds(SHARED_MEAN_COUNT * length, size) or exceeds(SHARED_LINE_ROWS, size)
+    fits = exceeds(WIDEST_NATIVE_ROW_BYTES + 1, row_bytes)
+    return not fits or (is_short and exceeds(lines + 1, SHARED_LINES))
 
 
 def cpu_scatters_in_place(dtype: DType) -> bool:
