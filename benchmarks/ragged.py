@@ -60,31 +60,27 @@ def draw(rng, law, width=1, scale=1):
     return x, counts, int(counts.sum())
 
 
-def ragged(rng, law, width=1, dtype=np.float32, scale=1):
-    x, counts, size = draw(rng, law, width, scale)
-    x = (255 * x).astype(dtype)
+def repeated(x, counts, axis):
+    size = int(counts.sum())
     work = compare(
         (x, counts),
-        *jax_repeats(size),
-        lambda xp, x, counts: xp.repeat(x, counts, 0),
-        lambda x, counts: x.repeat_interleave(counts, 0, output_size=size),
+        *jax_repeats(size, axis),
+        lambda xp, x, counts: xp.repeat(x, counts, axis),
+        lambda x, counts: x.repeat_interleave(counts, axis, output_size=size),
         portable=False,
     )
-    return with_numpy_counts(work, lambda counts: np.repeat(x, counts, 0), counts)
+    return with_numpy_counts(work, lambda counts: np.repeat(x, counts, axis), counts)
+
+
+def ragged(rng, law, width=1, dtype=np.float32, scale=1):
+    x, counts, _ = draw(rng, law, width, scale)
+    return repeated((255 * x).astype(dtype), counts, 0)
 
 
 def last_axis(rng, law, lines=1000):
     """Many lines that share their counts."""
     counts = law(rng, OUTPUTS // lines)
-    x, size = rng.random((lines, len(counts)), np.float32), int(counts.sum())
-    work = compare(
-        (x, counts),
-        *jax_repeats(size, 1),
-        lambda xp, x, counts: xp.repeat(x, counts, 1),
-        lambda x, counts: x.repeat_interleave(counts, 1, output_size=size),
-        portable=False,
-    )
-    return with_numpy_counts(work, lambda counts: np.repeat(x, counts, 1), counts)
+    return repeated(rng.random((lines, len(counts)), np.float32), counts, 1)
 
 
 def index_form(rng, law, scale=1):
