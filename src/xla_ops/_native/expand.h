@@ -1,4 +1,4 @@
-// Writes the expanded form of runs: copies of each run's row, or the positions within each run.
+// Writes the expanded form of runs: copies of each run's row or number, or positions within it.
 #pragma once
 
 #include <algorithm>

@@ -73,36 +73,33 @@ ffi::Error SumRuns(ffi::ThreadPool threads, Input expanded, Input counts, Output
   });
 }
 
-// `result` is (examples, size) and `padding` is (examples,), in integers of 32 or 64 bits.
+// Calls `kernel` with the data of `result`, whose integers have 32 or 64 bits, as unsigned ones.
+template <typename Kernel>
+void with_indices(Output result, Kernel kernel) {
+  if (ffi::ByteWidth(result->element_type()) == 4) return kernel(data<uint32_t>(*result));
+  kernel(data<uint64_t>(*result));
+}
+
+// `result` is (examples, size), and `padding` is (examples,) in the same type.
 ffi::Error Ids(ffi::ThreadPool threads, Input counts, Input padding, Output result) {
   return run(threads, counts, 1, result->dimensions()[1], [&](const Pool& pool, const auto& runs) {
-    if (ffi::ByteWidth(result->element_type()) == 4) {
-      number_runs(pool, runs, data<uint32_t>(padding), data<uint32_t>(*result));
-    } else {
-      number_runs(pool, runs, data<uint64_t>(padding), data<uint64_t>(*result));
-    }
+    with_indices(result, [&](auto* ids) {
+      number_runs(pool, runs, static_cast<decltype(ids)>(padding.untyped_data()), ids);
+    });
   });
 }
 
-// `result` is as for `Ids`.
+// `result` is (examples, size).
 ffi::Error Positions(ffi::ThreadPool threads, Input counts, Output result) {
   return run(threads, counts, 1, result->dimensions()[1], [&](const Pool& pool, const auto& runs) {
-    if (ffi::ByteWidth(result->element_type()) == 4) {
-      number_positions(pool, runs, data<uint32_t>(*result));
-    } else {
-      number_positions(pool, runs, data<uint64_t>(*result));
-    }
+    with_indices(result, [&](auto* positions) { number_positions(pool, runs, positions); });
   });
 }
 
-// `result` is (examples,), in unsigned integers of 32 or 64 bits.
+// `result` is (examples,).
 ffi::Error Total(ffi::ThreadPool threads, Input counts, int64_t size, Output result) {
   return run(threads, counts, 1, size, [&](const Pool& pool, const auto& runs) {
-    if (ffi::ByteWidth(result->element_type()) == 4) {
-      sum_counts(pool, runs, data<uint32_t>(*result));
-    } else {
-      sum_counts(pool, runs, data<uint64_t>(*result));
-    }
+    with_indices(result, [&](auto* sums) { sum_counts(pool, runs, sums); });
   });
 }
 

@@ -13,6 +13,10 @@
 
 namespace xla_ops {
 
+constexpr int64_t divide_up(int64_t dividend, int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
 struct Pool {
   int64_t threads;
   std::function<void(std::function<void()>)> schedule;
@@ -51,7 +55,7 @@ inline void parallel_for(const Pool& pool, int64_t count,
 // The same for `count` items that are too small to be tasks: calls `task(first, last)` on groups.
 template <typename Task>
 void parallel_groups(const Pool& pool, int64_t count, int64_t group, const Task& task) {
-  parallel_for(pool, (count + group - 1) / group,
+  parallel_for(pool, divide_up(count, group),
                [&](int64_t index) { task(index * group, std::min(count, (index + 1) * group)); });
 }
 

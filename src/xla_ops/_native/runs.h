@@ -39,10 +39,6 @@ struct Stretch {
   Cut from, to;
 };
 
-constexpr int64_t divide_up(int64_t dividend, int64_t divisor) {
-  return (dividend + divisor - 1) / divisor;
-}
-
 // The sum of at most `kChunkRuns` counts, or `limit` if that is less.
 template <typename Count>
 int64_t chunk_total(const Count* counts, int64_t length, int64_t limit) {

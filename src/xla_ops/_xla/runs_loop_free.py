@@ -1,4 +1,4 @@
-"""Expands and sums runs with whole-array operations, for GPUs, TPUs and partitioned programs."""
+"""Expands and sums runs with whole-array operations, wherever the native kernels do not serve."""
 
 import functools
 from typing import Any
