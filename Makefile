@@ -41,6 +41,7 @@ sanitize-%:
 lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/ruff check .
 	$(VENVS)/lint/bin/ruff format --check .
+	$(VENVS)/lint/bin/lint-imports --no-cache
 	$(VENVS)/lint/bin/mypy
 	$(VENVS)/lint/bin/mypy tests/inferred_types.py
 	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(NATIVE_SOURCES) tests/native/fuzz.cc

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import dense, eager, measure, ragged
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import cupy, torch
-from xla_ops._xla import library
+from xla_ops._backends.jax import library
 
 ROWS = ragged.ROWS | dense.ROWS | eager.ROWS
 

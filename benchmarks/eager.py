@@ -1,7 +1,11 @@
 """Rows for calls outside `jit`: small JAX arrays, and large NumPy and PyTorch ones."""
 
 import functools
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -10,31 +14,78 @@ from benchmarks import dense
 from benchmarks.ragged import geometric_counts
 from benchmarks.work import Work, to_numpy, to_torch, torch
 
-COUNTS = np.int32([3, 0, 1, 2, 0, 4, 1, 1])
-# Our op, and the same in NumPy's namespace.
+# Small calls go round this many sets of arguments, so that each differs from the one before.
+TURNS = 12
+
+
+class Small(NamedTuple):
+    """`ours` takes `x` and what `arguments` makes of a number; `theirs` takes a namespace first."""
+
+    ours: Callable
+    theirs: Callable
+    arguments: Callable
+    # How many of the arguments are data to the kernel. The rest decide which kernel runs.
+    operands: int = 0
+
+
+def like_numpy(name, arguments, operands=0):
+    def theirs(xp, *arguments):
+        return getattr(xp, name)(*arguments)
+
+    return Small(getattr(xla_ops, name), theirs, arguments, operands)
+
+
+def some_counts(n):
+    return np.random.default_rng(n).multinomial(12, [1 / 8] * 8).astype(np.int32)
+
+
+def shifted(xp, x, steps, value):
+    return xp.pad(x[:, :-steps], ((0, 0), (steps, 0)), constant_values=value)
+
+
+def diagonal_filled(xp, x, value):
+    if xp is jnp:
+        return jnp.fill_diagonal(x, value, inplace=False)
+    return np.where(np.eye(8, dtype=bool), value, x)
+
+
 SMALL = {
-    "repeat": (lambda x: xla_ops.repeat(x, 2, 0), lambda xp, x: xp.repeat(x, 2, 0)),
-    "ragged": (lambda x: xla_ops.repeat(x, COUNTS, 0), lambda xp, x: xp.repeat(x, COUNTS, 0)),
-    "tile": (lambda x: xla_ops.tile(x, (2, 2)), lambda xp, x: xp.tile(x, (2, 2))),
-    "flip": (lambda x: xla_ops.flip(x, 1), lambda xp, x: xp.flip(x, 1)),
-    "roll": (lambda x: xla_ops.roll(x, 3, 1), lambda xp, x: xp.roll(x, 3, 1)),
-    "shift": (lambda x: xla_ops.shift(x, 3, 1), dense.shifted),
-    "rot90": (xla_ops.rot90, lambda xp, x: xp.rot90(x)),
-    "atleast_3d": (xla_ops.atleast_3d, lambda xp, x: xp.atleast_3d(x)),
-    "fill": (lambda x: xla_ops.fill(x, 7), lambda xp, x: xp.full_like(x, 7)),
-    "fill_diagonal": (lambda x: xla_ops.fill_diagonal(x, 7), dense.diagonal_filled),
+    "repeat": like_numpy("repeat", lambda n: (2 + n % 3, n % 2)),
+    "ragged": like_numpy("repeat", lambda n: (some_counts(n), n % 2), 1),
+    "tile": like_numpy("tile", lambda n: ((1 + n % 3, 2 + n % 2),)),
+    "flip": like_numpy("flip", lambda n: (n % 2,)),
+    "roll": like_numpy("roll", lambda n: (1 + n % 7, n % 2), 1),
+    "shift": Small(
+        lambda x, steps, value: xla_ops.shift(x, steps, 1, fill_value=value),
+        shifted,
+        lambda n: (1 + n % 7, n / 4),
+        2,
+    ),
+    "rot90": like_numpy("rot90", lambda n: (1 + n % 3,)),
+    "atleast_3d": like_numpy("atleast_3d", lambda n: ()),
+    "fill": Small(xla_ops.fill, lambda xp, x, value: xp.full_like(x, value), lambda n: (n / 4,), 1),
+    "zero": Small(xla_ops.zero, lambda xp, x: xp.zeros_like(x), lambda n: ()),
+    "fill_diagonal": Small(xla_ops.fill_diagonal, diagonal_filled, lambda n: (n / 4,), 1),
 }
 
 
-def small(rng, ours, reference):
-    """The copy of so small an array is the cost of calling a bare jitted function."""
-    host = rng.random((8, 8), np.float32)
-    x = jnp.asarray(host)
-    contenders = {
-        "xla_ops": functools.partial(ours, x),
-        "jax.numpy": functools.partial(reference, jnp, x),
-    }
-    return Work(contenders, reference(np, host), host)
+def in_turn(function, calls):
+    turns = itertools.cycle(calls)
+    return lambda: function(*next(turns))
+
+
+def small(rng, case):
+    """The limit for so small an array is a bare jitted function that takes the same operands."""
+    hosts = rng.random((TURNS, 8, 8), np.float32)
+    calls = [(jnp.asarray(x), *case.arguments(n)) for n, x in enumerate(hosts)]
+    theirs = functools.partial(case.theirs, jnp)
+    for host, call in zip(hosts, calls, strict=True):
+        for function in (case.ours, theirs):
+            np.testing.assert_array_equal(function(*call), case.theirs(np, host, *call[1:]))
+    bare = jax.jit(lambda x, *operands: x + 1, keep_unused=True)
+    limit = in_turn(bare, [call[: 1 + case.operands] for call in calls])
+    contenders = {"xla_ops": in_turn(case.ours, calls), "jax.numpy": in_turn(theirs, calls)}
+    return Work(contenders, case.theirs(np, hosts[0], *calls[0][1:]), limit)
 
 
 def large_cases(rng):
@@ -71,7 +122,7 @@ def large(rng, name, peer):
 
 
 ROWS = {
-    **{f"eager_{name}": lambda rng, case=case: small(rng, *case) for name, case in SMALL.items()},
+    **{f"eager_{name}": functools.partial(small, case=case) for name, case in SMALL.items()},
     **{
         f"{prefix}_{name}": functools.partial(large, name=name, peer=peer)
         for prefix, peer in [("numpy", "NumPy"), *[("torch", "PyTorch")] * bool(torch)]

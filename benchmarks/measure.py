@@ -61,8 +61,10 @@ def take_turns(calls, rounds: int) -> dict[str, float]:
 
 def median_seconds(work: Work, rounds: int) -> dict[str, float]:
     check(work)
-    copy = {} if work.copied is None else {"copy": jitted(lambda array: array + 1, work.copied)}
-    return take_turns(work.contenders | copy, rounds)
+    limit = work.limit
+    if isinstance(limit, np.ndarray):
+        limit = jitted(lambda array: array + 1, limit)
+    return take_turns(work.contenders | ({"copy": limit} if limit else {}), rounds)
 
 
 def first_call_ratio(work: Work, rounds: int) -> float:

@@ -112,7 +112,7 @@ def segments(rng, law, scale=1):
         by_hand,
         portable=False,
     )
-    return work._replace(copied=np.stack(work.expected))
+    return work._replace(limit=np.stack(work.expected))
 
 
 def batched(rng, law, by_vmap, examples=60):
@@ -165,7 +165,7 @@ def consumed(rng, law, width, consumer):
         portable=False,
         tolerance=1e-4,
     )
-    return work._replace(copied=weights)
+    return work._replace(limit=weights)
 
 
 def row(function, law, **options):

@@ -22,11 +22,11 @@ cupy = optional("cupy") if ON_GPU else None
 
 
 class Work(NamedTuple):
-    """Calls that must each produce `expected`, and the array whose copy is the speed limit."""
+    """Calls that must each produce `expected`, and the speed limit: a call, or an array to copy."""
 
     contenders: dict[str, Callable[[], object]]
     expected: np.ndarray
-    copied: np.ndarray | None
+    limit: Callable[[], object] | np.ndarray | None
     tolerance: float = 0.0
 
 

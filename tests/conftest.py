@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import backends
-from xla_ops._xla import library
+from xla_ops._backends.jax import library
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
 gc.set_threshold(200_000, 50, 100)

@@ -26,7 +26,7 @@ from tests.helpers import (
 )
 from tests.meshes import make_mesh, put
 from tests.test_lowerings import COUNTS, RAGGED_PROGRAMS, X, each_ragged_program, repeat_to_4096
-from xla_ops._xla import library
+from xla_ops._backends.jax import library
 
 
 @each_ragged_program

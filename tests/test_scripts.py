@@ -10,7 +10,7 @@ from benchmarks import ragged, report, sweep
 from benchmarks.measure import median_seconds
 from benchmarks.work import Work
 from examples import label_text
-from xla_ops._xla import library
+from xla_ops._backends.jax import library
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,13 @@
 """Fast, strict array-rearranging ops for JAX, and for NumPy, PyTorch, Dask and CuPy arrays."""
 
-from xla_ops._atleast import atleast_1d, atleast_2d, atleast_3d
-from xla_ops._diagonal import fill_diagonal
-from xla_ops._fill import fill, fill_quantized, zero
-from xla_ops._flip import flip, fliplr, flipud, rot90
-from xla_ops._repeat import repeat, repeat_interleave
-from xla_ops._roll import roll, shift
-from xla_ops._segments import Segments, segments
-from xla_ops._tile import tile
+from xla_ops._ops.atleast import atleast_1d, atleast_2d, atleast_3d
+from xla_ops._ops.diagonal import fill_diagonal
+from xla_ops._ops.fill import fill, fill_quantized, zero
+from xla_ops._ops.flip import flip, fliplr, flipud, rot90
+from xla_ops._ops.repeat import repeat, repeat_interleave
+from xla_ops._ops.roll import roll, shift
+from xla_ops._ops.segments import Segments, segments
+from xla_ops._ops.tile import tile
 
 __all__ = [
     "Segments",

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import jax
 
-from xla_ops._xla import library
+from xla_ops._backends.jax import library
 
 
 def report() -> str:

@@ -1,5 +1,6 @@
-"""Runs kernels on arrays other than JAX's.
+"""Runs kernels on each library's arrays. The backends know nothing of each other.
 
-Each backend has `run(kernel, plan, beside, *arrays)`, where `arrays` are NumPy's or its own and the
-result lies where `beside` does. One whose arrays can be traced also has `checked`.
+Each has one table of overrides for the reference kernels. JAX's compiles, and the others have
+`run(job, beside, *arrays)`: `arrays` are NumPy's or its own, and the result lies where `beside`
+does. One whose arrays can be traced also has `checked`.
 """

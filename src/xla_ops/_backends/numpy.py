@@ -1,49 +1,51 @@
-"""Runs kernels on NumPy arrays, replacing a portable one where NumPy has something faster."""
+"""Runs kernels on NumPy arrays, overriding the reference where NumPy has something faster."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from xla_ops import _plans as plans
-from xla_ops import _portable
-from xla_ops._portable.filling import diagonal_indices
-from xla_ops._types import Array, Kernel
+from xla_ops._core import plans
+from xla_ops._core.kernel import Job, Kernel
+from xla_ops._core.types import HostArray, Namespace
+from xla_ops._reference import filling, quantizing
 
 
-def run(kernel: Kernel, plan: Hashable, _: object, *arrays: Array) -> Array:
-    arrays = _portable.with_value_cast(kernel, plan, arrays, _cast)
-    lowering = _LOWERINGS.get(kernel)
-    result = lowering(plan, *arrays) if lowering else kernel(np, plan, *arrays)
+def run(job: Job, _: object, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
+    arrays = job.kernel.with_value_cast(job.plan, arrays, _cast)
+    result = _OVERRIDES.get(job.kernel, job.kernel.reference)(np, job.plan, *arrays)
     # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
     if isinstance(result, tuple):
         return tuple(map(np.asarray, result))
-    result, dtype = np.asarray(result), arrays[0].dtype
-    if dtype.isnative or result.dtype != dtype.newbyteorder():
-        return result
-    return result.astype(dtype)
+    array, dtype = np.asarray(result), arrays[0].dtype
+    return array if dtype.isnative or array.dtype != dtype.newbyteorder() else array.astype(dtype)
 
 
-def _cast(value: Array, dtype: str | None, x: Array) -> Array:
+def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:
     return value.astype(dtype or x.dtype, copy=False)
 
 
-def _fill(plan: None, x: Array, value: Array, mask: Array | None) -> Array:
-    return np.full(x.shape, value) if mask is None else _portable.fill(np, plan, x, value, mask)
+def _fill(
+    xp: Namespace[HostArray], _: None, x: HostArray, value: HostArray, mask: HostArray | None
+) -> HostArray:
+    return np.full(x.shape, value) if mask is None else filling.fill(xp, None, x, value, mask)
 
 
-def _fill_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+def _fill_diagonal(
+    xp: Namespace[HostArray], plan: plans.Diagonal, x: HostArray, value: HostArray
+) -> HostArray:
     result = x.copy(order="K")
-    result[diagonal_indices(np, plan, x)] = value
+    result[filling.diagonal_indices(xp, plan, x)] = value
     return result
 
 
-def _quantize(plan: plans.Quantize, *parameters: Array) -> Array:
-    with np.errstate(over="ignore", under="ignore", divide="ignore", invalid="ignore"):
-        return _portable.quantize(np, plan, *parameters)
+def _quantize(xp: Namespace[HostArray], plan: plans.Quantize, *parameters: HostArray) -> HostArray:
+    with np.errstate(all="ignore"):
+        return quantizing.quantize(xp, plan, *parameters)
 
 
-_LOWERINGS: dict[Kernel, Kernel] = {
-    _portable.fill: _fill,
-    _portable.fill_diagonal: _fill_diagonal,
-    _portable.quantize: _quantize,
+_OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+    filling.FILL: _fill,
+    filling.FILL_DIAGONAL: _fill_diagonal,
+    quantizing.QUANTIZE: _quantize,
 }

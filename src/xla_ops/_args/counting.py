@@ -1,0 +1,191 @@
+"""Settles counts or offsets against `output_size`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xla_ops._args import limits, static
+from xla_ops._args.integers import Known, is_known, saturated
+from xla_ops._args.sequences import is_scalar
+from xla_ops._args.wording import describe, first_where, way_to_know
+from xla_ops._core.dtypes import index_dtype, widest_integer
+from xla_ops._core.libraries import dtype_of, is_array, is_numpy
+from xla_ops._core.shapes import exceeds, is_symbolic
+from xla_ops._core.types import Array, DType, HostArray
+
+
+class Request(NamedTuple):
+    """What the caller asked of the counts in the argument `name`. `size` is `output_size`."""
+
+    op: str
+    name: str
+    size: int | None
+    may_pad: bool
+    check: bool | None
+
+    @property
+    def cause(self) -> str:
+        """The argument that decides the result's length."""
+        return self.name if self.size is None else "output_size"
+
+    @property
+    def from_offsets(self) -> bool:
+        return self.name == "offsets"
+
+    @property
+    def reads_device(self) -> bool:
+        return self.check is not False
+
+
+def request(
+    op: str, name: str, counts: object, output_size: object, check: object, *, may_pad: bool
+) -> Request:
+    """Read `output_size` and `check`, given the counts as the caller wrote them."""
+    check = None if check is None else static.flag(op, "check", check)
+    if output_size is None:
+        if check is False and (
+            (is_array(counts) and not is_numpy(counts)) or not is_scalar(counts)
+        ):
+            raise TypeError(f"{op}: `check=False` does not read counts, so pass `output_size=`")
+        return Request(op, name, None, may_pad, check)
+    size = static.length(op, "output_size", output_size)
+    if exceeds(0, size):
+        raise ValueError(f"{op}: `output_size` must not be negative, got {size}")
+    return Request(op, name, size, may_pad, check)
+
+
+def settle(asked: Request, counts: int | Array, length: int) -> tuple[int | Array, int]:
+    """One count, or `(*batch, length)` or `(*batch, 1)` of them, and the result's length.
+
+    Known counts come back without a negative entry, and add up to at most that length along their
+    last axis. Other counts have not been read, and may hold anything.
+    """
+    if not isinstance(counts, int) and counts.shape[-1] not in (1, length):
+        raise ValueError(
+            f"{asked.op}: `{asked.name}` must have one count, or one for each of the {length} "
+            f"elements along the axis, got {counts.shape[-1]}"
+        )
+    if not is_known(counts):
+        return counts, required_size(asked, counts)
+    if asked.reads_device:
+        return counts, checked_size(asked, counts, length)
+    counts = max(counts, 0) if isinstance(counts, int) else np.maximum(counts, 0)
+    largest = _extreme_totals(counts, length)[1]
+    if asked.size is None:
+        return counts, largest
+    too_many = not is_symbolic(largest, asked.size) and largest > asked.size
+    return _cut(counts, asked.size) if too_many else counts, asked.size
+
+
+def required_size(asked: Request, unread: Array) -> int:
+    if asked.size is None:
+        raise TypeError(
+            f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
+            f"Pass `output_size=`{way_to_know(unread)}."
+        )
+    return asked.size
+
+
+def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool = True) -> int:
+    """The result's length for known counts or offsets, unless they are in error."""
+    op, name, size, may_pad, _ = asked
+    if isinstance(counts, int):
+        if counts < 0:
+            raise _negative(asked, np.array([counts]))
+    elif asked.from_offsets:
+        counts = _counts_between(op, counts)
+    elif counts.size and counts.min() < 0:
+        raise _negative(asked, counts)
+    smallest, largest = _extreme_totals(counts, length)
+    if size is None:
+        if equal_sums and smallest != largest:
+            raise ValueError(
+                f"{op}: `{name}` sums to {smallest} in one example and {largest} in another. "
+                "Pass `output_size=` and `fill_value=` to pad them."
+            )
+        return largest
+    if exceeds(largest, size):
+        raise ValueError(f"{op}: `{name}` sums to {largest}, more than `output_size` {size}")
+    if not may_pad and exceeds(size, smallest) and all(np.shape(counts)[:-1]):
+        raise ValueError(
+            f"{op}: `{name}` sums to {smallest}, less than `output_size` {size}. "
+            "Pass `fill_value=` to pad."
+        )
+    return size
+
+
+def as_operand(
+    asked: Request, counts: int | Array, length: int, size: int, *, on_jax: bool
+) -> tuple[Array, bool]:
+    """Settled counts in a dtype that the backend takes without wrapping, and a plan's `settled`."""
+    if not is_known(counts):
+        return counts, False
+    if on_jax:
+        check_jax_can_index(asked, length, size)
+    counts = np.atleast_1d(counts)
+    if is_symbolic(size, length):
+        return saturated(counts, on_jax=True), False
+    dtype = index_dtype(size) if on_jax else np.int64
+    return counts.astype(dtype, copy=False), not on_jax and counts.shape == (length,)
+
+
+def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> DType:
+    """The dtype that numbers `length` runs: that of the counts, if it is int32 or int64."""
+    is_int32 = is_array(written) and dtype_of(written) == np.int32
+    dtype = np.dtype(np.int32) if is_int32 else widest_integer(on_jax=on_jax)
+    if exceeds(length, np.iinfo(dtype).max):
+        raise ValueError(
+            f"{asked.op}: the {length} indices of `{asked.name}` do not fit in {dtype}. Pass int64 "
+            "counts, which on JAX need `jax_enable_x64`."
+        )
+    return dtype
+
+
+def check_jax_can_index(asked: Request, length: int, size: int) -> None:
+    limits.check_jax_can_index(asked.op, asked.cause, size)
+    limits.check_jax_can_index(asked.op, "x", length)
+
+
+def _negative(asked: Request, counts: HostArray) -> ValueError:
+    index = first_where(counts == counts.min())
+    return ValueError(
+        f"{asked.op}: `{asked.name}` must not be negative, got {counts[index]} at index {index}"
+    )
+
+
+def _counts_between(op: str, offsets: HostArray) -> HostArray:
+    first, before, after = offsets[..., :1], offsets[..., :-1], offsets[..., 1:]
+    if first.any():
+        raise ValueError(f"{op}: `offsets` must start at 0, got {first[first != 0][0]}")
+    if (decreases := after < before).any():
+        index = first_where(decreases)
+        raise ValueError(
+            f"{op}: `offsets` must not decrease, got {before[index]} at index {index} "
+            f"and then {after[index]}"
+        )
+    return np.diff(offsets)
+
+
+def _extreme_totals(counts: Known, length: int) -> tuple[int, int]:
+    """The smallest and the largest sum among the examples, exactly."""
+    if isinstance(counts, int):
+        return counts * length, counts * length
+    if not counts.size:
+        return 0, 0
+    totals = counts.sum(axis=-1, dtype=_summing_dtype(counts), keepdims=True)
+    shared_by = length // counts.shape[-1]
+    if totals.size == 1:
+        return totals.item() * shared_by, totals.item() * shared_by
+    return int(totals.min()) * shared_by, int(totals.max()) * shared_by
+
+
+def _cut(counts: Known, size: int) -> Known:
+    """Drop whatever lies past the first `size` copies."""
+    if isinstance(counts, int):
+        return min(counts, size)
+    ends = np.cumsum(counts, axis=-1, dtype=_summing_dtype(counts))
+    return np.asarray(np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0))
+
+
+def _summing_dtype(counts: HostArray) -> DType:
+    return np.int64 if int(counts.max()) * counts.shape[-1] < 2**63 else object

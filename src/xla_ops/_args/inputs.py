@@ -1,0 +1,132 @@
+"""Decides which library a call runs on, and makes `x` one of its arrays."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from xla_ops._args import limits
+from xla_ops._args.wording import describe
+from xla_ops._core.dtypes import dtype_kind, integer_range
+from xla_ops._core.libraries import Library, dtype_of, is_eager_jax, is_numpy, library_of, snapshot
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.types import Array
+
+_HOST = frozenset([type(None), bool, int, float, np.ndarray])
+
+
+def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
+    """As `as_source`, for an op whose result is as large as `x`."""
+    array: Array = x
+    if is_eager_jax(x) and _are_plain(arguments):
+        return array
+    array = as_source(op, x, **arguments)
+    if not is_eager_jax(array):  # Views and lazy arrays may be of any size.
+        limits.check_result_size(op, "x", tuple(array.shape), dtype_of(array).itemsize)
+    return array
+
+
+def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
+    """`x` as an array of the library that the call runs on, given the call's other arguments."""
+    array: Array = x
+    if is_eager_jax(x) and _are_plain(arguments):
+        return array
+    own = library_of(x)
+    if own is None and not isinstance(x, int | float | complex):
+        hint = " Convert it with jnp.asarray or np.asarray." if isinstance(x, list | tuple) else ""
+        raise TypeError(
+            f"{op}: `x` must be a Python scalar or a plain array of JAX, NumPy, PyTorch, Dask or "
+            f"CuPy, got {describe(x)}.{hint}"
+        )
+    library = library_for(op, "x", x, **arguments)
+    if own is Library.NUMPY:
+        array = np.asarray(x)
+    return array if library is own else _to_jax(op, array)
+
+
+def _are_plain(arguments: dict[str, Any]) -> bool:
+    """Whether a glance shows that all of these go with any library."""
+    for value in arguments.values():
+        kind = type(value)
+        if kind not in _HOST and not (kind in (tuple, list) and _HOST.issuperset(map(type, value))):
+            return False
+    return True
+
+
+def library_for(op: str, name: str, leader: object, /, **arguments: object) -> Library:
+    """The library of the argument `name`. JAX takes over from Python, and from NumPy if present."""
+    library = library_of(leader) or Library.JAX
+    for argument, value in ((name, leader), *arguments.items()):
+        if type(value) in _HOST:
+            continue
+        for array in foreign_arrays(value):
+            found = library_of(array) or Library.JAX
+            if found is Library.JAX and library is Library.NUMPY:
+                library = Library.JAX
+            elif found is not library and argument == name:
+                raise TypeError(
+                    f"{op}: `{name}` is a sequence of {found.value} arrays. Stack them into one."
+                )
+            elif found is not library:
+                raise TypeError(
+                    f"{op}: `{argument}` is for {found.value}, but `{name}` makes this a "
+                    f"{library.value} call. Convert one of them."
+                )
+            elif found is not Library.JAX and (reason := _obstacle(array, leader)):
+                raise TypeError(f"{op}: `{argument}` is {reason}")
+    return library
+
+
+def foreign_arrays(value: object) -> Iterator[object]:
+    """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's."""
+    if is_numpy(value):
+        return
+    if library_of(value) or isinstance(value, NamedSharding | PartitionSpec) or is_symbolic(value):
+        yield value
+    elif isinstance(value, list | tuple):
+        # Lists of counts are long, and one entry of each type tells whether any needs a look.
+        samples = dict(zip(map(type, value), value, strict=True)).values()
+        if any(not isinstance(sample, int | float | np.generic) for sample in samples):
+            for entry in value:
+                yield from foreign_arrays(entry)
+
+
+def _obstacle(array: Any, leader: object) -> str | None:
+    """Why an array of a supported library still cannot be used in a call on `leader`, if so."""
+    library = library_of(array)
+    if library is Library.TORCH:
+        if array.is_nested or str(array.layout) != "torch.strided":
+            return "a sparse or nested tensor. Convert it to a dense one."
+        if dtype_of(array) is None:
+            return f"a tensor of {array.dtype}, which is not supported."
+        if array.is_meta and not getattr(leader, "is_meta", False):
+            return "a meta tensor, which has no values to give a real result."
+    if library is Library.DASK:
+        if type(array._meta) is not np.ndarray and not isinstance(array._meta, np.generic):
+            return f"a Dask array of {type(array._meta).__name__} chunks, not of plain NumPy ones."
+        if any(map(np.isnan, array.shape)):
+            return "a Dask array of unknown shape. Call its `compute_chunk_sizes()`."
+    return None
+
+
+def _to_jax(op: str, x: Any) -> Array:
+    """A Python scalar or NumPy array as a JAX array, unless JAX would wrap its integers."""
+    dtype = np.dtype(np.int64) if type(x) is int else np.asarray(x).dtype
+    if dtype_kind(dtype) == "other" or dtype.type in (np.longdouble, np.clongdouble):
+        raise TypeError(f"{op}: `x` meets a JAX argument, but JAX cannot hold {describe(x)}")
+    if not dtype.isnative:
+        return _to_jax(op, x.astype(dtype.newbyteorder()))
+    narrowed = jax.dtypes.canonicalize_dtype(dtype)
+    if dtype.kind in "iu" and (narrowed != dtype or type(x) is int) and np.size(x):
+        low, high = integer_range(narrowed)
+        for extreme in (int(np.min(x)), int(np.max(x))):
+            if not low <= extreme <= high:
+                hint = " Turn on `jax_enable_x64`." if narrowed != dtype else ""
+                raise ValueError(
+                    f"{op}: `x` holds {describe(extreme)}, which does not fit JAX's "
+                    f"{narrowed}.{hint}"
+                )
+    return jnp.asarray(snapshot(x))

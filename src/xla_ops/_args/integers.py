@@ -1,0 +1,133 @@
+"""The one parser of integer arguments, and the arithmetic that narrows known ones.
+
+A known scalar becomes a Python integer. Several become a NumPy array, of objects if 64 bits are too
+few. Any other array is unread.
+"""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+
+from xla_ops._args.sequences import SEQUENCES, Entries, joined, shape_of
+from xla_ops._args.wording import describe
+from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
+from xla_ops._core.libraries import is_array, is_numpy, is_traced, kind_of, to_host
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.types import Array, DType, HostArray
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Known: TypeAlias = int | HostArray
+_PLAIN = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+
+
+def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | Array | Entries:
+    """An integer, an array or nested sequences of them: `Entries` if some of those stay unread.
+
+    Without `from_device`, only what is on the host already is read.
+    """
+    if isinstance(value, int) and not isinstance(value, bool):
+        return int(value)
+    if isinstance(value, SEQUENCES):
+        if _PLAIN.issuperset(map(type, value)):
+            return _from_python(list(map(int, value)))
+        rows = [read(op, name, entry, from_device=from_device) for entry in value]
+        entries = joined(op, name, rows)
+        known = [np.asarray(row).tolist() for row in rows if is_known(row)]
+        return _from_python(known) if len(known) == len(rows) else entries
+    if is_numpy(value) and value.dtype == object:  # How NumPy holds integers beyond 64 bits.
+        return read(op, name, value.tolist())
+    if not is_array(value) and is_symbolic(value):
+        return jnp.asarray(value)
+    if not is_array(value) or kind_of(value) != "integer":
+        raise wrong_kind(op, name, value)
+    if not is_numpy(value) and (not from_device or is_traced(value)):
+        return value
+    array = to_host(value)
+    if not array.ndim:
+        return int(array)
+    # Sub-byte integers lack NumPy's reductions.
+    return array if array.dtype.itemsize >= 4 else array.astype(np.int32)
+
+
+def each(op: str, name: str, value: Any) -> tuple[int | Array, ...]:
+    """One integer or several, each a Python integer or a traced 0-d array."""
+    if type(value) is int:
+        return (value,)
+    if isinstance(value, SEQUENCES) and _PLAIN.issuperset(map(type, value)):
+        return tuple(map(int, value))
+    integers = read(op, name, value)
+    if len(shape_of(integers)) > 1:
+        raise ValueError(
+            f"{op}: `{name}` must be one integer or a 1-d sequence of them, got {describe(value)}"
+        )
+    if isinstance(integers, Entries):
+        return integers.leaves
+    if isinstance(integers, int) or not integers.ndim:
+        return (integers,)
+    if is_numpy(integers):
+        return tuple(integers.tolist())
+    return tuple(integers[index] for index in range(integers.shape[0]))
+
+
+def wrong_kind(op: str, name: str, value: object) -> TypeError:
+    return TypeError(f"{op}: `{name}` takes integers, got {describe(value)}")
+
+
+def is_known(integers: object) -> "TypeIs[Known]":
+    return isinstance(integers, int) or is_numpy(integers)
+
+
+def first_outside(integers: int | Array, low: int, high: float) -> int | None:
+    """A known integer that is not in `low..high`, if there is one."""
+    if isinstance(integers, int):
+        return None if low <= integers <= high else integers
+    if not is_numpy(integers):
+        return None
+    outside = integers[(integers < low) | (integers > high)]
+    return int(outside[0]) if outside.size else None
+
+
+def clipped(integers: int | Array, low: int, high: int) -> Array:
+    """An operand for a kernel that clips to `low..high`, a range that includes 0."""
+    if not is_known(integers):
+        return integers
+    if is_symbolic(low, high):
+        return saturated(integers, on_jax=True)
+    return _clipped(integers, low, high, index_dtype(-low - 1, high))
+
+
+def saturated(integers: Known, *, on_jax: bool) -> HostArray:
+    """Integers clipped to the backend's widest signed type."""
+    dtype = widest_integer(on_jax=on_jax)
+    return _clipped(integers, *integer_range(dtype), dtype)
+
+
+def modulo(integers: int | Array, length: int) -> Array:
+    """An operand for a kernel that takes it modulo `length`."""
+    if not is_known(integers):
+        return integers
+    if is_symbolic(length):
+        held = saturated(integers, on_jax=True)
+        if (held != integers).any():
+            raise ValueError(f"roll: on an axis of symbolic length, `shift` must fit {held.dtype}")
+        return held
+    if not isinstance(integers, int) and integers.dtype.itemsize < 8:
+        integers = integers.astype(np.int64)
+    remainders: HostArray = np.asarray(integers % length, index_dtype(length))
+    return remainders
+
+
+def _clipped(integers: Known, low: int, high: int, dtype: DType) -> HostArray:
+    if isinstance(integers, int):
+        return np.array(min(max(integers, low), high), dtype)
+    return np.asarray(np.clip(integers, low, high), dtype)
+
+
+def _from_python(integers: list[Any]) -> HostArray:
+    try:
+        return np.array(integers, np.int64)
+    except OverflowError:
+        return np.array(integers, object)

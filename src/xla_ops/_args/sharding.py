@@ -1,0 +1,73 @@
+"""Decides how a repeat's or tile's result is sharded on an explicit mesh."""
+
+from typing import Any
+
+import jax
+from jax.sharding import NamedSharding, PartitionSpec
+
+from xla_ops._args.wording import describe
+from xla_ops._core.libraries import is_jax
+from xla_ops._core.meshes import axis_names, explicit_mesh, shard_count, spec_of
+from xla_ops._core.types import Array, Shape
+
+
+def for_result(
+    op: str, out_sharding: Any, x: Array, shape: Shape, *, flatten: bool = False
+) -> NamedSharding | None:
+    """`out_sharding`, or else the sharding of `x` on the result's last axes. None off a mesh."""
+    if out_sharding is not None:
+        return _requested(op, out_sharding, x, shape)
+    if not is_jax(x) or (mesh := explicit_mesh(x)) is None:
+        return None
+    spec = spec_of(x)
+    if flatten and any(spec[1:]):
+        raise ValueError(
+            f"{op}: flattening an `x` that is sharded as {PartitionSpec(*spec)} leaves no natural "
+            "sharding. Pass `out_sharding=`."
+        )
+    spec = spec[:1] if flatten else spec
+    natural = NamedSharding(mesh, PartitionSpec(*(None,) * (len(shape) - len(spec)), *spec))
+    _check_division(op, natural, shape, "Pass `out_sharding=`, or another `output_size`.")
+    return natural
+
+
+def _requested(op: str, sharding: Any, x: Array, shape: Shape) -> NamedSharding:
+    if not isinstance(sharding, NamedSharding | PartitionSpec):
+        raise TypeError(
+            f"{op}: `out_sharding` must be a NamedSharding or a PartitionSpec, "
+            f"got {describe(sharding)}"
+        )
+    in_use = jax.sharding.get_abstract_mesh()
+    if in_use.empty and is_jax(x):
+        in_use = jax.typeof(x).sharding.mesh
+    mesh, spec = (
+        (in_use, sharding)
+        if isinstance(sharding, PartitionSpec)
+        else (sharding.mesh, sharding.spec)
+    )
+    if not in_use.empty and mesh.abstract_mesh != in_use:
+        raise ValueError(f"{op}: `out_sharding` must be on the mesh in use, {in_use}, got {mesh}")
+    names = axis_names(*spec)
+    if not mesh.explicit_axes or not set(names) <= set(mesh.explicit_axes):
+        raise ValueError(
+            f"{op}: `out_sharding` must name explicit axes of a mesh, got {spec} where those are "
+            f"{mesh.explicit_axes}. Use `jax.set_mesh`, or `with_sharding_constraint` for "
+            "automatic axes."
+        )
+    if len(spec) > len(shape) or len(set(names)) < len(names):
+        raise ValueError(
+            f"{op}: `out_sharding` does not suit a result of shape {shape}, got {spec}"
+        )
+    result = NamedSharding(mesh, PartitionSpec(*spec, *(None,) * (len(shape) - len(spec))))
+    _check_division(op, result, shape, "Pass another `out_sharding`.")
+    return result
+
+
+def _check_division(op: str, sharding: NamedSharding, shape: Shape, way_out: str) -> None:
+    for axis, (length, entry) in enumerate(zip(shape, sharding.spec, strict=True)):
+        shards = shard_count(sharding.mesh, entry)
+        if length % shards != 0:
+            raise ValueError(
+                f"{op}: the result's axis {axis} of length {length} does not divide among "
+                f"{shards} devices. {way_out}"
+            )

@@ -1,0 +1,151 @@
+"""Readers for fill values and masks. A scalar must fit the dtype, while an array is cast."""
+
+import functools
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from xla_ops._args.inputs import foreign_arrays
+from xla_ops._args.sequences import SEQUENCES, is_scalar, joined
+from xla_ops._args.wording import describe
+from xla_ops._core.dtypes import dtype_kind, integer_range
+from xla_ops._core.libraries import is_array, is_numpy, kind_of
+from xla_ops._core.shapes import broadcasts_to, is_symbolic
+from xla_ops._core.types import Array, DType, HostArray, Shape
+
+
+def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
+    """A 0-d NumPy array of `dtype`, or another library's 0-d array that the kernel casts."""
+    if type(value) is not float and type(value) is not int and not is_scalar(value):
+        raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
+    return fill_values(op, name, value, dtype)
+
+
+def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
+    """As `fill_value`, for an array of any shape or nested sequences of known numbers too."""
+    held: HostArray | None
+    if type(value) is float or type(value) is int:
+        low, high = _safe_range(dtype)
+        if low <= value <= high:
+            held = np.array(value, dtype)
+            return held
+    if isinstance(value, SEQUENCES):
+        return _stacked(op, name, value, dtype)
+    if is_symbolic(value):
+        value = jnp.asarray(value)
+    kind, target = _kind(op, name, value), dtype_kind(dtype)
+    if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
+        raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")
+    if is_array(value) and not is_numpy(value):
+        return value
+    if isinstance(value, np.ndarray):
+        held = np.asarray(value).astype(dtype, copy=False)
+        return held
+    held = _held(value.item() if isinstance(value, np.generic) else value, dtype)
+    if held is None:
+        raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
+    return held
+
+
+def mask(op: str, where: Any, shape: Shape) -> Array:
+    """Booleans that broadcast to `shape`."""
+    booleans = _from_python(where) if isinstance(where, bool | list | tuple) else where
+    if not is_array(booleans) or kind_of(booleans) != "bool":
+        raise TypeError(
+            f"{op}: `where` must be one boolean array or Python booleans, got {describe(where)}"
+        )
+    if not broadcasts_to(booleans.shape, shape):
+        raise ValueError(
+            f"{op}: `where` must broadcast to the shape {shape} of `x`, "
+            f"got shape {tuple(booleans.shape)}"
+        )
+    return booleans
+
+
+def _from_python(booleans: Any) -> HostArray | None:
+    """None unless these are rows of equal length that hold no other library's array."""
+    if next(foreign_arrays(booleans), None) is not None:
+        return None
+    try:
+        array = np.array(booleans)
+    except ValueError:
+        return None
+    return array if array.size else array.astype(bool)
+
+
+@functools.cache
+def _safe_range(dtype: DType) -> tuple[float, float]:
+    """Python numbers between these need no closer look. The range may be empty."""
+    kind = dtype_kind(dtype)
+    if kind == "integer":
+        return integer_range(dtype)
+    if kind not in ("floating", "complex"):
+        return 1, 0
+    # A larger integer would be rounded twice.
+    limits = jnp.finfo(dtype)
+    return max(float(limits.min), -(2.0**24)), min(float(limits.max), 2.0**24)
+
+
+def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
+    rows = [fill_values(op, name, entry, dtype) for entry in entries]
+    if not all(map(is_numpy, rows)):
+        raise TypeError(
+            f"{op}: a sequence as `{name}` takes Python or NumPy numbers, got {describe(entries)}. "
+            "Stack its entries into one array."
+        )
+    shape = joined(op, name, rows).shape
+    return np.array(rows, dtype).reshape(shape)
+
+
+def _kind(op: str, name: str, value: Any) -> str:
+    if isinstance(value, int | float | complex):
+        return "number"
+    if not is_array(value) or kind_of(value) == "other":
+        raise TypeError(f"{op}: `{name}` must be a number or an array, got {describe(value)}")
+    return kind_of(value)
+
+
+def _held(number: Any, dtype: DType) -> HostArray | None:
+    """`number` as a 0-d array of `dtype`, or None where that would change more than rounding."""
+    kind = dtype_kind(dtype)
+    if kind == "complex":
+        result = np.zeros((), dtype)
+        parts = [_held_as_float(part, result.real.dtype) for part in (number.real, number.imag)]
+        if parts[0] is None or parts[1] is None:
+            return None
+        result.real, result.imag = parts[0], parts[1]
+        return result
+    if number.imag != 0:
+        return None
+    if kind == "floating":
+        return _held_as_float(number.real, dtype)
+    if kind == "bool":
+        return np.asarray(bool(number)) if number in (0, 1) else None
+    try:
+        whole = int(number.real)
+    except (OverflowError, ValueError):  # Infinity and NaN.
+        return None
+    low, high = integer_range(dtype)
+    return np.asarray(whole, dtype) if low <= whole <= high else None
+
+
+def _held_as_float(number: Any, dtype: DType) -> HostArray | None:
+    if isinstance(number, int) and abs(number) >= 2**63:
+        try:
+            number = float(number)
+        except OverflowError:
+            return None
+    with np.errstate(all="ignore"):
+        result = np.asarray(number).astype(dtype)
+    if not np.isfinite(number):
+        return result if np.array_equal(float(result), number, equal_nan=True) else None
+    if not np.isfinite(result):
+        return None
+    if dtype.itemsize > 1:
+        return result
+    # The narrowest formats have neither infinity nor NaN, so overflow shows only as saturation.
+    limits = jnp.finfo(dtype)
+    half_step = 2.0 ** (math.floor(math.log2(limits.max)) - limits.nmant - 1)
+    return result if abs(number) <= float(limits.max) + half_step else None

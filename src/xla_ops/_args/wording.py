@@ -1,0 +1,31 @@
+"""The parts that error messages share."""
+
+import reprlib
+
+import numpy as np
+
+from xla_ops._core.libraries import dtype_of, is_array, is_jax, is_traced
+from xla_ops._core.types import HostArray
+
+
+def describe(value: object) -> str:
+    """A short rendering of an offending value."""
+    if isinstance(value, np.ndarray) and not is_array(value):
+        return f"a {value.dtype} {type(value).__name__} of shape {value.shape}"
+    if is_array(value) and not isinstance(value, np.generic):
+        traced = "traced " if is_traced(value) else ""
+        return f"a {traced}{dtype_of(value)} array of shape {tuple(value.shape)}"
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an integer of {value.bit_length()} bits"
+    return f"{reprlib.repr(value)} ({type(value).__name__})"
+
+
+def way_to_know(traced: object) -> str:
+    """The end of a hint, where the array's library has a way to make it known."""
+    return ", or list the argument in jax.jit's `static_argnames`" if is_jax(traced) else ""
+
+
+def first_where(condition: HostArray) -> int | tuple[int, ...]:
+    """The index of the first true entry, as one would write it."""
+    index: list[int] = np.argwhere(condition)[0].tolist()
+    return index[0] if len(index) == 1 else tuple(index)

@@ -1,0 +1,65 @@
+"""Runs kernels on Dask arrays, lazily: most apply the reference kernel to each block."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+
+from xla_ops._backends.dask import blocks, blockwise, growing, splicing
+from xla_ops._core import plans
+from xla_ops._core.kernel import Job, Kernel
+from xla_ops._core.types import HostArray
+from xla_ops._reference import filling, numbering, reordering, repeating, reshaping
+
+
+def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
+    """Known operands stay NumPy's, so that an override can plan its graph by their values."""
+    x = blocks.lazy(x)
+    arrays = job.kernel.with_value_cast(
+        job.plan,
+        (x, *operands),
+        lambda value, dtype, x: blocks.lazy(value).astype(dtype or x.dtype),
+    )
+    override = _OVERRIDES.get(job.kernel)
+    result = override(job.plan, *arrays) if override else blockwise.on_whole_lines(job, *arrays)
+    # Dask's concatenation resets the byte order.
+    return result.astype(x.dtype) if job.kernel.like_x else result
+
+
+def checked(validate: Callable[[HostArray], object], integers: da.Array) -> da.Array:
+    """`integers`, which pass through `validate` when they are computed."""
+    whole = blocks.lazy(integers).rechunk(-1)
+    return whole.map_blocks(functools.partial(_validated, validate), meta=whole._meta)
+
+
+def _validated(validate: Callable[[HostArray], object], integers: HostArray) -> HostArray:
+    validate(integers)
+    return integers
+
+
+def _reshape(plan: plans.Reshape, x: da.Array) -> da.Array:
+    return x.reshape(plan.shape) if x.size else blocks.empty(plan.shape, x.dtype)
+
+
+def _empty(plan: plans.Reshape, x: da.Array, *awaited: da.Array) -> da.Array:
+    return blocks.after(blocks.empty(plan.shape, x.dtype), *awaited)
+
+
+# These need less in memory at once than the whole lines that any other kernel gets.
+_OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+    filling.FILL: blockwise.fill,
+    filling.FILL_DIAGONAL: blockwise.fill_diagonal,
+    numbering.REPEAT_INDICES: growing.repeat_indices,
+    numbering.SEGMENTS: growing.segments,
+    reordering.FLIP_HEAD: splicing.flip_head,
+    reordering.REORIENT: splicing.reorient,
+    reordering.ROLL: splicing.roll,
+    reordering.SHIFT: splicing.shift,
+    repeating.REPEAT_RAGGED: growing.repeat_ragged,
+    repeating.REPEAT_UNIFORM: growing.repeat_uniform,
+    repeating.TILE: growing.tile,
+    reshaping.COPY: lambda _, x: x.copy(),
+    reshaping.EMPTY: _empty,
+    reshaping.RESHAPE: _reshape,
+}

@@ -1,0 +1,185 @@
+"""Builds Dask arrays block by block, and keeps those blocks within a budget."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.utils import parse_bytes
+
+from xla_ops._core.shapes import resized
+from xla_ops._core.types import DType, Shape
+
+Chunks = tuple[tuple[int, ...], ...]
+Index = tuple[int, ...]
+
+
+def assemble(
+    chunks: Chunks,
+    dtype: DType,
+    task: Callable[[Index], tuple[Any, ...]],
+    inputs: Sequence[da.Array | None],
+    identity: object,
+) -> da.Array:
+    """The array whose block at each index is computed by the `(function, *keys)` of `task`.
+
+    `identity` is whatever else than `inputs` decides the values.
+    """
+    inputs = [array for array in inputs if array is not None]
+    name = f"xla_ops-{tokenize(chunks, dtype, identity, [array.name for array in inputs])}"
+    indices = itertools.product(*(range(len(lengths)) for lengths in chunks))
+    graph = HighLevelGraph.from_collections(
+        name, {(name, *index): task(index) for index in indices}, dependencies=inputs
+    )
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def key(array: da.Array | None, index: Index) -> tuple[Any, ...] | None:
+    """The block of `array` that goes with a block of a result whose leading axes it shares."""
+    if array is None:
+        return None
+    counts = enumerate(array.numblocks)
+    return (array.name, *(index[axis] if count > 1 else 0 for axis, count in counts))
+
+
+def lazy(array: Any) -> da.Array:
+    """A NumPy or Dask array as a Dask array with no needless empty chunk."""
+    if array is None:
+        return None
+    if not isinstance(array, da.Array):
+        # A copy, because the caller may change the array before the result is computed.
+        return da.from_array(np.array(array), chunks=-1)
+    if array.size == 0:
+        return array if array.npartitions == 1 else empty(array.shape, array.dtype)
+    return array.rechunk(tuple(tuple(filter(None, lengths)) for lengths in array.chunks))
+
+
+def empty(shape: Shape, dtype: DType) -> da.Array:
+    make = functools.partial(np.empty, shape, dtype)
+    return assemble(tuple((length,) for length in shape), dtype, lambda _: (make,), [], "empty")
+
+
+def after(result: da.Array, *awaited: da.Array) -> da.Array:
+    """`result`, which is computed only once the arrays that it does not need have been."""
+    wholes = [chunked_like(array, ()) for array in awaited]
+    keys = [key(array, ()) for array in wholes]
+
+    def task(index: Index) -> tuple[Any, ...]:
+        return operator.getitem, [key(result, index), *keys], 0
+
+    return assemble(result.chunks, result.dtype, task, [result, *wholes], "after")
+
+
+def full(chunks: Chunks, dtype: DType, value: da.Array | None) -> da.Array:
+    """Blocks of the 0-d `value`, or of zeros."""
+
+    def task(index: Index) -> tuple[Any, ...]:
+        shape = tuple(lengths[place] for lengths, place in zip(chunks, index, strict=True))
+        if value is None:
+            return (functools.partial(np.zeros, shape, dtype),)
+        return functools.partial(np.full, shape, dtype=dtype), key(value, ())
+
+    return assemble(chunks, dtype, task, [value], "full")
+
+
+def chunked_like(operand: Any, chunks: Chunks) -> da.Array:
+    """`operand` split as `chunks` along its leading axes, unless it broadcasts, and else whole."""
+    operand = lazy(operand)
+    if operand is None or operand.size == 0:
+        return operand
+    shared = (
+        chunks[axis] if axis < len(chunks) and length > 1 else (length,)
+        for axis, length in enumerate(operand.shape)
+    )
+    return operand.rechunk(tuple(shared))
+
+
+def whole_along(x: da.Array, axes: Sequence[int]) -> da.Array:
+    """`x` with one chunk along `axes`, and the other axes split finer to make up for it."""
+    room = _largest_block(x) // math.prod(x.shape[axis] for axis in axes)
+    chunks: list[tuple[int, ...]] = [(length,) for length in x.shape]
+    for axis in reversed(range(x.ndim)):
+        if axis not in axes:
+            limit = max(1, room)
+            chunks[axis] = tuple(part for own in x.chunks[axis] for part in split(own, limit))
+            room //= max(chunks[axis])
+    return x.rechunk(tuple(chunks))
+
+
+def split(length: int, limit: int) -> tuple[int, ...]:
+    """Chunks of at most `limit` that add up to `length`."""
+    count, rest = divmod(length, limit)
+    return (limit,) * count + (rest,) * bool(rest)
+
+
+def spans(lengths: Sequence[int]) -> list[tuple[int, int]]:
+    """Where each chunk starts and stops."""
+    return list(itertools.pairwise(itertools.accumulate(lengths, initial=0)))
+
+
+def budget(x: da.Array, itemsize: int) -> int:
+    """How many elements a block made from `x` may have: Dask's setting, or as many as `x`'s."""
+    allowed = parse_bytes(dask.config.get("array.chunk-size")) // max(itemsize, 1)
+    return int(max(allowed, _largest_block(x), 1))
+
+
+def longest_along(x: da.Array, axis: int, itemsize: int) -> int:
+    """How long a block made from `x` may be along `axis`."""
+    others = math.prod(resized(x.chunksize, axis, 1))
+    return max(1, budget(x, itemsize) // max(others, 1))
+
+
+def flattened(x: da.Array) -> da.Array:
+    """`x` in C order, in blocks no larger than its own."""
+    if x.ndim == 1:
+        return x
+    if x.size == 0:
+        return empty((0,), x.dtype)
+    rows = x.rechunk(_contiguous_chunks(x))
+    blocks = list(np.ndindex(rows.numblocks))
+    return assemble(
+        (_block_sizes(rows.chunks),),
+        x.dtype,
+        lambda index: (np.ravel, key(rows, blocks[index[0]])),
+        [rows],
+        "flattened",
+    )
+
+
+def unflattened(flat: da.Array, x: da.Array) -> da.Array:
+    """The inverse of `flattened(x)`, with the chunks of `x`."""
+    if x.ndim == 1:
+        return flat.rechunk(x.chunks)
+    chunks = _contiguous_chunks(x)
+    flat = flat.rechunk((_block_sizes(chunks),))
+    blocks = {index: place for place, index in enumerate(np.ndindex(*map(len, chunks)))}
+
+    def task(index: Index) -> tuple[Any, ...]:
+        shape = tuple(lengths[place] for lengths, place in zip(chunks, index, strict=True))
+        return functools.partial(np.reshape, shape=shape), key(flat, (blocks[index],))
+
+    return assemble(chunks, x.dtype, task, [flat], "unflattened").rechunk(x.chunks)
+
+
+def _contiguous_chunks(x: da.Array) -> Chunks:
+    """Chunks under which each block is one stretch of the flattened array."""
+    room, chunks = _largest_block(x), []
+    for length in reversed(x.shape):
+        chunks.append(split(length, max(room, 1)))
+        room //= length
+    return tuple(reversed(chunks))
+
+
+def _block_sizes(chunks: Chunks) -> tuple[int, ...]:
+    return tuple(map(math.prod, itertools.product(*chunks)))
+
+
+def _largest_block(x: da.Array) -> int:
+    return math.prod(x.chunksize)

@@ -1,0 +1,100 @@
+"""Runs a reference kernel on each block of a Dask array."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from xla_ops._backends.dask import blocks
+from xla_ops._backends.dask.blocks import Index, assemble, key
+from xla_ops._core import plans
+from xla_ops._core.kernel import Job
+from xla_ops._core.shapes import other_axes
+from xla_ops._core.types import Axes, DType, HostArray, Shape
+from xla_ops._reference import filling
+
+
+def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> da.Array:
+    """Any kernel: on blocks that are whole along the axes of an `Along` plan, else on one."""
+    if not isinstance(job.plan, plans.Along):
+        return _on_whole_arrays(job, x, *operands)
+    return along(job.plan.axes, job, x, *operands)
+
+
+def along(axes: Axes, job: Job, x: da.Array, *operands: Any) -> da.Array:
+    """For a kernel that may take an element from anywhere along `axes`."""
+    result = on_blocks(job, blocks.whole_along(x, axes), *operands)
+    return result.rechunk(x.chunks) if result.shape == x.shape else result
+
+
+def on_blocks(job: Job, x: da.Array, *operands: Any) -> da.Array:
+    """Operands lead the shape of `x`, or broadcast along some of it.
+
+    An axis whose length the job changes must have one chunk.
+    """
+    operands = tuple(blocks.chunked_like(operand, x.chunks) for operand in operands)
+    lengths = zip(x.chunks, job.shape or x.shape, strict=True)
+    chunks = tuple(own if len(own) > 1 else (length,) for own, length in lengths)
+    return _assembled(job, chunks, x, *operands)
+
+
+def _on_whole_arrays(job: Job, x: da.Array, *operands: Any) -> da.Array:
+    wholes = (blocks.chunked_like(array, ()) for array in (x, *operands))
+    shape = x.shape if job.shape is None else job.shape
+    return _assembled(job, tuple((length,) for length in shape), *wholes)
+
+
+def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
+    dtype = arrays[0].dtype if job.kernel.like_x else job.plan.dtype
+    function = functools.partial(_on_block, job.kernel.reference, job.plan, dtype)
+    return assemble(
+        chunks,
+        dtype,
+        lambda index: (function, *(key(array, index) for array in arrays)),
+        arrays,
+        (job.kernel.name, job.plan, [array is None for array in arrays]),
+    )
+
+
+def _on_block(reference: Callable[..., Any], plan: object, dtype: DType, *arrays: Any) -> HostArray:
+    arrays = tuple(None if array is None else np.asarray(array) for array in arrays)
+    # Quantizing saturates where it overflows. The dtype restores the byte order.
+    with np.errstate(all="ignore"):
+        return np.asarray(reference(np, plan, *arrays), dtype)
+
+
+def fill(_: None, x: da.Array, value: da.Array, mask: da.Array | None) -> da.Array:
+    if mask is None and not value.ndim:
+        return blocks.full(x.chunks, x.dtype, value)
+    mask = None if mask is None else mask[(None,) * (x.ndim - mask.ndim)]
+    return on_blocks(Job(filling.FILL), x, value, mask)
+
+
+def fill_diagonal(plan: plans.Diagonal, x: da.Array, value: da.Array) -> da.Array:
+    others = other_axes(plan.axes, x.ndim)
+    value = value[(None,) * (len(others) + 1 - value.ndim)]
+    value = blocks.chunked_like(value, tuple(x.chunks[axis] for axis in others))
+    spans = [blocks.spans(lengths) for lengths in x.chunks]
+
+    def task(index: Index) -> tuple[Any, ...]:
+        own = [spans[axis][index[axis]] for axis in plan.axes]
+        function = functools.partial(_fill_diagonal_block, plan, x.shape, own)
+        return function, key(x, index), key(value, (*(index[axis] for axis in others), 0))
+
+    return assemble(x.chunks, x.dtype, task, [x, value], plan)
+
+
+def _fill_diagonal_block(
+    plan: plans.Diagonal,
+    shape: Shape,
+    spans: Sequence[tuple[int, int]],
+    block: HostArray,
+    value: HostArray,
+) -> HostArray:
+    places: list[HostArray] = [np.arange(*span) for span in spans]
+    values = filling.values_by_row(np, plan, shape, value, places[0])
+    return _on_block(
+        filling.fill, None, block.dtype, block, values, filling.on_diagonal(np, plan, shape, places)
+    )

@@ -1,0 +1,79 @@
+"""Sends a call to the backend that its arrays belong to."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from xla_ops._backends.jax.compiling import compiled
+from xla_ops._backends.jax.runs.reporting import report
+from xla_ops._core.dtypes import INT32_MAX
+from xla_ops._core.kernel import Job
+from xla_ops._core.libraries import JAX, Library, is_jax, is_traced, library_of, snapshot
+from xla_ops._core.meshes import spec_of
+from xla_ops._core.plans import CountCheck
+from xla_ops._core.types import Array, HostArray
+from xla_ops._reference.reshaping import COPY
+
+_BACKENDS = {
+    Library.NUMPY: "numpy",
+    Library.TORCH: "torch",
+    Library.DASK: "dask",
+    Library.CUPY: "standard",
+    Library.STRICT: "standard",
+}
+
+
+class Call(Job):
+    """A job that is ready to run. Kept by a planner, it also keeps its compiled function."""
+
+    def run(self, x: Any, *operands: Array | None) -> Any:
+        """Run where `x` lies."""
+        if library_of(x) is not JAX:
+            return _backend(library_of(x)).run(self, x, x, *operands)
+        return self._compiled(x, *map(snapshot, operands)) if operands else self._compiled(x)
+
+    def run_beside(self, beside: object, *arrays: Array | None) -> Any:
+        """Run where `beside` lies, or else the first of `arrays` that is not NumPy's."""
+        for leader in (beside, *arrays):
+            library = library_of(leader)
+            if library is JAX:
+                return self._compiled(*map(snapshot, arrays))
+            if library in _BACKENDS and library is not Library.NUMPY:
+                return _backend(library).run(self, leader, *arrays)
+        return _backend(Library.NUMPY).run(self, None, *arrays)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        return compiled(self.kernel, self.plan, self.sharding)
+
+
+# For an op that finds nothing to do.
+COPYING = Call(COPY)
+
+
+def prefers_operands(x: Array) -> bool:
+    """Whether known integers should be operands, so that new ones cost no new compilation.
+
+    Inside a trace the program is compiled anyway, and a static value makes it faster. On an
+    automatic mesh, only a static shift lets the compiler keep to exchanges between neighbours.
+    """
+    if not is_jax(x) or is_traced(x) or x.size > INT32_MAX:
+        return False
+    return x.sharding.num_devices == 1 or x.is_fully_replicated or any(spec_of(x))
+
+
+def checked(check: CountCheck, validate: Callable[[HostArray], object], unread: Array) -> Array:
+    """`unread`, whose errors are reported once it has values: by checkify, or by `validate`."""
+    if is_jax(unread):
+        report(check, unread)
+        return unread
+    result: Array = _backend(library_of(unread)).checked(validate, unread)
+    return result
+
+
+@functools.cache
+def _backend(library: Library) -> ModuleType:
+    """The module that runs kernels for a library other than JAX."""
+    return importlib.import_module(f"xla_ops._backends.{_BACKENDS[library]}")

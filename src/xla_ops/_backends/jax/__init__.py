@@ -1,0 +1,1 @@
+"""Runs kernels on JAX arrays: `compiling` jits each, with its override from `overrides`."""

@@ -1,0 +1,88 @@
+"""Conversions that keep integers from wrapping and gradients from rounding."""
+
+import typing
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from xla_ops._core.dtypes import dtype_kind, index_dtype
+from xla_ops._core.shapes import exceeds, is_symbolic
+from xla_ops._core.types import DType, HostArray, Namespace, Shape
+
+# `jax.numpy`, as the reference kernels see it.
+XP = typing.cast(Namespace[Array], jnp)
+
+
+def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
+    """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`."""
+    if is_symbolic(low, high):
+        limits = np.iinfo(index_dtype(low, high))
+        signed = clipped(integers, limits.min, limits.max, limits.dtype)
+        return jnp.clip(signed, low, high).astype(dtype)
+    integers = at_least_32_bits(integers)
+    limits = np.iinfo(integers.dtype)
+    bounds = (constant(n, integers.dtype) for n in (max(low, limits.min), min(high, limits.max)))
+    return jnp.clip(integers, *bounds).astype(dtype)
+
+
+def modulo(integers: Array, length: int) -> Array:
+    """Integers of any dtype modulo `length`, as indices."""
+    integers = at_least_32_bits(integers)
+    if exceeds(length, np.iinfo(integers.dtype).max) or is_symbolic(length):
+        integers = integers.astype(jax.dtypes.canonicalize_dtype(f"{integers.dtype.kind}8"))
+    return (integers % constant(length, integers.dtype)).astype(index_dtype(length))
+
+
+def constant(length: int, dtype: DType) -> Array | HostArray:
+    """An integer, which may be symbolic, as a 0-d array of `dtype`."""
+    # JAX refuses some of NumPy's scalar types, such as `ulonglong`, but takes their arrays.
+    return jnp.asarray(length).astype(dtype) if is_symbolic(length) else np.asarray(length, dtype)
+
+
+def at_least_32_bits(integers: Array) -> Array:
+    return integers.astype(np.int32) if integers.dtype.itemsize < 4 else integers
+
+
+def unsigned(dtype: DType) -> DType:
+    """The unsigned integer type of the same width."""
+    return np.dtype(f"uint{8 * dtype.itemsize}")
+
+
+def is_narrow_float(dtype: DType) -> bool:
+    return dtype_kind(dtype) == "floating" and dtype.itemsize < 4
+
+
+def accumulation_dtype(dtype: DType) -> DType:
+    """The dtype in which gradients for `dtype` are summed."""
+    return np.dtype(np.float32) if is_narrow_float(dtype) else dtype
+
+
+def cast(x: Array, dtype: DType) -> Array:
+    """`astype` that also lets PRNG keys through."""
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def widened(x: Array) -> Array:
+    """`x` in its accumulation dtype. Narrowing it again gives back every value exactly."""
+    return cast(x, accumulation_dtype(x.dtype))
+
+
+def unpacked(x: Array) -> Array:
+    """`x` with 2-bit integers in bytes: JAX 0.10 aborts when it concatenates them on the CPU."""
+    return x.astype(np.int8) if x.dtype.name in ("int2", "uint2") else x
+
+
+def spread(value: Array, shape: Shape, dtype: DType) -> Array:
+    """Broadcast and cast `value`, such that its gradient is summed in at least float32."""
+    return cast(jnp.broadcast_to(widened(value), shape), dtype)
+
+
+def spread_into(x: Array, value: Array, shape: Shape) -> Array:
+    """`value` broadcast to `shape` in the dtype of `x`, which is not empty."""
+    if is_narrow_float(x.dtype):
+        # Tied to `x`, a shared value is mapped with it while still wide, and so summed wide.
+        anchor = widened(x[(0,) * x.ndim])
+        value = jnp.where(True, value.astype(anchor.dtype), anchor)
+    return spread(value, shape, x.dtype)

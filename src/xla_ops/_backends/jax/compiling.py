@@ -1,0 +1,49 @@
+"""Turns a kernel and its plan into a jitted function."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.sharding import NamedSharding
+
+from xla_ops._backends.jax.mesh import explicit
+from xla_ops._backends.jax.mesh.constraints import on_mesh
+from xla_ops._backends.jax.overrides import override_for
+from xla_ops._backends.jax.primitives import per_example
+from xla_ops._backends.jax.whole import Whole
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.libraries import snapshot
+from xla_ops._core.meshes import explicit_mesh
+
+
+@functools.lru_cache(maxsize=4096)
+def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Callable[..., Any]:
+    """The function of the arrays alone. With no static argument, `jit` has nothing to hash."""
+    override = override_for(kernel)
+
+    def run(*operands: Any) -> Any:
+        # With `jit` disabled, NumPy operands arrive unconverted.
+        arrays = jax.tree.map(jnp.asarray, operands)
+        mesh = explicit_mesh(*arrays) if sharding is None else sharding.mesh.abstract_mesh
+        if mesh is None:
+            result = override.function(Whole(), plan, *arrays)
+        else:
+            specs = override.specs(mesh, plan, arrays[0]) if sharding is None else sharding.spec
+            result = explicit.run(kernel, override.function, plan, mesh, specs, *arrays)
+        return _with_weak_type_of(arrays[0], result) if kernel.like_x else result
+
+    run.__name__ = run.__qualname__ = kernel.name
+    jitted = jax.jit(run)
+    if sharding is None:
+        return jitted
+    return lambda *arrays: jitted(*(on_mesh(sharding.mesh, snapshot(array)) for array in arrays))
+
+
+def _with_weak_type_of(x: Array, result: Array) -> Array:
+    if result.dtype != x.dtype or jax.typeof(result).weak_type == jax.typeof(x).weak_type:
+        return result
+    # JAX has no public cast to a weak type, but `full_like` does one for a scalar.
+    return per_example(lambda element: lax.full_like(x, element, shape=()), result.ndim)(result)

@@ -1,0 +1,60 @@
+"""JAX's kernels for the fills."""
+
+import functools
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from xla_ops._backends.jax import casts, tuning
+from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.whole import Whole
+from xla_ops._core import plans
+from xla_ops._core.dtypes import index_dtype, integer_range
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._reference import filling, quantizing
+
+
+def fill(on: Whole, _: None, x: Array, value: Array, mask: Array | None) -> Array:
+    if not x.size:
+        return x
+    # Unlike `full_like`, this always uses `x`, which keeps its sharding and its donated buffer.
+    chosen = True if mask is None else jnp.broadcast_to(mask, x.shape)
+    return jnp.where(chosen, casts.spread_into(x, value, x.shape), x)
+
+
+def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    if is_symbolic(*x.shape):
+        return _mask_diagonal(plan, x, value)
+    scatter = functools.partial(_scatter_diagonal, plan)
+    if tuning.cpu_scatters_in_place(x.dtype):
+        return scatter(x, value)
+    mask = functools.partial(_mask_diagonal, plan)
+    filled: Array = lax.platform_dependent(x, value, cpu=mask, default=scatter)
+    return filled
+
+
+def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    places = [lax.iota(index_dtype(*x.shape), x.shape[axis]) for axis in plan.axes]
+    values = filling.values_by_row(XP, plan, x.shape, value, places[0])
+    return fill(Whole(), None, x, values, filling.on_diagonal(XP, plan, x.shape, places))
+
+
+def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
+    return x.at[filling.diagonal_indices(XP, plan, x)].set(
+        casts.spread_into(x, value, plan.cells(x.shape)),
+        mode="promise_in_bounds",
+        unique_indices=True,
+        wrap_negative_indices=False,
+    )
+
+
+def quantize(
+    on: Whole, plan: plans.Quantize, value: Array, scale: Array, zero_point: Array
+) -> Array:
+    value, scale = (quantizing.as_vector(XP, array, jnp.float32) for array in (value, scale))
+    # XLA turns division by a constant or a broadcast into multiplication by a reciprocal, which
+    # rounds ties differently. This divisor equals `scale` but is neither.
+    divisor = jnp.where(value == scale, value, scale)
+    zero_point = casts.clipped(zero_point, *integer_range(plan.dtype), plan.dtype)
+    return quantizing.codes_for(XP, plan, value, divisor, zero_point)

@@ -1,0 +1,1 @@
+"""Keeps shardings, and runs kernels on meshes with explicit axes."""

@@ -1,0 +1,50 @@
+"""Puts arrays on a mesh, and ties the shardings of results to those of their inputs."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from xla_ops._backends.jax.casts import cast, widened
+from xla_ops._backends.jax.padding import padded
+from xla_ops._core.meshes import explicit_mesh
+
+
+def on_mesh(mesh: Any, array: Any) -> Any:
+    """`array`, replicated if it is on no mesh yet: `jit` takes its devices from its arguments."""
+    if array is None or not isinstance(mesh, Mesh) or explicit_mesh(array):
+        return array
+    return jax.device_put(array, NamedSharding(mesh, PartitionSpec()))
+
+
+def replicated(array: Array) -> Array:
+    """`array`, whole on every device of its explicit mesh."""
+    mesh = explicit_mesh(array)
+    return array if mesh is None else jax.reshard(array, NamedSharding(mesh, PartitionSpec()))
+
+
+def sharded_like(x: Array, result: Array) -> Array:
+    """`result`, to which the compiler carries the automatic sharding of `x`, axis by axis."""
+    growth = [(0, new - old) for old, new in zip(x.shape, result.shape, strict=True)]
+    # Shardings are propagated before this is simplified away.
+    return jnp.where(True, result, cast(padded(x, growth), result.dtype))
+
+
+def keeping_sharding(x: Array, result: Array) -> Array:
+    """`sharded_like`, if the type of `x` shows that it is on a mesh with automatic axes."""
+    return sharded_like(x, result) if jax.typeof(x).sharding.mesh.auto_axes else result
+
+
+def varying_alike(*arrays: Array) -> list[Array]:
+    """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
+    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    union = frozenset().union(*varying)
+    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
+    return [
+        cast(lax.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
+        if union - own
+        else array
+        for array, own in zip(arrays, varying, strict=True)
+    ]

@@ -1,0 +1,58 @@
+"""Runs a kernel on a mesh with explicit axes, where most of JAX's operations refuse sharded ones.
+
+The axes are made automatic for the kernel's duration. Its result gets the sharding that is due,
+and where the partitioner would communicate too much, `collectives` stands in.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+from jax.sharding import AbstractMesh, PartitionSpec
+
+from xla_ops._backends.jax.casts import accumulation_dtype, cast
+from xla_ops._backends.jax.mesh.collectives import Shards
+from xla_ops._backends.jax.mesh.opaque import linear_call
+from xla_ops._backends.jax.whole import Whole
+from xla_ops._core.dtypes import is_inexact
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.meshes import spec_of
+
+
+def run(
+    kernel: Kernel,
+    override: Callable[..., Any],
+    plan: object,
+    mesh: AbstractMesh,
+    specs: Any,
+    *arrays: Array,
+) -> Any:
+    """`specs` is the result's `PartitionSpec`, or a tuple of them that the largest result leads."""
+    on = Whole(must_be_linear=True)
+    if not mesh.manual_axes:  # JAX cannot transpose one `shard_map` inside another.
+        on = Shards(must_be_linear=True, spec=tuple(jax.tree.leaves(specs)[0]))
+    function = functools.partial(override, on, plan)
+    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=specs)
+    with jax.sharding.use_abstract_mesh(mesh):
+        if not kernel.like_x or not is_inexact(arrays[0].dtype):
+            return automatic(*arrays)
+        return _as_linear_call(kernel, plan, automatic, arrays)
+
+
+def _as_linear_call(
+    kernel: Kernel, plan: object, function: Callable[..., Array], arrays: tuple[Array, ...]
+) -> Array:
+    # Once the fill value is cast, the kernel is linear in exactly its inexact operands.
+    arrays = kernel.with_value_cast(
+        plan, arrays, lambda value, _, x: cast(value, accumulation_dtype(x.dtype))
+    )
+    operands, structure = jax.tree.flatten(arrays)
+    linear = [place for place, a in enumerate(operands) if is_inexact(a.dtype)]
+    operands = [jax.reshard(a, PartitionSpec(*spec_of(a))) for a in operands]
+    return linear_call(
+        lambda *operands: function(*jax.tree.unflatten(structure, operands)),
+        tuple(linear),
+        *operands,
+    )

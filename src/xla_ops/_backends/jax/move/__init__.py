@@ -1,0 +1,1 @@
+"""The primitive behind rolls, shifts, turns and partial flips, and its lowerings."""

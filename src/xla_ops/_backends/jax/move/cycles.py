@@ -1,0 +1,78 @@
+"""Three ways to roll one example, and the choice among them."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from xla_ops._backends.jax import tuning
+from xla_ops._backends.jax.casts import is_narrow_float
+from xla_ops._backends.jax.move import moves
+from xla_ops._backends.jax.targets import Target
+from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, index_dtype
+from xla_ops._core.shapes import is_symbolic, on_axis, resized
+
+
+def choose(
+    target: Target, plan: moves.Cycle, x: Array, batch_ndim: int, traced: bool
+) -> Callable[..., Array]:
+    if not target.is_one_cpu or is_symbolic(*x.shape) or max(x.shape) > INT32_MAX:
+        return _roll_by_gather if traced and target is Target.PARTITIONED else _roll_by_slices
+    itemsize, innermost = x.dtype.itemsize, batch_ndim + max(plan.axes)
+    lines, length = math.prod(x.shape[:innermost]), x.shape[innermost]
+    cell_bytes = math.prod(x.shape[innermost + 1 :]) * itemsize
+    if lines == 1 or (batch_ndim and len(plan.axes) > 1):
+        return _roll_by_slices  # These come down to block copies.
+    patchable = not traced and len(plan.axes) == 1 and cell_bytes == itemsize
+    if patchable and length * itemsize >= tuning.PATCHED_ROW_BYTES:
+        patch = min(plan.shifts[0], length - plan.shifts[0])
+        pays = lines >= tuning.PATCHED_ROWS or patch * tuning.SMALL_PATCH_DIVISOR <= length
+        return _roll_by_patch if pays and _updates_in_place(x) else _roll_by_slices
+    # A gather moves narrow elements one at a time.
+    gathers_well = cell_bytes >= 4 or (traced and cell_bytes > itemsize)
+    large = x.size * itemsize >= tuning.PARALLEL_BYTES
+    return _roll_by_gather if gathers_well and large else _roll_by_slices
+
+
+def _updates_in_place(x: Array) -> bool:
+    return dtype_kind(x.dtype) != "key" and bit_width(x.dtype) >= 8 and not is_narrow_float(x.dtype)
+
+
+def _roll_by_slices(plan: moves.Cycle, x: Array, *shifts: Array) -> Array:
+    if not shifts:
+        return jnp.roll(x, plan.shifts, plan.axes)
+    for axis, shift in zip(plan.axes, shifts, strict=True):
+        length, doubled = x.shape[axis], jnp.concat([x, x], axis=axis)
+        x = lax.dynamic_slice_in_dim(
+            doubled, length - shift, length, axis, allow_negative_indices=False
+        )
+    return x
+
+
+def _roll_by_patch(plan: moves.Cycle, x: Array) -> Array:
+    """Slide the longer part into place, then write the shorter over the gap."""
+    (axis,), (shift,) = plan.axes, plan.shifts
+    length = x.shape[axis]
+    head, tail = lax.split(x, (length - shift, shift), axis)
+    steps, patch, start = (shift, tail, 0) if 2 * shift <= length else (shift - length, head, shift)
+    # JAX 0.12 would turn `slid` and the patch back into a join. This is never partitioned.
+    edges = resized(((0, 0, 0),) * x.ndim, axis, (steps, -steps, 0))
+    return lax.dynamic_update_slice_in_dim(
+        lax.pad(x, jnp.zeros((), x.dtype), edges), patch, start, axis
+    )
+
+
+def _roll_by_gather(plan: moves.Cycle, x: Array, *shifts: Array) -> Array:
+    distances: Sequence[Array | int] = shifts or plan.shifts
+    for axis, shift in zip(plan.axes, distances, strict=True):
+        length = x.shape[axis]
+        sources = lax.iota(index_dtype(length), length) - shift
+        x = permuted(x, jnp.where(sources < 0, sources + length, sources), axis)
+    return x
+
+
+def permuted(x: Array, sources: Array, axis: int) -> Array:
+    return x.at[on_axis(sources, axis)].get(
+        mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
+    )

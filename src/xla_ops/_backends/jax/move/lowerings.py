@@ -1,0 +1,78 @@
+"""How each move is computed."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from xla_ops._backends.jax import tuning
+from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.mesh.constraints import sharded_like
+from xla_ops._backends.jax.move import cycles, moves
+from xla_ops._backends.jax.move.moves import Move
+from xla_ops._backends.jax.padding import padded, slid
+from xla_ops._backends.jax.primitives import per_example
+from xla_ops._backends.jax.targets import Target
+from xla_ops._core import plans
+from xla_ops._reference import reordering
+
+
+def lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
+    if isinstance(plan, moves.QuarterTurn):
+        return _quarter_turn(target, plan, x)
+    if not x.size:
+        return x
+    result = _lower(target, plan, x, *operands)
+    return sharded_like(x, result) if target is Target.PARTITIONED else result
+
+
+def _lower(
+    target: Target,
+    plan: moves.Cycle | moves.Slide | moves.FlipHead | moves.Turn,
+    x: Array,
+    *operands: Array,
+) -> Array:
+    if isinstance(plan, moves.Turn):
+        return _turn(plan, x, *operands)
+    if isinstance(plan, moves.Slide):
+        value = None if plan.value is None else np.frombuffer(plan.value, x.dtype).reshape(())
+        return slid(x, plan.axes[0], plan.steps, value)
+    batch_ndim = operands[0].ndim if operands else 0
+    plan = replace(plan, axes=tuple(axis - batch_ndim for axis in plan.axes))
+    lowering: Callable[..., Array] = _flip_head
+    if isinstance(plan, moves.Cycle):
+        lowering = cycles.choose(target, plan, x, batch_ndim, traced=bool(operands))
+    return per_example(functools.partial(lowering, plan), batch_ndim)(x, *operands)
+
+
+def _quarter_turn(target: Target, plan: moves.QuarterTurn, x: Array) -> Array:
+    if target.is_one_cpu and tuning.columns_alias(x, plan.axes):
+        edges = [*[(0, 0)] * (x.ndim - 1), (0, tuning.CACHE_LINE_BYTES // x.dtype.itemsize)]
+        x = _materialized(functools.partial(padded, edges=edges), x)[..., : x.shape[-1]]
+    return reordering.reorient(XP, plans.quarter_turns(1, plan.axes, x.ndim), x)
+
+
+def _materialized(function: Callable[..., Array], x: Array) -> Array:
+    """`function`, not fused with its consumer. JAX 0.10 fuses across `optimization_barrier`."""
+    result: Array = set_xla_metadata(jax.jit(function)(x), inlineable="false")
+    return result
+
+
+def _turn(plan: moves.Turn, x: Array, turns: Array) -> Array:
+    if turns.ndim:
+        return reordering.turned(XP, x, plan.axes, turns)
+    quarters = (plans.quarter_turns(count, plan.axes, x.ndim) for count in range(4))
+    branches = [functools.partial(reordering.reorient, XP, quarter) for quarter in quarters]
+    turned: Array = lax.switch(turns, branches, x)
+    return turned
+
+
+def _flip_head(plan: moves.FlipHead, x: Array, length: Array) -> Array:
+    (axis,) = plan.axes
+    places = lax.iota(length.dtype, x.shape[axis])
+    return cycles.permuted(x, jnp.where(places < length, length - 1 - places, places), axis)

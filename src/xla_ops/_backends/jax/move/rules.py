@@ -1,0 +1,76 @@
+"""The `move` primitive and its rules.
+
+No move duplicates an element, so the transpose of each is the opposite move. JAX's own rules would
+transpose the gathers that compute them into far slower scatters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.interpreters import ad, batching
+
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.mesh.constraints import varying_alike
+from xla_ops._backends.jax.move import lowerings, moves
+from xla_ops._backends.jax.move.moves import Move
+from xla_ops._core.shapes import swapped
+
+
+def _result_type(plan: Move, x: Any, *_: Any) -> Any:
+    if not isinstance(plan, moves.QuarterTurn):
+        return x
+    return x.update(shape=tuple(x.shape[axis] for axis in swapped(plan.axes, x.ndim)))
+
+
+_move_p = primitives.define("move", _result_type, lowerings.lower)
+
+
+def move(plan: Move, x: Array, *operands: Array) -> Array:
+    """Move the elements of `x`. The operands are indices of one shape, which leads `x.shape`."""
+    return primitives.bind(_move_p, plan, *varying_alike(x, *operands))
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Move) -> tuple[Array, Array]:
+    linear = replace(plan, value=None) if isinstance(plan, moves.Slide) else plan
+    return move(plan, *primals), move(linear, ad.instantiate_zeros(tangents[0]), *primals[1:])
+
+
+def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Array | None]:
+    unaffected = [None] * len(operands)
+    if isinstance(cotangent, ad.Zero):
+        return [None, *unaffected]
+
+    def reversed_shifts(shifts: Sequence[Any]) -> tuple[Any, ...]:
+        pairs = zip(shifts, plan.axes, strict=False)
+        return tuple(-shift % cotangent.shape[axis] for shift, axis in pairs)
+
+    if isinstance(plan, moves.Cycle):
+        plan, operands = (
+            replace(plan, shifts=reversed_shifts(plan.shifts)),
+            reversed_shifts(operands),
+        )
+    elif isinstance(plan, moves.Slide):
+        plan = moves.Slide(plan.axes, -plan.steps)
+    elif isinstance(plan, moves.Turn | moves.QuarterTurn):
+        plan = replace(plan, axes=plan.axes[::-1])
+    return [move(plan, cotangent, *operands), *unaffected]
+
+
+def _batch(
+    arrays: Sequence[Array], mapped: Sequence[int | None], *, plan: Move
+) -> tuple[Array, int]:
+    x, *operands = arrays
+    plan = replace(plan, axes=tuple(axis + 1 for axis in plan.axes))
+    if mapped[0] is not None and all(dim is None for dim in mapped[1:]):
+        # All examples move alike, so the new axis is just more data.
+        front = operands[0].ndim if operands else 0
+        return move(plan, jnp.moveaxis(x, mapped[0], front), *operands), front
+    return move(plan, *primitives.mapped_at_front(arrays, mapped)), 0
+
+
+ad.primitive_jvps[_move_p] = _jvp
+ad.primitive_transposes[_move_p] = _transpose
+batching.primitive_batchers[_move_p] = _batch

@@ -1,0 +1,90 @@
+"""The table of kernels for which XLA needs something other than the reference."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+from jax.sharding import AbstractMesh, PartitionSpec
+
+from xla_ops._backends.jax import casts, fills, reorders, repeats
+from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.whole import Whole
+from xla_ops._core import plans
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.meshes import shard_count, spec_of
+from xla_ops._reference import (
+    filling,
+    narrowing,
+    numbering,
+    quantizing,
+    reordering,
+    repeating,
+    reshaping,
+)
+
+
+def _like_x(mesh: AbstractMesh, plan: object, x: Array) -> PartitionSpec:
+    return PartitionSpec(*spec_of(x))
+
+
+@dataclass(frozen=True)
+class Override:
+    # Called as the reference is, with a `Whole` in place of the namespace.
+    function: Callable[..., Any]
+    # How the result lies on an explicit mesh, unless the call says.
+    specs: Callable[[AbstractMesh, Any, Array], Any] = _like_x
+
+
+def override_for(kernel: Kernel) -> Override:
+    return _OVERRIDES.get(kernel) or Override(_as_it_is(kernel))
+
+
+def _as_it_is(kernel: Kernel) -> Callable[..., Any]:
+    return lambda _, plan, *arrays: kernel.reference(XP, plan, *arrays)
+
+
+def _replicated(mesh: AbstractMesh, plan: object, x: Array) -> PartitionSpec:
+    return PartitionSpec()
+
+
+def _reoriented(mesh: AbstractMesh, plan: plans.Reorient, x: Array) -> PartitionSpec:
+    return PartitionSpec(*(spec_of(x)[axis] for axis in plan.order))
+
+
+def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array) -> PartitionSpec:
+    # Only `atleast_*` reshapes, and adds at most one leading axis.
+    return PartitionSpec(*(None,) * (x.ndim == 1), *spec_of(x))
+
+
+def _segment_fields(mesh: AbstractMesh, plan: plans.Segments, x: Array) -> tuple[Any, ...]:
+    *batch, last = spec_of(x)
+    field = PartitionSpec(*batch, None if plan.size % shard_count(mesh, last) else last)
+    return field, field, field, PartitionSpec(*batch)
+
+
+def _stack(on: Whole, plan: plans.Stack, *entries: Array) -> Array:
+    if plan.bounds:
+        entries = tuple(casts.clipped(entry, *plan.bounds, plan.dtype) for entry in entries)
+    if plan.modulus is not None:
+        entries = tuple(casts.modulo(entry, plan.modulus) for entry in entries)
+    return narrowing.end_to_end(XP, plan, entries)
+
+
+_OVERRIDES = {
+    filling.FILL: Override(fills.fill),
+    filling.FILL_DIAGONAL: Override(fills.fill_diagonal),
+    narrowing.STACK: Override(_stack, _replicated),
+    numbering.REPEAT_INDICES: Override(repeats.repeat_indices),
+    numbering.SEGMENTS: Override(repeats.segments, _segment_fields),
+    quantizing.QUANTIZE: Override(fills.quantize, _replicated),
+    reordering.FLIP_HEAD: Override(reorders.flip_head),
+    reordering.REORIENT: Override(reorders.reorient, _reoriented),
+    reordering.ROLL: Override(reorders.roll),
+    reordering.SHIFT: Override(reorders.shift),
+    reordering.TURN: Override(reorders.turn),
+    repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
+    repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),
+    repeating.TILE: Override(repeats.tile),
+    reshaping.RESHAPE: Override(_as_it_is(reshaping.RESHAPE), _reshaped),
+}

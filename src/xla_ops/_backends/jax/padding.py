@@ -1,0 +1,38 @@
+"""Pads and cuts arrays of any dtype, safely under partitioning."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.shapes import resized
+
+
+def padded(x: Array, edges: Sequence[tuple[int, int]], value: ArrayLike | None = None) -> Array:
+    """`x` with `value` or zeros before and after each axis, or cut where an edge is negative."""
+    if dtype_kind(x.dtype) == "key":  # `lax.pad` takes none.
+        data = padded(jax.random.key_data(x), [*edges, (0, 0)])
+        keys: Array = jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
+        return keys
+    # On JAX 0.12, partitioning a negative padding of a replicated array gives wrong values.
+    starts = [jax.core.max_dim(-low, 0) for low, _ in edges]
+    stops = [
+        length - jax.core.max_dim(-high, 0)
+        for length, (_, high) in zip(x.shape, edges, strict=True)
+    ]
+    growth = [(jax.core.max_dim(low, 0), jax.core.max_dim(high, 0), 0) for low, high in edges]
+    value = jnp.zeros((), x.dtype) if value is None else value
+    return lax.pad(lax.slice(x, starts, stops), value, growth)
+
+
+def lengthened(x: Array, axis: int) -> Array:
+    """`x` with one more zero along `axis`."""
+    return padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
+
+
+def slid(x: Array, axis: int, steps: int, value: ArrayLike | None = None) -> Array:
+    """`x` moved along `axis`, with `value` or zeros entering."""
+    return padded(x, resized(((0, 0),) * x.ndim, axis, (steps, -steps)), value)

@@ -1,0 +1,1 @@
+"""The primitives behind ragged ops, and their native and loop-free lowerings."""

@@ -1,0 +1,146 @@
+"""The two primitives behind ragged repeat: expanding runs, and its transpose, summing them.
+
+On the CPU they are calls of native kernels, which JAX can neither differentiate nor batch.
+Primitives supply those rules themselves.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.interpreters import ad, batching
+
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.casts import XP, cast, widened
+from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
+from xla_ops._backends.jax.padding import lengthened
+from xla_ops._backends.jax.runs import layout, loop_free, native
+from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._backends.jax.targets import Target
+from xla_ops._backends.jax.tuning import SUM_BLOCK
+from xla_ops._core.shapes import exceeds, resized
+from xla_ops._reference.reshaping import along
+
+
+def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
+    """Repeat the `n` elements along an axis by `counts`, then cut or pad that axis to the size.
+
+    `counts` has shape `(*batch, n)`, where `batch` leads `x.shape`. It is int64, or int32 if that
+    holds `n` and the size. A negative one is taken as 0. `padding` has shape `batch` and `x`'s
+    accumulation dtype. The result is linear in `x` and `padding`.
+    """
+    return primitives.bind(_expand_p, plan, *varying_alike(x, counts, padding))
+
+
+def _sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
+    return primitives.bind(_sum_runs_p, plan, *varying_alike(expanded, counts))
+
+
+def _expand_jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Expand) -> Any:
+    x_dot, padding_dot = (ad.instantiate_zeros(tangents[index]) for index in (0, 2))
+    return expand(plan, *primals), expand(plan, x_dot, primals[1], padding_dot)
+
+
+def _sum_runs_jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Expand) -> Any:
+    return _sum_runs(plan, *primals), _sum_runs(plan, ad.instantiate_zeros(tangents[0]), primals[1])
+
+
+def _expand_transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, plan: Expand) -> Any:
+    gradients: list[Array | None] = [None, None, None]
+    if isinstance(cotangent, ad.Zero):
+        return gradients
+    cotangent = widened(cotangent)
+    if ad.is_undefined_primal(x):
+        gradients[0] = cast(_sum_runs(plan, cotangent, counts), x.aval.dtype)
+    if ad.is_undefined_primal(padding):
+        used = layout.total(plan.size, counts)
+        places = lax.broadcasted_iota(used.dtype, (*used.shape[:-1], plan.size), used.ndim - 1)
+        padded = jnp.where(along(XP, places >= used, plan.axis, cotangent.ndim), cotangent, 0)
+        gradients[2] = padded.sum(axis=tuple(range(counts.ndim - 1, padded.ndim)))
+    return gradients
+
+
+def _sum_runs_transpose(cotangent: Any, _: Any, counts: Array, *, plan: Expand) -> Any:
+    if isinstance(cotangent, ad.Zero):
+        return [None, None]
+    return [expand(plan, cotangent, counts, jnp.zeros(counts.shape[:-1], cotangent.dtype)), None]
+
+
+def _batch(
+    bind: Callable[..., Array],
+    operands: Sequence[Array],
+    mapped: Sequence[int | None],
+    *,
+    plan: Expand,
+) -> tuple[Array, int]:
+    data, counts, *_ = operands
+    plan = Expand(plan.axis + 1, plan.size)
+    if mapped[0] is not None and all(dim is None for dim in mapped[1:]):
+        # All examples share one layout, so the new axis is just more data.
+        front = counts.ndim - 1
+        return bind(plan, jnp.moveaxis(data, mapped[0], front), *operands[1:]), front
+    return bind(plan, *primitives.mapped_at_front(operands, mapped)), 0
+
+
+def _expand_batch(
+    operands: Sequence[Array], mapped: Sequence[int | None], *, plan: Expand
+) -> tuple[Array, int]:
+    x, counts, padding = primitives.mapped_at_front(operands, mapped)
+    length, runs_are_short = counts.shape[-1], exceeds(SUM_BLOCK + 1, plan.size)
+    copies_are_cheap = not runs_are_short and not exceeds(length, plan.size)
+    if mapped[0] is not None or x.size in (0, counts.size) or copies_are_cheap:
+        return _batch(expand, operands, mapped, plan=plan)
+    # Gathering from the shared rows spares the transpose one whole gradient per example.
+    ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
+    take = functools.partial(loop_free.take_runs, widened(operands[0]), axis=plan.axis)
+    taken = jax.vmap(take)(ids, padding)
+    if not runs_are_short:
+        # A gather's transpose adds one by one, so only the first row of each run may come from it.
+        begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
+        lengths = jnp.where(begins, jnp.take_along_axis(counts, ids, -1, mode="clip"), 0)
+        taken = expand(Expand(plan.axis + 1, plan.size), taken, lengths, padding)
+    return cast(taken, x.dtype), 0
+
+
+def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
+    padding = cast(padding, x.dtype)
+    if not (x.size and plan.size):
+        return lax.broadcast_in_dim(
+            padding, resized(x.shape, plan.axis, plan.size), tuple(range(padding.ndim))
+        )
+    if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
+        x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
+    result = (native.expand if native.serves(target) else loop_free.expand)(
+        plan, x, counts, padding
+    )
+    return sharded_like(x, result) if target is Target.PARTITIONED else result
+
+
+def _lower_sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
+    if not (expanded.size and counts.size):
+        return jnp.zeros(resized(expanded.shape, plan.axis, counts.shape[-1]), expanded.dtype)
+    return (native.sum_runs if native.serves(target) else loop_free.sum_runs)(
+        plan, expanded, counts
+    )
+
+
+_expand_p = primitives.define(
+    "expand",
+    lambda plan, x, *_: x.update(shape=resized(x.shape, plan.axis, plan.size)),
+    _lower_expand,
+)
+ad.primitive_jvps[_expand_p] = _expand_jvp
+ad.primitive_transposes[_expand_p] = _expand_transpose
+batching.primitive_batchers[_expand_p] = _expand_batch
+
+_sum_runs_p = primitives.define(
+    "sum_runs",
+    lambda plan, x, counts: x.update(shape=resized(x.shape, plan.axis, counts.shape[-1])),
+    _lower_sum_runs,
+)
+ad.primitive_jvps[_sum_runs_p] = _sum_runs_jvp
+ad.primitive_transposes[_sum_runs_p] = _sum_runs_transpose
+batching.primitive_batchers[_sum_runs_p] = functools.partial(_batch, _sum_runs)

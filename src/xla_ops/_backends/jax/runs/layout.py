@@ -1,0 +1,72 @@
+"""Primitives for what counts say by themselves. On the CPU they spare XLA's slow prefix sums.
+
+`counts` has shape `(*batch, n)` and is as `expand` takes it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching
+
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.casts import unsigned
+from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
+from xla_ops._backends.jax.runs import loop_free, native
+from xla_ops._backends.jax.targets import Target
+from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.shapes import resized
+from xla_ops._core.types import DType
+
+
+def ids(size: int, counts: Array, padding: Array) -> Array:
+    """The run that each of `size` positions belongs to, in `padding`'s dtype."""
+    padding = jnp.broadcast_to(padding, counts.shape[:-1])
+    return primitives.bind(_ids_p, size, *varying_alike(counts, padding))
+
+
+def positions(size: int, counts: Array) -> Array:
+    """The index of each of `size` positions within its run, and 0 in the padding."""
+    return primitives.bind(_positions_p, size, counts)
+
+
+def total(size: int, counts: Array) -> Array:
+    """The unsigned `(*batch, 1)` sums, where `size + 1` stands for anything larger."""
+    return primitives.bind(_total_p, size, counts)
+
+
+def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive:
+    """Both modules of lowerings have a function `name`. `last_axis` is given its arguments."""
+
+    def result_type(size: int, counts: Any, *others: Any) -> Any:
+        length, dtype = last_axis(size, counts, *others)
+        shape = resized(counts.shape, counts.ndim - 1, length)
+        return counts.update(shape=shape, dtype=dtype, weak_type=False)
+
+    def lower(target: Target, size: int, counts: Array, *others: Array) -> Array:
+        is_native = native.serves(target) and counts.size and size
+        result = getattr(native if is_native else loop_free, name)(size, counts, *others)
+        follows_counts = target is Target.PARTITIONED and name != "total"
+        return sharded_like(counts, result) if follows_counts else result
+
+    def batch(operands: Sequence[Array], mapped: Sequence[int], *, plan: int) -> tuple[Array, int]:
+        operands = varying_alike(*primitives.mapped_at_front(operands, mapped))
+        return primitives.bind(primitive, plan, *operands), 0
+
+    # Integers that leave a `custom_vjp` carry tangents, though they hold nothing.
+    def jvp(operands: Sequence[Array], _: Any, *, plan: int) -> tuple[Array, Any]:
+        result = primitives.bind(primitive, plan, *operands)
+        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+
+    primitive = primitives.define(name, result_type, lower)
+    ad.primitive_jvps[primitive] = jvp
+    batching.primitive_batchers[primitive] = batch
+    return primitive
+
+
+_ids_p = _define("ids", lambda size, _, padding: (size, padding.dtype))
+_positions_p = _define("positions", lambda size, _: (size, index_dtype(size)))
+_total_p = _define("total", lambda size, _: (1, unsigned(index_dtype(size))))

@@ -1,0 +1,33 @@
+"""Reports through checkify what known counts or offsets would raise."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental import checkify
+
+from xla_ops._backends.jax.casts import clipped, constant
+from xla_ops._backends.jax.mesh.constraints import replicated
+from xla_ops._backends.jax.runs import totals
+from xla_ops._backends.jax.runs.totals import saturated_totals
+from xla_ops._core import plans
+
+
+def report(check: plans.CountCheck, integers: Array) -> None:
+    name, size, counts = f"{check.op}: `{check.name}`", check.size, replicated(integers)
+    if check.from_offsets:
+        checkify.check((counts[..., 0] == 0).all(), f"{name} must start at 0")
+        checkify.check(totals.offsets_ascend(counts).all(), f"{name} must not decrease")
+        counts = totals.distances(counts)
+    lowest = clipped(counts, -(2**31), 0, np.int32).min(initial=0)
+    checkify.check(lowest >= 0, f"{name} must not be negative, got {{}}", lowest)
+    counts = jnp.broadcast_to(counts, (*counts.shape[:-1], check.length))
+    sums = saturated_totals(counts, size).max(axis=-1, initial=0)
+    limit = constant(size, sums.dtype)
+    checkify.check((sums <= limit).all(), f"{name} sums to more than `output_size` {size}")
+    if not check.may_pad:
+        smallest = jnp.append(sums, limit).min()
+        checkify.check(
+            smallest >= limit,
+            f"{name} sums to {{}}, less than `output_size` {size}. Pass `fill_value=` to pad.",
+            smallest,
+        )

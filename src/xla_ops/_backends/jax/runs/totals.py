@@ -1,0 +1,58 @@
+"""How runs lie, and arithmetic on `(*batch, n)` counts and offsets that stay on the device."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from xla_ops._backends.jax.casts import at_least_32_bits, clipped, constant, unsigned
+from xla_ops._backends.jax.padding import lengthened
+from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.shapes import exceeds
+
+
+@dataclass(frozen=True)
+class Expand:
+    """Runs lie along `axis`, and are cut or padded to `size`."""
+
+    axis: int
+    size: int
+
+
+def prefix_sums(vectors: Array) -> Array:
+    """Cumulative sums, spelled as the window reduction that XLA rewrites into a tree of sums.
+
+    JAX 0.12 exports `cumsum` for CUDA as a composite whose fallback is a sequential loop.
+    """
+    *batch, length = vectors.shape
+    if not exceeds(length, 0):  # A window may not be empty.
+        return prefix_sums(lengthened(vectors, len(batch)))[..., :length]
+    window, edges = (*[1] * len(batch), length), [*[(0, 0)] * len(batch), (length - 1, 0)]
+    zero = constant(0, vectors.dtype)
+    sums: Array = lax.reduce_window(vectors, zero, lax.add, window, None, edges)
+    return sums
+
+
+def saturated_totals(counts: Array, size: int) -> Array:
+    """Unsigned cumulative sums of any counts, where `size + 1` stands for anything larger."""
+    dtype = unsigned(index_dtype(size))
+    beyond = constant(size + 1, dtype)
+    totals = prefix_sums(clipped(counts, 0, size + 1, dtype))
+    runs = lax.broadcasted_iota(index_dtype(counts.shape[-1]), counts.shape, counts.ndim - 1)
+    # The sums may wrap, but only after one of them has passed `size`.
+    first_beyond = jnp.min(
+        runs, axis=-1, keepdims=True, initial=np.iinfo(runs.dtype).max, where=totals >= beyond
+    )
+    return jnp.where(runs < first_beyond, totals, beyond)
+
+
+def distances(offsets: Array) -> Array:
+    """The counts between offsets: unsigned, so that none wraps, and 0 where they decrease."""
+    offsets = at_least_32_bits(offsets)
+    differences = jnp.diff(offsets.astype(unsigned(offsets.dtype)), axis=-1)
+    return jnp.where(offsets[..., 1:] < offsets[..., :-1], 0, differences)
+
+
+def offsets_ascend(offsets: Array) -> Array:
+    return (offsets[..., 1:] >= offsets[..., :-1]).all(axis=-1)

@@ -1,0 +1,43 @@
+"""The steps of a kernel that an explicit mesh takes shard by shard instead."""
+
+from dataclasses import dataclass
+
+from jax import Array
+
+from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.mesh.constraints import keeping_sharding
+from xla_ops._backends.jax.move import rules
+from xla_ops._backends.jax.move.moves import Move
+from xla_ops._backends.jax.runs import layout
+from xla_ops._backends.jax.runs.expand import expand
+from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._core import plans
+from xla_ops._reference import repeating
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Each step on whole arrays. `mesh.collectives.Shards` has the other form of each."""
+
+    # The kernel is differentiated as one linear function, so it may build in no constant.
+    must_be_linear: bool = False
+
+    def flattened(self) -> "Whole":
+        """The steps for the same array once it is flat."""
+        return self
+
+    def move(self, plan: Move, x: Array, *operands: Array) -> Array:
+        return rules.move(plan, x, *operands)
+
+    def expand(self, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
+        return expand(plan, x, counts, padding)
+
+    def ids(self, size: int, counts: Array, padding: Array) -> Array:
+        return layout.ids(size, counts, padding)
+
+    def positions(self, size: int, counts: Array) -> Array:
+        return layout.positions(size, counts)
+
+    def tile(self, plan: plans.Tile, x: Array) -> Array:
+        """`x` has the plan's shape."""
+        return keeping_sharding(x, repeating.tile(XP, plan, x))

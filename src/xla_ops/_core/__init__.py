@@ -1,0 +1,1 @@
+"""What every layer shares: plans, the `Kernel` record, and facts about arrays."""

@@ -1,0 +1,54 @@
+"""Facts about dtypes, under NumPy's names for them."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.types import DType
+
+INT32_MAX = 2**31 - 1
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+
+
+@functools.cache
+def dtype_kind(dtype: DType) -> str:
+    """One of bool, integer, floating, complex, key or other; it knows bfloat16, int4 and kin."""
+    kinds = {
+        np.timedelta64: "other",  # NumPy ranks it among the integers.
+        np.bool_: "bool",
+        np.integer: "integer",
+        np.floating: "floating",
+        np.complexfloating: "complex",
+        jax.dtypes.prng_key: "key",
+    }
+    return next((name for kind, name in kinds.items() if jnp.issubdtype(dtype, kind)), "other")
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype_kind(dtype) in ("floating", "complex")
+
+
+def bit_width(dtype: DType) -> int:
+    """Unlike `itemsize`, this tells the packed 2- and 4-bit types from a byte."""
+    if dtype_kind(dtype) in ("integer", "floating"):
+        return jax.dtypes.itemsize_bits(dtype)
+    return int(8 * dtype.itemsize)
+
+
+def widest_integer(*, on_jax: bool) -> DType:
+    return jax.dtypes.canonicalize_dtype(_INT64) if on_jax else _INT64
+
+
+def index_dtype(*lengths: int) -> DType:
+    """The narrowest signed type that holds all of `lengths`."""
+    if is_symbolic(*lengths):
+        return widest_integer(on_jax=True)
+    return _INT32 if max(lengths) <= INT32_MAX else _INT64
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    limits = jnp.iinfo(dtype)
+    return int(limits.min), int(limits.max)

@@ -1,0 +1,145 @@
+"""Tells which library an array belongs to, and asks it the questions that no standard covers.
+
+A library other than JAX and NumPy is imported only once one of its arrays has turned up.
+"""
+
+import enum
+import functools
+import sys
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import array_api_compat
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.types import Array, DType, HostArray
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+_T = TypeVar("_T")
+
+
+class Library(enum.Enum):
+    JAX = "JAX"
+    NUMPY = "NumPy"
+    TORCH = "PyTorch"
+    DASK = "Dask"
+    CUPY = "CuPy"
+    STRICT = "array-api-strict"
+
+
+# Looking up a member of an enum takes as long as a call.
+JAX, NUMPY = Library.JAX, Library.NUMPY
+_BY_TYPE: dict[type, Library | None] = {}
+_HAS_OWN_DTYPES = (Library.TORCH, Library.STRICT)
+
+
+def library_of(value: object) -> Library | None:
+    """None for anything but an array of a supported library."""
+    try:
+        return _BY_TYPE[type(value)]
+    except KeyError:
+        return _BY_TYPE.setdefault(type(value), _identify(value))
+
+
+def _identify(value: object) -> Library | None:
+    package = type(value).__module__.partition(".")[0]
+    if isinstance(value, np.ndarray | np.generic):
+        # Subclasses such as masked arrays carry a meaning that the kernels would drop. Memory maps
+        # and the wrappers that JAX puts on its constants do not.
+        plain = type(value) is np.ndarray or isinstance(value, np.generic | np.memmap)
+        return Library.NUMPY if plain or package == "jax" else None
+    tests = {
+        Library.JAX: isinstance(value, jax.Array | jax.core.Tracer),
+        Library.TORCH: array_api_compat.is_torch_array(value),
+        Library.DASK: array_api_compat.is_dask_array(value),
+        Library.CUPY: array_api_compat.is_cupy_array(value),
+        Library.STRICT: package == "array_api_strict" and hasattr(value, "__array_namespace__"),
+    }
+    return next((library for library, matches in tests.items() if matches), None)
+
+
+def is_array(value: object) -> "TypeIs[Array]":
+    """Whether `value` is an array of a supported library."""
+    return library_of(value) is not None
+
+
+def is_numpy(value: object) -> "TypeIs[HostArray]":
+    """Whether `value` is a NumPy scalar or a plain array."""
+    return library_of(value) is NUMPY
+
+
+def is_jax(value: object) -> "TypeIs[jax.Array]":
+    """Whether `value` is a JAX array, traced or not."""
+    return library_of(value) is JAX
+
+
+def is_eager_jax(value: object) -> bool:
+    return library_of(value) is JAX and not isinstance(value, jax.core.Tracer)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether `value` is an array whose elements cannot be read now."""
+    library = library_of(value)
+    if library is JAX:
+        if isinstance(value, jax.core.Tracer):
+            return True
+        return not (value.is_fully_addressable or value.is_fully_replicated)  # Other processes'.
+    if library is Library.TORCH:
+        return _is_traced_tensor(value)
+    return library is Library.DASK
+
+
+def _is_traced_tensor(tensor: Any) -> bool:
+    torch, fx = sys.modules["torch"], sys.modules.get("torch.fx.experimental.proxy_tensor")
+    # A value read while a graph is recorded would be frozen into it.
+    if tensor.is_meta or torch.jit.is_tracing() or (fx and fx.get_proxy_mode()):
+        return True
+    inner = torch.func.debug_unwrap(tensor, recurse=False)
+    if inner is tensor:
+        return False
+    # `vmap` hides an axis, and the memory of a functionalized tensor is not its value.
+    hidden = inner.ndim > tensor.ndim or torch._is_functional_tensor(tensor)
+    return hidden or _is_traced_tensor(inner)
+
+
+def dtype_of(array: Array) -> DType:
+    """NumPy's name for an array's dtype, or JAX's for a PRNG key."""
+    return _numpy_dtype(array.dtype) if library_of(array) in _HAS_OWN_DTYPES else array.dtype
+
+
+def kind_of(array: Array) -> str:
+    return dtype_kind(dtype_of(array))
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def _numpy_dtype(dtype: object) -> DType | None:
+    name = str(dtype).rpartition(".")[2]
+    # PyTorch has names for sub-byte integers and half-precision complex numbers, but few kernels.
+    unusable = name.lstrip("u") in ("int1", "int2", "int4") or name == "complex32"
+    return None if unusable or not hasattr(jnp, name) else np.dtype(getattr(jnp, name))
+
+
+def to_host(array: Any) -> HostArray:
+    """A known argument's elements as a NumPy array. The data `x` never takes this way."""
+    library = library_of(array)
+    if library is Library.TORCH:
+        dtype = dtype_of(array)
+        try:
+            return np.asarray((array if dtype.isbuiltin == 1 else array.float()).numpy(force=True))
+        except RuntimeError:  # Under `torch.func.grad`, no tensor exposes its memory.
+            return np.array(array.tolist(), dtype).reshape(array.shape)
+    if library is Library.CUPY:
+        return np.asarray(array.get())
+    if library is Library.STRICT:
+        host = array.__array_namespace__().__array_namespace_info__().default_device()
+        return np.from_dlpack(array.to_device(host))
+    return np.asarray(array)
+
+
+def snapshot(array: _T) -> _T | HostArray:
+    """A copy of a NumPy array, for a library that may read it after the call has returned."""
+    return np.array(array) if isinstance(array, np.ndarray) else array

@@ -1,0 +1,35 @@
+"""Reads how a JAX array lies on a mesh."""
+
+import math
+from typing import Any, TypeAlias
+
+import jax
+from jax.sharding import AbstractMesh
+
+# For each axis of an array: None, the name of a mesh axis, or a tuple of names.
+Spec: TypeAlias = tuple[Any, ...]
+
+
+def explicit_mesh(*arrays: jax.Array | None) -> AbstractMesh | None:
+    """The mesh of the first array that is on one with explicit axes."""
+    for array in arrays:
+        if array is not None:
+            mesh: AbstractMesh = jax.typeof(array).sharding.mesh
+            if mesh.explicit_axes:
+                return mesh
+    return None
+
+
+def spec_of(array: jax.Array) -> Spec:
+    spec = jax.typeof(array).sharding.spec
+    return (*spec, *(None,) * (array.ndim - len(spec)))
+
+
+def axis_names(*entries: Any) -> tuple[Any, ...]:
+    """The mesh axes in entries of a spec, the major one first."""
+    groups = (entry if isinstance(entry, tuple) else (entry,) for entry in entries)
+    return tuple(name for group in groups for name in group if name is not None)
+
+
+def shard_count(mesh: Any, entry: Any) -> int:
+    return math.prod(mesh.shape[name] for name in axis_names(entry))

@@ -1,0 +1,191 @@
+"""The checked, canonical static arguments that kernels receive, and the cache that planners use.
+
+A plan holds no arrays, and its axes are never negative.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from xla_ops._core.shapes import other_axes, swapped
+from xla_ops._core.types import Axes, Shape
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+# Symbolic lengths need their own `min` and `max`.
+_Choice = Callable[[int, int], int]
+
+
+def planner(function: Callable[Concatenate[Shape, _P], _R]) -> Callable[Concatenate[Shape, _P], _R]:
+    """Cache a pure function of a shape and of static arguments, unless the shape is symbolic.
+
+    The arguments must have been read: as written, `1`, `1.0` and `True` would share an entry.
+    """
+    cached = functools.lru_cache(maxsize=1024)(function)
+
+    def plan(shape: Shape, /, *arguments: Any) -> _R:
+        # One symbol makes the sum symbolic, which is quicker to ask than each length.
+        planning: Callable[..., _R] = cached if type(sum(shape)) is int else function
+        return planning(shape, *arguments)
+
+    return cast("Callable[Concatenate[Shape, _P], _R]", plan)
+
+
+@dataclass(frozen=True)
+class Along:
+    """The plan of a kernel that treats each line or plane along `axes` by itself."""
+
+    axes: Axes
+
+
+@dataclass(frozen=True)
+class Reshape:
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class UniformRepeat:
+    """Make `copies` of every element, then cut or pad `axis` to `size`."""
+
+    flatten: bool
+    axis: int
+    size: int
+    copies: int
+
+
+@dataclass(frozen=True)
+class RaggedRepeat:
+    """Repeat each element by its own count, then cut or pad `axis` to `size`.
+
+    `settled` counts are 1-d with one for each element, not negative, and sum to at most `size`.
+    """
+
+    flatten: bool
+    axis: int
+    size: int
+    settled: bool
+
+
+@dataclass(frozen=True)
+class IndexRepeat:
+    """Repeat each index by its own count, then cut or pad to `size`. See `RaggedRepeat`."""
+
+    size: int
+    dtype: str
+    settled: bool
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Describe `size` positions, given counts or the offsets between which they lie."""
+
+    size: int
+    dtype: str
+    from_offsets: bool
+
+
+@dataclass(frozen=True)
+class CountCheck:
+    """The errors to report for `length` runs in `size` positions, once the counts have values."""
+
+    op: str
+    name: str
+    length: int
+    size: int
+    may_pad: bool
+    from_offsets: bool
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`shape` is the input's, with leading ones to match `reps`."""
+
+    shape: Shape
+    reps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Roll:
+    """Roll `axes` by `shifts`, and each of `operand_axes` by an operand.
+
+    A shift in the plan is below the length of its axis, and not negative.
+    """
+
+    flatten: bool
+    axes: Axes = ()
+    shifts: tuple[int, ...] = ()
+    operand_axes: Axes = ()
+
+
+@dataclass(frozen=True)
+class Shift:
+    """`steps` applies unless an operand gives them. Their size is at most the axis's length.
+
+    `known_value` repeats the bytes of the fill value, where the compiler may build them in.
+    """
+
+    axis: int
+    steps: int = 0
+    known_value: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Reorient:
+    """Reverse the axes in `flipped`, then put all axes in `order`."""
+
+    flipped: Axes
+    order: Axes
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """`axes` are a plane's rows and columns, or else all axes.
+
+    `wrap` is set only for a plane whose diagonal may restart, and never with `offset`.
+    """
+
+    axes: Axes
+    offset: int
+    wrap: bool
+
+    def cells(self, shape: Shape, smaller: _Choice = min, larger: _Choice = max) -> Shape:
+        """The shape of what is filled: the other axes in order, then the diagonal."""
+        height, width = (shape[axis] for axis in self.axes[:2])
+        length = (
+            height - height // (width + 1)
+            if self.wrap
+            else larger(0, smaller(height + min(self.offset, 0), width - max(self.offset, 0)))
+        )
+        return (*(shape[axis] for axis in other_axes(self.axes, len(shape))), length)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Lay arrays end to end in `shape` and `dtype`, after a clip to `bounds` or a `modulus`."""
+
+    shape: Shape
+    dtype: str
+    bounds: tuple[int, int] | None = None
+    modulus: int | None = None
+
+
+@dataclass(frozen=True)
+class Quantize:
+    """Codes lie in `low..high` and are computed in `dtype`, an integer of 32 or 64 bits."""
+
+    low: int
+    high: int
+    dtype: str
+    shape: Shape
+
+
+def unsettled(plan: object) -> object:
+    """`plan`, such that its kernel makes no array whose shape depends on the counts."""
+    return replace(plan, settled=False) if isinstance(plan, RaggedRepeat | IndexRepeat) else plan
+
+
+def quarter_turns(turns: int, plane: Axes, ndim: int) -> Reorient:
+    """The plan for `0..3` turns from the first axis of `plane` towards the second."""
+    flipped = ((), plane[1:], plane, plane[:1])[turns]
+    return Reorient(flipped, swapped(plane, ndim) if turns % 2 else tuple(range(ndim)))

@@ -1,0 +1,131 @@
+"""The public functions that overwrite elements."""
+
+from typing import Any
+
+import numpy as np
+
+from xla_ops._args import dims, quantization, static, values
+from xla_ops._args.inputs import as_array
+from xla_ops._args.integers import is_known
+from xla_ops._args.sequences import Entries
+from xla_ops._args.wording import describe
+from xla_ops._backends.dispatch import Call
+from xla_ops._core import plans
+from xla_ops._core.dtypes import bit_width, integer_range
+from xla_ops._core.libraries import dtype_of, kind_of
+from xla_ops._core.shapes import resized
+from xla_ops._core.types import Array, ArrayT, Integer, Integers, Mask, Scalar
+from xla_ops._ops import operands
+from xla_ops._reference.filling import FILL
+from xla_ops._reference.quantizing import QUANTIZE
+
+_FILLING = Call(FILL)
+
+
+def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
+    """An array like `x` that holds `value`. Under `jit`, a donated `x` lends its buffer.
+
+    Parameters
+    ----------
+    value
+        A scalar or a 0-d array, which may be traced. Floats truncate into integer dtypes. A scalar
+        that `x`'s dtype cannot hold is a ValueError; an array is cast as `astype` casts.
+    where
+        Booleans that broadcast to `x`. Where they are false, `x` keeps its elements.
+
+    Examples
+    --------
+    >>> fill(jnp.array([1, 2, 3]), 7)
+    Array([7, 7, 7], dtype=int32)
+    >>> fill(jnp.array([1, 2, 3]), 7, where=jnp.array([True, False, True]))
+    Array([7, 2, 7], dtype=int32)
+    """
+    array = as_array("fill", x, value=value, where=where)
+    operand = values.fill_value("fill", "value", value, dtype_of(array))
+    mask = None if where is None else values.mask("fill", where, tuple(array.shape))
+    result: ArrayT = _FILLING.run(array, operand, mask)
+    return result
+
+
+def zero(x: ArrayT) -> ArrayT:
+    """An array like `x` with 0 everywhere: `fill(x, 0)`.
+
+    Examples
+    --------
+    >>> zero(jnp.array([1.5, jnp.nan]))
+    Array([0., 0.], dtype=float32)
+    """
+    array = as_array("zero", x)
+    result: ArrayT = _FILLING.run(
+        array, values.fill_value("zero", "value", 0, dtype_of(array)), None
+    )
+    return result
+
+
+def fill_quantized(
+    x: ArrayT,
+    value: Scalar,
+    *,
+    scale: Scalar | list[float] | tuple[float, ...],
+    zero_point: Integers,
+    axis: Integer | None = None,
+) -> ArrayT:
+    """Fill the integer codes `x` with the code for the real number `value`.
+
+    The code is `round(value / scale) + zero_point`, clipped to the range of `x`'s dtype. As in
+    ONNX, the division is in float32 and ties round to even. Infinities saturate. A known NaN is a
+    ValueError, and a traced one gives the zero point.
+
+    Parameters
+    ----------
+    scale, zero_point
+        Scalars, or 1-d with one entry for each element along `axis`. Either may be traced.
+
+    Examples
+    --------
+    >>> codes = jnp.zeros((2, 2), jnp.uint8)
+    >>> fill_quantized(codes, 1.0, scale=[0.1, 0.001], zero_point=128, axis=1)
+    Array([[138, 255],
+           [138, 255]], dtype=uint8)
+    """
+    op = "fill_quantized"
+    array = as_array(op, x, value=value, scale=scale, zero_point=zero_point, axis=axis)
+    result: ArrayT = _FILLING.run(array, _codes(op, array, value, scale, zero_point, axis), None)
+    return result
+
+
+def _codes(
+    op: str, x: Array, value: object, scale: object, zero_point: object, axis: object
+) -> Any:
+    """The codes that stand for `value`, ready to broadcast against `x`.
+
+    They have a kernel of their own, so that NumPy computes known ones whatever library `x` is from.
+    """
+    if kind_of(x) != "integer":
+        raise TypeError(f"{op}: `x` must hold integer codes, got {describe(x)}")
+    along = None
+    if axis is not None:
+        (along,) = dims.from_front(op, "axis", (static.integer(op, "axis", axis),), x.ndim)
+    low, high = integer_range(dtype_of(x))
+    dtype = f"{'' if low else 'u'}int{bits}" if (bits := bit_width(dtype_of(x))) >= 32 else "int32"
+    real, scales = quantization.value(op, value), quantization.scale(op, scale)
+    points = quantization.zero_point(op, zero_point, low, high)
+    shape = (1,) * x.ndim
+    for name, written, found in ("scale", scale, scales), ("zero_point", zero_point, points):
+        if (
+            quantization.is_per_channel(op, name, written, found, x.shape, along)
+            and along is not None
+        ):
+            shape = resized(shape, along, x.shape[along])
+    parameters = _operand(real, "float32"), _operand(scales, "float32"), _operand(points, dtype)
+    return Call(QUANTIZE, plans.Quantize(low, high, dtype, shape), shape).run_beside(
+        None, *parameters
+    )
+
+
+def _operand(parameter: int | Array | Entries, dtype: str) -> Array:
+    if not isinstance(parameter, Entries):
+        return np.asarray(parameter, dtype) if is_known(parameter) else parameter
+    bounds = None if dtype == "float32" else integer_range(dtype)
+    entries = (_operand(leaf, dtype) for leaf in parameter.leaves)
+    return operands.stacked(plans.Stack(parameter.shape, dtype, bounds), entries)

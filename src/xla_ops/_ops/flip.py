@@ -1,0 +1,181 @@
+"""The public functions that mirror and turn."""
+
+import math
+
+from xla_ops._args import dims, integers, limits, static
+from xla_ops._args.inputs import as_array
+from xla_ops._args.wording import describe, way_to_know
+from xla_ops._backends.dispatch import COPYING, Call
+from xla_ops._core import plans
+from xla_ops._core.libraries import is_jax
+from xla_ops._core.plans import planner
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, NestedIntegers, Shape
+from xla_ops._ops import operands
+from xla_ops._reference.reordering import FLIP_HEAD, REORIENT, TURN
+
+
+def flip(
+    x: ArrayT,
+    axis: Integers | None = None,
+    *,
+    lengths: NestedIntegers | None = None,
+    batch_dims: Integer = 0,
+) -> ArrayT:
+    """Reverse `x` along one axis or several; None means all of them.
+
+    Parameters
+    ----------
+    lengths
+        Reverse only this many leading elements of a single axis, and leave the rest. A traced
+        length is clipped to the axis; a known one outside it raises.
+    batch_dims
+        The number of leading axes along which each example has its own length.
+
+    Examples
+    --------
+    >>> flip(jnp.array([[1, 2], [3, 4]]))
+    Array([[4, 3],
+           [2, 1]], dtype=int32)
+    >>> flip(jnp.array([[1, 2, 0], [3, 4, 5]]), 1, lengths=[2, 3], batch_dims=1)
+    Array([[2, 1, 0],
+           [5, 4, 3]], dtype=int32)
+    """
+    array = as_array("flip", x, axis=axis, lengths=lengths, batch_dims=batch_dims)
+    shape, batch_dims = tuple(array.shape), static.integer("flip", "batch_dims", batch_dims)
+    named = None if axis is None else static.integers("flip", "axis", axis)
+    result: ArrayT
+    if lengths is None:
+        result = _plan_flip(shape, named, batch_dims).run(array)
+        return result
+    call, batch, length = _plan_head_flip(shape, named, batch_dims)
+    ends = _head_lengths(lengths, batch, length)
+    if length == 1 or not all(shape):
+        result = COPYING.run(array)
+        return result
+    if is_jax(array):
+        limits.check_jax_can_index("flip", "lengths", length)
+    result = call.run(array, integers.clipped(ends, 0, length))
+    return result
+
+
+def fliplr(x: ArrayT) -> ArrayT:
+    """Reverse axis 1 of an array of at least 2 dimensions.
+
+    Examples
+    --------
+    >>> fliplr(jnp.array([[1, 2], [3, 4]]))
+    Array([[2, 1],
+           [4, 3]], dtype=int32)
+    """
+    array = as_array("fliplr", x)
+    result: ArrayT = _plan_mirror(tuple(array.shape), "fliplr", 1).run(array)
+    return result
+
+
+def flipud(x: ArrayT) -> ArrayT:
+    """Reverse axis 0 of an array of at least 1 dimension.
+
+    Examples
+    --------
+    >>> flipud(jnp.array([[1, 2], [3, 4]]))
+    Array([[3, 4],
+           [1, 2]], dtype=int32)
+    """
+    array = as_array("flipud", x)
+    result: ArrayT = _plan_mirror(tuple(array.shape), "flipud", 0).run(array)
+    return result
+
+
+def rot90(
+    x: ArrayT, k: NestedIntegers = 1, axes: Integers = (0, 1), *, batch_dims: Integer = 0
+) -> ArrayT:
+    """Turn `x` by `k` quarter turns, from the first of `axes` towards the second.
+
+    Parameters
+    ----------
+    k
+        Any integer. If it is traced or differs by example, the plane must be square.
+    batch_dims
+        The number of leading axes along which each example has its own `k`.
+
+    Examples
+    --------
+    >>> rot90(jnp.array([[1, 2, 3], [4, 5, 6]]))
+    Array([[3, 6],
+           [2, 5],
+           [1, 4]], dtype=int32)
+    >>> jax.jit(rot90)(jnp.array([[1, 2], [3, 4]]), -1)
+    Array([[3, 1],
+           [4, 2]], dtype=int32)
+    """
+    array = as_array("rot90", x, k=k, axes=axes, batch_dims=batch_dims)
+    shape, batch_dims = tuple(array.shape), static.integer("rot90", "batch_dims", batch_dims)
+    turns = operands.read("rot90", "k", k, modulus=4)
+    plane = static.integers("rot90", "axes", axes)
+    result: ArrayT
+    if isinstance(turns, int) and not batch_dims:
+        result = _plan_known_turn(shape, plane, turns % 4).run(array)
+        return result
+    call, batch = _plan_turn(shape, plane, batch_dims)
+    dims.check_one_each("rot90", "k", turns, batch)
+    height, width = (shape[axis] for axis in plane)
+    if height != width:
+        way_out = "" if batch else f" Pad the plane{way_to_know(turns)}."
+        raise ValueError(
+            f"rot90: a {'per-example' if batch else 'traced'} `k` needs a square plane, because "
+            f"the result's shape would depend on it, got {height} by {width}.{way_out}"
+        )
+    result = call.run(array, integers.modulo(turns, 4)) if all(shape) else COPYING.run(array)
+    return result
+
+
+@planner
+def _plan_flip(shape: Shape, named: Axes | None, batch_dims: int) -> Call:
+    axes = _flipped_axes(shape, named, batch_dims)
+    return Call(REORIENT, plans.Reorient(axes if shape else (), tuple(range(len(shape)))))
+
+
+@planner
+def _plan_mirror(shape: Shape, op: str, axis: int) -> Call:
+    if len(shape) <= axis:
+        raise ValueError(f"{op}: `x` must be at least {axis + 1}-d, got shape {shape}")
+    return _plan_flip(shape, (axis,), 0)
+
+
+@planner
+def _plan_head_flip(shape: Shape, named: Axes | None, batch_dims: int) -> tuple[Call, Shape, int]:
+    """The call, the batch shape and the length of the axis."""
+    axes = _flipped_axes(shape, named, batch_dims)
+    if len(axes) != 1:
+        raise ValueError(f"flip: with `lengths`, `axis` must be one axis, got {named}")
+    return Call(FLIP_HEAD, plans.Along(axes)), shape[:batch_dims], shape[axes[0]] if shape else 1
+
+
+@planner
+def _plan_known_turn(shape: Shape, named: Axes, turns: int) -> Call:
+    plan = plans.quarter_turns(turns, dims.plane("rot90", named, len(shape)), len(shape))
+    return Call(REORIENT, plan, tuple(shape[axis] for axis in plan.order))
+
+
+@planner
+def _plan_turn(shape: Shape, named: Axes, batch_dims: int) -> tuple[Call, Shape]:
+    batch = dims.batch_shape("rot90", batch_dims, shape)
+    return Call(TURN, plans.Along(dims.plane("rot90", named, len(shape), batch))), batch
+
+
+def _flipped_axes(shape: Shape, named: Axes | None, batch_dims: int) -> Axes:
+    batch = dims.batch_shape("flip", batch_dims, shape)
+    axes = dims.from_front("flip", "axis", named, max(len(shape), 1), batch)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"flip: `axis` names an axis twice, got {named}")
+    return axes
+
+
+def _head_lengths(written: object, batch: Shape, length: int) -> int | Array:
+    lengths = operands.read("flip", "lengths", written)
+    dims.check_one_each("flip", "lengths", lengths, batch)
+    outlier = integers.first_outside(lengths, 0, math.inf if is_symbolic(length) else length)
+    if outlier is not None:
+        raise ValueError(f"flip: `lengths` must be in 0..{length}, got {describe(outlier)}")
+    return lengths

@@ -1,0 +1,299 @@
+"""The public functions that duplicate elements."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, overload
+
+import jax
+from jax.sharding import NamedSharding
+
+from xla_ops._args import counting, dims, limits, sharding, static, values
+from xla_ops._args.counting import Request
+from xla_ops._args.inputs import as_source, library_for
+from xla_ops._args.integers import is_known
+from xla_ops._args.sequences import shape_of
+from xla_ops._backends.dispatch import Call, prefers_operands
+from xla_ops._core import plans
+from xla_ops._core.dtypes import INT32_MAX
+from xla_ops._core.libraries import JAX, dtype_of, is_jax
+from xla_ops._core.plans import planner
+from xla_ops._core.shapes import is_symbolic, resized
+from xla_ops._core.types import (
+    Array,
+    ArrayT,
+    DType,
+    Integer,
+    NestedIntegers,
+    OutSharding,
+    Scalar,
+    Shape,
+)
+from xla_ops._ops import operands
+from xla_ops._reference.numbering import REPEAT_INDICES
+from xla_ops._reference.repeating import REPEAT_RAGGED, REPEAT_UNIFORM
+from xla_ops._reference.reshaping import EMPTY
+
+
+@overload
+def repeat_interleave(
+    x: ArrayT,
+    repeats: NestedIntegers | None = None,
+    axis: Integer | None = None,
+    *,
+    output_size: Integer | None = None,
+    fill_value: Scalar | None = None,
+    check: bool | None = None,
+    batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
+) -> ArrayT: ...
+@overload
+def repeat_interleave(
+    x: complex | Sequence[NestedIntegers],
+    repeats: NestedIntegers | None = None,
+    axis: Integer | None = None,
+    *,
+    output_size: Integer | None = None,
+    fill_value: Scalar | None = None,
+    check: bool | None = None,
+    batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
+) -> jax.Array: ...
+def repeat_interleave(
+    x: Any,
+    repeats: NestedIntegers | None = None,
+    axis: Integer | None = None,
+    *,
+    output_size: Integer | None = None,
+    fill_value: Scalar | None = None,
+    check: bool | None = None,
+    batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
+) -> Any:
+    """Repeat each element of `x`, or with one argument, each index by the count found there.
+
+    With `repeats` this is `repeat`, which describes every argument. Without it, `x` holds 1-d
+    counts, and the result has index `i` `x[i]` times. Its dtype is that of the counts if they are
+    int32 or int64, and the default integer otherwise. Traced counts that fall short of
+    `output_size` are padded with `len(x)`, which is no element's index.
+
+    Examples
+    --------
+    >>> repeat_interleave(jnp.array([10, 20, 30]), jnp.array([2, 0, 1]))
+    Array([10, 10, 30], dtype=int32)
+    >>> expert_ids = jax.jit(lambda counts: repeat_interleave(counts, output_size=6))
+    >>> expert_ids(jnp.array([2, 0, 3]))
+    Array([0, 0, 2, 2, 2, 3], dtype=int32)
+    """
+    options = axis, output_size, fill_value, check, batch_dims, out_sharding
+    if repeats is None:
+        return _repeat_indices("repeat_interleave", x, *options)
+    return _repeat("repeat_interleave", x, repeats, *options)
+
+
+def repeat(
+    x: ArrayT,
+    repeats: NestedIntegers,
+    axis: Integer | None = None,
+    *,
+    output_size: Integer | None = None,
+    fill_value: Scalar | None = None,
+    check: bool | None = None,
+    batch_dims: Integer = 0,
+    out_sharding: OutSharding | None = None,
+) -> ArrayT:
+    """Repeat each element of `x` along an axis.
+
+    Parameters
+    ----------
+    repeats
+        One count for all elements, or one for each element along `axis`.
+    axis
+        None flattens `x` first.
+    output_size
+        The static length of the result along `axis`, required when counts are traced. A traced
+        negative count is taken as 0 and any excess is dropped; known counts raise instead.
+    fill_value
+        What pads the result when the counts fall short of `output_size`. Without it, traced
+        counts are padded with zeros and known counts raise.
+    check
+        True also reports bad traced counts, and needs `jax.experimental.checkify` under `jit`.
+        False treats all counts as traced, so it never waits for the device.
+    batch_dims
+        The number of leading axes along which each example has its own counts. `repeats` gains
+        their shape, and sums that differ need `output_size`.
+    out_sharding
+        The result's `NamedSharding` or `PartitionSpec` on an explicit mesh. By default it is that
+        of `x`, which must then suit the result.
+
+    Examples
+    --------
+    >>> repeat(jnp.array([[1, 2], [3, 4]]), 2, axis=1)
+    Array([[1, 1, 2, 2],
+           [3, 3, 4, 4]], dtype=int32)
+    >>> decode = jax.jit(lambda x, counts: repeat(x, counts, output_size=5, fill_value=-1))
+    >>> decode(jnp.array([10, 20, 30]), jnp.array([1, 2, 0]))
+    Array([10, 20, 20, -1, -1], dtype=int32)
+    """
+    result: ArrayT = _repeat(
+        "repeat", x, repeats, axis, output_size, fill_value, check, batch_dims, out_sharding
+    )
+    return result
+
+
+class _Line(NamedTuple):
+    """The axis that is repeated. `shape` is that of `x`, once flattened if it is to be."""
+
+    batch: Shape
+    shape: Shape
+    axis: int
+    length: int
+    flatten: bool
+
+
+def _repeat(
+    op: str,
+    x: Any,
+    repeats: Any,
+    axis: object,
+    output_size: object,
+    fill_value: object,
+    check: object,
+    batch_dims: object,
+    out_sharding: object,
+) -> Any:
+    array = as_source(
+        op,
+        x,
+        repeats=repeats,
+        axis=axis,
+        output_size=output_size,
+        fill_value=fill_value,
+        batch_dims=batch_dims,
+        out_sharding=out_sharding,
+    )
+    named = None if axis is None else static.integer(op, "axis", axis)
+    line = _plan_line(tuple(array.shape), op, named, static.integer(op, "batch_dims", batch_dims))
+    dtype = dtype_of(array)
+    padding = None if fill_value is None else values.fill_value(op, "fill_value", fill_value, dtype)
+    asked = counting.request(
+        op, "repeats", repeats, output_size, check, may_pad=padding is not None
+    )
+    counts = operands.read(op, "repeats", repeats, from_device=asked.reads_device)
+    if output_size is None and not is_known(counts) and is_symbolic(repeats):
+        asked = asked._replace(size=repeats * line.length)
+    counts, shape = _settled(asked, counts, line, dtype)
+    wanted = sharding.for_result(op, out_sharding, array, shape, flatten=line.flatten)
+
+    if not all(shape):
+        # A lazy backend computes unread counts even so, since they may hold a check.
+        awaited = () if is_known(counts) else (counts,)
+        return Call(EMPTY, plans.Reshape(shape), shape, wanted).run(array, *awaited)
+    size, on_jax = shape[line.axis], is_jax(array)
+    if (copies := _uniform_count(array, counts, line.length, size)) is not None:
+        return _plan_uniform(shape, line.flatten, line.axis, copies, wanted).run(array, padding)
+    counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=on_jax)
+    return _plan_ragged(shape, line.flatten, line.axis, settled, wanted).run(array, counts, padding)
+
+
+def _repeat_indices(
+    op: str,
+    x: object,
+    axis: object,
+    output_size: object,
+    fill_value: object,
+    check: object,
+    batch_dims: object,
+    out_sharding: object,
+) -> Any:
+    """A repeat of the indices of `x`, which holds the counts."""
+    others = {"axis": axis, "output_size": output_size, "fill_value": fill_value}
+    others |= {"batch_dims": batch_dims, "out_sharding": out_sharding}
+    on_jax = library_for(op, "x", x, **others) is JAX
+    asked = counting.request(op, "x", x, output_size, check, may_pad=fill_value is not None)
+    counts = operands.read(op, "x", x, from_device=asked.reads_device)
+    named = -1 if axis is None else static.integer(op, "axis", axis)
+    line = _plan_index_line(
+        shape_of(counts), op, named, static.integer(op, "batch_dims", batch_dims)
+    )
+    dtype = counting.id_dtype(asked, x, line.length, on_jax=on_jax)
+    counts, shape = _settled(asked, counts, line, dtype)
+
+    size = shape[-1]
+    counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=on_jax)
+    counts = operands.placed(counts, x, on_jax=on_jax)
+    padding = values.fill_value(
+        op, "fill_value", fill_value if asked.may_pad else line.length, dtype
+    )
+    wanted = sharding.for_result(op, out_sharding, counts, shape)
+    return _plan_indices(shape, dtype, settled, wanted).run_beside(x, counts, padding)
+
+
+def _settled(
+    asked: Request, counts: int | Array, line: _Line, dtype: DType
+) -> tuple[int | Array, Shape]:
+    """The counts to use, and the result's shape."""
+    counts = dims.vector_each(asked.op, asked.name, counts, line.batch)
+    counts, size = counting.settle(asked, counts, line.length)
+    shape = resized(line.shape, line.axis, size)
+    limits.check_result_size(asked.op, asked.cause, shape, dtype.itemsize)
+    if is_known(counts):
+        return counts, shape
+    return operands.checked_later(asked, counts, line.length, size), shape
+
+
+def _uniform_count(x: Array, counts: int | Array, length: int, size: int) -> int | None:
+    """The count that every element is known to share, if a broadcast should serve the call."""
+    if not is_known(counts):
+        return None
+    if not length:
+        return 0
+    copies = counts if isinstance(counts, int) else int(counts.flat[0])
+    is_single = isinstance(counts, int) or counts.size == 1
+    # Only a count that follows from the shapes needs no comparison, and no new compilation.
+    if is_single and copies * length == size:
+        return copies
+    if is_symbolic(length, size) or (prefers_operands(x) and size <= INT32_MAX):
+        return None
+    return copies if isinstance(counts, int) or counts.min() == counts.max() else None
+
+
+@planner
+def _plan_line(shape: Shape, op: str, named: int | None, batch_dims: int) -> _Line:
+    batch = dims.batch_shape(op, batch_dims, shape)
+    flatten = named is None or not shape
+    shape = (math.prod(shape),) if flatten else shape
+    (axis,) = dims.from_front(op, "axis", None if named is None else (named,), len(shape), batch)
+    return _Line(batch, shape, axis, shape[axis], flatten)
+
+
+@planner
+def _plan_index_line(shape: Shape, op: str, named: int, batch_dims: int) -> _Line:
+    if len(shape) != len(dims.batch_shape(op, batch_dims, shape)) + 1:
+        raise ValueError(
+            f"{op}: without `repeats`, `x` must be 1-d counts after its {batch_dims} "
+            f"`batch_dims`, got shape {shape}"
+        )
+    return _plan_line(shape, op, named, batch_dims)
+
+
+@planner
+def _plan_uniform(
+    shape: Shape, flatten: bool, axis: int, copies: int, wanted: NamedSharding | None
+) -> Call:
+    return Call(
+        REPEAT_UNIFORM, plans.UniformRepeat(flatten, axis, shape[axis], copies), shape, wanted
+    )
+
+
+@planner
+def _plan_ragged(
+    shape: Shape, flatten: bool, axis: int, settled: bool, wanted: NamedSharding | None
+) -> Call:
+    return Call(
+        REPEAT_RAGGED, plans.RaggedRepeat(flatten, axis, shape[axis], settled), shape, wanted
+    )
+
+
+@planner
+def _plan_indices(shape: Shape, dtype: DType, settled: bool, wanted: NamedSharding | None) -> Call:
+    return Call(REPEAT_INDICES, plans.IndexRepeat(shape[-1], dtype.name, settled), shape, wanted)

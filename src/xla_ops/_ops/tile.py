@@ -1,0 +1,62 @@
+"""The public function that duplicates whole arrays."""
+
+from xla_ops._args import limits, sharding, static
+from xla_ops._args.inputs import as_source
+from xla_ops._args.sequences import is_scalar
+from xla_ops._args.wording import describe
+from xla_ops._backends.dispatch import Call
+from xla_ops._core import plans
+from xla_ops._core.libraries import dtype_of
+from xla_ops._core.plans import planner
+from xla_ops._core.shapes import exceeds
+from xla_ops._core.types import ArrayT, Integers, OutSharding, Shape
+from xla_ops._reference.repeating import TILE
+from xla_ops._reference.reshaping import EMPTY
+
+
+def tile(
+    x: ArrayT, reps: Integers, *, strict: bool = False, out_sharding: OutSharding | None = None
+) -> ArrayT:
+    """Lay copies of the whole of `x` side by side.
+
+    Parameters
+    ----------
+    reps
+        The static number of copies along each axis. The shorter of `reps` and `x.shape` gains
+        leading ones.
+    strict
+        Require a 1-d `reps` with exactly one count per axis, as Caffe2's NumpyTile does.
+    out_sharding
+        As in `repeat`.
+
+    Examples
+    --------
+    >>> tile(jnp.array([1, 2]), (2, 2))
+    Array([[1, 2, 1, 2],
+           [1, 2, 1, 2]], dtype=int32)
+    """
+    array = as_source("tile", x, reps=reps, out_sharding=out_sharding)
+    counts = static.lengths("tile", "reps", reps)
+    if static.flag("tile", "strict", strict) and (is_scalar(reps) or len(counts) != array.ndim):
+        raise ValueError(
+            f"tile: with `strict`, `reps` must be 1-d with one count for each of the "
+            f"{array.ndim} axes, got {describe(reps)}"
+        )
+    call, shape = _plan(tuple(array.shape), counts, dtype_of(array).itemsize)
+    if wanted := sharding.for_result("tile", out_sharding, array, shape):
+        call = Call(call.kernel, call.plan, shape, wanted)
+    result: ArrayT = call.run(array)
+    return result
+
+
+@planner
+def _plan(shape: Shape, reps: tuple[int, ...], itemsize: int) -> tuple[Call, Shape]:
+    if any(exceeds(0, count) for count in reps):
+        raise ValueError(f"tile: `reps` must not be negative, got {reps}")
+    extra_axes = len(reps) - len(shape)
+    plan = plans.Tile((1,) * extra_axes + shape, (1,) * -extra_axes + reps)
+    shape = tuple(length * count for length, count in zip(plan.shape, plan.reps, strict=True))
+    limits.check_result_size("tile", "reps", shape, itemsize)
+    return Call(TILE, plan, shape) if all(shape) else Call(
+        EMPTY, plans.Reshape(shape), shape
+    ), shape

@@ -1,0 +1,68 @@
+"""Kernels that overwrite elements."""
+
+from collections.abc import Sequence
+
+from xla_ops._core import plans
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import other_axes
+from xla_ops._core.types import A, Namespace, Shape
+from xla_ops._reference.reshaping import along, arange_beside
+
+
+def fill(xp: Namespace[A], _: None, x: A, value: A, mask: A | None) -> A:
+    """`value` and `mask` broadcast to `x`."""
+    if mask is None:
+        return xp.asarray(xp.broadcast_to(value, x.shape), copy=True)
+    return xp.where(mask, value, x)
+
+
+def fill_diagonal(xp: Namespace[A], plan: plans.Diagonal, x: A, value: A) -> A:
+    """The diagonal has at least one cell."""
+    places = [arange_beside(xp, x, x.shape[axis]) for axis in plan.axes]
+    values = values_by_row(xp, plan, x.shape, value, places[0])
+    return xp.where(on_diagonal(xp, plan, x.shape, places), values, x)
+
+
+def diagonal_indices(xp: Namespace[A], plan: plans.Diagonal, x: A) -> tuple[A, ...]:
+    """For each axis of `x`, indices that broadcast to the filled cells."""
+    cells = plan.cells(x.shape)
+    *outer, steps = (
+        along(xp, arange_beside(xp, x, length), axis, len(cells))
+        for axis, length in enumerate(cells)
+    )
+    width = x.shape[plan.axes[1]]
+    rows = steps + steps // width if plan.wrap else steps - min(plan.offset, 0)
+    columns = steps % width if plan.wrap else steps + max(plan.offset, 0)
+    indices = dict.fromkeys(plan.axes, columns) | {plan.axes[0]: rows}
+    indices |= zip(other_axes(plan.axes, x.ndim), outer, strict=True)
+    return tuple(indices[axis] for axis in range(x.ndim))
+
+
+def on_diagonal(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, places: Sequence[A]) -> A:
+    """A mask that broadcasts to `shape`, given the positions along each of the plan's axes."""
+    rows, first, *others = (
+        along(xp, vector, axis, len(shape)) for axis, vector in zip(plan.axes, places, strict=True)
+    )
+    columns = rows % (shape[plan.axes[1]] + 1) if plan.wrap else rows + plan.offset
+    mask = columns == first
+    for other in others:
+        mask = mask & (columns == other)
+    return mask
+
+
+def values_by_row(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, value: A, rows: A) -> A:
+    """`value`, arranged to broadcast to `shape` with each of `rows` holding its own cell's."""
+    if value.ndim == 0:
+        return value
+    order = (*other_axes(plan.axes, len(shape)), *plan.axes)
+    matrices = len(shape) - len(plan.axes)
+    value = xp.reshape(value, (*(1,) * (matrices + 1 - value.ndim), *value.shape))
+    if value.shape[-1] != 1:
+        skipped = rows // (shape[plan.axes[1]] + 1) if plan.wrap else -min(plan.offset, 0)
+        value = xp.take(value, xp.clip(rows - skipped, 0, value.shape[-1] - 1), axis=matrices)
+    value = xp.reshape(value, (*value.shape, *(1,) * (len(plan.axes) - 1)))
+    return xp.permute_dims(value, tuple(order.index(axis) for axis in range(len(shape))))
+
+
+FILL = Kernel(fill, value_at=1)
+FILL_DIAGONAL = Kernel(fill_diagonal, value_at=1)

@@ -1,0 +1,98 @@
+"""Kernels that move elements without duplicating them. No `x` is empty, except in `reorient`."""
+
+from xla_ops._core import plans
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import resized, swapped
+from xla_ops._core.types import A, Axes, Namespace, Shape
+from xla_ops._reference.narrowing import clipped, modulo
+from xla_ops._reference.reshaping import (
+    along,
+    arange_beside,
+    flattened_if,
+    leading,
+    sliced,
+    take_per_example,
+)
+
+
+def reorient(xp: Namespace[A], plan: plans.Reorient, x: A) -> A:
+    flipped = xp.flip(x, axis=plan.flipped) if plan.flipped else x
+    return xp.asarray(xp.permute_dims(flipped, plan.order), copy=True)
+
+
+def flip_head(xp: Namespace[A], plan: plans.Along, x: A, lengths: A) -> A:
+    """Reverse the first `lengths` elements of the one axis."""
+    (axis,) = plan.axes
+    places = arange_beside(xp, x, x.shape[axis])
+    ends = clipped(xp, lengths, 0, x.shape[axis])[..., None]
+    return take_per_example(xp, x, xp.where(places < ends, ends - 1 - places, places), axis)
+
+
+def turn(xp: Namespace[A], plan: plans.Along, x: A, turns: A) -> A:
+    """Turn a square plane by quarters, from its first axis towards its second."""
+    return turned(xp, x, plan.axes, modulo(xp, turns, 4))
+
+
+def turned(xp: Namespace[A], x: A, plane: Axes, turns: A) -> A:
+    """`turns` are in `0..3`."""
+    first, second = plane
+    turns = leading(xp, turns, x.ndim)
+    x = xp.where(turns % 2 > 0, xp.permute_dims(x, swapped(plane, x.ndim)), x)
+    x = xp.where((turns > 0) & (turns < 3), xp.flip(x, axis=first), x)
+    return xp.where(turns >= 2, xp.flip(x, axis=second), x)
+
+
+def roll(xp: Namespace[A], plan: plans.Roll, x: A, *shifts: A) -> A:
+    rolled = flattened_if(xp, plan.flatten, x)
+    if plan.axes:
+        rolled = xp.roll(rolled, plan.shifts, axis=plan.axes)
+    for axis, distance in zip(plan.operand_axes, shifts, strict=True):
+        length = rolled.shape[axis]
+        sources = (arange_beside(xp, x, length) - modulo(xp, distance, length)[..., None]) % length
+        rolled = take_per_example(xp, rolled, sources, axis)
+    return xp.reshape(rolled, x.shape)
+
+
+def shift(xp: Namespace[A], plan: plans.Shift, x: A, value: A, steps: A | None, ids: A | None) -> A:
+    axis, length = plan.axis, x.shape[plan.axis]
+    steps = None if steps is None else clipped(xp, steps, -length, length)
+
+    def moved(array: A, value: A) -> A:
+        if steps is None:
+            return _slid(xp, array, axis, plan.steps, value)
+        places, distance = arange_beside(xp, x, length), steps[..., None]
+        inside = along(xp, has_source(places, distance, length), axis, array.ndim)
+        taken = take_per_example(xp, array, (places - distance) % length, axis)
+        return xp.where(inside, taken, value)
+
+    if ids is None:
+        return moved(x, value)
+    ids = ids_per_example(xp, xp.astype(ids, xp.int64), axis, () if steps is None else steps.shape)
+    # Where nothing arrives the value is there already, so any id may stand in.
+    same = moved(ids, ids[(0,) * ids.ndim]) == ids
+    return xp.where(leading(xp, same, x.ndim), moved(x, value), value)
+
+
+def has_source(places: A, steps: A | int, length: int) -> A:
+    """Whether `places - steps` lies in the axis, in terms that cannot overflow."""
+    return (places >= steps) & (places - length < steps)
+
+
+def ids_per_example(xp: Namespace[A], ids: A, axis: int, batch: Shape) -> A:
+    """Segment ids with `axis + 1` axes, of which the batch axes have their full length."""
+    ids = along(xp, ids, axis, axis + 1)
+    return xp.broadcast_to(ids, (*batch, *ids.shape[len(batch) :]))
+
+
+def _slid(xp: Namespace[A], x: A, axis: int, steps: int, value: A) -> A:
+    entering = xp.broadcast_to(value, resized(x.shape, axis, abs(steps)))
+    if steps >= 0:
+        return xp.concat([entering, sliced(x, axis, 0, x.shape[axis] - steps)], axis=axis)
+    return xp.concat([sliced(x, axis, -steps, x.shape[axis]), entering], axis=axis)
+
+
+REORIENT = Kernel(reorient)
+FLIP_HEAD = Kernel(flip_head)
+TURN = Kernel(turn)
+ROLL = Kernel(roll)
+SHIFT = Kernel(shift, value_at=1)

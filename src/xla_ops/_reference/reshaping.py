@@ -1,0 +1,82 @@
+"""Kernels and helpers that change an array's shape, or select along one axis."""
+
+import math
+
+import array_api_compat
+
+from xla_ops._core import plans
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import on_axis, resized
+from xla_ops._core.types import A, Namespace
+
+
+def copy(xp: Namespace[A], _: None, x: A) -> A:
+    return xp.asarray(x, copy=True)
+
+
+def reshape(xp: Namespace[A], plan: plans.Reshape, x: A) -> A:
+    return xp.reshape(x, plan.shape)
+
+
+def empty(xp: Namespace[A], plan: plans.Reshape, x: A, *_: A) -> A:
+    """A result with no elements, however long its other axes are.
+
+    A lazy backend still computes the other operands, which may hold a check.
+    """
+    return xp.reshape((x if x.ndim else x[None])[:0, ...], plan.shape, copy=True)
+
+
+def flattened_if(xp: Namespace[A], flatten: bool, x: A) -> A:
+    return xp.reshape(x, (math.prod(x.shape),)) if flatten else x
+
+
+def sliced(x: A, axis: int, start: int, stop: int) -> A:
+    if stop - start == x.shape[axis]:
+        return x
+    return x[on_axis(slice(start, stop), axis)]
+
+
+def padded(xp: Namespace[A], x: A, axis: int, size: int, padding: A | None) -> A:
+    """`x` lengthened to `size` along `axis`, with zeros if `padding` is None."""
+    if x.shape[axis] == size:
+        return x
+    value = xp.zeros((), dtype=x.dtype, device=device_of(xp, x)) if padding is None else padding
+    tail = xp.broadcast_to(value, resized(x.shape, axis, size - x.shape[axis]))
+    return xp.concat([x, tail], axis=axis)
+
+
+def device_of(xp: Namespace[A], x: A) -> object:
+    """Where arrays that meet `x` are to be made. JAX's compiler places them itself."""
+    return None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(x)
+
+
+def arange_beside(xp: Namespace[A], x: A, length: int) -> A:
+    return xp.arange(length, device=device_of(xp, x))
+
+
+def along(xp: Namespace[A], vectors: A, axis: int, ndim: int) -> A:
+    """`(*batch, n)` as `ndim` axes that broadcast: `batch` leads, and `n` lies on `axis`."""
+    batch = vectors.shape[:-1]
+    return xp.reshape(vectors, resized(batch + (1,) * (ndim - len(batch)), axis, vectors.shape[-1]))
+
+
+def leading(xp: Namespace[A], values: A, ndim: int) -> A:
+    """`values` with trailing axes of length one, up to `ndim` axes."""
+    return xp.reshape(values, (*values.shape, *(1,) * (ndim - values.ndim)))
+
+
+def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
+    """The elements of `x` along `axis` at `(*batch, m)` indices."""
+    if indices.ndim == 1:
+        return xp.take(x, indices, axis=axis)
+    # As one gather of whole rows, this is several times faster than `take_along_axis`.
+    lines, length, taken = math.prod(x.shape[:axis]), x.shape[axis], indices.shape[-1]
+    starts = xp.reshape(arange_beside(xp, x, lines) * length, (*x.shape[:axis], 1))
+    rows = xp.reshape(starts + along(xp, indices, axis, axis + 1), (lines * taken,))
+    table = xp.reshape(x, (lines * length, math.prod(x.shape[axis + 1 :])))
+    return xp.reshape(xp.take(table, rows, axis=0), resized(x.shape, axis, taken))
+
+
+COPY = Kernel(copy)
+RESHAPE = Kernel(reshape, is_view=True)
+EMPTY = Kernel(empty)

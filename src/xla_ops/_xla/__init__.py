@@ -1,1 +1,0 @@
-"""XLA lowerings: everything that is specific to running on JAX arrays."""
