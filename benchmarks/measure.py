@@ -52,7 +52,7 @@ def take_turns(calls, rounds: int) -> dict[str, float]:
     for _ in range(rounds):
         for name in order.sample(list(calls), len(calls)):
             settled, times = time.perf_counter() + SETTLING_SECONDS, 0
-            while time.perf_counter() < settled:
+            while not times or time.perf_counter() < settled:
                 wait_for(calls[name]())
                 times += 1
             samples[name].append(seconds_for(calls[name], times))

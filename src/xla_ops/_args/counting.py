@@ -8,7 +8,7 @@ from xla_ops._args import limits, static
 from xla_ops._args.integers import Known, is_known, saturated
 from xla_ops._args.sequences import is_scalar
 from xla_ops._args.wording import describe, first_where, way_to_know
-from xla_ops._core.dtypes import index_dtype, widest_integer
+from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, DType, HostArray
@@ -122,7 +122,7 @@ def as_operand(
         return counts, False
     if on_jax:
         check_jax_can_index(asked, length, size)
-    counts = np.atleast_1d(counts)
+    counts = np.array([counts]) if isinstance(counts, int) else counts
     if is_symbolic(size, length):
         return saturated(counts, on_jax=True), False
     dtype = index_dtype(size) if on_jax else np.int64
@@ -133,7 +133,7 @@ def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> D
     """The dtype that numbers `length` runs: that of the counts, if it is int32 or int64."""
     is_int32 = is_array(written) and dtype_of(written) == np.int32
     dtype = np.dtype(np.int32) if is_int32 else widest_integer(on_jax=on_jax)
-    if exceeds(length, np.iinfo(dtype).max):
+    if exceeds(length, integer_range(dtype)[1]):
         raise ValueError(
             f"{asked.op}: the {length} indices of `{asked.name}` do not fit in {dtype}. Pass int64 "
             "counts, which on JAX need `jax_enable_x64`."
@@ -188,4 +188,6 @@ def _cut(counts: Known, size: int) -> Known:
 
 
 def _summing_dtype(counts: HostArray) -> DType:
-    return np.int64 if int(counts.max()) * counts.shape[-1] < 2**63 else object
+    length = counts.shape[-1]
+    surely_fits = counts.itemsize <= 4 and length < 2**31
+    return np.int64 if surely_fits or int(counts.max()) * length < 2**63 else object

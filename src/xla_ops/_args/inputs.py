@@ -6,25 +6,27 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops._args import limits
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import dtype_kind, integer_range
-from xla_ops._core.libraries import Library, dtype_of, is_eager_jax, is_numpy, library_of, snapshot
+from xla_ops._core.libraries import JAX, Library, dtype_of, is_numpy, library_of, snapshot
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._core.types import Array
 
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
+_CONTAINERS = (tuple, list)
+_JAX_TAKES = (JAX, Library.NUMPY)
 
 
 def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
     """As `as_source`, for an op whose result is as large as `x`."""
     array: Array = x
-    if is_eager_jax(x) and _are_plain(arguments):
-        return array
-    array = as_source(op, x, **arguments)
-    if not is_eager_jax(array):  # Views and lazy arrays may be of any size.
+    if not _is_plain_eager_call(x, arguments):
+        array = as_source(op, x, **arguments)
+        # Views and lazy arrays may be of any size.
         limits.check_result_size(op, "x", tuple(array.shape), dtype_of(array).itemsize)
     return array
 
@@ -32,7 +34,7 @@ def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
 def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
     """`x` as an array of the library that the call runs on, given the call's other arguments."""
     array: Array = x
-    if is_eager_jax(x) and _are_plain(arguments):
+    if _is_plain_eager_call(x, arguments):
         return array
     own = library_of(x)
     if own is None and not isinstance(x, int | float | complex):
@@ -47,18 +49,24 @@ def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
     return array if library is own else _to_jax(op, array)
 
 
-def _are_plain(arguments: dict[str, Any]) -> bool:
-    """Whether a glance shows that all of these go with any library."""
+def _is_plain_eager_call(x: object, arguments: dict[str, Any]) -> bool:
+    """Whether a glance shows a JAX array that exists, and arguments that go with it."""
     for value in arguments.values():
-        kind = type(value)
-        if kind not in _HOST and not (kind in (tuple, list) and _HOST.issuperset(map(type, value))):
+        if type(value) in _HOST:
+            continue
+        if type(value) in _CONTAINERS:
+            if not _HOST.issuperset(map(type, value)):
+                return False
+        elif library_of(value) not in _JAX_TAKES:
             return False
-    return True
+    return library_of(x) is JAX and not isinstance(x, Tracer)
 
 
 def library_for(op: str, name: str, leader: object, /, **arguments: object) -> Library:
     """The library of the argument `name`. JAX takes over from Python, and from NumPy if present."""
-    library = library_of(leader) or Library.JAX
+    if _is_plain_eager_call(leader, arguments):
+        return JAX
+    library = library_of(leader) or JAX
     for argument, value in ((name, leader), *arguments.items()):
         if type(value) in _HOST:
             continue

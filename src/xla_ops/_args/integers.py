@@ -12,7 +12,15 @@ import numpy as np
 from xla_ops._args.sequences import SEQUENCES, Entries, joined, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
-from xla_ops._core.libraries import is_array, is_numpy, is_traced, kind_of, to_host
+from xla_ops._core.libraries import (
+    NUMPY,
+    is_array,
+    is_numpy,
+    is_traced,
+    kind_of,
+    library_of,
+    to_host,
+)
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._core.types import Array, DType, HostArray
 
@@ -37,11 +45,13 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
         entries = joined(op, name, rows)
         known = [np.asarray(row).tolist() for row in rows if is_known(row)]
         return _from_python(known) if len(known) == len(rows) else entries
-    if is_numpy(value) and value.dtype == object:  # How NumPy holds integers beyond 64 bits.
-        return read(op, name, value.tolist())
-    if not is_array(value) and is_symbolic(value):
-        return jnp.asarray(value)
-    if not is_array(value) or kind_of(value) != "integer":
+    if not is_array(value):
+        if is_symbolic(value):
+            return jnp.asarray(value)
+        raise wrong_kind(op, name, value)
+    if kind_of(value) != "integer":
+        if is_numpy(value) and value.dtype == object:  # How NumPy holds integers beyond 64 bits.
+            return read(op, name, value.tolist())
         raise wrong_kind(op, name, value)
     if not is_numpy(value) and (not from_device or is_traced(value)):
         return value
@@ -77,22 +87,27 @@ def wrong_kind(op: str, name: str, value: object) -> TypeError:
 
 
 def is_known(integers: object) -> "TypeIs[Known]":
-    return isinstance(integers, int) or is_numpy(integers)
+    return isinstance(integers, int) or library_of(integers) is NUMPY
 
 
 def first_outside(integers: int | Array, low: int, high: float) -> int | None:
     """A known integer that is not in `low..high`, if there is one."""
     if isinstance(integers, int):
         return None if low <= integers <= high else integers
-    if not is_numpy(integers):
+    if (
+        not is_numpy(integers)
+        or not integers.size
+        or low <= integers.min() <= integers.max() <= high
+    ):
         return None
-    outside = integers[(integers < low) | (integers > high)]
-    return int(outside[0]) if outside.size else None
+    return int(integers[(integers < low) | (integers > high)][0])
 
 
-def clipped(integers: int | Array, low: int, high: int) -> Array:
+def clipped(integers: int | Array, low: int, high: int) -> int | Array:
     """An operand for a kernel that clips to `low..high`, a range that includes 0."""
-    if not is_known(integers):
+    if type(integers) is type(low) is type(high) is int:
+        return min(max(integers, low), high)
+    if not is_known(integers) or _every_backend_takes(integers):
         return integers
     if is_symbolic(low, high):
         return saturated(integers, on_jax=True)
@@ -102,28 +117,36 @@ def clipped(integers: int | Array, low: int, high: int) -> Array:
 def saturated(integers: Known, *, on_jax: bool) -> HostArray:
     """Integers clipped to the backend's widest signed type."""
     dtype = widest_integer(on_jax=on_jax)
+    if not isinstance(integers, int) and integers.dtype == dtype:
+        return integers
     return _clipped(integers, *integer_range(dtype), dtype)
 
 
-def modulo(integers: int | Array, length: int) -> Array:
+def modulo(integers: int | Array, length: int) -> int | Array:
     """An operand for a kernel that takes it modulo `length`."""
-    if not is_known(integers):
+    if type(integers) is type(length) is int:
+        return integers % length
+    if not is_known(integers) or _every_backend_takes(integers):
         return integers
     if is_symbolic(length):
         held = saturated(integers, on_jax=True)
         if (held != integers).any():
             raise ValueError(f"roll: on an axis of symbolic length, `shift` must fit {held.dtype}")
         return held
-    if not isinstance(integers, int) and integers.dtype.itemsize < 8:
+    if is_numpy(integers) and integers.dtype.itemsize < 8:
         integers = integers.astype(np.int64)
     remainders: HostArray = np.asarray(integers % length, index_dtype(length))
     return remainders
 
 
+def _every_backend_takes(integers: Known) -> bool:
+    return not isinstance(integers, int) and integers.dtype == np.int32
+
+
 def _clipped(integers: Known, low: int, high: int, dtype: DType) -> HostArray:
     if isinstance(integers, int):
         return np.array(min(max(integers, low), high), dtype)
-    return np.asarray(np.clip(integers, low, high), dtype)
+    return np.asarray(integers.clip(low, high), dtype)
 
 
 def _from_python(integers: list[Any]) -> HostArray:

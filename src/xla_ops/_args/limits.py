@@ -26,6 +26,8 @@ def check_result_size(op: str, cause: str, shape: Shape, itemsize: int) -> None:
 def check_jax_can_index(op: str, name: str, *lengths: int) -> None:
     """Refuse to index a JAX axis whose positions would wrap. This depends on x64: do not cache."""
     for length in lengths:
+        if type(length) is int and length <= INT32_MAX:
+            continue
         if exceeds(length, INT32_MAX) and widest_integer(on_jax=True) != np.int64:
             raise ValueError(
                 f"{op}: `{name}` needs an axis of length {length}, which 32-bit indices cannot "

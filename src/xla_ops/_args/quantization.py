@@ -9,7 +9,7 @@ from xla_ops._args import integers
 from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, leaves_of, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.libraries import is_array, is_numpy, is_traced, kind_of, to_host
-from xla_ops._core.types import Array, Shape
+from xla_ops._core.types import Array, HostArray, Shape
 
 
 def value(op: str, written: object) -> Array | Entries:
@@ -23,7 +23,7 @@ def value(op: str, written: object) -> Array | Entries:
 
 def scale(op: str, written: object) -> Array | Entries:
     result = _reals(op, "scale", written)
-    if is_numpy(result):
+    if is_numpy(result) and (result.ndim or not 0 < float(result) < math.inf):
         invalid = result[~(np.isfinite(result) & (result > 0))]
         if invalid.size:
             raise ValueError(
@@ -63,6 +63,9 @@ def is_per_channel(
 
 def _reals(op: str, name: str, value: Any) -> Array | Entries:
     """Real numbers as NumPy's, in float32, unless something is traced."""
+    if type(value) is float and 1e-37 < abs(value) < 1e38:  # Neither overflows nor underflows.
+        single: HostArray = np.array(value, np.float32)
+        return single
     if isinstance(value, SEQUENCES):
         if not all(isinstance(entry, float) for entry in value):
             rows = [_reals(op, name, entry) for entry in value]

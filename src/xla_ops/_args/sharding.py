@@ -6,7 +6,7 @@ import jax
 from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops._args.wording import describe
-from xla_ops._core.libraries import is_jax
+from xla_ops._core.libraries import is_jax, is_on_one_device
 from xla_ops._core.meshes import axis_names, explicit_mesh, shard_count, spec_of
 from xla_ops._core.types import Array, Shape
 
@@ -17,7 +17,7 @@ def for_result(
     """`out_sharding`, or else the sharding of `x` on the result's last axes. None off a mesh."""
     if out_sharding is not None:
         return _requested(op, out_sharding, x, shape)
-    if not is_jax(x) or (mesh := explicit_mesh(x)) is None:
+    if is_on_one_device(x) or not is_jax(x) or (mesh := explicit_mesh(x)) is None:
         return None
     spec = spec_of(x)
     if flatten and any(spec[1:]):

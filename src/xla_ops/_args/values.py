@@ -51,7 +51,7 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
 
 def mask(op: str, where: Any, shape: Shape) -> Array:
     """Booleans that broadcast to `shape`."""
-    booleans = _from_python(where) if isinstance(where, bool | list | tuple) else where
+    booleans = _from_python(where) if isinstance(where, (bool, list, tuple)) else where
     if not is_array(booleans) or kind_of(booleans) != "bool":
         raise TypeError(
             f"{op}: `where` must be one boolean array or Python booleans, got {describe(where)}"

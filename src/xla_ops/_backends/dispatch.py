@@ -2,15 +2,28 @@
 
 import functools
 import importlib
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
+
+import numpy as np
+from jax.sharding import NamedSharding
 
 from xla_ops._backends.jax.compiling import compiled
 from xla_ops._backends.jax.runs.reporting import report
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.kernel import Job
-from xla_ops._core.libraries import JAX, Library, is_jax, is_traced, library_of, snapshot
+from xla_ops._core.libraries import (
+    JAX,
+    Library,
+    is_jax,
+    is_on_one_device,
+    is_traced,
+    library_of,
+    snapshot,
+)
 from xla_ops._core.meshes import spec_of
 from xla_ops._core.plans import CountCheck
 from xla_ops._core.types import Array, HostArray
@@ -28,21 +41,32 @@ _BACKENDS = {
 class Call(Job):
     """A job that is ready to run. Kept by a planner, it also keeps its compiled function."""
 
-    def run(self, x: Any, *operands: Array | None) -> Any:
+    def run(self, x: Any, *operands: Array | int | None) -> Any:
         """Run where `x` lies."""
         if library_of(x) is not JAX:
-            return _backend(library_of(x)).run(self, x, x, *operands)
-        return self._compiled(x, *map(snapshot, operands)) if operands else self._compiled(x)
+            return self._run_on(library_of(x), x, x, *operands)
+        for operand in operands:
+            if isinstance(operand, np.ndarray):
+                return self._compiled(x, *map(snapshot, operands))
+        return self._compiled(x, *operands)
 
-    def run_beside(self, beside: object, *arrays: Array | None) -> Any:
+    def run_beside(self, beside: object, *arrays: Array | int | None) -> Any:
         """Run where `beside` lies, or else the first of `arrays` that is not NumPy's."""
         for leader in (beside, *arrays):
             library = library_of(leader)
             if library is JAX:
                 return self._compiled(*map(snapshot, arrays))
             if library in _BACKENDS and library is not Library.NUMPY:
-                return _backend(library).run(self, leader, *arrays)
-        return _backend(Library.NUMPY).run(self, None, *arrays)
+                return self._run_on(library, leader, *arrays)
+        return self._run_on(Library.NUMPY, None, *arrays)
+
+    def sharded(self, sharding: NamedSharding | None) -> "Call":
+        return self if sharding is None else replace(self, sharding=sharding)
+
+    def _run_on(self, library: Library | None, beside: object, *arrays: object) -> Any:
+        # JAX alone takes a Python integer as an operand, and takes it faster than an array.
+        operands = (np.array(array) if type(array) is int else array for array in arrays)
+        return _backend(library).run(self, beside, *operands)
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
@@ -59,9 +83,11 @@ def prefers_operands(x: Array) -> bool:
     Inside a trace the program is compiled anyway, and a static value makes it faster. On an
     automatic mesh, only a static shift lets the compiler keep to exchanges between neighbours.
     """
+    if is_on_one_device(x):
+        return math.prod(x.shape) <= INT32_MAX
     if not is_jax(x) or is_traced(x) or x.size > INT32_MAX:
         return False
-    return x.sharding.num_devices == 1 or x.is_fully_replicated or any(spec_of(x))
+    return x.is_fully_replicated or any(spec_of(x))
 
 
 def checked(check: CountCheck, validate: Callable[[HostArray], object], unread: Array) -> Array:

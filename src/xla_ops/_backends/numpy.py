@@ -9,6 +9,7 @@ from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.types import HostArray, Namespace
 from xla_ops._reference import filling, quantizing
+from xla_ops._reference.reshaping import or_zero
 
 
 def run(job: Job, _: object, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
@@ -26,9 +27,11 @@ def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:
 
 
 def _fill(
-    xp: Namespace[HostArray], _: None, x: HostArray, value: HostArray, mask: HostArray | None
+    xp: Namespace[HostArray], _: None, x: HostArray, value: HostArray | None, mask: HostArray | None
 ) -> HostArray:
-    return np.full(x.shape, value) if mask is None else filling.fill(xp, None, x, value, mask)
+    if mask is None:
+        return np.full(x.shape, or_zero(xp, value, x))
+    return filling.fill(xp, None, x, value, mask)
 
 
 def _fill_diagonal(
@@ -40,8 +43,14 @@ def _fill_diagonal(
 
 
 def _quantize(xp: Namespace[HostArray], plan: plans.Quantize, *parameters: HostArray) -> HostArray:
+    value, scale, zero_point = parameters
     with np.errstate(all="ignore"):
-        return quantizing.quantize(xp, plan, *parameters)
+        if scale.ndim or zero_point.ndim:
+            return quantizing.quantize(xp, plan, *parameters)
+        steps = float(value / scale)
+    # One code, for which Python's unbounded integers are ten times as fast as arrays.
+    code = round(min(max(steps, -(2.0**65)), 2.0**65)) + int(zero_point)
+    return np.array(min(max(code, plan.low), plan.high), plan.dtype).reshape(plan.shape)
 
 
 _OVERRIDES: dict[Kernel, Callable[..., Any]] = {

@@ -77,7 +77,8 @@ def _reorient(xp: Any, plan: plans.Reorient, x: Tensor) -> Tensor:
     return (x.flip(plan.flipped) if plan.flipped else x.clone()).permute(plan.order)
 
 
-def _fill(xp: Any, _: None, x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None) -> Tensor:
+    value = x.new_zeros(()) if value is None else value
     if mask is None and not _tracked(x, value):
         # PyTorch fills from a number twice as fast as from a tensor.
         plain = value.is_cpu and not is_traced(value) and unpack_dual(value).tangent is None

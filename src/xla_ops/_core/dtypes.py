@@ -49,6 +49,7 @@ def index_dtype(*lengths: int) -> DType:
     return _INT32 if max(lengths) <= INT32_MAX else _INT64
 
 
+@functools.cache
 def integer_range(dtype: DType) -> tuple[int, int]:
     limits = jnp.iinfo(dtype)
     return int(limits.min), int(limits.max)

@@ -19,7 +19,7 @@ class Kernel:
     reference: Callable[..., Any]
     # The result has the dtype of the first array, `x`. If not, it has `plan.dtype`.
     like_x: bool = True
-    # Which of the arrays is a fill value. It may be None, or arrive in any dtype.
+    # Which of the arrays is a fill value. It may arrive in any dtype, and None stands for zero.
     value_at: int | None = None
     # The result may share memory with `x`.
     is_view: bool = False

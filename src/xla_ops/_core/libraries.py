@@ -12,6 +12,8 @@ import array_api_compat
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
+from jax.sharding import SingleDeviceSharding
 
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.types import Array, DType, HostArray
@@ -34,7 +36,6 @@ class Library(enum.Enum):
 # Looking up a member of an enum takes as long as a call.
 JAX, NUMPY = Library.JAX, Library.NUMPY
 _BY_TYPE: dict[type, Library | None] = {}
-_HAS_OWN_DTYPES = (Library.TORCH, Library.STRICT)
 
 
 def library_of(value: object) -> Library | None:
@@ -53,7 +54,7 @@ def _identify(value: object) -> Library | None:
         plain = type(value) is np.ndarray or isinstance(value, np.generic | np.memmap)
         return Library.NUMPY if plain or package == "jax" else None
     tests = {
-        Library.JAX: isinstance(value, jax.Array | jax.core.Tracer),
+        Library.JAX: isinstance(value, jax.Array | Tracer),
         Library.TORCH: array_api_compat.is_torch_array(value),
         Library.DASK: array_api_compat.is_dask_array(value),
         Library.CUPY: array_api_compat.is_cupy_array(value),
@@ -77,15 +78,17 @@ def is_jax(value: object) -> "TypeIs[jax.Array]":
     return library_of(value) is JAX
 
 
-def is_eager_jax(value: object) -> bool:
-    return library_of(value) is JAX and not isinstance(value, jax.core.Tracer)
+def is_on_one_device(value: Any) -> bool:
+    """Whether `value` is an eager JAX array that is on no mesh. This is quick to ask."""
+    is_eager = library_of(value) is JAX and not isinstance(value, Tracer)
+    return is_eager and type(value.sharding) is SingleDeviceSharding
 
 
 def is_traced(value: Any) -> bool:
     """Whether `value` is an array whose elements cannot be read now."""
     library = library_of(value)
     if library is JAX:
-        if isinstance(value, jax.core.Tracer):
+        if isinstance(value, Tracer):
             return True
         return not (value.is_fully_addressable or value.is_fully_replicated)  # Other processes'.
     if library is Library.TORCH:
@@ -108,7 +111,8 @@ def _is_traced_tensor(tensor: Any) -> bool:
 
 def dtype_of(array: Array) -> DType:
     """NumPy's name for an array's dtype, or JAX's for a PRNG key."""
-    return _numpy_dtype(array.dtype) if library_of(array) in _HAS_OWN_DTYPES else array.dtype
+    dtype = array.dtype
+    return dtype if isinstance(dtype, np.dtype) or is_jax(array) else _numpy_dtype(dtype)
 
 
 def kind_of(array: Array) -> str:
@@ -126,6 +130,8 @@ def _numpy_dtype(dtype: object) -> DType | None:
 def to_host(array: Any) -> HostArray:
     """A known argument's elements as a NumPy array. The data `x` never takes this way."""
     library = library_of(array)
+    if library is JAX or library is NUMPY:
+        return np.asarray(array)
     if library is Library.TORCH:
         dtype = dtype_of(array)
         try:

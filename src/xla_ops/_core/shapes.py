@@ -23,6 +23,8 @@ def exceeds(first: Any, second: Any) -> bool:
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    if shape == target[len(target) - len(shape) :]:
+        return True
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(own in (1, full) for own, full in pairs)
 

@@ -11,10 +11,10 @@ from xla_ops._args.sequences import Entries
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.dtypes import bit_width, integer_range
+from xla_ops._core.dtypes import integer_range
 from xla_ops._core.libraries import dtype_of, kind_of
-from xla_ops._core.shapes import resized
-from xla_ops._core.types import Array, ArrayT, Integer, Integers, Mask, Scalar
+from xla_ops._core.plans import planner
+from xla_ops._core.types import Array, ArrayT, DType, Integer, Integers, Mask, Scalar, Shape
 from xla_ops._ops import operands
 from xla_ops._reference.filling import FILL
 from xla_ops._reference.quantizing import QUANTIZE
@@ -56,9 +56,7 @@ def zero(x: ArrayT) -> ArrayT:
     Array([0., 0.], dtype=float32)
     """
     array = as_array("zero", x)
-    result: ArrayT = _FILLING.run(
-        array, values.fill_value("zero", "value", 0, dtype_of(array)), None
-    )
+    result: ArrayT = _plan_zero((), dtype_of(array)).run(array, None, None)
     return result
 
 
@@ -94,6 +92,12 @@ def fill_quantized(
     return result
 
 
+@planner
+def _plan_zero(_: Shape, dtype: DType) -> Call:
+    values.fill_value("zero", "value", 0, dtype)  # Keys and some floats have no zero.
+    return _FILLING
+
+
 def _codes(
     op: str, x: Array, value: object, scale: object, zero_point: object, axis: object
 ) -> Any:
@@ -103,24 +107,23 @@ def _codes(
     """
     if kind_of(x) != "integer":
         raise TypeError(f"{op}: `x` must hold integer codes, got {describe(x)}")
-    along = None
-    if axis is not None:
-        (along,) = dims.from_front(op, "axis", (static.integer(op, "axis", axis),), x.ndim)
-    low, high = integer_range(dtype_of(x))
-    dtype = f"{'' if low else 'u'}int{bits}" if (bits := bit_width(dtype_of(x))) >= 32 else "int32"
+    named = None if axis is None else static.integer(op, "axis", axis)
+    shape, dtype = tuple(x.shape), dtype_of(x)
+    along = None if named is None else dims.from_front(op, "axis", (named,), len(shape))[0]
     real, scales = quantization.value(op, value), quantization.scale(op, scale)
-    points = quantization.zero_point(op, zero_point, low, high)
-    shape = (1,) * x.ndim
-    for name, written, found in ("scale", scale, scales), ("zero_point", zero_point, points):
-        if (
-            quantization.is_per_channel(op, name, written, found, x.shape, along)
-            and along is not None
-        ):
-            shape = resized(shape, along, x.shape[along])
-    parameters = _operand(real, "float32"), _operand(scales, "float32"), _operand(points, dtype)
-    return Call(QUANTIZE, plans.Quantize(low, high, dtype, shape), shape).run_beside(
-        None, *parameters
-    )
+    points = quantization.zero_point(op, zero_point, *integer_range(dtype))
+    per_channel = quantization.is_per_channel(op, "scale", scale, scales, shape, along)
+    per_channel |= quantization.is_per_channel(op, "zero_point", zero_point, points, shape, along)
+    call = _plan_codes(shape, along if per_channel else None, dtype)
+    reals = _operand(real, "float32"), _operand(scales, "float32")
+    return call.run_beside(None, *reals, _operand(points, call.plan.dtype))
+
+
+@planner
+def _plan_codes(shape: Shape, along: int | None, dtype: DType) -> Call:
+    codes_shape = tuple(length if axis == along else 1 for axis, length in enumerate(shape))
+    working = dtype.name if dtype.itemsize >= 4 else "int32"
+    return Call(QUANTIZE, plans.Quantize(*integer_range(dtype), working, codes_shape), codes_shape)
 
 
 def _operand(parameter: int | Array | Entries, dtype: str) -> Array:

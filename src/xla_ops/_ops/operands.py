@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import jax.numpy as jnp
 
-from xla_ops._args import counting, integers
+from xla_ops._args import counting, integers, limits
 from xla_ops._args.integers import is_known
 from xla_ops._args.sequences import Entries
 from xla_ops._backends import dispatch
@@ -24,18 +24,23 @@ def read(
     A sequence with unread entries needs one dtype for all. They are taken modulo `modulus` to fit
     it, or else saturate.
     """
+    if type(written) is int:
+        return written
     found = integers.read(op, name, written, from_device=from_device)
     if not isinstance(found, Entries):
         return found
+    on_jax = any(map(is_jax, found.leaves))
     if modulus is not None:
+        if on_jax:
+            limits.check_jax_can_index(op, name, modulus)
         plan = plans.Stack(found.shape, index_dtype(modulus).name, modulus=modulus)
         return stacked(plan, (integers.modulo(leaf, modulus) for leaf in found.leaves))
-    dtype = widest_integer(on_jax=any(map(is_jax, found.leaves)))
+    dtype = widest_integer(on_jax=on_jax)
     plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
     return stacked(plan, (integers.clipped(leaf, *integer_range(dtype)) for leaf in found.leaves))
 
 
-def stacked(plan: plans.Stack, entries: Iterable[Array]) -> Array:
+def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
     result: Array = dispatch.Call(STACK, plan, plan.shape).run_beside(None, *entries)
     return result
 

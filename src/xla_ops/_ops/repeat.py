@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import jax
-from jax.sharding import NamedSharding
 
 from xla_ops._args import counting, dims, limits, sharding, static, values
 from xla_ops._args.counting import Request
@@ -150,6 +149,10 @@ class _Line(NamedTuple):
     flatten: bool
 
 
+# The call, the result's shape, and the operands after `x`.
+_Planned: TypeAlias = tuple[Call, Shape, tuple[Array | None, ...]]
+
+
 def _repeat(
     op: str,
     x: Any,
@@ -172,27 +175,43 @@ def _repeat(
         out_sharding=out_sharding,
     )
     named = None if axis is None else static.integer(op, "axis", axis)
-    line = _plan_line(tuple(array.shape), op, named, static.integer(op, "batch_dims", batch_dims))
-    dtype = dtype_of(array)
-    padding = None if fill_value is None else values.fill_value(op, "fill_value", fill_value, dtype)
-    asked = counting.request(
-        op, "repeats", repeats, output_size, check, may_pad=padding is not None
-    )
+    batch_dims = static.integer(op, "batch_dims", batch_dims)
+    shape, dtype = tuple(array.shape), dtype_of(array)
+    size = None if output_size is None else static.length(op, "output_size", output_size)
+    planned = None
+    if type(repeats) is int and fill_value is None and check is None:
+        planned = _plan_whole_copies(shape, op, named, batch_dims, repeats, size, dtype)
+    if planned is None:
+        line = _plan_line(shape, op, named, batch_dims)
+        planned = _plan_by_counts(op, array, line, repeats, size, fill_value, check)
+    call, shape, arrays = planned
+    wanted = sharding.for_result(op, out_sharding, array, shape, flatten=named is None)
+    return call.sharded(wanted).run(array, *arrays)
+
+
+def _plan_by_counts(
+    op: str, x: Array, line: _Line, repeats: Any, size: int | None, value: object, check: object
+) -> _Planned:
+    """Read the counts, and choose the cheapest kernel for them."""
+    dtype = dtype_of(x)
+    padding = None if value is None else values.fill_value(op, "fill_value", value, dtype)
+    asked = counting.request(op, "repeats", repeats, size, check, may_pad=padding is not None)
     counts = operands.read(op, "repeats", repeats, from_device=asked.reads_device)
-    if output_size is None and not is_known(counts) and is_symbolic(repeats):
+    if size is None and not is_known(counts) and is_symbolic(repeats):
         asked = asked._replace(size=repeats * line.length)
     counts, shape = _settled(asked, counts, line, dtype)
-    wanted = sharding.for_result(op, out_sharding, array, shape, flatten=line.flatten)
-
     if not all(shape):
         # A lazy backend computes unread counts even so, since they may hold a check.
-        awaited = () if is_known(counts) else (counts,)
-        return Call(EMPTY, plans.Reshape(shape), shape, wanted).run(array, *awaited)
-    size, on_jax = shape[line.axis], is_jax(array)
-    if (copies := _uniform_count(array, counts, line.length, size)) is not None:
-        return _plan_uniform(shape, line.flatten, line.axis, copies, wanted).run(array, padding)
-    counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=on_jax)
-    return _plan_ragged(shape, line.flatten, line.axis, settled, wanted).run(array, counts, padding)
+        return (
+            Call(EMPTY, plans.Reshape(shape), shape),
+            shape,
+            () if is_known(counts) else (counts,),
+        )
+    size = shape[line.axis]
+    if (copies := _uniform_count(x, counts, line.length, size)) is not None:
+        return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
+    counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=is_jax(x))
+    return _plan_ragged(shape, line.flatten, line.axis, settled), shape, (counts, padding)
 
 
 def _repeat_indices(
@@ -225,7 +244,7 @@ def _repeat_indices(
         op, "fill_value", fill_value if asked.may_pad else line.length, dtype
     )
     wanted = sharding.for_result(op, out_sharding, counts, shape)
-    return _plan_indices(shape, dtype, settled, wanted).run_beside(x, counts, padding)
+    return _plan_indices(shape, dtype, settled).sharded(wanted).run_beside(x, counts, padding)
 
 
 def _settled(
@@ -277,23 +296,36 @@ def _plan_index_line(shape: Shape, op: str, named: int, batch_dims: int) -> _Lin
 
 
 @planner
-def _plan_uniform(
-    shape: Shape, flatten: bool, axis: int, copies: int, wanted: NamedSharding | None
-) -> Call:
-    return Call(
-        REPEAT_UNIFORM, plans.UniformRepeat(flatten, axis, shape[axis], copies), shape, wanted
-    )
+def _plan_whole_copies(
+    shape: Shape,
+    op: str,
+    named: int | None,
+    batch_dims: int,
+    count: int,
+    size: int | None,
+    dtype: DType,
+) -> _Planned | None:
+    """For one count and no padding: that count decides the result's shape, and so is static."""
+    if count <= 0 or not all(shape):
+        return None
+    line = _plan_line(shape, op, named, batch_dims)
+    asked = counting.request(op, "repeats", count, size, None, may_pad=False)
+    shape = _settled(asked, count, line, dtype)[1]
+    if shape[line.axis] != count * line.length:  # Symbols may leave it open.
+        return None
+    return _plan_uniform(shape, line.flatten, line.axis, count), shape, (None,)
 
 
 @planner
-def _plan_ragged(
-    shape: Shape, flatten: bool, axis: int, settled: bool, wanted: NamedSharding | None
-) -> Call:
-    return Call(
-        REPEAT_RAGGED, plans.RaggedRepeat(flatten, axis, shape[axis], settled), shape, wanted
-    )
+def _plan_uniform(shape: Shape, flatten: bool, axis: int, copies: int) -> Call:
+    return Call(REPEAT_UNIFORM, plans.UniformRepeat(flatten, axis, shape[axis], copies), shape)
 
 
 @planner
-def _plan_indices(shape: Shape, dtype: DType, settled: bool, wanted: NamedSharding | None) -> Call:
-    return Call(REPEAT_INDICES, plans.IndexRepeat(shape[-1], dtype.name, settled), shape, wanted)
+def _plan_ragged(shape: Shape, flatten: bool, axis: int, settled: bool) -> Call:
+    return Call(REPEAT_RAGGED, plans.RaggedRepeat(flatten, axis, shape[axis], settled), shape)
+
+
+@planner
+def _plan_indices(shape: Shape, dtype: DType, settled: bool) -> Call:
+    return Call(REPEAT_INDICES, plans.IndexRepeat(shape[-1], dtype.name, settled), shape)

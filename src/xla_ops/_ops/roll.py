@@ -193,7 +193,7 @@ def _rolled(x: Array, rings: _Rings, shifts: tuple[int | Array, ...]) -> Any:
     if rings.call and as_operands:
         return rings.call.run(x, *map(integers.modulo, shifts, rings.lengths))
     known: dict[int, int] = {}
-    moves: list[tuple[int, Array]] = []
+    moves: list[tuple[int, int | Array]] = []
     for axis, length, distance in zip(rings.axes, rings.lengths, shifts, strict=True):
         if isinstance(distance, int) and not is_symbolic(length):
             known[axis] = (known.get(axis, 0) + distance) % length
@@ -202,7 +202,7 @@ def _rolled(x: Array, rings: _Rings, shifts: tuple[int | Array, ...]) -> Any:
             limits.check_jax_can_index("roll", "shift", length)
         moves.append((axis, integers.modulo(distance, length)))
     if as_operands:
-        moves += [(axis, np.array(known.pop(axis), np.int32)) for axis in tuple(known)]
+        moves, known = [*moves, *known.items()], {}
     plan = plans.Roll(
         rings.flatten, tuple(known), tuple(known.values()), tuple(axis for axis, _ in moves)
     )

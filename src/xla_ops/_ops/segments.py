@@ -12,8 +12,9 @@ from xla_ops._args.sequences import shape_of
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import JAX, is_numpy
+from xla_ops._core.plans import planner
 from xla_ops._core.shapes import exceeds
-from xla_ops._core.types import ArrayT, Integer, NestedIntegers
+from xla_ops._core.types import ArrayT, DType, Integer, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._reference.numbering import SEGMENTS
 
@@ -118,5 +119,9 @@ def segments(
         integers = operands.placed(saturated(integers, on_jax=on_jax), written, on_jax=on_jax)
     else:
         integers = operands.checked_later(asked, integers, length, size)
-    call = Call(SEGMENTS, plans.Segments(size, dtype.name, asked.from_offsets), shape)
-    return Segments(*call.run_beside(written, integers))
+    return Segments(*_plan(shape, dtype, asked.from_offsets).run_beside(written, integers))
+
+
+@planner
+def _plan(shape: Shape, dtype: DType, from_offsets: bool) -> Call:
+    return Call(SEGMENTS, plans.Segments(shape[-1], dtype.name, from_offsets), shape)

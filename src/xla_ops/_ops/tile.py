@@ -43,9 +43,9 @@ def tile(
             f"{array.ndim} axes, got {describe(reps)}"
         )
     call, shape = _plan(tuple(array.shape), counts, dtype_of(array).itemsize)
-    if wanted := sharding.for_result("tile", out_sharding, array, shape):
-        call = Call(call.kernel, call.plan, shape, wanted)
-    result: ArrayT = call.run(array)
+    result: ArrayT = call.sharded(sharding.for_result("tile", out_sharding, array, shape)).run(
+        array
+    )
     return result
 
 

@@ -6,11 +6,12 @@ from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.shapes import other_axes
 from xla_ops._core.types import A, Namespace, Shape
-from xla_ops._reference.reshaping import along, arange_beside
+from xla_ops._reference.reshaping import along, arange_beside, or_zero
 
 
-def fill(xp: Namespace[A], _: None, x: A, value: A, mask: A | None) -> A:
+def fill(xp: Namespace[A], _: None, x: A, value: A | None, mask: A | None) -> A:
     """`value` and `mask` broadcast to `x`."""
+    value = or_zero(xp, value, x)
     if mask is None:
         return xp.asarray(xp.broadcast_to(value, x.shape), copy=True)
     return xp.where(mask, value, x)

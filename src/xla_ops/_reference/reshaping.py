@@ -40,9 +40,12 @@ def padded(xp: Namespace[A], x: A, axis: int, size: int, padding: A | None) -> A
     """`x` lengthened to `size` along `axis`, with zeros if `padding` is None."""
     if x.shape[axis] == size:
         return x
-    value = xp.zeros((), dtype=x.dtype, device=device_of(xp, x)) if padding is None else padding
-    tail = xp.broadcast_to(value, resized(x.shape, axis, size - x.shape[axis]))
+    tail = xp.broadcast_to(or_zero(xp, padding, x), resized(x.shape, axis, size - x.shape[axis]))
     return xp.concat([x, tail], axis=axis)
+
+
+def or_zero(xp: Namespace[A], value: A | None, x: A) -> A:
+    return xp.zeros((), dtype=x.dtype, device=device_of(xp, x)) if value is None else value
 
 
 def device_of(xp: Namespace[A], x: A) -> object:

@@ -65,8 +65,8 @@ def _on_block(reference: Callable[..., Any], plan: object, dtype: DType, *arrays
         return np.asarray(reference(np, plan, *arrays), dtype)
 
 
-def fill(_: None, x: da.Array, value: da.Array, mask: da.Array | None) -> da.Array:
-    if mask is None and not value.ndim:
+def fill(_: None, x: da.Array, value: da.Array | None, mask: da.Array | None) -> da.Array:
+    if mask is None and (value is None or not value.ndim):
         return blocks.full(x.chunks, x.dtype, value)
     mask = None if mask is None else mask[(None,) * (x.ndim - mask.ndim)]
     return on_blocks(Job(filling.FILL), x, value, mask)

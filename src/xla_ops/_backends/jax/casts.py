@@ -5,7 +5,7 @@ import typing
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from xla_ops._core.dtypes import dtype_kind, index_dtype
 from xla_ops._core.shapes import exceeds, is_symbolic
@@ -32,7 +32,16 @@ def modulo(integers: Array, length: int) -> Array:
     integers = at_least_32_bits(integers)
     if exceeds(length, np.iinfo(integers.dtype).max) or is_symbolic(length):
         integers = integers.astype(jax.dtypes.canonicalize_dtype(f"{integers.dtype.kind}8"))
-    return (integers % constant(length, integers.dtype)).astype(index_dtype(length))
+    # `%` would trace and compile a guard against a length of zero.
+    divisor = constant(length, integers.dtype)
+    remainders = lax.rem(integers, divisor)
+    if integers.dtype.kind == "i":
+        remainders = lax.select(
+            lax.lt(remainders, constant(0, integers.dtype)),
+            lax.add(remainders, divisor),
+            remainders,
+        )
+    return remainders.astype(index_dtype(length))
 
 
 def constant(length: int, dtype: DType) -> Array | HostArray:

@@ -12,14 +12,15 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype, integer_range
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._reference import filling, quantizing
+from xla_ops._reference.reshaping import or_zero
 
 
-def fill(on: Whole, _: None, x: Array, value: Array, mask: Array | None) -> Array:
+def fill(on: Whole, _: None, x: Array, value: Array | None, mask: Array | None) -> Array:
     if not x.size:
         return x
     # Unlike `full_like`, this always uses `x`, which keeps its sharding and its donated buffer.
     chosen = True if mask is None else jnp.broadcast_to(mask, x.shape)
-    return jnp.where(chosen, casts.spread_into(x, value, x.shape), x)
+    return jnp.where(chosen, casts.spread_into(x, or_zero(XP, value, x), x.shape), x)
 
 
 def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Array:
