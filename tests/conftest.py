@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import backends
+from tests.support import backends
+from tests.support.thinning import thinned
 from xla_ops._backends.jax import library
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
@@ -22,19 +23,27 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-collect_ignore = [] if "torch" in backends.ALL else ["test_torch.py", "test_opinfo.py"]
+collect_ignore = (
+    [] if "torch" in backends.ALL else ["backends/test_torch.py", "every_op/test_opinfo.py"]
+)
 NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
 if NATIVE_IS_OFF:
-    collect_ignore.append("test_native.py")
+    collect_ignore.append("native/test_native.py")
     backends.LEFT_OUT.append("the native kernels, since XLA_OPS_NATIVE is 0")
 
 
 def pytest_addoption(parser):
     parser.addoption("--require-torch", action="store_true", help="fail if PyTorch is missing")
-    parser.addoption("--examples", type=int, default=40, help="examples for each property test")
+    parser.addoption("--examples", type=int, help="examples for each property test")
+    parser.addoption("--full", action="store_true", help="run the full cross of every test")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "thinned(*names, keep=1): see tests/support/thinning.py")
+    # This spares LLVM's optimiser, though not XLA's own passes.
+    jax.config.update("jax_disable_most_optimizations", not config.option.full)
+    if config.option.examples is None:
+        config.option.examples = 40 if config.option.full else 20
     if config.getoption("--require-torch") and "torch" not in backends.ALL:
         raise pytest.UsageError("--require-torch was given, but PyTorch is not installed")
     if not NATIVE_IS_OFF and (obstacle := library.obstacle()):
@@ -43,7 +52,15 @@ def pytest_configure(config):
         )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.option.full:
+        items[:] = thinned(items)
+
+
 def pytest_terminal_summary(terminalreporter):
+    if not terminalreporter.config.option.full:
+        terminalreporter.write_line("Left out: the full crosses, which --full runs", yellow=True)
     for line in backends.LEFT_OUT:
         terminalreporter.write_line(f"Left out: {line}", yellow=True)
 

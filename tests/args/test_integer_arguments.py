@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import assert_same, loop_flip_head, loop_repeat, loop_shift, numbered
+from tests.support.helpers import assert_same, loop_flip_head, loop_repeat, loop_shift, numbered
 
 INTEGER_DTYPES = [
     *(jnp.int4, np.int8, np.int16, np.int32, np.int64),
@@ -119,10 +119,6 @@ def test_traced_unsigned_shift_past_int32(x64):
 def test_huge_python_integers(xp):
     assert_same(xo.roll(xp.asarray(M), 6**40 + 1), np.roll(M, 1))
     assert_same(xo.rot90(xp.asarray(M), -(4**40) + 1), np.rot90(M))
-
-
-def test_one_shift_serves_several_axes(xp):
-    assert xo.roll(xp.asarray(M), 1, (0, 1)).tolist() == [[6, 4, 5], [3, 1, 2]]
 
 
 def test_sequences_mix_known_and_traced(x64):

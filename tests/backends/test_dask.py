@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.backends import from_dask, to_dask
-from tests.helpers import assert_same
-from tests.table import CORE, EDGES, each
+from tests.support.backends import from_dask, to_dask
+from tests.support.helpers import assert_same
+from tests.tables.samples import CORE, EDGES, each
 
 MIB = 2**20
 

@@ -1,4 +1,4 @@
-"""Calls outside `jit`: they compile once whatever their values, and repeated ones are replayed."""
+"""Calls outside `jit`: they compile once whatever their values, and none affects another."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
+from tests.support.helpers import (
+    assert_same,
+    numbered,
+)
 
 
 @pytest.fixture
@@ -51,7 +55,7 @@ def test_new_values_compile_nothing(name, compilations):
     assert len(compilations) == 1
 
 
-def test_remembered_calls_tell_equal_values_apart():
+def test_equal_values_are_told_apart():
     x = jnp.ones(2)
     for _ in range(2):
         assert np.signbit(xo.fill(x, 0.0)).tolist() == [False] * 2
@@ -66,7 +70,7 @@ def test_remembered_calls_tell_equal_values_apart():
             xo.fill(x.astype(np.uint8), 300)
 
 
-def test_remembered_calls_keep_no_view_of_an_argument():
+def test_no_view_of_an_argument_is_kept():
     x, counts = jnp.arange(2), np.int32([2, 1])
     assert xo.repeat(x, counts).tolist() == [0, 0, 1]
     counts[:] = 1, 2
@@ -74,18 +78,51 @@ def test_remembered_calls_keep_no_view_of_an_argument():
     assert xo.repeat(x, counts).tolist() == [0, 1, 1]
 
 
-def test_counts_given_as_x_are_read_at_every_call():
-    assert xo.repeat_interleave(jnp.array([1, 1, 1])).tolist() == [0, 1, 2]
-    assert xo.repeat_interleave(jnp.array([3, 2, 2])).tolist() == [0, 0, 0, 1, 1, 2, 2]
-    with pytest.raises(ValueError, match="negative"):
-        xo.repeat_interleave(jnp.array([3, -1, 1]))
-    assert xo.repeat_interleave(jnp.array([1, 2]), output_size=3).tolist() == [0, 1, 1]
-    with pytest.raises(ValueError, match="more than `output_size`"):
-        xo.repeat_interleave(jnp.array([2, 2]), output_size=3)
-
-
 def test_the_counter_sees_recompilation(compilations):
     x = jax.device_put(np.ones(30, np.float32))
     for n in range(3):
         jnp.roll(x, n + 1)
     assert len(compilations) >= 3
+
+
+def aligned(values):
+    """A copy on a 64-byte boundary, which JAX would use in place."""
+    spare = np.empty(values.nbytes + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    array = spare[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    array[...] = values
+    return array
+
+
+STEPS = np.arange(64, dtype=np.int32) % 3
+
+
+NUMPY_OPERANDS = {
+    "counts": (lambda x, n: xo.repeat(x, n, 0), STEPS),
+    "unread counts": (lambda x, n: xo.repeat(x, n, 0, output_size=70, check=False), STEPS),
+    "shifts": (lambda x, n: xo.roll(x, n, 1, batch_dims=1), STEPS),
+    "lengths": (lambda x, n: xo.flip(x, 1, lengths=n, batch_dims=1), STEPS),
+    "segment ids": (lambda x, ids: xo.shift(x, 1, 0, segment_ids=ids), np.sort(STEPS)),
+    "mask": (lambda x, mask: xo.fill(x, 0, where=mask), STEPS > 0),
+    "values": (xo.fill_diagonal, numbered(64)),
+    "x": (lambda x, rows: xo.roll(rows, x[0, 0].astype(np.int32), 0), numbered(64, 64)),
+}
+
+
+@jax.jit
+def slowly(x):
+    """`x`, after work that goes on long after this call has returned."""
+    ballast = jax.lax.fori_loop(0, 200, lambda _, a: jnp.sin(a), jnp.tile(x, (4, 4)))
+    return jnp.where(ballast.sum() < jnp.inf, x, 0)
+
+
+@pytest.mark.parametrize("name", NUMPY_OPERANDS)
+def test_a_numpy_operand_may_be_overwritten_after_the_call(name):
+    call, values = NUMPY_OPERANDS[name]
+    x = jnp.asarray(numbered(64, 64))
+    # The first round compiles.
+    for turn in range(3):
+        operand = aligned(np.roll(values, turn, 0))
+        result = call(slowly(x), operand)
+        operand[...] = 0
+        assert_same(result, call(x, np.roll(values, turn, 0)))

@@ -7,16 +7,16 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
-from tests.backends import from_torch, to_torch
-from tests.helpers import assert_same
-from tests.table import CORE, EDGES, each
-from tests.transposes import (
+from tests.support.backends import from_torch, to_torch
+from tests.support.helpers import assert_same
+from tests.support.transposes import (
     DIFFERENTIABLE,
     batches,
     float_positions,
     reference_transpose,
     weights_for,
 )
+from tests.tables.samples import CORE, EDGES, each
 
 
 @each(DIFFERENTIABLE + [sample for sample in EDGES if sample.x.dtype == np.float32])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.support.helpers import (
     assert_same,
     for_each_example,
     loop_flip_head,

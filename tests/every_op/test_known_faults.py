@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests import backends
-from tests.helpers import run_python
+from tests.support import backends
+from tests.support.helpers import run_python
 
 V, M = np.int32([10, 20, 30]), np.int32([[1, 2, 3], [4, 5, 6]])
 
@@ -60,7 +60,7 @@ import time
 import numpy as np
 
 import xla_ops as xo
-from tests import backends
+from tests.support import backends
 
 inputs = [(b.name, b.asarray(np.ones((1, 4), np.int32))) for b in backends.ALL.values()]
 resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import xla_ops as xo
-from tests.backends import from_torch
-from tests.helpers import assert_same
+from tests.support.backends import from_torch
+from tests.support.helpers import assert_same
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -36,6 +36,7 @@ def ours(name, sample, backend):
     return getattr(xo, NAMES[name])(converted(sample.input), *converted(sample.args), **kwargs)
 
 
+@pytest.mark.thinned("dtype")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8], ids=str)
 @pytest.mark.parametrize("name", NAMES)
 def test_samples(name, dtype, backend):

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 import xla_ops as xo
-from tests.helpers import assert_same
+from tests.support.helpers import assert_same
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.support.helpers import (
     assert_same,
     for_each_example,
     loop_diagonal,

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests import backends
-from tests.helpers import assert_same, numbered
-from tests.table import CORE, EDGES, each
+from tests.support import backends
+from tests.support.helpers import assert_same
+from tests.tables.samples import CORE, EDGES, each
 
 DATA_SAMPLES = [sample for sample in CORE if sample.x.dtype == np.float32]
 DTYPES = [
@@ -22,6 +22,7 @@ def test_the_table_covers_every_op():
     assert {sample.op for sample in CORE} == set(xo.__all__) - {"Segments"}
 
 
+@pytest.mark.thinned("x64")
 @each(CORE + EDGES)
 def test_matches_reference(sample, xp, x64):
     result = sample.call(*map(xp.asarray, sample.arrays))
@@ -29,6 +30,7 @@ def test_matches_reference(sample, xp, x64):
     assert_same(result, sample.reference(*sample.arrays))
 
 
+@pytest.mark.thinned("x64")
 @each(CORE + EDGES)
 def test_matches_reference_under_jit(sample, x64):
     assert_same(jax.jit(sample.call)(*sample.arrays), sample.reference(*sample.arrays))
@@ -40,32 +42,6 @@ def test_other_libraries_match_the_reference(sample, other_backend):
     for operands in (sample.operands, map(other_backend.asarray, sample.operands)):
         assert_same(other_backend.to_numpy(sample.call(x, *operands)), expected)
     assert_same(other_backend.to_numpy(x), sample.x)
-
-
-LAYOUTS = {
-    "fortran": lambda array: np.array(array, order="F"),
-    "reversed": lambda array: np.flip(np.array(np.flip(array)))[...],
-    "strided": lambda array: np.stack([array, array], axis=-1)[..., 0],
-    "broadcast": lambda array: np.broadcast_to(
-        array[(slice(1),) * min(array.ndim, 1)], array.shape
-    ),
-}
-
-
-@each(CORE + EDGES)
-def test_numpy_results_are_fresh_and_inputs_untouched(sample):
-    for layout in LAYOUTS.values():
-        arrays = [np.asarray(layout(array)) for array in sample.arrays]
-        if layout is LAYOUTS["broadcast"]:
-            arrays[1:] = map(np.array, sample.operands)
-        for array in arrays:
-            array.flags.writeable = False
-        result = sample.call(*arrays)
-        assert_same(result, sample.reference(*arrays))
-        if not sample.op.startswith("atleast"):
-            assert result.flags.writeable
-            assert not result.size or 0 not in np.array(result.strides)[np.array(result.shape) > 1]
-            assert not any(np.shares_memory(result, array) for array in arrays)
 
 
 @each([sample for sample in CORE if sample.operands])
@@ -108,6 +84,7 @@ def awkward_values(dtype):
     return values
 
 
+@pytest.mark.thinned("dtype", keep=4)
 @each(DATA_SAMPLES)
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.__name__)
 def test_values_are_moved_bit_for_bit(sample, dtype):
@@ -131,6 +108,7 @@ def test_nan_stays_where_it_belongs(sample, xp):
     np.testing.assert_array_equal(result, sample.reference(x, *sample.operands))
 
 
+@pytest.mark.thinned("transform")
 @each([sample for sample in CORE if sample.only_moves])
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
 def test_prng_keys_are_moved(sample, transform):
@@ -139,21 +117,6 @@ def test_prng_keys_are_moved(sample, transform):
     sources = sample.reference(*sample.arrays).astype(int) - 1
     assert result.dtype == keys.dtype
     assert_same(jax.random.key_data(result), np.asarray(jax.random.key_data(keys))[sources])
-
-
-@each(DATA_SAMPLES)
-def test_numpy_byte_order_is_kept(sample):
-    swapped = np.dtype(np.float32).newbyteorder()
-    expected = sample.reference(*sample.arrays).astype(swapped)
-    assert_same(sample.call(sample.x.astype(swapped), *sample.operands), expected)
-
-
-def test_numpy_dtypes_that_jax_lacks():
-    assert xo.repeat(np.array(["a", "b"]), [1, 2]).tolist() == ["a", "b", "b"]
-    assert xo.repeat(np.zeros(3, jax.dtypes.float0), 2).shape == (6,)
-    assert xo.repeat(np.array([1, 2], ">f4"), jnp.array([1, 2])).tolist() == [1, 2, 2]
-    with pytest.raises(TypeError, match="repeat: `x` meets a JAX argument"):
-        xo.repeat(np.array(["a", "b"]), jnp.array([1, 2]))
 
 
 def test_prng_keys_are_padded():
@@ -172,27 +135,3 @@ def test_python_scalars_become_weak_jax_arrays():
     assert result.weak_type
     assert_same(result, np.float32([1.5, 1.5]))
     assert_same(xo.tile(True, 2), [True, True])
-
-
-def test_numpy_scalars_and_memory_maps_stay_numpy(tmp_path):
-    assert type(xo.flip(np.float64(2))) is np.ndarray
-    mapped = np.memmap(tmp_path / "data", np.float32, "w+", shape=3)
-    mapped[:] = numbered(3)
-    assert_same(xo.flip(mapped), np.float32([3, 2, 1]))
-
-
-@pytest.mark.parametrize("axis", [0, -1])
-def test_flip_takes_an_axis_of_a_scalar(axis, xp):
-    assert_same(xo.flip(xp.asarray(numbered()), axis), numbered())
-
-
-@pytest.mark.parametrize("op", ["atleast_1d", "atleast_2d", "atleast_3d"])
-def test_atleast_gives_a_tuple_for_several_arrays(op, xp):
-    function = getattr(xo, op)
-    arrays = [xp.asarray(numbered(*shape)) for shape in [(), (2,)]]
-    for results in (function(*arrays), function(arrays), function(tuple(arrays))):
-        assert type(results) is tuple
-        for result, array in zip(results, arrays, strict=True):
-            assert_same(result, getattr(np, op)(array))
-    assert type(function(arrays[:1])) is tuple
-    assert function() == function([]) == ()

@@ -15,7 +15,14 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.backends.jax.test_lowerings import (
+    COUNTS,
+    RAGGED_PROGRAMS,
+    X,
+    each_ragged_program,
+    repeat_to_4096,
+)
+from tests.support.helpers import (
     assert_same,
     compiled_text,
     kernels_called,
@@ -24,8 +31,7 @@ from tests.helpers import (
     numbered,
     run_python,
 )
-from tests.meshes import make_mesh, put
-from tests.test_lowerings import COUNTS, RAGGED_PROGRAMS, X, each_ragged_program, repeat_to_4096
+from tests.support.meshes import make_mesh, put
 from xla_ops._backends.jax import library
 
 
@@ -116,7 +122,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 import numpy as np
-from tests.test_native import threaded_job
+from tests.native.test_native import threaded_job
 
 job, _ = threaded_job()
 with ThreadPoolExecutor(4) as threads:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import assert_same, diagonal_filled, loop_diagonal
+from tests.support.helpers import assert_same, diagonal_filled, loop_diagonal
 
 TALL = (512, 256)
 ODD = np.arange(256) % 2 == 1

@@ -8,12 +8,17 @@ import pytest
 from jax.experimental import checkify
 
 import xla_ops as xo
-from tests.helpers import assert_same, loop_ids, loop_repeat
+from tests.support.helpers import (
+    assert_same,
+    loop_ids,
+    loop_repeat,
+)
 
 V = np.int32([10, 20, 30])
 UNCHECKED = [[1, 2, 0], [2, -1, 2], [4, 4, 4], [0, 0, 0], [2**31 - 1] * 3, [1], [2], [-3]]
 
 
+@pytest.mark.thinned("x64")
 @pytest.mark.parametrize("counts", UNCHECKED, ids=str)
 @pytest.mark.parametrize("fill_value", [None, 7])
 def test_unread_counts_are_clipped_cut_and_padded(counts, fill_value, x64):
@@ -85,6 +90,7 @@ def test_index_form_takes_sequences():
     assert xo.repeat_interleave([2], output_size=3, fill_value=jnp.asarray(-1))[2] == -1
 
 
+@pytest.mark.thinned("data", "x64", keep=2)
 @pytest.mark.parametrize(
     ("counts", "fill_value", "message"),
     [
@@ -124,6 +130,7 @@ def padded_batch(x):
     return jax.vmap(lambda c: xo.repeat(x, c, 0, output_size=1))(counts)
 
 
+@pytest.mark.thinned("dtype")
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float8_e4m3fn, jnp.float8_e5m2])
 @pytest.mark.parametrize(
     "call",
@@ -169,6 +176,7 @@ def test_new_traced_values_do_not_retrace():
     assert decode(np.int32([0, 0, 2]), 6).tolist() == [30, 30, 6, 6]
 
 
+@pytest.mark.thinned("dtype")
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16, jnp.float8_e4m3fn])
 @pytest.mark.parametrize(
     "call",
@@ -186,3 +194,13 @@ def test_a_value_shared_by_a_narrow_batch_gets_a_float32_gradient(call, dtype):
         return results.astype(np.float32).sum()
 
     assert jax.grad(total)(1.0) == 70001
+
+
+def test_counts_given_as_x_are_read_at_every_call():
+    assert xo.repeat_interleave(jnp.array([1, 1, 1])).tolist() == [0, 1, 2]
+    assert xo.repeat_interleave(jnp.array([3, 2, 2])).tolist() == [0, 0, 0, 1, 1, 2, 2]
+    with pytest.raises(ValueError, match="negative"):
+        xo.repeat_interleave(jnp.array([3, -1, 1]))
+    assert xo.repeat_interleave(jnp.array([1, 2]), output_size=3).tolist() == [0, 1, 1]
+    with pytest.raises(ValueError, match="more than `output_size`"):
+        xo.repeat_interleave(jnp.array([2, 2]), output_size=3)

@@ -8,7 +8,7 @@ import pytest
 from jax.experimental import checkify
 
 import xla_ops as xo
-from tests.helpers import assert_same, loop_segments
+from tests.support.helpers import assert_same, loop_segments
 
 MAX = 2**31 - 1
 UNCHECKED = np.int32([[2, 0, 3], [0, 0, 0], [1, 4, 1], [3, -1, 1], [4, 4, 4], [1, MAX, MAX]])

@@ -1,4 +1,4 @@
-"""Checked by `make lint`, not run: a result has the array type of its input."""
+"""Checked by `make lint`, not run: arrays keep their types, outside and inside."""
 
 from typing import assert_type
 
@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import xla_ops as xo
+from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.runs import layout
+from xla_ops._core.types import A, Namespace
+from xla_ops._reference.reshaping import along
 
 
 def results_are_like_x(x: jax.Array, host: NDArray[np.float32]) -> None:
@@ -21,3 +25,11 @@ def results_are_like_x(x: jax.Array, host: NDArray[np.float32]) -> None:
     assert_type(xo.atleast_1d(xo.atleast_2d(xo.atleast_3d(x))), jax.Array)
     assert_type(xo.fill_diagonal(xo.fill(xo.zero(x), 1.5, where=x), [1, 2]), jax.Array)
     assert_type(xo.fill_quantized(x, 1.0, scale=0.5, zero_point=0), jax.Array)
+
+
+def misspellings_are_caught(xp: Namespace[A], x: A, on_jax: jax.Array) -> None:
+    """Strict mypy reports an `ignore` that is not needed, so each of these must be an error."""
+    _ = x.shpae  # type: ignore[attr-defined]
+    _ = xp.reshape(x, (1,)).ndin  # type: ignore[attr-defined]
+    _ = along(XP, on_jax, 0, 1).astpye  # type: ignore[attr-defined]
+    _ = layout.total(1, on_jax).dtpye  # type: ignore[attr-defined]

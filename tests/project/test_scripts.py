@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmark
-from benchmarks import ragged, report, sweep
+from benchmarks import measure, ragged, report, sweep
 from benchmarks.measure import median_seconds
 from benchmarks.work import Work
 from examples import label_text
@@ -14,8 +14,9 @@ from xla_ops._backends.jax import library
 
 
 @pytest.fixture(autouse=True)
-def _small_ragged_rows(monkeypatch):
+def _short_rows(monkeypatch):
     monkeypatch.setattr(ragged, "OUTPUTS", 100_000)
+    monkeypatch.setattr(measure, "SETTLING_SECONDS", 0)
 
 
 def test_demo(capsys):
@@ -25,11 +26,14 @@ def test_demo(capsys):
     assert ("ran natively" in printed) == (library.obstacle() is None)
 
 
-def test_benchmark_saves_every_row(tmp_path):
-    path = tmp_path / "results.json"
-    benchmark.main(["--rounds", "1", "--quick", "--json", str(path)])
+def test_benchmark_saves_every_row(tmp_path, pytestconfig):
+    path, names = tmp_path / "results.json", list(benchmark.ROWS)
+    # Rows whose names differ only in a closing number differ only in a mean count or a width.
+    families = {name.rstrip("0123456789"): name for name in names}
+    chosen = [] if pytestconfig.option.full else [n for n in names if n in families.values()]
+    benchmark.main([*chosen, "--rounds", "1", "--quick", "--json", str(path)])
     rows = json.loads(path.read_text())["rows"]
-    assert list(rows) == list(benchmark.ROWS)
+    assert list(rows) == (chosen or names)
     assert all(set(row) & set(report.PEERS) for row in rows.values())
 
 

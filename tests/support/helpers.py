@@ -8,6 +8,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
+ROOT = Path(__file__).parents[2]
+
 
 def numbered(*shape, dtype=np.float32):
     """Distinct non-zero values, so that a misplaced element or stray padding shows."""
@@ -111,7 +113,7 @@ def kernels_called(function, *arguments):
 
 def run_python(*arguments, **options):
     """What a new interpreter prints. It must succeed."""
-    options = {"cwd": Path(__file__).parent.parent, "timeout": 180} | options
+    options = {"cwd": ROOT, "timeout": 180} | options
     process = subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options
     )

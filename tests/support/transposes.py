@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from tests.helpers import numbered
-from tests.table import CORE
+from tests.support.helpers import numbered
+from tests.tables.samples import CORE
 
 DIFFERENTIABLE = [sample for sample in CORE if sample.x.dtype == np.float32]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.support.helpers import (
     diagonal_filled,
     for_each_example,
     loop_diagonal,

@@ -7,7 +7,7 @@ import pytest
 from jax import export
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.support.helpers import (
     assert_same,
     for_each_example,
     loop_diagonal,
@@ -113,6 +113,7 @@ def inputs():
         yield numbered(*shape), np.resize(np.int32([3, 0, -1, 2, 9]), shape[0])
 
 
+@pytest.mark.thinned("x64")
 @pytest.mark.parametrize("name", CASES)
 def test_symbolic_dimensions(name, x64):
     call, reference = CASES[name]

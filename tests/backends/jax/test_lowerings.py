@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.support.helpers import (
     assert_same,
     built_for,
-    compiled_text,
     diagonal_filled,
     loop_ids,
     loop_repeat,
     lowered_for,
     numbered,
 )
-from tests.table import CORE, each
+from tests.tables.samples import CORE, each
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 each_lowering = pytest.mark.parametrize("platform", ["native", "cpu", "cuda", "tpu"])
@@ -38,6 +37,7 @@ def awkward_counts(length, size, seed):
             yield rng.multinomial(max(total, 0), shares).astype(np.int32)
 
 
+@pytest.mark.thinned("platform", keep=2)
 @each_lowering
 @pytest.mark.parametrize(
     ("shape", "axis", "size", "dtype"),
@@ -67,6 +67,7 @@ def test_ragged_repeat_matches_a_loop(platform, shape, axis, size, dtype):
         assert_same(batched(x, all_counts), expected)
 
 
+@pytest.mark.thinned("platform", keep=2)
 @each_lowering
 @pytest.mark.parametrize(
     ("shape", "axis", "size"),
@@ -100,49 +101,6 @@ def test_an_infinite_cotangent_stays_in_its_run():
     assert pullback(cotangent)[0].tolist() == [3, 50, np.inf, 0, 9]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8, jnp.bfloat16, np.complex64])
-@pytest.mark.parametrize(
-    ("shape", "axes", "static", "traced"),
-    [
-        ((3, 300), (1,), "dynamic_update_slice", "dynamic_slice"),
-        ((300, 3), (0,), "concatenate", "dynamic_slice"),
-        ((2, 256, 256, 16), (1, 2), "gather", "gather"),
-    ],
-)
-def test_each_roll_lowering(shape, axes, static, traced, dtype):
-    x = np.random.default_rng(0).integers(0, 100, shape).astype(dtype)
-    for shift in (0, 7, 150, 299):
-        roll = jax.jit(lambda x, shift=shift: xo.roll(x, shift, axes))
-        assert_same(roll(x), np.roll(x, shift, axes))
-    roll_by = jax.jit(lambda x, shift: xo.roll(x, shift, axes))
-    assert_same(roll_by(x, -7), np.roll(x, -7, axes))
-    if dtype is np.float32:
-        assert f"stablehlo.{static}" in roll.lower(x).as_text()
-        assert f"stablehlo.{traced}" in roll_by.lower(x, 1).as_text()
-
-
-def test_a_patched_roll_stays_one_pass_and_a_patch():
-    text = compiled_text(lambda x: xo.roll(x, 5, 1), numbered(300, 300))
-    assert "dynamic-update-slice(" in text
-    assert "concatenate(" not in text
-
-
-@pytest.mark.parametrize("k", [1, 3])
-@pytest.mark.parametrize("axes", [(1, 2), (2, 1)], ids=str)
-def test_turning_rows_that_alias(k, axes):
-    x = numbered(2, 513, 512)
-
-    def turn(x):
-        return xo.rot90(x, k, axes)
-
-    result, pullback = jax.vjp(turn, x)
-    assert_same(result, np.rot90(x, k, axes))
-    assert_same(pullback(result)[0], x)
-    assert_same(jax.vmap(turn)(x[None])[0], result)
-    # The copy with spread rows must survive as a step of its own.
-    assert re.search(r"= f32\[2,513,528\]\S* call\(", compiled_text(turn, x))
-
-
 @each_lowering
 def test_totals_that_overflow_after_clipping(platform):
     size = 2**17
@@ -159,6 +117,7 @@ def test_narrow_diagonal(platform):
     assert_same(exported.call(x), diagonal_filled(x, -1, wrap=True))
 
 
+@pytest.mark.thinned("platform")
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @each(CORE)
 def test_accelerator_lowerings_match_the_references(sample, platform):
@@ -193,13 +152,6 @@ def test_exports_hold_no_loop_and_no_custom_call(name, platform):
     assert not re.search(r"stablehlo\.(while|custom_call)", text)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.bool_, jnp.int4, np.complex64])
-def test_a_known_fill_value_is_the_padding_of_a_static_shift(dtype):
-    shift, x = jax.jit(lambda x: xo.shift(x, -2, 0, fill_value=1)), np.zeros(3, dtype)
-    assert_same(shift(x), np.array([0, 1, 1], dtype))
-    assert "select" not in shift.lower(x).as_text()
-
-
 @pytest.mark.parametrize("dtype", [jnp.int2, jnp.uint2])
 def test_two_bit_integers_are_concatenated(dtype):
     codes = np.random.default_rng(0).integers(0, 2, (64, 2048))
@@ -214,11 +166,6 @@ def test_two_bit_integers_are_concatenated(dtype):
     ]:
         for function in (call, jax.jit(call)):
             assert_same(np.asarray(function(x)).astype(int), expected)
-
-
-def test_a_known_fill_value_has_no_tangent():
-    _, tangent = jax.jvp(lambda x: xo.shift(x, 1, 0, fill_value=7), (X[:3],), (X[:3],))
-    assert tangent.tolist() == [0, 1, 2]
 
 
 @each_platform

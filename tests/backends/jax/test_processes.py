@@ -3,7 +3,8 @@
 import socket
 import subprocess
 import sys
-from pathlib import Path
+
+from tests.support.helpers import ROOT
 
 WORKER = """
 import sys
@@ -26,7 +27,9 @@ import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import xla_ops as xo
-from tests.helpers import assert_same, loop_diagonal, loop_ids, loop_repeat, loop_shift, numbered
+from tests.support.helpers import (
+    assert_same, loop_diagonal, loop_ids, loop_repeat, loop_shift, numbered
+)
 
 X, COUNTS = numbered(8, 4), np.int32([3, 0, -1, 5, 1, 1, 0, 2])
 for kind in (AxisType.Auto, AxisType.Explicit):
@@ -78,7 +81,7 @@ def test_two_processes():
     workers = [
         subprocess.Popen(
             [sys.executable, "-c", WORKER, address, str(rank)],
-            cwd=Path(__file__).parent.parent,
+            cwd=ROOT,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

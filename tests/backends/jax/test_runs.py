@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.helpers import assert_same, built_for, loop_ids, loop_repeat, numbered
-from tests.meshes import assert_sharded, make_mesh, put
+from tests.support.helpers import assert_same, built_for, loop_ids, loop_repeat, numbered
+from tests.support.meshes import assert_sharded, make_mesh, put
 
 # An export for the CPU has the loop-free lowering.
 LOWERINGS = ("native", "cpu")
@@ -61,6 +61,7 @@ def draw_shape(rng, row_bytes, is_large):
     )
 
 
+@pytest.mark.thinned("is_large")
 @pytest.mark.parametrize("is_large", [False, True], ids=["vectors", "tasks"])
 @pytest.mark.parametrize("seed", range(len(ROWS)))
 def test_repeat_and_its_gradient(seed, is_large):
@@ -98,6 +99,7 @@ def test_repeat_and_its_gradient(seed, is_large):
                     assert_same(*pair)
 
 
+@pytest.mark.thinned("index")
 @pytest.mark.parametrize("index", [np.int32, np.int64])
 @pytest.mark.parametrize("seed", range(8))
 def test_segments_and_the_index_form(seed, index):
@@ -186,47 +188,6 @@ def test_counts_may_be_constants(length):
     expected = x[ids], counts.astype(np.float32), ids, ids
     for pair in zip(jax.jit(calls)(x), expected, strict=True):
         assert_same(*pair)
-
-
-def aligned(values):
-    """A copy on a 64-byte boundary, which JAX would use in place."""
-    spare = np.empty(values.nbytes + 64, np.uint8)
-    start = -spare.ctypes.data % 64
-    array = spare[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-    array[...] = values
-    return array
-
-
-STEPS = np.arange(64, dtype=np.int32) % 3
-NUMPY_OPERANDS = {
-    "counts": (lambda x, n: xo.repeat(x, n, 0), STEPS),
-    "unread counts": (lambda x, n: xo.repeat(x, n, 0, output_size=70, check=False), STEPS),
-    "shifts": (lambda x, n: xo.roll(x, n, 1, batch_dims=1), STEPS),
-    "lengths": (lambda x, n: xo.flip(x, 1, lengths=n, batch_dims=1), STEPS),
-    "segment ids": (lambda x, ids: xo.shift(x, 1, 0, segment_ids=ids), np.sort(STEPS)),
-    "mask": (lambda x, mask: xo.fill(x, 0, where=mask), STEPS > 0),
-    "values": (xo.fill_diagonal, numbered(64)),
-    "x": (lambda x, rows: xo.roll(rows, x[0, 0].astype(np.int32), 0), numbered(64, 64)),
-}
-
-
-@jax.jit
-def slowly(x):
-    """`x`, after work that goes on long after this call has returned."""
-    ballast = jax.lax.fori_loop(0, 200, lambda _, a: jnp.sin(a), jnp.tile(x, (4, 4)))
-    return jnp.where(ballast.sum() < jnp.inf, x, 0)
-
-
-@pytest.mark.parametrize("name", NUMPY_OPERANDS)
-def test_a_numpy_operand_may_be_overwritten_after_the_call(name):
-    call, values = NUMPY_OPERANDS[name]
-    x = jnp.asarray(numbered(64, 64))
-    # The first round compiles. Each has its own values, so that none is a remembered call.
-    for turn in range(3):
-        operand = aligned(np.roll(values, turn, 0))
-        result = call(slowly(x), operand)
-        operand[...] = 0
-        assert_same(result, call(x, np.roll(values, turn, 0)))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
-from tests.helpers import (
+from tests.support.helpers import (
     assert_same,
     for_each_example,
     loop_diagonal,
@@ -23,7 +23,15 @@ from tests.helpers import (
     loop_shift,
     numbered,
 )
-from tests.meshes import GATHER, PERMUTE, array_sizes, assert_sharded, collectives, make_mesh, put
+from tests.support.meshes import (
+    GATHER,
+    PERMUTE,
+    array_sizes,
+    assert_sharded,
+    collectives,
+    make_mesh,
+    put,
+)
 
 X, N = numbered(8, 16), np.int32(5)
 COUNTS = np.int32([3, 0, 9, 1, 0, 0, 14, 2])
@@ -122,6 +130,7 @@ def times_used(name, result):
     return np.sum(result.reshape(-1, 1, 1) == X[None], axis=0)
 
 
+@pytest.mark.thinned("layout")
 @each_kind
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", CASES)
@@ -160,6 +169,7 @@ def test_replicated_input_to_a_sharded_consumer(name):
     np.testing.assert_array_equal(pullback(put(expected, mesh)), times_used(name, expected) * X)
 
 
+@pytest.mark.thinned("kind")
 @each_kind
 @pytest.mark.parametrize("spec", [("a", "b"), (("b", "a"), None), (None, "b")], ids=str)
 def test_ops_on_several_axes(kind, spec):
@@ -199,6 +209,7 @@ def test_ops_on_several_axes(kind, spec):
         assert allowed is ANY or {kind for kind, _ in collectives(program)} <= allowed
 
 
+@pytest.mark.thinned("x64")
 @pytest.mark.parametrize("devices", [3, 8])
 @pytest.mark.parametrize("per_device", [1, 3])
 def test_every_traced_distance(devices, per_device, x64):
@@ -209,6 +220,7 @@ def test_every_traced_distance(devices, per_device, x64):
         assert_same(xo.shift(x, n, 0), loop_shift(values, n, 0))
 
 
+@pytest.mark.thinned("x64")
 @each_kind
 def test_sharded_counts(kind, x64):
     mesh = make_mesh(kind, (8,))

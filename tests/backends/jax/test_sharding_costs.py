@@ -2,14 +2,14 @@
 
 import math
 import re
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.meshes import collectives, make_mesh, put
+from tests.support.helpers import ROOT
+from tests.support.meshes import collectives, make_mesh, put
 
 ROWS, WIDTH = 512, 64
 N = ROWS * WIDTH
@@ -29,7 +29,7 @@ CALLS = {
 
 
 def documented():
-    page = (Path(__file__).parent.parent / "docs" / "sharding.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "sharding.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (.+?) \| (\S+) \| `(.+?)` \| `(.+?)` \|$", page, re.MULTILINE)
     return {name: rest for name, *rest in rows}
 

@@ -10,9 +10,8 @@ from jax.experimental import checkify
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from tests.helpers import assert_same
-from tests.table import CORE, EDGES, each
-from tests.transposes import (
+from tests.support.helpers import assert_same
+from tests.support.transposes import (
     DIFFERENTIABLE,
     batches,
     float_positions,
@@ -21,6 +20,7 @@ from tests.transposes import (
     variant,
     weights_for,
 )
+from tests.tables.samples import CORE, EDGES, each
 
 
 def two_devices():
@@ -44,6 +44,7 @@ def mapped_over_examples(function, mapped):
 each_mapping = pytest.mark.parametrize("mapping", [mapped_over_examples, sharded_over_examples])
 
 
+@pytest.mark.thinned("mapping")
 @each(CORE)
 @each_mapping
 def test_maps_over_any_arguments(sample, mapping):
@@ -52,6 +53,7 @@ def test_maps_over_any_arguments(sample, mapping):
         assert_same(jax.jit(mapping(sample.call, mapped))(*stacked), expected)
 
 
+@pytest.mark.thinned("mapping")
 @each(DIFFERENTIABLE)
 @each_mapping
 def test_gradient_of_a_map_sums_over_shared_arguments(sample, mapping):
@@ -67,6 +69,7 @@ def test_gradient_of_a_map_sums_over_shared_arguments(sample, mapping):
             np.testing.assert_array_equal(gradient, expected)
 
 
+@pytest.mark.thinned("x64")
 @each(CORE)
 def test_nested_vmap_over_trailing_axes(sample, x64):
     stacked = [np.stack([array, variant(array)], -1) for array in sample.arrays]
@@ -84,6 +87,7 @@ def test_vmap_over_no_examples(sample):
     assert_same(result, np.asarray(sample.reference(*sample.arrays))[None][:0])
 
 
+@pytest.mark.thinned("x64")
 @each(DIFFERENTIABLE)
 def test_jvp(sample, x64):
     function, floats = of_floats(sample.call, sample.arrays)
@@ -102,6 +106,7 @@ def test_vjp(sample):
     chex.assert_trees_all_equal(jax.vjp(function, *floats)[1](weights), expected)
 
 
+@pytest.mark.thinned("x64")
 @each(DIFFERENTIABLE)
 def test_linear_transpose_twice(sample, x64):
     function, floats = of_floats(sample.call, sample.arrays)
