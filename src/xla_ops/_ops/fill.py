@@ -1,5 +1,6 @@
 """The public functions that overwrite elements."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def zero(x: ArrayT) -> ArrayT:
     Array([0., 0.], dtype=float32)
     """
     array = as_array("zero", x)
-    result: ArrayT = _plan_zero((), dtype_of(array)).run(array, None, None)
+    result: ArrayT = _plan_zero(dtype_of(array)).run(array, None, None)
     return result
 
 
@@ -92,8 +93,8 @@ def fill_quantized(
     return result
 
 
-@planner
-def _plan_zero(_: Shape, dtype: DType) -> Call:
+@functools.cache
+def _plan_zero(dtype: DType) -> Call:
     values.fill_value("zero", "value", 0, dtype)  # Keys and some floats have no zero.
     return _FILLING
 

@@ -183,13 +183,13 @@ def _repeat(
         planned = _plan_whole_copies(shape, op, named, batch_dims, repeats, size, dtype)
     if planned is None:
         line = _plan_line(shape, op, named, batch_dims)
-        planned = _plan_by_counts(op, array, line, repeats, size, fill_value, check)
+        planned = _by_counts(op, array, line, repeats, size, fill_value, check)
     call, shape, arrays = planned
     wanted = sharding.for_result(op, out_sharding, array, shape, flatten=named is None)
     return call.sharded(wanted).run(array, *arrays)
 
 
-def _plan_by_counts(
+def _by_counts(
     op: str, x: Array, line: _Line, repeats: Any, size: int | None, value: object, check: object
 ) -> _Planned:
     """Read the counts, and choose the cheapest kernel for them."""
@@ -202,11 +202,8 @@ def _plan_by_counts(
     counts, shape = _settled(asked, counts, line, dtype)
     if not all(shape):
         # A lazy backend computes unread counts even so, since they may hold a check.
-        return (
-            Call(EMPTY, plans.Reshape(shape), shape),
-            shape,
-            () if is_known(counts) else (counts,),
-        )
+        awaited = () if is_known(counts) else (counts,)
+        return Call(EMPTY, plans.Reshape(shape), shape), shape, awaited
     size = shape[line.axis]
     if (copies := _uniform_count(x, counts, line.length, size)) is not None:
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)

@@ -144,7 +144,7 @@ class _Rings(NamedTuple):
     lengths: Shape
     flatten: bool
     is_idle: bool
-    # For known shifts as operands, if each axis is named once and has a known length.
+    # With every shift as an operand. None if an axis is named twice, since its shifts add up.
     call: Call | None
 
 
