@@ -23,9 +23,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-collect_ignore = (
-    [] if "torch" in backends.ALL else ["backends/test_torch.py", "every_op/test_opinfo.py"]
-)
+NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_op/test_opinfo.py"]
+collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
 NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
 if NATIVE_IS_OFF:
     collect_ignore.append("native/test_native.py")

@@ -5,12 +5,13 @@ import tracemalloc
 
 import dask
 import dask.array as da
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import xla_ops as xo
 from tests.support.backends import from_dask, to_dask
-from tests.support.helpers import assert_same
+from tests.support.helpers import assert_same, run_python
 from tests.tables.samples import CORE, EDGES, each
 
 MIB = 2**20
@@ -125,3 +126,32 @@ def test_unusable_arrays_are_refused():
         xo.flip(x[x > 1])
     with pytest.raises(TypeError, match=r"flip: `x` .* MaskedArray chunks"):
         xo.flip(da.ma.masked_less(x, 1))
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: xo.repeat(x, 0, 0), xo.zero, lambda x: xo.shift(x, 1, 0), xo.flip]
+)
+def test_extension_dtypes_keep_apart_in_one_graph(call):
+    dtypes = [jnp.float8_e4m3fn, jnp.int4, jnp.float8_e5m2]
+    arrays = [da.from_array(np.ones(2, dtype), name=False) for dtype in dtypes]
+    results = da.compute(*map(call, arrays), scheduler="synchronous")
+    for result, dtype in zip(results, dtypes, strict=True):
+        assert_same(result, call(np.ones(2, dtype)))
+
+
+QUERY_PLANNING = """
+import dask
+
+dask.config.set({"array.query-planning": True})
+import dask.array as da
+import xla_ops as xo
+
+try:
+    xo.flip(da.ones(2))
+except TypeError as error:
+    print(error)
+"""
+
+
+def test_query_planning_is_refused():
+    assert "`array.query-planning`" in run_python("-c", QUERY_PLANNING)

@@ -169,3 +169,21 @@ def test_unusable_tensors_are_refused():
         xo.flip(torch.empty(2, dtype=torch.float4_e2m1fn_x2))
     with pytest.raises(TypeError, match=r"roll: `shift` is a meta tensor"):
         xo.roll(torch.ones(2), torch.tensor(1, device="meta"))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize(
+    "call",
+    [
+        xo.zero,
+        lambda x: xo.fill(x, 2),
+        lambda x: xo.fill(x, torch.tensor(2.0)),
+        lambda x: xo.fill(x, 2, where=[True, False, True, True, False]),
+        lambda x: xo.fill_diagonal(x, 2, axes=(2, 3)),
+        lambda x: xo.fill_quantized(x.int(), 2, scale=[1, 2, 3], zero_point=0, axis=1),
+        lambda x: xo.flip(x, 3),
+    ],
+)
+def test_channels_last_is_kept_as_by_pytorchs_own_op(call, requires_grad):
+    x = torch.ones(2, 3, 4, 5).to(memory_format=torch.channels_last).requires_grad_(requires_grad)
+    assert call(x).stride() == x.stride()

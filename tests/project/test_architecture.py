@@ -28,6 +28,7 @@ from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.plans import planner
 from xla_ops._core.types import *
+from xla_ops._ops.entry import public
 from xla_ops._reference.reshaping import sliced
 """
     names = {}

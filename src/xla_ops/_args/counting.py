@@ -89,8 +89,8 @@ def required_size(asked: Request, unread: Array) -> int:
 def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool = True) -> int:
     """The result's length for known counts or offsets, unless they are in error."""
     op, name, size, may_pad, _ = asked
-    if isinstance(counts, int):
-        if counts < 0:
+    if not is_numpy(counts):
+        if exceeds(0, counts):
             raise _negative(asked, np.array([counts]))
     elif asked.from_offsets:
         counts = _counts_between(op, counts)
@@ -106,7 +106,7 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
         return largest
     if exceeds(largest, size):
         raise ValueError(f"{op}: `{name}` sums to {largest}, more than `output_size` {size}")
-    if not may_pad and exceeds(size, smallest) and all(np.shape(counts)[:-1]):
+    if not may_pad and exceeds(size, smallest) and (not is_numpy(counts) or all(counts.shape[:-1])):
         raise ValueError(
             f"{op}: `{name}` sums to {smallest}, less than `output_size` {size}. "
             "Pass `fill_value=` to pad."
@@ -124,7 +124,7 @@ def as_operand(
         check_jax_can_index(asked, length, size)
     counts = np.array([counts]) if isinstance(counts, int) else counts
     if is_symbolic(size, length):
-        return saturated(counts, on_jax=True), False
+        return saturated(counts, on_jax=on_jax), False
     dtype = index_dtype(size) if on_jax else np.int64
     return counts.astype(dtype, copy=False), not on_jax and counts.shape == (length,)
 
@@ -168,7 +168,7 @@ def _counts_between(op: str, offsets: HostArray) -> HostArray:
 
 def _extreme_totals(counts: Known, length: int) -> tuple[int, int]:
     """The smallest and the largest sum among the examples, exactly."""
-    if isinstance(counts, int):
+    if not is_numpy(counts):
         return counts * length, counts * length
     if not counts.size:
         return 0, 0

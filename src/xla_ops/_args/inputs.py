@@ -1,5 +1,6 @@
 """Decides which library a call runs on, and makes `x` one of its arrays."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,13 +13,41 @@ from jax.sharding import NamedSharding, PartitionSpec
 from xla_ops._args import limits
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import dtype_kind, integer_range
-from xla_ops._core.libraries import JAX, Library, dtype_of, is_numpy, library_of, snapshot
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, library_of, snapshot
+from xla_ops._core.shapes import is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array
 
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
 _JAX_TAKES = (JAX, Library.NUMPY)
+
+
+_HINTS = [
+    ((list, tuple), " Convert it with jnp.asarray or np.asarray."),
+    ((jax.ShapeDtypeStruct,), " For the result's shape alone, call the op in `jax.eval_shape`."),
+    ((jax.Ref,), " Read a Ref with `[...]`."),
+]
+
+
+class WrappedArrayError(TypeError):
+    """An argument stands for an array. The public function unwraps it, and starts again."""
+
+
+def unwrapped(value: Any) -> Any:
+    """`value`, with arrays in place of the objects that stand for them."""
+    if isinstance(value, list | tuple) and not isinstance(value, PartitionSpec):
+        return (list if isinstance(value, list) else tuple)(map(unwrapped, value))
+    if not _wraps_array(value):
+        return value
+    return jnp.asarray(value) if hasattr(value, "__jax_array__") else np.asarray(value)
+
+
+def _wraps_array(value: object) -> bool:
+    """Such as a Flax parameter, or a pandas Series."""
+    kind = type(value)
+    is_column = hasattr(kind, "to_numpy") and hasattr(kind, "__array__")
+    is_wrapper = hasattr(kind, "__jax_array__") and not is_symbolic(value)
+    return library_of(value) is None and (is_wrapper or is_column)
 
 
 def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
@@ -37,8 +66,14 @@ def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
     if _is_plain_eager_call(x, arguments):
         return array
     own = library_of(x)
-    if own is None and not isinstance(x, int | float | complex):
-        hint = " Convert it with jnp.asarray or np.asarray." if isinstance(x, list | tuple) else ""
+    if own is None:
+        for entry in x if isinstance(x, list | tuple) else [x]:
+            if hasattr(entry, "__jax_array__") and _wraps_array(entry):
+                raise WrappedArrayError
+    if (own is None and not isinstance(x, int | float | complex)) or (
+        own is JAX and isinstance(x, jax.Ref)
+    ):
+        hint = next((hint for kinds, hint in _HINTS if isinstance(x, kinds)), "")
         raise TypeError(
             f"{op}: `x` must be a Python scalar or a plain array of JAX, NumPy, PyTorch, Dask or "
             f"CuPy, got {describe(x)}.{hint}"
@@ -51,6 +86,8 @@ def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
 
 def _is_plain_eager_call(x: object, arguments: dict[str, Any]) -> bool:
     """Whether a glance shows a JAX array that exists, and arguments that go with it."""
+    if library_of(x) is not JAX or isinstance(x, Tracer):
+        return False
     for value in arguments.values():
         if type(value) in _HOST:
             continue
@@ -59,7 +96,7 @@ def _is_plain_eager_call(x: object, arguments: dict[str, Any]) -> bool:
                 return False
         elif library_of(value) not in _JAX_TAKES:
             return False
-    return library_of(x) is JAX and not isinstance(x, Tracer)
+    return True
 
 
 def library_for(op: str, name: str, leader: object, /, **arguments: object) -> Library:
@@ -71,7 +108,9 @@ def library_for(op: str, name: str, leader: object, /, **arguments: object) -> L
         if type(value) in _HOST:
             continue
         for array in foreign_arrays(value):
-            found = library_of(array) or Library.JAX
+            found = library_of(array) or (Library.TORCH if is_torch_symbol(array) else JAX)
+            if found is JAX and isinstance(array, jax.Ref):
+                raise TypeError(f"{op}: `{argument}` is a Ref. Read it with `[...]`.")
             if found is Library.JAX and library is Library.NUMPY:
                 library = Library.JAX
             elif found is not library and argument == name:
@@ -92,7 +131,12 @@ def foreign_arrays(value: object) -> Iterator[object]:
     """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's."""
     if is_numpy(value):
         return
-    if library_of(value) or isinstance(value, NamedSharding | PartitionSpec) or is_symbolic(value):
+    if is_array(value):
+        yield value
+        return
+    if _wraps_array(value):
+        raise WrappedArrayError
+    if isinstance(value, (NamedSharding, PartitionSpec, jax.Ref)) or is_symbolic(value):
         yield value
     elif isinstance(value, list | tuple):
         # Lists of counts are long, and one entry of each type tells whether any needs a look.
@@ -113,6 +157,8 @@ def _obstacle(array: Any, leader: object) -> str | None:
         if array.is_meta and not getattr(leader, "is_meta", False):
             return "a meta tensor, which has no values to give a real result."
     if library is Library.DASK:
+        if sys.modules["dask.array"].array_expr_enabled():
+            return "a Dask array under `array.query-planning`, which is not supported. Turn it off."
         if type(array._meta) is not np.ndarray and not isinstance(array._meta, np.generic):
             return f"a Dask array of {type(array._meta).__name__} chunks, not of plain NumPy ones."
         if any(map(np.isnan, array.shape)):

@@ -6,10 +6,9 @@ few. Any other array is unread.
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._args.sequences import SEQUENCES, Entries, joined, shape_of
+from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import (
@@ -19,9 +18,10 @@ from xla_ops._core.libraries import (
     is_traced,
     kind_of,
     library_of,
+    symbol_as_array,
     to_host,
 )
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array, DType, HostArray
 
 if TYPE_CHECKING:
@@ -41,13 +41,14 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
     if isinstance(value, SEQUENCES):
         if _PLAIN.issuperset(map(type, value)):
             return _from_python(list(map(int, value)))
-        rows = [read(op, name, entry, from_device=from_device) for entry in value]
+        # `torch.compile` makes symbols of integers that vary, though their sum may be needed.
+        rows = [read(op, name, fixed(entry), from_device=from_device) for entry in value]
         entries = joined(op, name, rows)
         known = [np.asarray(row).tolist() for row in rows if is_known(row)]
         return _from_python(known) if len(known) == len(rows) else entries
     if not is_array(value):
         if is_symbolic(value):
-            return jnp.asarray(value)
+            return read(op, name, symbol_as_array(value), from_device=False)
         raise wrong_kind(op, name, value)
     if kind_of(value) != "integer":
         if is_numpy(value) and value.dtype == object:  # How NumPy holds integers beyond 64 bits.
@@ -68,10 +69,14 @@ def each(op: str, name: str, value: Any) -> tuple[int | Array, ...]:
         return (value,)
     if isinstance(value, SEQUENCES) and _PLAIN.issuperset(map(type, value)):
         return tuple(map(int, value))
-    integers = read(op, name, value)
-    if len(shape_of(integers)) > 1:
+    if isinstance(value, SEQUENCES) and is_symbolic(*value):
+        value = [symbol_as_array(entry) if is_symbolic(entry) else entry for entry in value]
+    is_nested = isinstance(value, SEQUENCES) and not all(map(is_scalar, value))
+    integers = 0 if is_nested else read(op, name, value)
+    if is_nested or len(shape_of(integers)) > 1:
         raise ValueError(
             f"{op}: `{name}` must be one integer or a 1-d sequence of them, got {describe(value)}"
+            + (". Pass `batch_dims=` to give each example its own." if name == "shift" else "")
         )
     if isinstance(integers, Entries):
         return integers.leaves
@@ -90,17 +95,14 @@ def is_known(integers: object) -> "TypeIs[Known]":
     return isinstance(integers, int) or library_of(integers) is NUMPY
 
 
-def first_outside(integers: int | Array, low: int, high: float) -> int | None:
-    """A known integer that is not in `low..high`, if there is one."""
+def first_outside(integers: int | Array, low: int, high: int) -> int | None:
+    """The lowest or else the highest known integer that is not in `low..high`, if there is one."""
     if isinstance(integers, int):
-        return None if low <= integers <= high else integers
-    if (
-        not is_numpy(integers)
-        or not integers.size
-        or low <= integers.min() <= integers.max() <= high
-    ):
+        return integers if integers < low or exceeds(integers, high) else None
+    if not is_numpy(integers) or not integers.size:
         return None
-    return int(integers[(integers < low) | (integers > high)][0])
+    extremes = (first_outside(int(n), low, high) for n in (integers.min(), integers.max()))
+    return next((extreme for extreme in extremes if extreme is not None), None)
 
 
 def clipped(integers: int | Array, low: int, high: int) -> int | Array:
@@ -110,7 +112,7 @@ def clipped(integers: int | Array, low: int, high: int) -> int | Array:
     if not is_known(integers) or _every_backend_takes(integers):
         return integers
     if is_symbolic(low, high):
-        return saturated(integers, on_jax=True)
+        return saturated(integers, on_jax=not is_torch_symbol(high))
     return _clipped(integers, low, high, index_dtype(-low - 1, high))
 
 
@@ -128,8 +130,8 @@ def modulo(integers: int | Array, length: int) -> int | Array:
         return integers % length
     if not is_known(integers) or _every_backend_takes(integers):
         return integers
-    if is_symbolic(length):
-        held = saturated(integers, on_jax=True)
+    if is_symbolic(length):  # Only a roll has such a modulus.
+        held = saturated(integers, on_jax=not is_torch_symbol(length))
         if (held != integers).any():
             raise ValueError(f"roll: on an axis of symbolic length, `shift` must fit {held.dtype}")
         return held

@@ -5,10 +5,8 @@ import math
 import numpy as np
 
 from xla_ops._core.dtypes import INT32_MAX, widest_integer
-from xla_ops._core.shapes import exceeds, is_symbolic
+from xla_ops._core.shapes import MAX_RESULT_BYTES, exceeds, is_symbolic
 from xla_ops._core.types import Shape
-
-_MAX_RESULT_BYTES = 2**48
 
 
 def check_result_size(op: str, cause: str, shape: Shape, itemsize: int) -> None:
@@ -17,7 +15,7 @@ def check_result_size(op: str, cause: str, shape: Shape, itemsize: int) -> None:
         return
     nbytes = math.prod(filter(None, shape)) * max(itemsize, 1)
     # An empty array takes no memory, but its strides must still fit in 64 bits.
-    if nbytes > (_MAX_RESULT_BYTES if all(shape) else 2**63 - 1):
+    if nbytes > (MAX_RESULT_BYTES if all(shape) else 2**63 - 1):
         raise ValueError(
             f"{op}: `{cause}` asks for a result of shape {shape}, beyond the limit of 2**48 bytes"
         )

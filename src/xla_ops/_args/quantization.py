@@ -8,7 +8,8 @@ import numpy as np
 from xla_ops._args import integers
 from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, leaves_of, shape_of
 from xla_ops._args.wording import describe
-from xla_ops._core.libraries import is_array, is_numpy, is_traced, kind_of, to_host
+from xla_ops._core.libraries import is_array, is_numpy, is_traced, kind_of, symbol_as_array, to_host
+from xla_ops._core.shapes import fixed_outside, is_symbolic
 from xla_ops._core.types import Array, HostArray, Shape
 
 
@@ -22,7 +23,7 @@ def value(op: str, written: object) -> Array | Entries:
 
 
 def scale(op: str, written: object) -> Array | Entries:
-    result = _reals(op, "scale", written)
+    result = _reals(op, "scale", fixed_outside(written, 1e-37, 1e38))
     if is_numpy(result) and (result.ndim or not 0 < float(result) < math.inf):
         invalid = result[~(np.isfinite(result) & (result > 0))]
         if invalid.size:
@@ -33,7 +34,7 @@ def scale(op: str, written: object) -> Array | Entries:
 
 
 def zero_point(op: str, written: object, low: int, high: int) -> int | Array | Entries:
-    result = integers.read(op, "zero_point", written)
+    result = integers.read(op, "zero_point", fixed_outside(written, low, high))
     for points in leaves_of(result):
         if (outlier := integers.first_outside(points, low, high)) is not None:
             raise ValueError(
@@ -72,6 +73,8 @@ def _reals(op: str, name: str, value: Any) -> Array | Entries:
             entries = joined(op, name, rows)
             return np.array(rows) if all(map(is_numpy, rows)) else entries
         value = np.array(value, np.float64)  # Far faster than one entry at a time.
+    if is_symbolic(value):
+        value = symbol_as_array(value)
     if isinstance(value, int):
         value = float(value) if abs(value) < 2**128 else math.inf if value > 0 else -math.inf
     if not isinstance(value, float):

@@ -8,7 +8,7 @@ from xla_ops._args.integers import each, read, wrong_kind
 from xla_ops._args.sequences import SEQUENCES, is_scalar
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._core.libraries import is_traced
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import fixed, is_symbolic
 
 _INT = frozenset([int])
 
@@ -26,7 +26,7 @@ def integer(op: str, name: str, value: object) -> int:
         return value
     if isinstance(value, SEQUENCES):
         raise wrong_kind(op, name, value)
-    result = read(op, name, value)
+    result = read(op, name, fixed(value))
     if not is_scalar(value):
         raise ValueError(f"{op}: `{name}` must be a single integer, got {describe(value)}")
     if not isinstance(result, int):
@@ -40,6 +40,11 @@ def integers(op: str, name: str, value: object) -> tuple[int, ...]:
         return (value,)
     if type(value) is tuple and _INT.issuperset(map(type, value)):
         return value
+    value = (
+        list(map(fixed, value))
+        if isinstance(value, list | tuple) and is_symbolic(*value)
+        else fixed(value)
+    )
     return tuple([integer(op, name, entry) for entry in each(op, name, value)])
 
 

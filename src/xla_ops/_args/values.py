@@ -1,5 +1,7 @@
 """Readers for fill values and masks. A scalar must fit the dtype, while an array is cast."""
 
+import contextlib
+import datetime
 import functools
 import math
 from typing import Any
@@ -11,8 +13,8 @@ from xla_ops._args.inputs import foreign_arrays
 from xla_ops._args.sequences import SEQUENCES, is_scalar, joined
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import dtype_kind, integer_range
-from xla_ops._core.libraries import is_array, is_numpy, kind_of
-from xla_ops._core.shapes import broadcasts_to, is_symbolic
+from xla_ops._core.libraries import is_array, is_numpy, kind_of, symbol_as_array
+from xla_ops._core.shapes import broadcasts_to, fixed_outside, is_symbolic
 from xla_ops._core.types import Array, DType, HostArray, Shape
 
 
@@ -33,8 +35,10 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
             return held
     if isinstance(value, SEQUENCES):
         return _stacked(op, name, value, dtype)
-    if is_symbolic(value):
-        value = jnp.asarray(value)
+    if is_symbolic(value) and is_symbolic(value := fixed_outside(value, *_safe_range(dtype))):
+        value = symbol_as_array(value)
+    if dtype_kind(dtype) == "other" and (held := _held_exactly(op, name, value, dtype)) is not None:
+        return held
     kind, target = _kind(op, name, value), dtype_kind(dtype)
     if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
         raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")
@@ -105,6 +109,24 @@ def _kind(op: str, name: str, value: Any) -> str:
     if not is_array(value) or kind_of(value) == "other":
         raise TypeError(f"{op}: `{name}` must be a number or an array, got {describe(value)}")
     return kind_of(value)
+
+
+def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | None:
+    """For NumPy's dates, strings and so on. None if `value` is of another kind than `dtype`."""
+    if is_array(value) and not is_numpy(value):
+        return None
+    if isinstance(value, datetime.date | datetime.timedelta) and dtype.kind in "Mm":
+        value = (np.datetime64 if isinstance(value, datetime.date) else np.timedelta64)(value)
+    given = np.asarray(value)
+    if dtype.kind == "O" or given.dtype == dtype:
+        return given.astype(dtype)
+    if dtype.kind == "V" or dtype.kind not in {"U": "UT"}.get(given.dtype.kind, given.dtype.kind):
+        return None
+    with contextlib.suppress(OverflowError):
+        held = given.astype(dtype)
+        if np.array_equal(held.astype(given.dtype), given, equal_nan=dtype.kind in "Mm"):
+            return held
+    raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
 
 
 def _held(number: Any, dtype: DType) -> HostArray | None:

@@ -17,12 +17,17 @@ def describe(value: object) -> str:
         return f"a {traced}{dtype_of(value)} array of shape {tuple(value.shape)}"
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
-    return f"{reprlib.repr(value)} ({type(value).__name__})"
+    return f"{' '.join(reprlib.repr(value).splitlines())} ({type(value).__name__})"
 
 
 def way_to_know(traced: object) -> str:
     """The end of a hint, where the array's library has a way to make it known."""
-    return ", or list the argument in jax.jit's `static_argnames`" if is_jax(traced) else ""
+    if not is_jax(traced):
+        return ""
+    return (
+        ", or make it static in your own jitted function: `jax.jit(f, static_argnames=...)` with "
+        "the name of the argument of `f` that it comes from, passed as a number or a tuple"
+    )
 
 
 def first_where(condition: HostArray) -> int | tuple[int, ...]:

@@ -30,7 +30,7 @@ def _fill(
     xp: Namespace[HostArray], _: None, x: HostArray, value: HostArray | None, mask: HostArray | None
 ) -> HostArray:
     if mask is None:
-        return np.full(x.shape, or_zero(xp, value, x))
+        return np.full_like(x, or_zero(xp, value, x))
     return filling.fill(xp, None, x, value, mask)
 
 

@@ -12,8 +12,9 @@ from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
-from xla_ops._core.libraries import is_numpy, is_traced, to_host
-from xla_ops._core.types import HostArray
+from xla_ops._core.libraries import is_numpy, is_traced, is_wrapped_tensor, to_host
+from xla_ops._core.shapes import exceeds
+from xla_ops._core.types import DType, HostArray
 from xla_ops._reference import filling, reordering, repeating, reshaping
 
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
@@ -25,8 +26,12 @@ _LONG_RUN = 4096
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     kernel = job.kernel
     x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
-    # Counts on the meta device have lost their sum.
-    plan = plans.unsettled(job.plan) if beside.is_meta else job.plan
+    # Counts on the meta device or in a graph have lost their sum.
+    plan = (
+        plans.unsettled(job.plan)
+        if getattr(job.plan, "settled", False) and is_traced(x)
+        else job.plan
+    )
     function = functools.partial(
         _OVERRIDES.get(kernel, kernel.reference), array_api_compat.torch, plan
     )
@@ -54,7 +59,7 @@ def _in_working_dtype(
 def _tracked(*tensors: Tensor) -> bool:
     """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
     return any(
-        tensor.requires_grad or torch.func.debug_unwrap(tensor) is not tensor
+        tensor.requires_grad or is_wrapped_tensor(tensor)
         for tensor in tensors
         if tensor is not None
     )
@@ -63,10 +68,15 @@ def _tracked(*tensors: Tensor) -> bool:
 def _placed(array: Any, device: torch.device) -> Tensor:
     if not is_numpy(array):
         return array.to(device)
-    dtype = getattr(torch, array.dtype.name)
-    # PyTorch reads neither NumPy's extension dtypes, nor read-only or reversed memory.
-    readable = array.dtype.name if array.dtype.isbuiltin != 2 else np.float32
+    readable, dtype = _dtypes_for(array.dtype)
+    # PyTorch reads neither read-only nor reversed memory.
     return torch.from_numpy(np.array(array, readable, order="C").view(readable)).to(device, dtype)
+
+
+@functools.cache
+def _dtypes_for(dtype: DType) -> tuple[DType, torch.dtype]:
+    """One that PyTorch can read, unlike NumPy's extension dtypes, and its own name for `dtype`."""
+    return np.dtype(dtype.name if dtype.isbuiltin != 2 else np.float32), getattr(torch, dtype.name)
 
 
 def _cast(value: Tensor, dtype: str | None, x: Tensor) -> Tensor:
@@ -82,7 +92,7 @@ def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
     if mask is None and not _tracked(x, value):
         # PyTorch fills from a number twice as fast as from a tensor.
         plain = value.is_cpu and not is_traced(value) and unpack_dual(value).tangent is None
-        result = x.new_empty(x.shape)
+        result = torch.empty_like(x)
         return result.fill_(value.item()) if plain and not value.ndim else result.copy_(value)
     # Where `x` is used, autograd gives it a gradient of zero instead of none.
     return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
@@ -106,7 +116,7 @@ def _repeat_ragged(
     xp: Any, plan: plans.RaggedRepeat, x: Tensor, counts: Tensor, padding: Tensor | None
 ) -> Tensor:
     dtype = x.dtype
-    if plan.size > _LONG_RUN and _may_sum_long_runs(x, counts):
+    if not exceeds(_LONG_RUN + 1, plan.size) and _may_sum_long_runs(x, counts):
         x = x.to(torch.complex128 if x.is_complex() else torch.float64)
         padding = None if padding is None else padding.to(x.dtype)
     return _tied_to(padding, repeating.repeat_ragged(xp, plan, x, counts, padding)).to(dtype)
@@ -156,4 +166,6 @@ class _Checked(torch.autograd.Function):  # type: ignore[misc]
 
 def checked(validate: Callable[[HostArray], object], integers: Tensor) -> Tensor:
     """`integers`, once `validate` has accepted them as a NumPy array with any batch axes."""
+    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        raise TypeError("`check=True` needs values, so the call must run outside the graph")
     return _Checked.apply(integers, validate)

@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import NamedSharding
 
 from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.shapes import is_torch_symbol
 from xla_ops._core.types import Array, DType, HostArray
 
 if TYPE_CHECKING:
@@ -80,8 +81,10 @@ def is_jax(value: object) -> "TypeIs[jax.Array]":
 
 def is_on_one_device(value: Any) -> bool:
     """Whether `value` is an eager JAX array that is on no mesh. This is quick to ask."""
-    is_eager = library_of(value) is JAX and not isinstance(value, Tracer)
-    return is_eager and type(value.sharding) is SingleDeviceSharding
+    if library_of(value) is not JAX or isinstance(value, Tracer):
+        return False
+    sharding = value.sharding
+    return type(sharding) is not NamedSharding and bool(sharding.num_devices == 1)
 
 
 def is_traced(value: Any) -> bool:
@@ -99,14 +102,40 @@ def is_traced(value: Any) -> bool:
 def _is_traced_tensor(tensor: Any) -> bool:
     torch, fx = sys.modules["torch"], sys.modules.get("torch.fx.experimental.proxy_tensor")
     # A value read while a graph is recorded would be frozen into it.
-    if tensor.is_meta or torch.jit.is_tracing() or (fx and fx.get_proxy_mode()):
+    if torch.jit.is_tracing() or torch.compiler.is_compiling() or (fx and fx.get_proxy_mode()):
         return True
-    inner = torch.func.debug_unwrap(tensor, recurse=False)
-    if inner is tensor:
-        return False
-    # `vmap` hides an axis, and the memory of a functionalized tensor is not its value.
-    hidden = inner.ndim > tensor.ndim or torch._is_functional_tensor(tensor)
-    return hidden or _is_traced_tensor(inner)
+    if not is_wrapped_tensor(tensor):
+        is_plain = type(tensor) is torch.Tensor
+        # A fake tensor names a real device, but its storage does not.
+        return bool(tensor.is_meta if is_plain else tensor.untyped_storage().device.type == "meta")
+    try:  # `grad` and `jvp` let a tensor be read, while `vmap` and `functionalize` do not.
+        tensor[(slice(1),) * tensor.ndim].tolist()
+    except RuntimeError:
+        return True
+    return False
+
+
+def is_wrapped_tensor(tensor: Any) -> bool:
+    """Whether `torch.func` stands between a tensor and its memory."""
+    try:
+        if type(tensor) is sys.modules["torch"].Tensor and tensor.data_ptr():
+            return False
+        storage = tensor.untyped_storage()
+        if storage.device.type != "meta":
+            storage.data_ptr()
+    except RuntimeError:
+        return True
+    return False
+
+
+def symbol_as_array(symbol: Any) -> Array:
+    """A symbolic number as a traced 0-d array of its own library."""
+    if not is_torch_symbol(symbol):
+        return jnp.asarray(symbol)
+    torch = sys.modules["torch"]
+    dtype = torch.int64 if isinstance(symbol, torch.SymInt) else torch.float64
+    tensor: Array = torch.scalar_tensor(symbol, dtype=dtype)
+    return tensor
 
 
 def dtype_of(array: Array) -> DType:

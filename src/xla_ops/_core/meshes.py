@@ -21,7 +21,7 @@ def explicit_mesh(*arrays: jax.Array | None) -> AbstractMesh | None:
 
 
 def spec_of(array: jax.Array) -> Spec:
-    spec = jax.typeof(array).sharding.spec
+    spec = jax.typeof(array).sharding.spec.partitions
     return (*spec, *(None,) * (array.ndim - len(spec)))
 
 

@@ -8,13 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from xla_ops._core.shapes import other_axes, swapped
+from xla_ops._core.shapes import larger, other_axes, smaller, swapped
 from xla_ops._core.types import Axes, Shape
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-# Symbolic lengths need their own `min` and `max`.
-_Choice = Callable[[int, int], int]
 
 
 def planner(function: Callable[Concatenate[Shape, _P], _R]) -> Callable[Concatenate[Shape, _P], _R]:
@@ -25,7 +23,7 @@ def planner(function: Callable[Concatenate[Shape, _P], _R]) -> Callable[Concaten
     cached = functools.lru_cache(maxsize=1024)(function)
 
     def plan(shape: Shape, /, *arguments: Any) -> _R:
-        # One symbol makes the sum symbolic, which is quicker to ask than each length.
+        # Asking the sum is quicker than asking each length. Symbols that cancel do no harm.
         planning: Callable[..., _R] = cached if type(sum(shape)) is int else function
         return planning(shape, *arguments)
 
@@ -149,7 +147,7 @@ class Diagonal:
     offset: int
     wrap: bool
 
-    def cells(self, shape: Shape, smaller: _Choice = min, larger: _Choice = max) -> Shape:
+    def cells(self, shape: Shape) -> Shape:
         """The shape of what is filled: the other axes in order, then the diagonal."""
         height, width = (shape[axis] for axis in self.axes[:2])
         length = (

@@ -1,25 +1,69 @@
-"""Arithmetic on shapes, whose lengths are symbolic under a shape-polymorphic `jax.export`."""
+"""Arithmetic on shapes, whose lengths are symbols in a shape-polymorphic JAX or PyTorch program."""
 
+import sys
 from typing import Any, TypeVar
 
 import jax
 
 from xla_ops._core.types import Axes, Shape
 
+MAX_RESULT_BYTES = 2**48
 _T = TypeVar("_T")
 _PLAIN = frozenset([int])
 
 
 def is_symbolic(*values: Any) -> bool:
-    return not _PLAIN.issuperset(map(type, values)) and any(map(jax.export.is_symbolic_dim, values))
+    return not _PLAIN.issuperset(map(type, values)) and any(
+        jax.export.is_symbolic_dim(value) or is_torch_symbol(value) for value in values
+    )
+
+
+def is_torch_symbol(value: object) -> bool:
+    """Such a symbol has a value too, though asking for it ties the program to that value."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat))
+
+
+def fixed(value: Any) -> Any:
+    """`value`, or the number that it stands for now if it is one of PyTorch's symbols."""
+    if not is_torch_symbol(value):
+        return value
+    return int(value) if isinstance(value, sys.modules["torch"].SymInt) else float(value)
+
+
+def fixed_outside(value: Any, low: float, high: float) -> Any:
+    """`fixed(value)` if that is out of range. As a symbol it is traced, and would go unchecked."""
+    is_outside = is_torch_symbol(value) and (exceeds(low, value) or exceeds(value, high))
+    return fixed(value) if is_outside else value
 
 
 def exceeds(first: Any, second: Any) -> bool:
     """Whether `first > second` for every value of the symbols in them."""
+    if type(first) is type(second) is int:
+        return first > second
+    if is_torch_symbol(first) or is_torch_symbol(second):
+        from torch.fx.experimental import symbolic_shapes
+
+        # `torch.compile` compiles again when the answer changes, so it may have today's.
+        if sys.modules["torch"].compiler.is_exporting():
+            return bool(symbolic_shapes.statically_known_true(first > second))
+        return bool(symbolic_shapes.guard_or_false(first > second))
     try:
         return bool(first > second)
     except jax.errors.InconclusiveDimensionOperation:
         return False
+
+
+def smaller(first: int, second: int) -> int:
+    in_torch = is_torch_symbol(first) or is_torch_symbol(second)
+    least: int = (sys.modules["torch"].sym_min if in_torch else jax.core.min_dim)(first, second)
+    return least
+
+
+def larger(first: int, second: int) -> int:
+    in_torch = is_torch_symbol(first) or is_torch_symbol(second)
+    most: int = (sys.modules["torch"].sym_max if in_torch else jax.core.max_dim)(first, second)
+    return most
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

@@ -10,6 +10,7 @@ from xla_ops._core import plans
 from xla_ops._core.libraries import is_array
 from xla_ops._core.plans import planner
 from xla_ops._core.types import ArrayT, Shape
+from xla_ops._ops.entry import public
 from xla_ops._reference.reshaping import RESHAPE
 
 
@@ -19,6 +20,7 @@ def atleast_1d(x: ArrayT, /) -> ArrayT: ...
 def atleast_1d(x: complex, /) -> jax.Array: ...
 @overload
 def atleast_1d(*arrays: Any) -> Any: ...
+@public
 def atleast_1d(*arrays: Any) -> Any:
     """Give each array at least one dimension.
 
@@ -39,6 +41,7 @@ def atleast_2d(x: ArrayT, /) -> ArrayT: ...
 def atleast_2d(x: complex, /) -> jax.Array: ...
 @overload
 def atleast_2d(*arrays: Any) -> Any: ...
+@public
 def atleast_2d(*arrays: Any) -> Any:
     """Give each array at least two dimensions: `(n,)` becomes `(1, n)`.
 
@@ -58,6 +61,7 @@ def atleast_3d(x: ArrayT, /) -> ArrayT: ...
 def atleast_3d(x: complex, /) -> jax.Array: ...
 @overload
 def atleast_3d(*arrays: Any) -> Any: ...
+@public
 def atleast_3d(*arrays: Any) -> Any:
     """Give each array at least three dimensions.
 

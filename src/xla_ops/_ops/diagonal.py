@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from xla_ops._args import dims, limits, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe
@@ -14,11 +12,13 @@ from xla_ops._core.libraries import dtype_of, is_jax
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import broadcasts_to, exceeds
 from xla_ops._core.types import ArrayT, Axes, Integer, Integers, Scalar, Shape
+from xla_ops._ops.entry import public
 from xla_ops._reference.filling import FILL_DIAGONAL
 
 _OP = "fill_diagonal"
 
 
+@public
 def fill_diagonal(
     x: ArrayT,
     value: Scalar | Sequence[Any],
@@ -76,7 +76,7 @@ def fill_diagonal(
 @planner
 def _plan(shape: Shape, plane: Axes | None, wrap: bool, offset: int) -> tuple[Call, Shape]:
     """The call, and the shape of the cells that it fills."""
-    if len(shape) < 2 or (plane is None and len(shape) > 2 and len(set(shape)) > 1):
+    if len(shape) < 2 or (plane is None and len(shape) > 2 and shape.count(shape[0]) < len(shape)):
         hint = ". Pass `axes=` to fill every matrix in one plane." if len(shape) > 2 else ""
         raise ValueError(
             f"{_OP}: `x` must be a matrix, or have more dimensions that are all equal, "
@@ -91,4 +91,4 @@ def _plan(shape: Shape, plane: Axes | None, wrap: bool, offset: int) -> tuple[Ca
         )
     restarts = wrap and len(axes) == 2 and not exceeds(shape[axes[1]] + 2, shape[axes[0]])
     plan = plans.Diagonal(axes, offset, restarts)
-    return Call(FILL_DIAGONAL, plan), plan.cells(shape, jax.core.min_dim, jax.core.max_dim)
+    return Call(FILL_DIAGONAL, plan), plan.cells(shape)

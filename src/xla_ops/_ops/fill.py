@@ -17,12 +17,14 @@ from xla_ops._core.libraries import dtype_of, kind_of
 from xla_ops._core.plans import planner
 from xla_ops._core.types import Array, ArrayT, DType, Integer, Integers, Mask, Scalar, Shape
 from xla_ops._ops import operands
+from xla_ops._ops.entry import public
 from xla_ops._reference.filling import FILL
 from xla_ops._reference.quantizing import QUANTIZE
 
 _FILLING = Call(FILL)
 
 
+@public
 def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
     """An array like `x` that holds `value`. Under `jit`, a donated `x` lends its buffer.
 
@@ -48,6 +50,7 @@ def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
     return result
 
 
+@public
 def zero(x: ArrayT) -> ArrayT:
     """An array like `x` with 0 everywhere: `fill(x, 0)`.
 
@@ -61,6 +64,7 @@ def zero(x: ArrayT) -> ArrayT:
     return result
 
 
+@public
 def fill_quantized(
     x: ArrayT,
     value: Scalar,

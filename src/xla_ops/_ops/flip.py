@@ -1,7 +1,5 @@
 """The public functions that mirror and turn."""
 
-import math
-
 from xla_ops._args import dims, integers, limits, static
 from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe, way_to_know
@@ -9,12 +7,14 @@ from xla_ops._backends.dispatch import COPYING, Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import is_jax
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import fixed, fixed_outside
 from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, NestedIntegers, Shape
 from xla_ops._ops import operands
+from xla_ops._ops.entry import public
 from xla_ops._reference.reordering import FLIP_HEAD, REORIENT, TURN
 
 
+@public
 def flip(
     x: ArrayT,
     axis: Integers | None = None,
@@ -59,6 +59,7 @@ def flip(
     return result
 
 
+@public
 def fliplr(x: ArrayT) -> ArrayT:
     """Reverse axis 1 of an array of at least 2 dimensions.
 
@@ -73,6 +74,7 @@ def fliplr(x: ArrayT) -> ArrayT:
     return result
 
 
+@public
 def flipud(x: ArrayT) -> ArrayT:
     """Reverse axis 0 of an array of at least 1 dimension.
 
@@ -87,6 +89,7 @@ def flipud(x: ArrayT) -> ArrayT:
     return result
 
 
+@public
 def rot90(
     x: ArrayT, k: NestedIntegers = 1, axes: Integers = (0, 1), *, batch_dims: Integer = 0
 ) -> ArrayT:
@@ -111,7 +114,7 @@ def rot90(
     """
     array = as_array("rot90", x, k=k, axes=axes, batch_dims=batch_dims)
     shape, batch_dims = tuple(array.shape), static.integer("rot90", "batch_dims", batch_dims)
-    turns = operands.read("rot90", "k", k, modulus=4)
+    turns = operands.read("rot90", "k", k if type(k) is int else fixed(k), modulus=4)
     plane = static.integers("rot90", "axes", axes)
     result: ArrayT
     if isinstance(turns, int) and not batch_dims:
@@ -173,9 +176,9 @@ def _flipped_axes(shape: Shape, named: Axes | None, batch_dims: int) -> Axes:
 
 
 def _head_lengths(written: object, batch: Shape, length: int) -> int | Array:
-    lengths = operands.read("flip", "lengths", written)
+    lengths = operands.read("flip", "lengths", fixed_outside(written, 0, length))
     dims.check_one_each("flip", "lengths", lengths, batch)
-    outlier = integers.first_outside(lengths, 0, math.inf if is_symbolic(length) else length)
+    outlier = integers.first_outside(lengths, 0, length)
     if outlier is not None:
         raise ValueError(f"flip: `lengths` must be in 0..{length}, got {describe(outlier)}")
     return lengths

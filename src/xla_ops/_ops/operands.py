@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 import jax.numpy as jnp
 
-from xla_ops._args import counting, integers, limits
+from xla_ops._args import counting, integers
 from xla_ops._args.integers import is_known
 from xla_ops._args.sequences import Entries
 from xla_ops._backends import dispatch
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import is_jax
+from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import Array
 from xla_ops._reference.narrowing import STACK
 
@@ -31,8 +32,8 @@ def read(
         return found
     on_jax = any(map(is_jax, found.leaves))
     if modulus is not None:
-        if on_jax:
-            limits.check_jax_can_index(op, name, modulus)
+        if on_jax and exceeds(modulus, integer_range(widest_integer(on_jax=True))[1]):
+            raise ValueError(f"{op}: on axes this long, pass `{name}` as one array, not a sequence")
         plan = plans.Stack(found.shape, index_dtype(modulus).name, modulus=modulus)
         return stacked(plan, (integers.modulo(leaf, modulus) for leaf in found.leaves))
     dtype = widest_integer(on_jax=on_jax)

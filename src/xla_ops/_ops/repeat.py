@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import jax
@@ -16,7 +17,7 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.libraries import JAX, dtype_of, is_jax
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import is_symbolic, resized
+from xla_ops._core.shapes import fixed_outside, is_symbolic, is_torch_symbol, resized
 from xla_ops._core.types import (
     Array,
     ArrayT,
@@ -28,6 +29,7 @@ from xla_ops._core.types import (
     Shape,
 )
 from xla_ops._ops import operands
+from xla_ops._ops.entry import public
 from xla_ops._reference.numbering import REPEAT_INDICES
 from xla_ops._reference.repeating import REPEAT_RAGGED, REPEAT_UNIFORM
 from xla_ops._reference.reshaping import EMPTY
@@ -57,6 +59,7 @@ def repeat_interleave(
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
 ) -> jax.Array: ...
+@public
 def repeat_interleave(
     x: Any,
     repeats: NestedIntegers | None = None,
@@ -89,6 +92,7 @@ def repeat_interleave(
     return _repeat("repeat_interleave", x, repeats, *options)
 
 
+@public
 def repeat(
     x: ArrayT,
     repeats: NestedIntegers,
@@ -179,7 +183,7 @@ def _repeat(
     shape, dtype = tuple(array.shape), dtype_of(array)
     size = None if output_size is None else static.length(op, "output_size", output_size)
     planned = None
-    if type(repeats) is int and fill_value is None and check is None:
+    if type(repeats) is int and fill_value is check is None and type(size) in (int, NoneType):
         planned = _plan_whole_copies(shape, op, named, batch_dims, repeats, size, dtype)
     if planned is None:
         line = _plan_line(shape, op, named, batch_dims)
@@ -196,9 +200,16 @@ def _by_counts(
     dtype = dtype_of(x)
     padding = None if value is None else values.fill_value(op, "fill_value", value, dtype)
     asked = counting.request(op, "repeats", repeats, size, check, may_pad=padding is not None)
+    if is_torch_symbol(repeats) and asked.reads_device:  # It will be traced, but has a value too.
+        counting.checked_size(asked, fixed_outside(repeats, 0, repeats), line.length)
     counts = operands.read(op, "repeats", repeats, from_device=asked.reads_device)
     if size is None and not is_known(counts) and is_symbolic(repeats):
         asked = asked._replace(size=repeats * line.length)
+    if line.flatten and x.ndim > 1 and shape_of(counts) == (x.ndim,) != (line.length,):
+        raise ValueError(
+            f"{op}: `repeats` must have one count, or one for each of the {line.length} elements, "
+            f"got {x.ndim}. For PyTorch's `Tensor.repeat`, with a count for each axis, use `tile`."
+        )
     counts, shape = _settled(asked, counts, line, dtype)
     if not all(shape):
         # A lazy backend computes unread counts even so, since they may hold a check.
@@ -308,7 +319,7 @@ def _plan_whole_copies(
     line = _plan_line(shape, op, named, batch_dims)
     asked = counting.request(op, "repeats", count, size, None, may_pad=False)
     shape = _settled(asked, count, line, dtype)[1]
-    if shape[line.axis] != count * line.length:  # Symbols may leave it open.
+    if shape[line.axis] != count * line.length:  # A symbolic length may leave it open.
         return None
     return _plan_uniform(shape, line.flatten, line.axis, count), shape, (None,)
 

@@ -27,9 +27,11 @@ from xla_ops._core.types import (
     Shape,
 )
 from xla_ops._ops import operands
+from xla_ops._ops.entry import public
 from xla_ops._reference.reordering import ROLL, SHIFT
 
 
+@public
 def roll(
     x: ArrayT, shift: NestedIntegers, axis: Integers | None = None, *, batch_dims: Integer = 0
 ) -> ArrayT:
@@ -69,11 +71,13 @@ def roll(
         raise ValueError(
             f"roll: `shift` must be one integer or one for each axis, "
             f"got {len(shifts)} shifts for `axis` {None if named is None else rings.axes}"
+            + ("" if rings.batch else ". Pass `batch_dims=` to give each example its own.")
         )
     result: ArrayT = _rolled(array, rings, shifts)
     return result
 
 
+@public
 def shift(
     x: ArrayT,
     steps: NestedIntegers,
@@ -180,7 +184,12 @@ def _shifts_per_example(written: object, rings: _Rings) -> tuple[int | Array, ..
             "or over the axes. Stack them into one array of shape "
             f"{(*rings.batch, len(rings.axes))}."
         )
-    shifts = operands.read("roll", "shift", written, modulus=math.prod(set(rings.lengths)) or 1)
+    shifts = operands.read(
+        "roll",
+        "shift",
+        written,
+        modulus=math.prod(dict(zip(rings.axes, rings.lengths, strict=True)).values()) or 1,
+    )
     columns = dims.vector_each("roll", "shift", shifts, rings.batch)
     assert not isinstance(columns, int)
     return tuple(columns[..., column] for column in range(columns.shape[-1]))

@@ -16,6 +16,7 @@ from xla_ops._core.plans import planner
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import ArrayT, DType, Integer, NestedIntegers, Shape
 from xla_ops._ops import operands
+from xla_ops._ops.entry import public
 from xla_ops._reference.numbering import SEGMENTS
 
 
@@ -62,6 +63,7 @@ def segments(
     output_size: Integer | None = None,
     check: bool | None = None,
 ) -> Segments[jax.Array]: ...
+@public
 def segments(
     counts: Any = None,
     *,

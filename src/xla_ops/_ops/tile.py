@@ -10,10 +10,12 @@ from xla_ops._core.libraries import dtype_of
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import ArrayT, Integers, OutSharding, Shape
+from xla_ops._ops.entry import public
 from xla_ops._reference.repeating import TILE
 from xla_ops._reference.reshaping import EMPTY
 
 
+@public
 def tile(
     x: ArrayT, reps: Integers, *, strict: bool = False, out_sharding: OutSharding | None = None
 ) -> ArrayT:
@@ -42,7 +44,7 @@ def tile(
             f"tile: with `strict`, `reps` must be 1-d with one count for each of the "
             f"{array.ndim} axes, got {describe(reps)}"
         )
-    call, shape = _plan(tuple(array.shape), counts, dtype_of(array).itemsize)
+    call, shape = _plan((*array.shape, *counts), len(counts), dtype_of(array).itemsize)
     result: ArrayT = call.sharded(sharding.for_result("tile", out_sharding, array, shape)).run(
         array
     )
@@ -50,12 +52,14 @@ def tile(
 
 
 @planner
-def _plan(shape: Shape, reps: tuple[int, ...], itemsize: int) -> tuple[Call, Shape]:
-    if any(exceeds(0, count) for count in reps):
+def _plan(lengths: Shape, count: int, itemsize: int) -> tuple[Call, Shape]:
+    """`lengths` are the shape and then `count` reps, since either may be symbolic."""
+    shape, reps = lengths[: len(lengths) - count], lengths[len(lengths) - count :]
+    if any(exceeds(0, copies) for copies in reps):
         raise ValueError(f"tile: `reps` must not be negative, got {reps}")
     extra_axes = len(reps) - len(shape)
     plan = plans.Tile((1,) * extra_axes + shape, (1,) * -extra_axes + reps)
-    shape = tuple(length * count for length, count in zip(plan.shape, plan.reps, strict=True))
+    shape = tuple(length * copies for length, copies in zip(plan.shape, plan.reps, strict=True))
     limits.check_result_size("tile", "reps", shape, itemsize)
     return Call(TILE, plan, shape) if all(shape) else Call(
         EMPTY, plans.Reshape(shape), shape

@@ -2,6 +2,7 @@
 
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.numbering import run_bounds, run_ids
 from xla_ops._reference.reshaping import flattened_if, padded, sliced, take_per_example
@@ -21,13 +22,20 @@ def repeat_uniform(xp: Namespace[A], plan: plans.UniformRepeat, x: A, padding: A
 def repeat_ragged(
     xp: Namespace[A], plan: plans.RaggedRepeat, x: A, counts: A, padding: A | None
 ) -> A:
-    x = flattened_if(xp, plan.flatten, x)
+    x = reachable(xp, plan, x, counts)
     if plan.settled:
         return padded(xp, xp.repeat(x, counts, axis=plan.axis), plan.axis, plan.size, padding)
     length = x.shape[plan.axis]
     counts = xp.broadcast_to(counts, (*counts.shape[:-1], length))
     ids = run_ids(xp, run_bounds(xp, counts, plan.size), plan.size, (0, plan.size))
     return take_per_example(xp, padded(xp, x, plan.axis, length + 1, padding), ids, plan.axis)
+
+
+def reachable(xp: Namespace[A], plan: plans.RaggedRepeat, x: A, counts: A) -> A:
+    """`x`, flat if it is to be, without what a count shared by all elements surely cuts off."""
+    x = flattened_if(xp, plan.flatten, x)
+    is_cut = counts.shape[-1] == 1 and exceeds(x.shape[plan.axis], plan.size)
+    return sliced(x, plan.axis, 0, plan.size) if is_cut and exceeds(plan.size, 0) else x
 
 
 def tile(xp: Namespace[A], plan: plans.Tile, x: A) -> A:

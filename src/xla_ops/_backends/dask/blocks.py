@@ -33,7 +33,9 @@ def assemble(
     `identity` is whatever else than `inputs` decides the values.
     """
     inputs = [array for array in inputs if array is not None]
-    name = f"xla_ops-{tokenize(chunks, dtype, identity, [array.name for array in inputs])}"
+    # Dask would take all of NumPy's extension dtypes of one size for the same.
+    token = tokenize(chunks, repr(np.dtype(dtype)), identity, [array.name for array in inputs])
+    name = f"xla_ops-{token}"
     indices = itertools.product(*(range(len(lengths)) for lengths in chunks))
     graph = HighLevelGraph.from_collections(
         name, {(name, *index): task(index) for index in indices}, dependencies=inputs

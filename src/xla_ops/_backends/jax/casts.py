@@ -23,8 +23,13 @@ def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
         return jnp.clip(signed, low, high).astype(dtype)
     integers = at_least_32_bits(integers)
     limits = np.iinfo(integers.dtype)
-    bounds = (constant(n, integers.dtype) for n in (max(low, limits.min), min(high, limits.max)))
-    return jnp.clip(integers, *bounds).astype(dtype)
+    least, most = (
+        constant(n, integers.dtype) for n in (max(low, limits.min), min(high, limits.max))
+    )
+    # Not `clip`, for which `jet` has a rule that takes only floats.
+    return jnp.where(integers < least, least, jnp.where(integers > most, most, integers)).astype(
+        dtype
+    )
 
 
 def modulo(integers: Array, length: int) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import NamedSharding
 
+from xla_ops._backends.jax.batch_limit import marked
 from xla_ops._backends.jax.mesh import explicit
 from xla_ops._backends.jax.mesh.constraints import on_mesh
 from xla_ops._backends.jax.overrides import override_for
@@ -31,9 +32,15 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
         if mesh is None:
             result = override.function(Whole(), plan, *arrays)
         else:
-            specs = override.specs(mesh, plan, arrays[0]) if sharding is None else sharding.spec
-            result = explicit.run(kernel, override.function, plan, mesh, specs, *arrays)
-        return _with_weak_type_of(arrays[0], result) if kernel.like_x else result
+            specs = override.specs(mesh, plan, *arrays) if sharding is None else sharding.spec
+            on_mesh_axes = functools.partial(
+                explicit.run, kernel, override.function, plan, mesh, specs
+            )
+            with jax.disable_jit(False):  # The steps inside cannot run one by one.
+                result = jax.jit(on_mesh_axes, inline=True)(*arrays)
+        if kernel.like_x:
+            result = _with_weak_type_of(arrays[0], result)
+        return jax.tree.map(functools.partial(marked, kernel.name.partition("_")[0]), result)
 
     run.__name__ = run.__qualname__ = kernel.name
     jitted = jax.jit(run)

@@ -12,7 +12,7 @@ from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.meshes import shard_count, spec_of
+from xla_ops._core.meshes import Spec, axis_names, shard_count, spec_of
 from xla_ops._reference import (
     filling,
     narrowing,
@@ -24,7 +24,7 @@ from xla_ops._reference import (
 )
 
 
-def _like_x(mesh: AbstractMesh, plan: object, x: Array) -> PartitionSpec:
+def _like_x(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> PartitionSpec:
     return PartitionSpec(*spec_of(x))
 
 
@@ -32,8 +32,8 @@ def _like_x(mesh: AbstractMesh, plan: object, x: Array) -> PartitionSpec:
 class Override:
     # Called as the reference is, with a `Whole` in place of the namespace.
     function: Callable[..., Any]
-    # How the result lies on an explicit mesh, unless the call says.
-    specs: Callable[[AbstractMesh, Any, Array], Any] = _like_x
+    # How the result lies on an explicit mesh, given that, the plan and the arrays.
+    specs: Callable[..., Any] = _like_x
 
 
 def override_for(kernel: Kernel) -> Override:
@@ -44,20 +44,38 @@ def _as_it_is(kernel: Kernel) -> Callable[..., Any]:
     return lambda _, plan, *arrays: kernel.reference(XP, plan, *arrays)
 
 
-def _replicated(mesh: AbstractMesh, plan: object, x: Array) -> PartitionSpec:
+def _replicated(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> PartitionSpec:
     return PartitionSpec()
 
 
-def _reoriented(mesh: AbstractMesh, plan: plans.Reorient, x: Array) -> PartitionSpec:
+def _masked(mesh: AbstractMesh, plan: None, x: Array, _: Any, mask: Array | None) -> PartitionSpec:
+    return _joined(x, () if mask is None else (None,) * (x.ndim - mask.ndim) + spec_of(mask))
+
+
+def _segmented(mesh: AbstractMesh, plan: plans.Shift, x: Array, *operands: Any) -> PartitionSpec:
+    ids = operands[-1]
+    return _joined(x, () if ids is None else (None,) * (plan.axis + 1 - ids.ndim) + spec_of(ids))
+
+
+def _joined(x: Array, other: Spec) -> PartitionSpec:
+    """The spec of `x`, and where that is whole, that of an operand which may be as large."""
+    spec, used = list(spec_of(x)), set(axis_names(*spec_of(x)))
+    for axis, entry in enumerate(other):
+        if spec[axis] is None and used.isdisjoint(axis_names(entry)):
+            spec[axis] = entry
+    return PartitionSpec(*spec)
+
+
+def _reoriented(mesh: AbstractMesh, plan: plans.Reorient, x: Array, *_: Any) -> PartitionSpec:
     return PartitionSpec(*(spec_of(x)[axis] for axis in plan.order))
 
 
-def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array) -> PartitionSpec:
+def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
     # Only `atleast_*` reshapes, and adds at most one leading axis.
     return PartitionSpec(*(None,) * (x.ndim == 1), *spec_of(x))
 
 
-def _segment_fields(mesh: AbstractMesh, plan: plans.Segments, x: Array) -> tuple[Any, ...]:
+def _segment_fields(mesh: AbstractMesh, plan: plans.Segments, x: Array, *_: Any) -> tuple[Any, ...]:
     *batch, last = spec_of(x)
     field = PartitionSpec(*batch, None if plan.size % shard_count(mesh, last) else last)
     return field, field, field, PartitionSpec(*batch)
@@ -72,7 +90,7 @@ def _stack(on: Whole, plan: plans.Stack, *entries: Array) -> Array:
 
 
 _OVERRIDES = {
-    filling.FILL: Override(fills.fill),
+    filling.FILL: Override(fills.fill, _masked),
     filling.FILL_DIAGONAL: Override(fills.fill_diagonal),
     narrowing.STACK: Override(_stack, _replicated),
     numbering.REPEAT_INDICES: Override(repeats.repeat_indices),
@@ -81,7 +99,7 @@ _OVERRIDES = {
     reordering.FLIP_HEAD: Override(reorders.flip_head),
     reordering.REORIENT: Override(reorders.reorient, _reoriented),
     reordering.ROLL: Override(reorders.roll),
-    reordering.SHIFT: Override(reorders.shift),
+    reordering.SHIFT: Override(reorders.shift, _segmented),
     reordering.TURN: Override(reorders.turn),
     repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
     repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),

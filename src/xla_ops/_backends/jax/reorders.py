@@ -23,7 +23,7 @@ def reorient(on: Whole, plan: plans.Reorient, x: Array) -> Array:
 
 
 def turn(on: Whole, plan: plans.Along, x: Array, turns: Array) -> Array:
-    return on.move(moves.Turn(plan.axes), x, casts.modulo(turns, 4))
+    return on.move(moves.Turn(plan.axes), x, turns)
 
 
 def flip_head(on: Whole, plan: plans.Along, x: Array, lengths: Array) -> Array:
@@ -39,10 +39,7 @@ def roll(on: Whole, plan: plans.Roll, x: Array, *shifts: Array) -> Array:
     if plan.axes:
         rolled = on.move(moves.Cycle(plan.axes, plan.shifts), rolled)
     if shifts:
-        lengths = (rolled.shape[axis] for axis in plan.operand_axes)
-        rolled = on.move(
-            moves.Cycle(plan.operand_axes), rolled, *map(casts.modulo, shifts, lengths)
-        )
+        rolled = on.move(moves.Cycle(plan.operand_axes), rolled, *shifts)
     rolled = casts.cast(rolled, x.dtype)
     return keeping_sharding(x, rolled.reshape(x.shape)) if plan.flatten else rolled
 

@@ -13,7 +13,6 @@ from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._reference import repeating
-from xla_ops._reference.reshaping import flattened_if
 
 
 def repeat_uniform(on: Whole, plan: plans.UniformRepeat, x: Array, padding: Array | None) -> Array:
@@ -29,7 +28,7 @@ def tile(on: Whole, plan: plans.Tile, x: Array) -> Array:
 def repeat_ragged(
     on: Whole, plan: plans.RaggedRepeat, x: Array, counts: Array, padding: Array | None
 ) -> Array:
-    x = flattened_if(XP, plan.flatten, x)
+    x = repeating.reachable(XP, plan, x, counts)
     counts = _run_lengths(counts, x.shape[plan.axis], plan.size)
     padding = jnp.broadcast_to(_wide_padding(padding, x), counts.shape[:-1])
     return on.expand(Expand(plan.axis, plan.size), x, counts, padding)

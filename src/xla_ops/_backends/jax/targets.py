@@ -3,6 +3,8 @@
 import enum
 from typing import Any
 
+from jax.interpreters import mlir
+
 
 class Target(enum.Enum):
     CPU = enum.auto()
@@ -28,7 +30,7 @@ def target_of(context: Any, *, on_cpu: bool) -> Target:
 
 
 def _is_partitioned(devices: Any) -> bool:
-    if hasattr(devices, "manual_axes"):  # Inside `shard_map`.
+    if isinstance(devices, mlir.SPMDAxisContext):  # Inside `shard_map`.
         sizes = devices.mesh.shape
         return any(sizes[name] > 1 for name in sizes if name not in devices.manual_axes)
     return bool(devices.num_devices > 1)

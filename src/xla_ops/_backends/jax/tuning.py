@@ -29,6 +29,10 @@ PATCHED_ROW_BYTES = 256
 PATCHED_ROWS = 256
 SMALL_PATCH_DIVISOR = 8
 
+# Fused into one loop, each axis that is cut and joined doubles the code. Beyond this many, gathers
+# keep the compilation linear.
+JOINED_AXES = 4
+
 # rot90_2048: when rows are a multiple of this many bytes apart, a column falls into a few cache
 # sets. From this many rows on, it pays to copy them apart first by one cache line.
 ALIASING_ROW_BYTES = 2048

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from jax import Array
+from jax import Array, lax
 
-from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.mesh.constraints import keeping_sharding
 from xla_ops._backends.jax.move import rules
 from xla_ops._backends.jax.move.moves import Move
@@ -12,7 +11,6 @@ from xla_ops._backends.jax.runs import layout
 from xla_ops._backends.jax.runs.expand import expand
 from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._core import plans
-from xla_ops._reference import repeating
 
 
 @dataclass(frozen=True)
@@ -40,4 +38,7 @@ class Whole:
 
     def tile(self, plan: plans.Tile, x: Array) -> Array:
         """`x` has the plan's shape."""
-        return keeping_sharding(x, repeating.tile(XP, plan, x))
+        # Not `jnp.tile`, whose primitive `jet` and `sparsify` do not know.
+        pairs = list(zip(plan.reps, x.shape, strict=True))
+        copies = lax.broadcast_in_dim(x, sum(pairs, ()), range(1, 2 * x.ndim, 2))
+        return keeping_sharding(x, copies.reshape([reps * length for reps, length in pairs]))

@@ -74,12 +74,23 @@ def _move(spec: Spec, plan: Move, x: Array, *operands: Array) -> Array:
 
     def roll_shards(x: Array, *shifts: Array) -> Array:
         distances: Sequence[Array | int] = shifts or plan.shifts
+        # One move for all the other axes, so that its lowering can see how many there are.
+        local = [pair for pair in zip(plan.axes, distances, strict=True) if not spec[pair[0]]]
         for axis, shift in zip(plan.axes, distances, strict=True):
-            x = _roll_shards(x, axis, axis_names(spec[axis]), shift)
-        return x
+            if spec[axis]:
+                x = _roll_shards(x, axis, axis_names(spec[axis]), shift)
+        if not local:
+            return x
+        axes, rest = zip(*local, strict=True)
+        return (
+            rules.move(moves.Cycle(axes), x, *rest)
+            if shifts
+            else rules.move(moves.Cycle(axes, rest), x)
+        )
 
     # Under `vmap` over the operands, the gradient of a shared `x` is a sum.
     source = casts.widened(x) if operands else x
+    operands = tuple(map(casts.modulo, operands, (x.shape[axis] for axis in plan.axes)))
     batch_specs = [spec[: operand.ndim] for operand in operands]
     return casts.cast(
         _by_shard(roll_shards, [spec, *batch_specs], spec)(source, *operands), x.dtype
@@ -89,7 +100,7 @@ def _move(spec: Spec, plan: Move, x: Array, *operands: Array) -> Array:
 def _flip_head(spec: Spec, axis: int, x: Array, lengths: Array) -> Array:
     """Reversed, the head lies at the far end; a roll brings it back."""
     length = x.shape[axis]
-    head = _move(spec, moves.Cycle((axis,)), jnp.flip(x, axis), casts.modulo(lengths, length))
+    head = _move(spec, moves.Cycle((axis,)), jnp.flip(x, axis), lengths)
     places = along(XP, lax.iota(lengths.dtype, length), axis, x.ndim)
     return jnp.where(places < leading(XP, lengths, x.ndim), head, x)
 

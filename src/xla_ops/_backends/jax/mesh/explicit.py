@@ -18,7 +18,7 @@ from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.meshes import spec_of
+from xla_ops._core.meshes import axis_names, spec_of
 
 
 def run(
@@ -31,14 +31,23 @@ def run(
 ) -> Any:
     """`specs` is the result's `PartitionSpec`, or a tuple of them that the largest result leads."""
     on = Whole(must_be_linear=True)
-    if not mesh.manual_axes:  # JAX cannot transpose one `shard_map` inside another.
-        on = Shards(must_be_linear=True, spec=tuple(jax.tree.leaves(specs)[0]))
+    spec = jax.tree.leaves(specs)[0]
+    # JAX can neither transpose one `shard_map` inside another, nor fold the constants in one.
+    if not mesh.manual_axes and not jax.config.values["eager_constant_folding"]:
+        on = Shards(must_be_linear=True, spec=spec.partitions)
     function = functools.partial(override, on, plan)
     automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=specs)
+    reduced = jax.typeof(arrays[0]).sharding.spec.reduced - set(axis_names(*spec.partitions))
     with jax.sharding.use_abstract_mesh(mesh):
-        if not kernel.like_x or not is_inexact(arrays[0].dtype):
+        # This also sums an unreduced array, and takes the mark off a reduced one.
+        arrays = jax.tree.map(lambda a: jax.reshard(a, PartitionSpec(*spec_of(a))), arrays)
+        if not kernel.like_x:
             return automatic(*arrays)
-        return _as_linear_call(kernel, plan, automatic, arrays)
+        if is_inexact(arrays[0].dtype):
+            result = _as_linear_call(kernel, plan, automatic, arrays)
+        else:
+            result = automatic(*arrays)
+        return jax.reshard(result, spec.update(reduced=reduced)) if reduced else result
 
 
 def _as_linear_call(
@@ -50,7 +59,6 @@ def _as_linear_call(
     )
     operands, structure = jax.tree.flatten(arrays)
     linear = [place for place, a in enumerate(operands) if is_inexact(a.dtype)]
-    operands = [jax.reshard(a, PartitionSpec(*spec_of(a))) for a in operands]
     return linear_call(
         lambda *operands: function(*jax.tree.unflatten(structure, operands)),
         tuple(linear),

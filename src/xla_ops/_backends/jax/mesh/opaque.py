@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.interpreters import ad, batching
+from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
 from xla_ops._core.shapes import resized
@@ -22,13 +22,6 @@ class _Linear:
     function: Callable[..., Array]
     # The result is linear in the operands at these places, taken together.
     linear: tuple[int, ...]
-
-
-_call_p = primitives.define(
-    "linear_call",
-    lambda call, *types: jax.make_jaxpr(call.function)(*types).out_avals[0],
-    lambda _, call, *operands: call.function(*operands),
-)
 
 
 def linear_call(function: Callable[..., Array], linear: tuple[int, ...], *operands: Array) -> Array:
@@ -79,6 +72,11 @@ def _batch(
     return linear_call(jax.vmap(plan.function, tuple(mapped)), plan.linear, *operands), 0
 
 
-ad.primitive_jvps[_call_p] = _jvp
-ad.primitive_transposes[_call_p] = _transpose
-batching.primitive_batchers[_call_p] = _batch
+_call_p = primitives.define(
+    "linear_call",
+    lambda call, *types: jax.make_jaxpr(call.function)(*types).out_avals[0],
+    lambda _, call, *operands: call.function(*operands),
+    batch=_batch,
+    jvp=_jvp,
+    transpose=_transpose,
+)

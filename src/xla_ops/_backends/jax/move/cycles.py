@@ -17,6 +17,8 @@ from xla_ops._core.shapes import is_symbolic, on_axis, resized
 def choose(
     target: Target, plan: moves.Cycle, x: Array, batch_ndim: int, traced: bool
 ) -> Callable[..., Array]:
+    if len(plan.axes) > tuning.JOINED_AXES and (traced or target is not Target.PARTITIONED):
+        return _roll_by_gather
     if not target.is_one_cpu or is_symbolic(*x.shape) or max(x.shape) > INT32_MAX:
         return _roll_by_gather if traced and target is Target.PARTITIONED else _roll_by_slices
     itemsize, innermost = x.dtype.itemsize, batch_ndim + max(plan.axes)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from xla_ops._backends.jax import tuning
-from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.casts import XP, modulo
 from xla_ops._backends.jax.mesh.constraints import sharded_like
 from xla_ops._backends.jax.move import cycles, moves
 from xla_ops._backends.jax.move.moves import Move
@@ -38,10 +38,13 @@ def _lower(
     *operands: Array,
 ) -> Array:
     if isinstance(plan, moves.Turn):
-        return _turn(plan, x, *operands)
+        return _turn(plan, x, modulo(operands[0], 4))
     if isinstance(plan, moves.Slide):
         value = None if plan.value is None else np.frombuffer(plan.value, x.dtype).reshape(())
         return slid(x, plan.axes[0], plan.steps, value)
+    if isinstance(plan, moves.Cycle):
+        # This waits until now because `jet` would take the remainder in floats.
+        operands = tuple(map(modulo, operands, (x.shape[axis] for axis in plan.axes)))
     batch_ndim = operands[0].ndim if operands else 0
     plan = replace(plan, axes=tuple(axis - batch_ndim for axis in plan.axes))
     lowering: Callable[..., Array] = _flip_head

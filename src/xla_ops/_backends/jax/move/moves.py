@@ -1,4 +1,4 @@
-"""The plans of the `move` primitive. Its operands are indices, within the range stated here."""
+"""The plans of the `move` primitive. Its operands are integers."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -8,7 +8,7 @@ from xla_ops._core.types import Axes
 
 @dataclass(frozen=True)
 class Cycle:
-    """Roll `axes` by `shifts`, or if there are none by operands. Each is in `0..n - 1`."""
+    """Roll `axes` by `shifts` in `0..n - 1`, or if there are none by any operands."""
 
     axes: Axes
     shifts: tuple[int, ...] = ()
@@ -39,7 +39,7 @@ class QuarterTurn:
 
 @dataclass(frozen=True)
 class Turn:
-    """Turn a square plane by as many quarters as an operand in `0..3` says."""
+    """Turn a square plane by as many quarters as any operand says."""
 
     axes: Axes
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jax.interpreters import ad, batching
+from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.casts import modulo
 from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.move import lowerings, moves
 from xla_ops._backends.jax.move.moves import Move
@@ -25,11 +26,8 @@ def _result_type(plan: Move, x: Any, *_: Any) -> Any:
     return x.update(shape=tuple(x.shape[axis] for axis in swapped(plan.axes, x.ndim)))
 
 
-_move_p = primitives.define("move", _result_type, lowerings.lower)
-
-
 def move(plan: Move, x: Array, *operands: Array) -> Array:
-    """Move the elements of `x`. The operands are indices of one shape, which leads `x.shape`."""
+    """Move the elements of `x`. The operands have one shape, which leads `x.shape`."""
     return primitives.bind(_move_p, plan, *varying_alike(x, *operands))
 
 
@@ -43,14 +41,13 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
     if isinstance(cotangent, ad.Zero):
         return [None, *unaffected]
 
-    def reversed_shifts(shifts: Sequence[Any]) -> tuple[Any, ...]:
-        pairs = zip(shifts, plan.axes, strict=False)
-        return tuple(-shift % cotangent.shape[axis] for shift, axis in pairs)
-
     if isinstance(plan, moves.Cycle):
+        lengths = [cotangent.shape[axis] for axis in plan.axes]
+        shifts = tuple(-shift % length for shift, length in zip(plan.shifts, lengths, strict=False))
+        # An operand is reduced first, since it may be unsigned or the lowest of its dtype.
         plan, operands = (
-            replace(plan, shifts=reversed_shifts(plan.shifts)),
-            reversed_shifts(operands),
+            replace(plan, shifts=shifts),
+            tuple(-a for a in map(modulo, operands, lengths)),
         )
     elif isinstance(plan, moves.Slide):
         plan = moves.Slide(plan.axes, -plan.steps)
@@ -71,6 +68,6 @@ def _batch(
     return move(plan, *primitives.mapped_at_front(arrays, mapped)), 0
 
 
-ad.primitive_jvps[_move_p] = _jvp
-ad.primitive_transposes[_move_p] = _transpose
-batching.primitive_batchers[_move_p] = _batch
+_move_p = primitives.define(
+    "move", _result_type, lowerings.lower, batch=_batch, jvp=_jvp, transpose=_transpose
+)

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.interpreters import ad, batching
+from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import XP, cast, widened
@@ -22,7 +22,7 @@ from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._backends.jax.targets import Target
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.shapes import exceeds, resized
-from xla_ops._reference.reshaping import along
+from xla_ops._reference.reshaping import along, leading
 
 
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
@@ -56,11 +56,15 @@ def _expand_transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, pl
     if ad.is_undefined_primal(x):
         gradients[0] = cast(_sum_runs(plan, cotangent, counts), x.aval.dtype)
     if ad.is_undefined_primal(padding):
-        used = layout.total(plan.size, counts)
-        places = lax.broadcasted_iota(used.dtype, (*used.shape[:-1], plan.size), used.ndim - 1)
-        padded = jnp.where(along(XP, places >= used, plan.axis, cotangent.ndim), cotangent, 0)
+        padded = jnp.where(_is_padding(plan, counts, cotangent.ndim), cotangent, 0)
         gradients[2] = padded.sum(axis=tuple(range(counts.ndim - 1, padded.ndim)))
     return gradients
+
+
+def _is_padding(plan: Expand, counts: Array, ndim: int) -> Array:
+    used = layout.total(plan.size, counts)
+    places = lax.broadcasted_iota(used.dtype, (*used.shape[:-1], plan.size), used.ndim - 1)
+    return along(XP, places >= used, plan.axis, ndim)
 
 
 def _sum_runs_transpose(cotangent: Any, _: Any, counts: Array, *, plan: Expand) -> Any:
@@ -89,18 +93,33 @@ def _expand_batch(
     operands: Sequence[Array], mapped: Sequence[int | None], *, plan: Expand
 ) -> tuple[Array, int]:
     x, counts, padding = primitives.mapped_at_front(operands, mapped)
+    if mapped[0] is None and mapped[1] is None:
+        # Only the padding differs, so the runs are expanded once, and never copied unexpanded.
+        shared = expand(
+            plan,
+            widened(operands[0]),
+            operands[1],
+            jnp.zeros_like(padding, shape=padding.shape[1:]),
+        )
+        is_padding = _is_padding(plan, operands[1], shared.ndim)
+        return cast(
+            jnp.where(is_padding[None], leading(XP, padding, x.ndim), shared[None]), x.dtype
+        ), 0
     length, runs_are_short = counts.shape[-1], exceeds(SUM_BLOCK + 1, plan.size)
     copies_are_cheap = not runs_are_short and not exceeds(length, plan.size)
     if mapped[0] is not None or x.size in (0, counts.size) or copies_are_cheap:
         return _batch(expand, operands, mapped, plan=plan)
     # Gathering from the shared rows spares the transpose one whole gradient per example.
     ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
-    take = functools.partial(loop_free.take_runs, widened(operands[0]), axis=plan.axis)
+    take = functools.partial(
+        loop_free.take_runs, widened(operands[0]), axis=plan.axis, checked=True
+    )
     taken = jax.vmap(take)(ids, padding)
     if not runs_are_short:
         # A gather's transpose adds one by one, so only the first row of each run may come from it.
         begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
-        lengths = jnp.where(begins, jnp.take_along_axis(counts, ids, -1, mode="clip"), 0)
+        last_runs = jnp.minimum(ids, length - 1)
+        lengths = jnp.where(begins, jnp.take_along_axis(counts, last_runs, -1, mode="clip"), 0)
         taken = expand(Expand(plan.axis + 1, plan.size), taken, lengths, padding)
     return cast(taken, x.dtype), 0
 
@@ -131,16 +150,15 @@ _expand_p = primitives.define(
     "expand",
     lambda plan, x, *_: x.update(shape=resized(x.shape, plan.axis, plan.size)),
     _lower_expand,
+    batch=_expand_batch,
+    jvp=_expand_jvp,
+    transpose=_expand_transpose,
 )
-ad.primitive_jvps[_expand_p] = _expand_jvp
-ad.primitive_transposes[_expand_p] = _expand_transpose
-batching.primitive_batchers[_expand_p] = _expand_batch
-
 _sum_runs_p = primitives.define(
     "sum_runs",
     lambda plan, x, counts: x.update(shape=resized(x.shape, plan.axis, counts.shape[-1])),
     _lower_sum_runs,
+    batch=functools.partial(_batch, _sum_runs),
+    jvp=_sum_runs_jvp,
+    transpose=_sum_runs_transpose,
 )
-ad.primitive_jvps[_sum_runs_p] = _sum_runs_jvp
-ad.primitive_transposes[_sum_runs_p] = _sum_runs_transpose
-batching.primitive_batchers[_sum_runs_p] = functools.partial(_batch, _sum_runs)

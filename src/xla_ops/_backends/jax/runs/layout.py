@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching
+from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import unsigned
@@ -52,7 +52,12 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         follows_counts = target is Target.PARTITIONED and name != "total"
         return sharded_like(counts, result) if follows_counts else result
 
-    def batch(operands: Sequence[Array], mapped: Sequence[int], *, plan: int) -> tuple[Array, int]:
+    def batch(operands: Sequence[Array], mapped: Any, *, plan: int) -> tuple[Array, int]:
+        if mapped[0] is None:  # Only the padding of `ids` differs, so the counts are not copied.
+            counts, padding = operands[0], jnp.moveaxis(operands[1], mapped[1], 0)
+            dtype, length = counts.dtype, counts.shape[-1]
+            shared = ids(plan, counts, jnp.asarray(length).astype(dtype))[None]
+            return jnp.where(shared < length, shared.astype(padding.dtype), padding[..., None]), 0
         operands = varying_alike(*primitives.mapped_at_front(operands, mapped))
         return primitives.bind(primitive, plan, *operands), 0
 
@@ -61,9 +66,7 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         result = primitives.bind(primitive, plan, *operands)
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
 
-    primitive = primitives.define(name, result_type, lower)
-    ad.primitive_jvps[primitive] = jvp
-    batching.primitive_batchers[primitive] = batch
+    primitive = primitives.define(name, result_type, lower, batch=batch, jvp=jvp)
     return primitive
 
 

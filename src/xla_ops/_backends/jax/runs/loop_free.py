@@ -28,14 +28,18 @@ def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
     return add(expanded, ends, _run_ids(ends, plan.size))
 
 
-def take_runs(x: Array, ids: Array, padding: Array, axis: int) -> Array:
-    """The elements of `x` at `ids` along `axis`, and `padding` where an id is past the end."""
+def take_runs(x: Array, ids: Array, padding: Array, axis: int, *, checked: bool = False) -> Array:
+    """The elements of `x` at `ids` along `axis`, and `padding` where an id is past the end.
+
+    Outside a lowering, `checkify` may have the gather `checked`, and would report such an id.
+    """
     batch_ndim = ids.ndim - 1
     axis -= batch_ndim
 
     def take(x: Array, ids: Array, padding: Array) -> Array:
         inside = (ids < x.shape[axis]).reshape(resized((1,) * x.ndim, axis, ids.shape[0]))
-        return jnp.where(inside, _taken(x, ids, axis), padding)
+        sources = jnp.minimum(ids, x.shape[axis] - 1) if checked else ids
+        return jnp.where(inside, _taken(x, sources, axis), padding)
 
     return per_example(take, batch_ndim)(x, ids, padding)
 

@@ -1,0 +1,33 @@
+"""Answers the keywords of `jax.numpy`, NumPy and PyTorch with ours."""
+
+import inspect
+from collections.abc import Callable, Iterable
+
+# Names for one thing. An op's own is the first that its signature has.
+_SYNONYMS = [
+    ("x", "a", "A", "m", "arr", "array", "input", "tensor", "self"),
+    ("axis", "axes", "reps", "dim", "dims", "dimension", "dimensions"),
+    ("shift", "steps", "shifts", "periods"),
+    ("output_size", "total_repeat_length"),
+    ("value", "fill_value", "val", "cval", "constant_values"),
+    ("repeats", "reps", "counts", "sizes"),
+    ("where", "mask"),
+]
+_PURE = "Ops are pure: use the result, and under `jit` donate `x` to reuse its buffer."
+_LIKE_X = "The result is like `x`: convert that first."
+_ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
+
+
+def refuse_foreign(op: Callable[..., object], given: Iterable[str]) -> None:
+    """Raise for the first keyword that `op` does not take."""
+    parameters = inspect.signature(op).parameters
+    ours = [name for name in parameters if name != "arrays"]
+    for name in given:
+        if name in ours:
+            continue
+        matches = (own for group in _SYNONYMS if name in group for own in group if own in ours)
+        advice = _ADVICE.get(name) or next((f"Pass `{own}=`." for own in matches), None)
+        takes = ", ".join(f"`{own}`" for own in ours) or "arrays by position"
+        raise TypeError(
+            f"{op.__name__}: there is no argument `{name}`. {advice or f'It takes {takes}.'}"
+        ) from None

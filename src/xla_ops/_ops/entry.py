@@ -1,0 +1,48 @@
+"""The decorator on every public function: what a call needs before its arguments are read."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+
+from xla_ops._args import keywords
+from xla_ops._args.inputs import WrappedArrayError, unwrapped
+from xla_ops._core.libraries import is_numpy
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_TO_DEVICE, _TO_HOST = jax.transfer_guard_host_to_device, jax.transfer_guard_device_to_host
+# A graph can hold the number of an op, but no function.
+OPS: list[Callable[..., Any]] = []
+
+
+def public(op: _F) -> _F:
+    """Lets `op` run inside `torch.compile`, under a transfer guard and on wrapped arrays."""
+    number = len(OPS)
+
+    @functools.wraps(op)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            from xla_ops._ops import dynamo
+
+            return dynamo.traced(number, *args, **kwargs)
+        try:
+            if (_TO_DEVICE.value or _TO_HOST.value) and not (args and is_numpy(args[0])):
+                # What `jax.numpy` compiles in, we pass as operands or read to check.
+                with jax.transfer_guard("allow"):
+                    return op(*args, **kwargs)
+            return op(*args, **kwargs)
+        except WrappedArrayError:
+            pass
+        except TypeError:
+            keywords.refuse_foreign(op, kwargs)
+            raise
+        return call(*unwrapped(args), **{name: unwrapped(kwargs[name]) for name in kwargs})
+
+    # Dynamo limits the compilations of each code object.
+    wrapper = cast(Any, call)
+    wrapper.__code__ = wrapper.__code__.replace(co_name=op.__name__)
+    OPS.append(wrapper)
+    return cast(_F, wrapper)

@@ -1,0 +1,87 @@
+"""Programs and their memory grow no faster than the job, at ten times the usual sizes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import xla_ops as xo
+from tests.support.helpers import assert_same, loop_ids, loop_repeat, numbered
+from tests.support.meshes import make_mesh, put
+
+# Rank 30, with 13 axes that are long enough to move.
+SHAPE = (2,) * 13 + (1,) * 17
+AXES = tuple(range(len(SHAPE)))
+MANY_AXES = {
+    "roll": (lambda x, n: xo.roll(x, 1, AXES), lambda x: np.flip(x)),
+    "traced roll": (lambda x, n: xo.roll(x, n, AXES), lambda x: np.flip(x)),
+    "one axis often": (lambda x, n: xo.roll(x, n, (1,) * 31), lambda x: np.flip(x, 1)),
+    "flip": (lambda x, n: xo.flip(x), np.flip),
+    "tile": (lambda x, n: xo.tile(x, (1,) * 28 + (2, 2)), lambda x: np.tile(x, (2, 2))),
+    "repeat": (lambda x, n: xo.repeat(x, n, 7, output_size=2), lambda x: x),
+}
+
+
+@pytest.mark.parametrize("placement", ["one device", "Auto", "Explicit"])
+@pytest.mark.parametrize("name", MANY_AXES)
+def test_many_axes(name, placement):
+    """When the code doubled with each axis, none of these rolls would have finished compiling."""
+    (call, reference), x = MANY_AXES[name], numbered(*SHAPE)
+    placed = (
+        jnp.asarray(x) if placement == "one device" else put(x, make_mesh(placement, (2,)), "a")
+    )
+    program = jax.jit(call).lower(placed, 1).compile()
+    assert_same(program(placed, 1), reference(x))
+    assert program.as_text().count("\n") < 100 * len(SHAPE)
+
+
+N, SIZE = 10_000, 10
+X, SINGLE = numbered(N), np.arange(N, dtype=np.int32) % 4
+FEW = np.int32([3, 0, 4] + [0] * (N - 3))
+BATCHES = {
+    "single counts": (
+        lambda k: xo.repeat(X, k, output_size=SIZE),
+        lambda k: loop_repeat(X, k, SIZE),
+    ),
+    "fill values": (
+        lambda k: xo.repeat(X, jnp.asarray(FEW), output_size=SIZE, fill_value=k),
+        lambda k: loop_repeat(X, FEW, SIZE, padding=k),
+    ),
+    "fill values of indices": (
+        lambda k: xo.repeat_interleave(jnp.asarray(FEW), output_size=SIZE, fill_value=k),
+        lambda k: np.where(loop_ids(FEW, SIZE) < N, loop_ids(FEW, SIZE), k),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BATCHES)
+def test_a_batch_does_not_copy_what_it_shares(name):
+    call, reference = BATCHES[name]
+    program = jax.jit(jax.vmap(call)).lower(SINGLE).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 8 * N * SIZE * 4
+    assert_same(program(SINGLE)[:4], list(map(reference, SINGLE[:4])))
+
+
+@pytest.mark.parametrize(
+    ("op", "call"),
+    [
+        ("tile", lambda x: xo.tile(x, 2**45)),
+        ("repeat", lambda x: xo.repeat(x, 2**45)),
+        ("repeat", lambda x: xo.repeat(x, x, output_size=2**30)),
+        ("repeat", lambda x: xo.repeat_interleave(x, output_size=2**30)),
+        ("segments", lambda x: xo.segments(x, output_size=2**30)),
+        ("tile", lambda x: jax.vmap(lambda x: xo.tile(x, 2**29))(jnp.tile(x, 4))),
+    ],
+)
+def test_the_size_limit_sees_the_whole_batch(op, call):
+    with pytest.raises(ValueError, match=rf"^{op}: under `vmap`.*2\*\*48"):
+        jax.jit(jax.vmap(call))(jnp.ones((2**20, 1), np.uint8))
+
+
+def test_a_result_that_is_marked_for_the_limit_is_still_differentiable():
+    def loss(x):
+        return jax.vmap(lambda row: xo.tile(row, 2**27)[5])(x).sum()
+
+    program = jax.jit(jax.value_and_grad(loss)).lower(numbered(2, 1))
+    assert "xla_ops" not in program.as_text()
+    assert program.out_info[1].shape == (2, 1)

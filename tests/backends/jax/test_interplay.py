@@ -1,0 +1,131 @@
+"""Particular meetings of an op with a setting, tool or kind of array of JAX's."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import checkify, jet
+from jax.experimental import pallas as pl
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import xla_ops as xo
+from tests.support.helpers import assert_same, loop_repeat, loop_shift, numbered
+from tests.support.meshes import assert_sharded, collectives, make_mesh, put
+
+Y, COUNTS = np.float32([1, 2, 4, 8]), np.int32([1, 2, 0, 1])
+# One call for each primitive of ours, and one for none, with where each result comes from.
+MOVES = {
+    "roll": (lambda x: xo.roll(x, 1), [3, 0, 1, 2]),
+    "traced roll": (lambda x: jax.jit(xo.roll)(x, 2**30 + 1), [3, 0, 1, 2]),
+    "ragged": (lambda x: xo.repeat(x, COUNTS), [0, 1, 1, 3]),
+    "uniform": (lambda x: xo.repeat(x, 2), [0, 0, 1, 1, 2, 2, 3, 3]),
+    "tile": (lambda x: xo.tile(x, 2), [0, 1, 2, 3] * 2),
+    "flip": (xo.flip, [3, 2, 1, 0]),
+}
+each_move = pytest.mark.parametrize(("call", "sources"), MOVES.values(), ids=MOVES)
+
+
+@pytest.mark.parametrize("outer", [False, True])
+def test_x64_may_differ_inside_a_jitted_function(outer):
+    dtype = np.float32 if outer else np.float64
+
+    def inside(x, counts):
+        with jax.enable_x64(not outer):
+            x, counts = x.astype(dtype), counts.astype(int)
+            repeated = xo.repeat(x, counts, output_size=4)
+            ids = xo.segments(counts, output_size=4).positions
+            return (xo.roll(repeated, counts[0]) + ids.astype(dtype)).astype(np.float32)
+
+    with jax.enable_x64(outer):
+        assert jax.jit(inside)(Y, COUNTS).tolist() == [8, 1, 3, 2]
+        assert jax.jit(jax.vmap(inside))(Y[None], COUNTS[None]).tolist() == [[8, 1, 3, 2]]
+
+
+@each_move
+@pytest.mark.parametrize(("setting", "bad"), [(jax.debug_nans, np.nan), (jax.debug_infs, np.inf)])
+def test_a_bad_float_is_reported(call, sources, setting, bad):
+    x = jnp.asarray(np.where(Y == 2, bad, Y))
+    # A compiled function that is called again goes round the check.
+    jax.clear_caches()
+    with setting(True), pytest.raises(FloatingPointError):
+        call(x)
+
+
+def test_a_transfer_guard_allows_numbers_but_still_sees_x():
+    x, counts = jnp.asarray(Y), jnp.asarray(COUNTS)
+    with jax.transfer_guard("disallow"):
+        results = xo.roll(x, 1), xo.repeat(x, counts), xo.fill(x, 3), xo.shift(x, 1, 0)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="Disallowed"):
+            xo.roll(Y, counts[:1].sum())
+    assert_same(results, np.float32([[8, 1, 2, 4], [1, 2, 2, 8], [3] * 4, [0, 1, 2, 4]]))
+
+
+@each_move
+def test_jet_moves_every_term(call, sources):
+    primal, terms = jet.jet(call, (Y,), ((3 * Y, -Y),))
+    assert_same([primal, *terms], np.stack([Y, 3 * Y, -Y])[:, sources])
+
+
+def test_jet_tells_a_constant_fill_value_from_a_varying_one():
+    def calls(x):
+        return jnp.stack([xo.shift(x, 1, 0, fill_value=value) for value in (9, x[3])])
+
+    _, (term,) = jet.jet(jax.jit(calls), (Y,), ((-Y,),))
+    assert term.tolist() == [[0, -1, -2, -4], [-8, -1, -2, -4]]
+
+
+@pytest.mark.parametrize("size", [3, 2000])
+def test_checkify_finds_no_bad_index_in_padded_shared_rows(size):
+    x, counts = numbered(3000, 3), np.zeros((2, 3000), np.int32)
+    counts[:, :2] = [1, 1], [2, 1]
+    repeat = jax.vmap(lambda n: xo.repeat(x, n, 0, output_size=size, fill_value=0))
+    error, result = checkify.checkify(repeat, checkify.index_checks)(counts)
+    assert error.get() is None
+    assert_same(result, [loop_repeat(x, n, size) for n in counts])
+
+
+@each_move
+def test_inside_a_pallas_kernel(call, sources):
+    def kernel(x, counts, result):
+        is_ragged = call is MOVES["ragged"][0]  # A kernel may capture no array.
+        result[...] = xo.repeat(x[...], counts[...], output_size=4) if is_ragged else call(x[...])
+
+    assert_same(pl.pallas_call(kernel, Y[sources], interpret=True)(Y, COUNTS), Y[sources])
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("call", [xo.flip, lambda ref: xo.fill_diagonal(jnp.eye(4), ref)])
+def test_a_ref_must_be_read(call, wrap):
+    with pytest.raises(TypeError, match=r"^(flip|fill_diagonal): .*Ref.*`\[\.\.\.\]`"):
+        wrap(call)(jax.new_ref(jnp.asarray(Y)))
+
+
+@each_move
+def test_reduced_and_unreduced_arrays(call, sources):
+    mesh = make_mesh("Explicit", (2,))
+    reduced = jax.device_put(Y, NamedSharding(mesh, P(reduced={"a"})))
+    with jax.set_mesh(mesh):
+        result, pullback = jax.vjp(call, reduced)
+        assert jax.typeof(result).sharding.spec.reduced == {"a"}
+        assert_same(result, Y[sources])
+        halves = put(np.stack([Y[sources]] * 2), mesh, "a")
+        (gradient,) = pullback(
+            jnp.einsum("i,ij->j", put(Y[:2], mesh, "a"), halves, out_sharding=P(unreduced={"a"}))
+        )
+        assert_same(jax.reshard(gradient, P()), 3 * Y * np.bincount(sources).astype(np.float32))
+        assert_same(call(gradient), np.asarray(jax.reshard(gradient, P()))[sources])
+
+
+def test_a_replicated_x_follows_a_large_sharded_operand():
+    mesh, x = make_mesh("Explicit", (4,)), numbered(8, 3)
+    mask, ids = x % 2 == 0, (x // 2).astype(np.int32)
+    for call, operand, expected in [
+        (lambda x, mask: xo.fill(x, 1, where=mask), mask, np.where(mask, 1, x)),
+        (lambda x, ids: xo.shift(x, 1, 1, segment_ids=ids), ids, loop_shift(x, 1, 1, 0, ids)),
+    ]:
+        arguments = put(x, mesh), put(operand, mesh, "a")
+        program = jax.jit(call).lower(*arguments).compile()
+        assert not collectives(program)
+        assert_same(program(*arguments), expected)
+        assert_sharded(program(*arguments), mesh, "a")

@@ -1,0 +1,173 @@
+"""Every op as one graph in `torch.compile` and `torch.export`."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+import xla_ops as xo
+from tests.support.backends import from_torch, to_torch
+from tests.support.helpers import assert_same, loop_diagonal, loop_repeat, loop_shift, numbered
+from tests.support.transposes import reference_transpose, weights_for
+from tests.tables import symbolic
+from tests.tables.samples import CORE, EDGES, each
+
+# PyTorch's compiler warns of its own deprecations.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+X = numbered(3, 4)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+def compiled(function, **options):
+    return torch.compile(function, fullgraph=True, **{"backend": "aot_eager"} | options)
+
+
+class Calling(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, k):
+        return self.function(x, k)
+
+
+@pytest.mark.thinned("dynamic")
+@pytest.mark.parametrize("dynamic", [False, True])
+@each(CORE)
+def test_one_graph_forward_and_backward(sample, dynamic):
+    x, *operands = map(to_torch, sample.arrays)
+    result = compiled(sample.call, dynamic=dynamic)(
+        x.requires_grad_(x.is_floating_point()), *operands
+    )
+    assert_same(from_torch(result), sample.reference(*sample.arrays))
+    if x.requires_grad:
+        weights = weights_for(sample)
+        result.backward(to_torch(weights))
+        assert_same(x.grad, reference_transpose(sample, sample.arrays, weights)[0])
+
+
+@each(CORE + EDGES)
+def test_fake_tensors(sample):
+    expected = to_torch(sample.reference(*sample.arrays))
+    tensors = list(map(to_torch, sample.arrays))
+    with FakeTensorMode() as mode:
+        result = sample.call(*map(mode.from_tensor, tensors))
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+
+
+@pytest.mark.thinned("strict")
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("name", symbolic.CASES)
+def test_export_with_dynamic_shapes(name, strict):
+    call, reference = symbolic.CASES[name]
+    # PyTorch ties a program to whether a length is 1, as that of the counts between offsets may be.
+    fewest = 3 if name == "offsets" else 2
+    rows, columns = torch.export.Dim("rows", min=fewest), torch.export.Dim("columns")
+    example = torch.ones(3, 4), torch.ones(3, dtype=torch.int32)
+    shapes = {0: rows, 1: columns}, {0: rows}
+    program = torch.export.export(Calling(call), example, dynamic_shapes=shapes, strict=strict)
+    for x, k in symbolic.inputs(fewest):
+        assert_same(program.module()(to_torch(x), to_torch(k)), reference(x, k))
+
+
+def test_export_of_a_repeat_by_a_list():
+    module = Calling(lambda x, _: xo.repeat(x, [2, 0, 1], 0))
+    shapes = {1: torch.export.Dim("columns")}, None
+    program = torch.export.export(module, (torch.ones(3, 2), None), dynamic_shapes=shapes)
+    assert_same(program.module()(to_torch(X), None), X[[0, 0, 2]])
+
+
+VARYING = {
+    "count": (lambda x, n: xo.repeat(x, n, 0), lambda n: np.repeat(X, n, 0)),
+    "counts": (lambda x, n: xo.repeat(x, [n, 0, 1], 0), lambda n: np.repeat(X, [n, 0, 1], 0)),
+    "size": (
+        lambda x, n: xo.repeat(x, 1, 0, output_size=3 + n, fill_value=n),
+        lambda n: loop_repeat(X, 1, 3 + n, 0, n),
+    ),
+    "reps": (lambda x, n: xo.tile(x, (n, 2)), lambda n: np.tile(X, (n, 2))),
+    "axis": (lambda x, n: xo.flip(x, (n % 2,)), lambda n: np.flip(X, n % 2)),
+    "shifts": (lambda x, n: xo.roll(x, (n, 1), (1, 0)), lambda n: np.roll(X, (n, 1), (1, 0))),
+    "steps": (lambda x, n: xo.shift(x, n, n % 2), lambda n: loop_shift(X, n, n % 2)),
+    "k": (xo.rot90, lambda n: np.rot90(X, n)),
+    "offset": (lambda x, n: xo.fill_diagonal(x, 0, offset=n), lambda n: loop_diagonal(X, 0, n)),
+    "value": (lambda x, n: xo.fill(x, n / 4), lambda n: np.full_like(X, n / 4)),
+    "scale": (
+        lambda x, n: xo.fill_quantized(x.int(), n / 4, scale=0.25, zero_point=n),
+        lambda n: np.full(X.shape, 2 * n, np.int32),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", VARYING)
+def test_numbers_that_vary_between_calls(name):
+    """From the second value on, the compiler passes a symbol."""
+    call, reference = VARYING[name]
+    function = compiled(call)
+    for n in (2, 3, 5):
+        assert_same(function(to_torch(X), n), reference(n))
+
+
+def test_each_op_compiles_by_itself_in_one_process():
+    x = to_torch(X)
+    calls = [(op, x) for op in (xo.flip, xo.fliplr, xo.flipud, xo.rot90, xo.zero, xo.atleast_3d)]
+    calls += [(op, x, 2) for op in (xo.repeat, xo.tile, xo.roll, xo.fill, xo.fill_diagonal)]
+    for op, *arguments in calls:
+        assert_same(compiled(op, backend="eager")(*arguments), op(X, *arguments[1:]))
+
+
+def test_results_of_several_arrays():
+    def call(counts):
+        layout = xo.segments(counts, output_size=3)
+        return layout, layout.ids + 1, xo.atleast_2d(counts, counts[0])
+
+    layout, ids, grown = compiled(call)(torch.tensor([2, 0]))
+    assert type(layout) is xo.Segments
+    assert [field.tolist() for field in layout] == [[0, 0, 2], [0, 1, 0], [True, True, False], True]
+    assert (ids.tolist(), [array.shape for array in grown]) == ([1, 1, 3], [(1, 2), (1, 1)])
+
+
+NEED_VALUES = {
+    "counts": (lambda x, n: xo.repeat(x, n, 0), X[[0, 1, 1]]),
+    "numpy counts": (lambda x, n: xo.repeat(x, np.array([1, 2, 0]), 0), X[[0, 1, 1]]),
+    "check": (lambda x, n: xo.repeat(x, n, 0, output_size=3, check=True), X[[0, 1, 1]]),
+    "k": (lambda x, n: xo.rot90(x, n[0]), np.rot90(X)),
+    "reps": (lambda x, n: xo.tile(x, n[:2]), np.tile(X, (1, 2))),
+    "numpy x": (lambda x, n: torch.from_numpy(xo.flip(x.numpy())), np.flip(X)),
+}
+
+
+@pytest.mark.parametrize("name", NEED_VALUES)
+def test_a_call_that_needs_values_breaks_the_graph(name):
+    (call, expected), arguments = NEED_VALUES[name], (to_torch(X), torch.tensor([1, 2, 0]))
+    with pytest.raises(Exception, match=r"xla_ops cannot put this call .*`output_size=`"):
+        compiled(call)(*arguments)
+    torch.compiler.reset()
+    assert_same(torch.compile(call, backend="aot_eager")(*arguments), expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x, n: xo.repeat(x, n - 4), ValueError, "`repeats` must not be negative"),
+        (lambda x, n: xo.tile(x, n - 4), ValueError, "`reps` must not be negative"),
+        (lambda x, n: xo.repeat(x, 1, 0, output_size=n), ValueError, "sums to 3, more than"),
+        (lambda x, n: xo.repeat(x, n, 0, output_size=5), ValueError, "sums to 6, more than"),
+        (lambda x, n: xo.flip(x, 0, lengths=2 * n), ValueError, "`lengths` must be in 0..3"),
+        (lambda x, n: xo.fill(x.byte(), 150 * n), ValueError, "does not fit in uint8"),
+        (lambda x, n: xo.fill(x.half(), 1e9 * n), ValueError, "does not fit in float16"),
+        (lambda x, n: xo.fill_quantized(x.byte(), 1, scale=1, zero_point=-n), ValueError, "0..255"),
+        (
+            lambda x, n: xo.fill_quantized(x.byte(), 1, scale=-n, zero_point=0),
+            ValueError,
+            "positive",
+        ),
+        (lambda x, n: xo.flip(x, dims=0), TypeError, "Pass `axis=`"),
+    ],
+)
+def test_errors_are_ours_though_numbers_are_symbols(call, error, message):
+    with pytest.raises(error, match=message):
+        torch.compile(call, backend="aot_eager", dynamic=True)(to_torch(X), 2)

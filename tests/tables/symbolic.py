@@ -1,0 +1,106 @@
+"""Every op on arrays whose lengths are symbols, for `jax.export` and `torch.export`."""
+
+import math
+
+import numpy as np
+
+import xla_ops as xo
+from tests.support.helpers import (
+    for_each_example,
+    loop_diagonal,
+    loop_flip_head,
+    loop_ids,
+    loop_repeat,
+    loop_segments,
+    loop_shift,
+    numbered,
+)
+from xla_ops._core.shapes import smaller
+
+
+def as_int8(x):
+    return x.astype(np.int8) if hasattr(x, "astype") else x.char()
+
+
+def per_row(reference):
+    return for_each_example(reference, 1)
+
+
+# `x` has the symbolic shape (b, n), and `k` holds one integer for each row.
+CASES = {
+    "uniform": (lambda x, k: xo.repeat(x, 2, 0), lambda x, k: np.repeat(x, 2, 0)),
+    "flat": (lambda x, k: xo.repeat(x, 3), lambda x, k: np.repeat(x, 3)),
+    "symbolic-count": (
+        lambda x, k: xo.repeat(x, x.shape[1], 0),
+        lambda x, k: np.repeat(x, x.shape[1], 0),
+    ),
+    "uniform-padded": (
+        lambda x, k: xo.repeat(x, 2, 0, output_size=7, fill_value=-1),
+        lambda x, k: loop_repeat(x, 2, 7, 0, -1),
+    ),
+    "ragged": (
+        lambda x, k: xo.repeat(x, k, 0, output_size=2 * x.shape[1] + 1, fill_value=-1),
+        lambda x, k: loop_repeat(x, k, 2 * x.shape[1] + 1, 0, -1),
+    ),
+    "ragged-batch": (
+        lambda x, k: xo.repeat(x, k, 1, output_size=6, batch_dims=1),
+        per_row(lambda x, k: loop_repeat(x, k, 6)),
+    ),
+    "indices": (
+        lambda x, k: xo.repeat_interleave(k, output_size=math.prod(x.shape)),
+        lambda x, k: loop_ids(k, x.size),
+    ),
+    "segments": (
+        lambda x, k: xo.segments(k, output_size=math.prod(x.shape)).positions,
+        lambda x, k: loop_segments(k, x.size)[1],
+    ),
+    "offsets": (
+        lambda x, k: xo.segments(offsets=k, output_size=math.prod(x.shape)).ids,
+        lambda x, k: loop_ids(np.diff(k), x.size),
+    ),
+    "tile": (
+        lambda x, k: xo.tile(x, (2, x.shape[0], 1)),
+        lambda x, k: np.tile(x, (2, x.shape[0], 1)),
+    ),
+    "flip": (lambda x, k: xo.flip(x), lambda x, k: np.flip(x)),
+    "flip-lengths": (
+        lambda x, k: xo.flip(xo.flip(x, 0, lengths=2), 1, lengths=k, batch_dims=1),
+        lambda x, k: per_row(lambda x, k: loop_flip_head(x, k, 0))(loop_flip_head(x, 2, 0), k),
+    ),
+    "roll": (
+        lambda x, k: xo.roll(xo.roll(x, (-7, x.shape[1] // 2), (0, 1)), k[0]),
+        lambda x, k: np.roll(np.roll(x, (-7, x.shape[1] // 2), (0, 1)), k[0]),
+    ),
+    "roll-batch": (lambda x, k: xo.roll(x, k, 1, batch_dims=1), per_row(np.roll)),
+    "shift": (
+        lambda x, k: xo.shift(x, 2, 0, fill_value=-1, segment_ids=k // 9),
+        lambda x, k: loop_shift(x, 2, 0, -1, k // 9),
+    ),
+    "rot90": (lambda x, k: xo.rot90(x), lambda x, k: np.rot90(x)),
+    "rot90-traced": (
+        lambda x, k: xo.rot90(x @ x.T + x[:, :1], k[0]),
+        lambda x, k: np.rot90(x @ x.T + x[:, :1], k[0]),
+    ),
+    "atleast": (lambda x, k: xo.atleast_3d(x), lambda x, k: np.atleast_3d(x)),
+    "fill": (
+        lambda x, k: xo.fill(xo.zero(x), x.shape[1], where=k[:, None] > 1),
+        lambda x, k: np.where(k[:, None] > 1, np.full_like(x, x.shape[1]), 0),
+    ),
+    "diagonal-wrapped": (
+        lambda x, k: xo.fill_diagonal(x, -1, wrap=True),
+        lambda x, k: loop_diagonal(x, -1, wrap=True),
+    ),
+    "diagonal-values": (
+        lambda x, k: xo.fill_diagonal(x, k[: smaller(*x.shape)]),
+        lambda x, k: loop_diagonal(x, k[: min(x.shape)]),
+    ),
+    "quantized": (
+        lambda x, k: xo.fill_quantized(as_int8(x), 1, scale=0.5, zero_point=k, axis=0),
+        lambda x, k: (np.zeros(x.shape) + k[:, None] + 2).astype(np.int8),
+    ),
+}
+
+
+def inputs(fewest_rows=2):
+    for shape in [(fewest_rows, 5), (7, 2)]:
+        yield numbered(*shape), np.resize(np.int32([3, 0, -1, 2, 9]), shape[0])
