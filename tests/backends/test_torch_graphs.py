@@ -1,5 +1,7 @@
 """Every op as one graph in `torch.compile` and `torch.export`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -95,6 +97,14 @@ VARYING = {
     "k": (xo.rot90, lambda n: np.rot90(X, n)),
     "offset": (lambda x, n: xo.fill_diagonal(x, 0, offset=n), lambda n: loop_diagonal(X, 0, n)),
     "value": (lambda x, n: xo.fill(x, n / 4), lambda n: np.full_like(X, n / 4)),
+    "values": (
+        lambda x, n: xo.fill_diagonal(x, [n / 2, n, 1.0]),
+        lambda n: loop_diagonal(X, [n / 2, n, 1]),
+    ),
+    "flags": (
+        lambda x, n: xo.fill_diagonal(xo.fill(x, 0, where=n > 3), 1, wrap=n > 3),
+        lambda n: loop_diagonal(X * (n <= 3), 1),
+    ),
     "scale": (
         lambda x, n: xo.fill_quantized(x.int(), n / 4, scale=0.25, zero_point=n),
         lambda n: np.full(X.shape, 2 * n, np.int32),
@@ -109,6 +119,43 @@ def test_numbers_that_vary_between_calls(name):
     function = compiled(call)
     for n in (2, 3, 5):
         assert_same(function(to_torch(X), n), reference(n))
+
+
+V, K = np.float32([3, -1, 2, 5]), np.int64([1, 2, 0, 2])
+FROM_VALUES = {
+    "size": (lambda x, k: xo.repeat(x, k, output_size=k.sum().item()), np.repeat(V, K)),
+    "indices": (lambda x, k: xo.repeat_interleave(k, output_size=k.sum().item()), [0, 1, 1, 3, 3]),
+    "repeat": (lambda x, k: xo.repeat(x[x > 0], 2), np.repeat(V[V > 0], 2)),
+    "tile": (lambda x, k: xo.tile(x[x > 0], 2), np.tile(V[V > 0], 2)),
+    "flip": (lambda x, k: xo.flip(x[x > 0]), V[V > 0][::-1]),
+    "roll": (lambda x, k: xo.roll(x[x > 0], 1), np.roll(V[V > 0], 1)),
+    "fill": (lambda x, k: xo.atleast_2d(xo.fill(x[x > 0], 1)), [[1, 1, 1]]),
+}
+
+
+@pytest.mark.parametrize("name", FROM_VALUES)
+def test_lengths_that_depend_on_values(name):
+    (call, expected), arguments = FROM_VALUES[name], (to_torch(V), to_torch(K))
+    exported = torch.export.export(Calling(call), arguments).module()
+    for function in (exported, compiled(call)):
+        np.testing.assert_array_equal(function(*arguments), expected)
+    assert exported(-arguments[0].abs(), arguments[1] * 0).numel() == 0
+
+
+def test_other_threads_stay_eager_while_one_compiles():
+    x, counts = to_torch(V), to_torch(K)
+
+    def eager():
+        with pytest.raises(ValueError, match="more than `output_size`"):
+            xo.repeat(x, counts, output_size=4)
+        return xo.repeat(x, counts)
+
+    def backend(graph, _):
+        with ThreadPoolExecutor() as pool:
+            assert_same(pool.submit(eager).result(), np.repeat(V, K))
+        return graph
+
+    assert_same(compiled(lambda x: x + 1, backend=backend)(x), V + 1)
 
 
 def test_each_op_compiles_by_itself_in_one_process():

@@ -8,7 +8,7 @@ from xla_ops._args import limits, static
 from xla_ops._args.integers import Known, is_known, saturated
 from xla_ops._args.sequences import is_scalar
 from xla_ops._args.wording import describe, first_where, way_to_know
-from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
+from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, DType, HostArray
@@ -89,7 +89,7 @@ def required_size(asked: Request, unread: Array) -> int:
 def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool = True) -> int:
     """The result's length for known counts or offsets, unless they are in error."""
     op, name, size, may_pad, _ = asked
-    if not is_numpy(counts):
+    if not isinstance(counts, np.ndarray):
         if exceeds(0, counts):
             raise _negative(asked, np.array([counts]))
     elif asked.from_offsets:
@@ -106,7 +106,11 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
         return largest
     if exceeds(largest, size):
         raise ValueError(f"{op}: `{name}` sums to {largest}, more than `output_size` {size}")
-    if not may_pad and exceeds(size, smallest) and (not is_numpy(counts) or all(counts.shape[:-1])):
+    if (
+        not may_pad
+        and exceeds(size, smallest)
+        and (not isinstance(counts, np.ndarray) or all(counts.shape[:-1]))
+    ):
         raise ValueError(
             f"{op}: `{name}` sums to {smallest}, less than `output_size` {size}. "
             "Pass `fill_value=` to pad."
@@ -120,13 +124,14 @@ def as_operand(
     """Settled counts in a dtype that the backend takes without wrapping, and a plan's `settled`."""
     if not is_known(counts):
         return counts, False
+    counts = np.array([counts]) if isinstance(counts, int) else counts
+    if on_jax and type(size) is type(length) is int and max(size, length) <= INT32_MAX:
+        return counts.astype(np.int32, copy=False), False
     if on_jax:
         check_jax_can_index(asked, length, size)
-    counts = np.array([counts]) if isinstance(counts, int) else counts
-    if is_symbolic(size, length):
+    if on_jax or is_symbolic(size, length):
         return saturated(counts, on_jax=on_jax), False
-    dtype = index_dtype(size) if on_jax else np.int64
-    return counts.astype(dtype, copy=False), not on_jax and counts.shape == (length,)
+    return counts.astype(np.int64, copy=False), counts.shape == (length,)
 
 
 def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> DType:
@@ -168,7 +173,7 @@ def _counts_between(op: str, offsets: HostArray) -> HostArray:
 
 def _extreme_totals(counts: Known, length: int) -> tuple[int, int]:
     """The smallest and the largest sum among the examples, exactly."""
-    if not is_numpy(counts):
+    if not isinstance(counts, np.ndarray):
         return counts * length, counts * length
     if not counts.size:
         return 0, 0

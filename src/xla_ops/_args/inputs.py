@@ -1,6 +1,5 @@
 """Decides which library a call runs on, and makes `x` one of its arrays."""
 
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,8 +19,6 @@ from xla_ops._core.types import Array
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
 _JAX_TAKES = (JAX, Library.NUMPY)
-
-
 _HINTS = [
     ((list, tuple), " Convert it with jnp.asarray or np.asarray."),
     ((jax.ShapeDtypeStruct,), " For the result's shape alone, call the op in `jax.eval_shape`."),
@@ -66,22 +63,25 @@ def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
     if _is_plain_eager_call(x, arguments):
         return array
     own = library_of(x)
-    if own is None:
-        for entry in x if isinstance(x, list | tuple) else [x]:
-            if hasattr(entry, "__jax_array__") and _wraps_array(entry):
-                raise WrappedArrayError
-    if (own is None and not isinstance(x, int | float | complex)) or (
-        own is JAX and isinstance(x, jax.Ref)
-    ):
-        hint = next((hint for kinds, hint in _HINTS if isinstance(x, kinds)), "")
-        raise TypeError(
-            f"{op}: `x` must be a Python scalar or a plain array of JAX, NumPy, PyTorch, Dask or "
-            f"CuPy, got {describe(x)}.{hint}"
-        )
+    if own is None or (own is JAX and isinstance(x, jax.Ref)):
+        _check_scalar(op, x)
     library = library_for(op, "x", x, **arguments)
     if own is Library.NUMPY:
         array = np.asarray(x)
     return array if library is own else _to_jax(op, array)
+
+
+def _check_scalar(op: str, x: object) -> None:
+    if isinstance(x, int | float | complex):
+        return
+    for entry in x if isinstance(x, list | tuple) else [x]:
+        if hasattr(entry, "__jax_array__") and _wraps_array(entry):
+            raise WrappedArrayError
+    hint = next((hint for kinds, hint in _HINTS if isinstance(x, kinds)), "")
+    raise TypeError(
+        f"{op}: `x` must be a Python scalar or a plain array of JAX, NumPy, PyTorch, Dask or "
+        f"CuPy, got {describe(x)}.{hint}"
+    )
 
 
 def _is_plain_eager_call(x: object, arguments: dict[str, Any]) -> bool:
@@ -157,7 +157,7 @@ def _obstacle(array: Any, leader: object) -> str | None:
         if array.is_meta and not getattr(leader, "is_meta", False):
             return "a meta tensor, which has no values to give a real result."
     if library is Library.DASK:
-        if sys.modules["dask.array"].array_expr_enabled():
+        if hasattr(array, "expr"):
             return "a Dask array under `array.query-planning`, which is not supported. Turn it off."
         if type(array._meta) is not np.ndarray and not isinstance(array._meta, np.generic):
             return f"a Dask array of {type(array._meta).__name__} chunks, not of plain NumPy ones."

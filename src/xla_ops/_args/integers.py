@@ -12,12 +12,10 @@ from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, shape
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import (
-    NUMPY,
     is_array,
     is_numpy,
     is_traced,
     kind_of,
-    library_of,
     symbol_as_array,
     to_host,
 )
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
 
 Known: TypeAlias = int | HostArray
 _PLAIN = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+_USUAL = (np.dtype(np.int32), np.dtype(np.int64))
 
 
 def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | Array | Entries:
@@ -38,6 +37,8 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
     """
     if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
+    if type(value) is np.ndarray and value.ndim and value.dtype in _USUAL:
+        return value
     if isinstance(value, SEQUENCES):
         if _PLAIN.issuperset(map(type, value)):
             return _from_python(list(map(int, value)))
@@ -92,7 +93,7 @@ def wrong_kind(op: str, name: str, value: object) -> TypeError:
 
 
 def is_known(integers: object) -> "TypeIs[Known]":
-    return isinstance(integers, int) or library_of(integers) is NUMPY
+    return isinstance(integers, (int, np.ndarray))
 
 
 def first_outside(integers: int | Array, low: int, high: int) -> int | None:

@@ -47,24 +47,25 @@ def _requested(op: str, sharding: Any, x: Array, shape: Shape) -> NamedSharding:
     )
     if not in_use.empty and mesh.abstract_mesh != in_use:
         raise ValueError(f"{op}: `out_sharding` must be on the mesh in use, {in_use}, got {mesh}")
-    names = axis_names(*spec)
+    names = axis_names(*spec.partitions, *spec.reduced)
     if not mesh.explicit_axes or not set(names) <= set(mesh.explicit_axes):
         raise ValueError(
             f"{op}: `out_sharding` must name explicit axes of a mesh, got {spec} where those are "
             f"{mesh.explicit_axes}. Use `jax.set_mesh`, or `with_sharding_constraint` for "
             "automatic axes."
         )
-    if len(spec) > len(shape) or len(set(names)) < len(names):
+    spare = len(shape) - len(spec.partitions)
+    if spare < 0 or len(set(names)) < len(names) or spec.unreduced:
         raise ValueError(
             f"{op}: `out_sharding` does not suit a result of shape {shape}, got {spec}"
         )
-    result = NamedSharding(mesh, PartitionSpec(*spec, *(None,) * (len(shape) - len(spec))))
+    result = NamedSharding(mesh, spec.update(partitions=(*spec.partitions, *(None,) * spare)))
     _check_division(op, result, shape, "Pass another `out_sharding`.")
     return result
 
 
 def _check_division(op: str, sharding: NamedSharding, shape: Shape, way_out: str) -> None:
-    for axis, (length, entry) in enumerate(zip(shape, sharding.spec, strict=True)):
+    for axis, (length, entry) in enumerate(zip(shape, sharding.spec.partitions, strict=True)):
         shards = shard_count(sharding.mesh, entry)
         if length % shards != 0:
             raise ValueError(

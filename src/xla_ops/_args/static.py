@@ -16,6 +16,8 @@ _INT = frozenset([int])
 def flag(op: str, name: str, value: object) -> bool:
     if value is True or value is False or isinstance(value, np.bool_):
         return bool(value)
+    if isinstance(fixed(value), bool):
+        return bool(value)
     if is_traced(value):
         raise _not_known(op, name, value)
     raise TypeError(f"{op}: `{name}` must be True or False, got {describe(value)}")

@@ -14,7 +14,7 @@ from xla_ops._args.sequences import SEQUENCES, is_scalar, joined
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import dtype_kind, integer_range
 from xla_ops._core.libraries import is_array, is_numpy, kind_of, symbol_as_array
-from xla_ops._core.shapes import broadcasts_to, fixed_outside, is_symbolic
+from xla_ops._core.shapes import broadcasts_to, fixed, fixed_outside, is_symbolic
 from xla_ops._core.types import Array, DType, HostArray, Shape
 
 
@@ -55,6 +55,7 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
 
 def mask(op: str, where: Any, shape: Shape) -> Array:
     """Booleans that broadcast to `shape`."""
+    where = fixed(where)
     booleans = _from_python(where) if isinstance(where, (bool, list, tuple)) else where
     if not is_array(booleans) or kind_of(booleans) != "bool":
         raise TypeError(
@@ -93,7 +94,7 @@ def _safe_range(dtype: DType) -> tuple[float, float]:
 
 
 def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
-    rows = [fill_values(op, name, entry, dtype) for entry in entries]
+    rows = [fill_values(op, name, fixed(entry), dtype) for entry in entries]
     if not all(map(is_numpy, rows)):
         raise TypeError(
             f"{op}: a sequence as `{name}` takes Python or NumPy numbers, got {describe(entries)}. "
@@ -115,9 +116,18 @@ def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | N
     """For NumPy's dates, strings and so on. None if `value` is of another kind than `dtype`."""
     if is_array(value) and not is_numpy(value):
         return None
-    if isinstance(value, datetime.date | datetime.timedelta) and dtype.kind in "Mm":
-        value = (np.datetime64 if isinstance(value, datetime.date) else np.timedelta64)(value)
+    if dtype.kind == "O" and not isinstance(value, np.ndarray):
+        return np.array([value, None], object)[0, ...]  # A cast would unbox a NumPy scalar.
+    does_not_fit = ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
     given = np.asarray(value)
+    if isinstance(value, datetime.date | datetime.timedelta):
+        if hasattr(value, "to_numpy"):  # Those of pandas hold nanoseconds.
+            given = np.asarray(value.to_numpy())
+        else:
+            with contextlib.suppress(OverflowError):
+                given = given.astype("M8" if isinstance(value, datetime.date) else "m8")
+            if given.dtype == object or given.item() != value:
+                raise does_not_fit
     if dtype.kind == "O" or given.dtype == dtype:
         return given.astype(dtype)
     if dtype.kind == "V" or dtype.kind not in {"U": "UT"}.get(given.dtype.kind, given.dtype.kind):
@@ -126,7 +136,7 @@ def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | N
         held = given.astype(dtype)
         if np.array_equal(held.astype(given.dtype), given, equal_nan=dtype.kind in "Mm"):
             return held
-    raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
+    raise does_not_fit
 
 
 def _held(number: Any, dtype: DType) -> HostArray | None:

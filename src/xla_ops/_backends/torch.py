@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import array_api_compat.torch
@@ -21,6 +22,9 @@ from xla_ops._reference import filling, reordering, repeating, reshaping
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 # PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
 _LONG_RUN = 4096
+# The standard's namespace, but for an `arange` that asks nothing of a length that is a symbol.
+_XP = ModuleType(array_api_compat.torch.__name__)
+vars(_XP).update(vars(array_api_compat.torch), arange=torch.arange)
 
 
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
@@ -32,9 +36,7 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
         if getattr(job.plan, "settled", False) and is_traced(x)
         else job.plan
     )
-    function = functools.partial(
-        _OVERRIDES.get(kernel, kernel.reference), array_api_compat.torch, plan
-    )
+    function = functools.partial(_OVERRIDES.get(kernel, kernel.reference), _XP, plan)
     if kernel.like_x and not kernel.is_view:
         return _in_working_dtype(job, function, x, *operands)
     return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
@@ -166,6 +168,7 @@ class _Checked(torch.autograd.Function):  # type: ignore[misc]
 
 def checked(validate: Callable[[HostArray], object], integers: Tensor) -> Tensor:
     """`integers`, once `validate` has accepted them as a NumPy array with any batch axes."""
-    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+    is_fake = type(integers) is not Tensor  # The flags below are those of any thread.
+    if is_fake and torch.compiler.is_compiling() and not torch.compiler.is_exporting():
         raise TypeError("`check=True` needs values, so the call must run outside the graph")
     return _Checked.apply(integers, validate)

@@ -16,6 +16,7 @@ _T = TypeVar("_T")
 class Kernel:
     """A reference function of `(xp, plan, *arrays)`, and its traits."""
 
+    # Its name starts with that of the op, which is how messages name it.
     reference: Callable[..., Any]
     # The result has the dtype of the first array, `x`. If not, it has `plan.dtype`.
     like_x: bool = True

@@ -102,10 +102,12 @@ def is_traced(value: Any) -> bool:
 def _is_traced_tensor(tensor: Any) -> bool:
     torch, fx = sys.modules["torch"], sys.modules.get("torch.fx.experimental.proxy_tensor")
     # A value read while a graph is recorded would be frozen into it.
-    if torch.jit.is_tracing() or torch.compiler.is_compiling() or (fx and fx.get_proxy_mode()):
+    if torch.jit.is_tracing() or (fx and fx.get_proxy_mode()):
+        return True
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    if not is_plain and torch.compiler.is_compiling():  # Another thread's tensors are plain.
         return True
     if not is_wrapped_tensor(tensor):
-        is_plain = type(tensor) is torch.Tensor
         # A fake tensor names a real device, but its storage does not.
         return bool(tensor.is_meta if is_plain else tensor.untyped_storage().device.type == "meta")
     try:  # `grad` and `jvp` let a tensor be read, while `vmap` and `functionalize` do not.

@@ -1,6 +1,7 @@
 """Arithmetic on shapes, whose lengths are symbols in a shape-polymorphic JAX or PyTorch program."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -9,6 +10,7 @@ from xla_ops._core.types import Axes, Shape
 
 MAX_RESULT_BYTES = 2**48
 _T = TypeVar("_T")
+_Choice = Callable[[int, int], int]
 _PLAIN = frozenset([int])
 
 
@@ -21,14 +23,15 @@ def is_symbolic(*values: Any) -> bool:
 def is_torch_symbol(value: object) -> bool:
     """Such a symbol has a value too, though asking for it ties the program to that value."""
     torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat))
+    return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
 def fixed(value: Any) -> Any:
     """`value`, or the number that it stands for now if it is one of PyTorch's symbols."""
     if not is_torch_symbol(value):
         return value
-    return int(value) if isinstance(value, sys.modules["torch"].SymInt) else float(value)
+    torch = sys.modules["torch"]
+    return {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}[type(value)](value)
 
 
 def fixed_outside(value: Any, low: float, high: float) -> Any:
@@ -55,15 +58,27 @@ def exceeds(first: Any, second: Any) -> bool:
 
 
 def smaller(first: int, second: int) -> int:
-    in_torch = is_torch_symbol(first) or is_torch_symbol(second)
-    least: int = (sys.modules["torch"].sym_min if in_torch else jax.core.min_dim)(first, second)
-    return least
+    return _chosen(min, "sym_min", jax.core.min_dim, first, second)
 
 
 def larger(first: int, second: int) -> int:
-    in_torch = is_torch_symbol(first) or is_torch_symbol(second)
-    most: int = (sys.modules["torch"].sym_max if in_torch else jax.core.max_dim)(first, second)
-    return most
+    return _chosen(max, "sym_max", jax.core.max_dim, first, second)
+
+
+def _chosen(plain: _Choice, in_torch: str, in_jax: _Choice, first: int, second: int) -> int:
+    if not is_symbolic(first, second):
+        return plain(first, second)
+    is_torch = is_torch_symbol(first) or is_torch_symbol(second)
+    choice: _Choice = getattr(sys.modules["torch"], in_torch) if is_torch else in_jax
+    return choice(first, second)
+
+
+def is_empty(shape: Shape) -> bool:
+    """False also where a length depends on values that PyTorch's compiler has yet to see."""
+    try:
+        return not all(shape)
+    except RuntimeError:
+        return False
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

@@ -10,7 +10,7 @@ from xla_ops._backends.dispatch import COPYING, Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import dtype_of, is_jax
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import broadcasts_to, exceeds
+from xla_ops._core.shapes import broadcasts_to, exceeds, is_empty
 from xla_ops._core.types import ArrayT, Axes, Integer, Integers, Scalar, Shape
 from xla_ops._ops.entry import public
 from xla_ops._reference.filling import FILL_DIAGONAL
@@ -67,9 +67,9 @@ def fill_diagonal(
             f"{_OP}: `value` must broadcast to {cells}, which is any other axes and then the "
             f"{cells[-1]} cells of the diagonal, got shape {tuple(operand.shape)}"
         )
-    if is_jax(array) and all(cells):
+    if is_jax(array) and not is_empty(cells):
         limits.check_jax_can_index(_OP, "x", *shape)
-    result: ArrayT = call.run(array, operand) if all(cells) else COPYING.run(array)
+    result: ArrayT = call.run(array, operand) if not is_empty(cells) else COPYING.run(array)
     return result
 
 

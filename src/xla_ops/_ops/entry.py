@@ -23,8 +23,9 @@ def public(op: _F) -> _F:
 
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_dynamo_compiling():
+        # A JAX program may have imported any release of PyTorch, or none.
+        compiler = sys.modules.get("torch.compiler")
+        if compiler is not None and getattr(compiler, "is_dynamo_compiling", bool)():
             from xla_ops._ops import dynamo
 
             return dynamo.traced(number, *args, **kwargs)

@@ -7,7 +7,7 @@ from xla_ops._backends.dispatch import COPYING, Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import is_jax
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import fixed, fixed_outside
+from xla_ops._core.shapes import fixed, fixed_outside, is_empty
 from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
@@ -50,7 +50,7 @@ def flip(
         return result
     call, batch, length = _plan_head_flip(shape, named, batch_dims)
     ends = _head_lengths(lengths, batch, length)
-    if length == 1 or not all(shape):
+    if length == 1 or is_empty(shape):
         result = COPYING.run(array)
         return result
     if is_jax(array):
@@ -129,7 +129,9 @@ def rot90(
             f"rot90: a {'per-example' if batch else 'traced'} `k` needs a square plane, because "
             f"the result's shape would depend on it, got {height} by {width}.{way_out}"
         )
-    result = call.run(array, integers.modulo(turns, 4)) if all(shape) else COPYING.run(array)
+    result = (
+        call.run(array, integers.modulo(turns, 4)) if not is_empty(shape) else COPYING.run(array)
+    )
     return result
 
 

@@ -17,7 +17,14 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.libraries import JAX, dtype_of, is_jax
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import fixed_outside, is_symbolic, is_torch_symbol, resized
+from xla_ops._core.shapes import (
+    exceeds,
+    fixed_outside,
+    is_empty,
+    is_symbolic,
+    is_torch_symbol,
+    resized,
+)
 from xla_ops._core.types import (
     Array,
     ArrayT,
@@ -211,7 +218,7 @@ def _by_counts(
             f"got {x.ndim}. For PyTorch's `Tensor.repeat`, with a count for each axis, use `tile`."
         )
     counts, shape = _settled(asked, counts, line, dtype)
-    if not all(shape):
+    if is_empty(shape):
         # A lazy backend computes unread counts even so, since they may hold a check.
         awaited = () if is_known(counts) else (counts,)
         return Call(EMPTY, plans.Reshape(shape), shape), shape, awaited
@@ -274,12 +281,12 @@ def _uniform_count(x: Array, counts: int | Array, length: int, size: int) -> int
         return None
     if not length:
         return 0
-    copies = counts if isinstance(counts, int) else int(counts.flat[0])
+    copies: int = counts if isinstance(counts, int) else counts.item(0)
     is_single = isinstance(counts, int) or counts.size == 1
     # Only a count that follows from the shapes needs no comparison, and no new compilation.
     if is_single and copies * length == size:
         return copies
-    if is_symbolic(length, size) or (prefers_operands(x) and size <= INT32_MAX):
+    if (prefers_operands(x) and not exceeds(size, INT32_MAX)) or is_symbolic(length, size):
         return None
     return copies if isinstance(counts, int) or counts.min() == counts.max() else None
 
@@ -314,7 +321,7 @@ def _plan_whole_copies(
     dtype: DType,
 ) -> _Planned | None:
     """For one count and no padding: that count decides the result's shape, and so is static."""
-    if count <= 0 or not all(shape):
+    if count <= 0 or is_empty(shape):
         return None
     line = _plan_line(shape, op, named, batch_dims)
     asked = counting.request(op, "repeats", count, size, None, may_pad=False)

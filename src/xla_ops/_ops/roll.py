@@ -14,7 +14,7 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX, index_dtype
 from xla_ops._core.libraries import dtype_of, is_array, is_jax, is_numpy, is_traced
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import is_empty, is_symbolic
 from xla_ops._core.types import (
     Array,
     ArrayT,
@@ -126,7 +126,7 @@ def shift(
     ids = None if segment_ids is None else _segment_ids(segment_ids, shape[: axis + 1])
     length = shape[axis]
     result: ArrayT
-    if not all(shape):
+    if is_empty(shape):
         result = COPYING.run(array)
         return result
     if is_jax(array):
@@ -161,7 +161,7 @@ def _plan_rings(shape: Shape, named: Axes | None, batch_dims: int) -> _Rings:
         axes, lengths = (0,), (math.prod(shape),)
     is_simple = len(set(axes)) == len(axes)
     call = Call(ROLL, plans.Roll(named is None, operand_axes=axes)) if is_simple else None
-    return _Rings(batch, axes, lengths, named is None, not axes or not all(shape), call)
+    return _Rings(batch, axes, lengths, named is None, not axes or is_empty(shape), call)
 
 
 @planner

@@ -8,7 +8,7 @@ from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import exceeds
+from xla_ops._core.shapes import exceeds, is_empty
 from xla_ops._core.types import ArrayT, Integers, OutSharding, Shape
 from xla_ops._ops.entry import public
 from xla_ops._reference.repeating import TILE
@@ -61,6 +61,6 @@ def _plan(lengths: Shape, count: int, itemsize: int) -> tuple[Call, Shape]:
     plan = plans.Tile((1,) * extra_axes + shape, (1,) * -extra_axes + reps)
     shape = tuple(length * copies for length, copies in zip(plan.shape, plan.reps, strict=True))
     limits.check_result_size("tile", "reps", shape, itemsize)
-    return Call(TILE, plan, shape) if all(shape) else Call(
+    return Call(TILE, plan, shape) if not is_empty(shape) else Call(
         EMPTY, plans.Reshape(shape), shape
     ), shape

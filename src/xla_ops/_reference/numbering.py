@@ -7,6 +7,7 @@ import math
 
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.narrowing import clipped
 from xla_ops._reference.reshaping import arange_beside, padded, take_per_example
@@ -35,7 +36,7 @@ def run_ids(xp: Namespace[A], bounds: A, size: int, span: tuple[int, int]) -> A:
 
 
 def _places(xp: Namespace[A], bounds: A, span: tuple[int, int]) -> A:
-    if not all(bounds.shape):  # With no examples, `span` may be of any length.
+    if is_empty(bounds.shape):  # With no examples, `span` may be of any length.
         return xp.broadcast_to(bounds[..., :1], (*bounds.shape[:-1], span[1] - span[0]))
     return arange_beside(xp, bounds, span[1] - span[0]) + span[0]
 

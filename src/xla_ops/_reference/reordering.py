@@ -2,7 +2,7 @@
 
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.shapes import resized, swapped
+from xla_ops._core.shapes import larger, resized, swapped
 from xla_ops._core.types import A, Axes, Namespace, Shape
 from xla_ops._reference.narrowing import clipped, modulo
 from xla_ops._reference.reshaping import (
@@ -28,7 +28,7 @@ def flip_head(xp: Namespace[A], plan: plans.Along, x: A, lengths: A) -> A:
     return take_per_example(xp, x, xp.where(places < ends, ends - 1 - places, places), axis)
 
 
-def turn(xp: Namespace[A], plan: plans.Along, x: A, turns: A) -> A:
+def rot90(xp: Namespace[A], plan: plans.Along, x: A, turns: A) -> A:
     """Turn a square plane by quarters, from its first axis towards its second."""
     return turned(xp, x, plan.axes, modulo(xp, turns, 4))
 
@@ -47,8 +47,9 @@ def roll(xp: Namespace[A], plan: plans.Roll, x: A, *shifts: A) -> A:
     if plan.axes:
         rolled = xp.roll(rolled, plan.shifts, axis=plan.axes)
     for axis, distance in zip(plan.operand_axes, shifts, strict=True):
-        length = rolled.shape[axis]
-        sources = (arange_beside(xp, x, length) - modulo(xp, distance, length)[..., None]) % length
+        places = arange_beside(xp, x, rolled.shape[axis])
+        length = larger(rolled.shape[axis], 1)  # A symbolic length may turn out to be 0.
+        sources = (places - modulo(xp, distance, length)[..., None]) % length
         rolled = take_per_example(xp, rolled, sources, axis)
     return xp.reshape(rolled, x.shape)
 
@@ -93,6 +94,6 @@ def _slid(xp: Namespace[A], x: A, axis: int, steps: int, value: A) -> A:
 
 REORIENT = Kernel(reorient)
 FLIP_HEAD = Kernel(flip_head)
-TURN = Kernel(turn)
+TURN = Kernel(rot90)
 ROLL = Kernel(roll)
 SHIFT = Kernel(shift, value_at=1)

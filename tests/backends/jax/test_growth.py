@@ -25,7 +25,6 @@ MANY_AXES = {
 @pytest.mark.parametrize("placement", ["one device", "Auto", "Explicit"])
 @pytest.mark.parametrize("name", MANY_AXES)
 def test_many_axes(name, placement):
-    """When the code doubled with each axis, none of these rolls would have finished compiling."""
     (call, reference), x = MANY_AXES[name], numbered(*SHAPE)
     placed = (
         jnp.asarray(x) if placement == "one device" else put(x, make_mesh(placement, (2,)), "a")
@@ -69,6 +68,8 @@ def test_a_batch_does_not_copy_what_it_shares(name):
         ("repeat", lambda x: xo.repeat(x, 2**45)),
         ("repeat", lambda x: xo.repeat(x, x, output_size=2**30)),
         ("repeat", lambda x: xo.repeat_interleave(x, output_size=2**30)),
+        ("roll", lambda x: xo.roll(jnp.zeros(2**29, np.uint8), x[0])),
+        ("rot90", lambda x: xo.rot90(jnp.zeros((2**15, 2**15), np.uint8), x[0])),
         ("segments", lambda x: xo.segments(x, output_size=2**30)),
         ("tile", lambda x: jax.vmap(lambda x: xo.tile(x, 2**29))(jnp.tile(x, 4))),
     ],
@@ -76,6 +77,12 @@ def test_a_batch_does_not_copy_what_it_shares(name):
 def test_the_size_limit_sees_the_whole_batch(op, call):
     with pytest.raises(ValueError, match=rf"^{op}: under `vmap`.*2\*\*48"):
         jax.jit(jax.vmap(call))(jnp.ones((2**20, 1), np.uint8))
+
+
+@pytest.mark.parametrize("op", [xo.flip, xo.rot90, xo.atleast_3d])
+def test_a_large_array_is_flipped_by_jaxs_own_primitives(op):
+    """`sparsify` has rules for those alone."""
+    assert "xla_ops" not in str(jax.make_jaxpr(op)(jax.ShapeDtypeStruct((2**15, 2**14), "f4")))
 
 
 def test_a_result_that_is_marked_for_the_limit_is_still_differentiable():

@@ -10,7 +10,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, loop_repeat, loop_shift, numbered
+from tests.support.helpers import assert_same, loop_repeat, numbered
 from tests.support.meshes import assert_sharded, collectives, make_mesh, put
 
 Y, COUNTS = np.float32([1, 2, 4, 8]), np.int32([1, 2, 0, 1])
@@ -117,15 +117,26 @@ def test_reduced_and_unreduced_arrays(call, sources):
         assert_same(call(gradient), np.asarray(jax.reshard(gradient, P()))[sources])
 
 
-def test_a_replicated_x_follows_a_large_sharded_operand():
+def test_a_replicated_x_follows_a_sharded_mask():
     mesh, x = make_mesh("Explicit", (4,)), numbered(8, 3)
-    mask, ids = x % 2 == 0, (x // 2).astype(np.int32)
-    for call, operand, expected in [
-        (lambda x, mask: xo.fill(x, 1, where=mask), mask, np.where(mask, 1, x)),
-        (lambda x, ids: xo.shift(x, 1, 1, segment_ids=ids), ids, loop_shift(x, 1, 1, 0, ids)),
-    ]:
-        arguments = put(x, mesh), put(operand, mesh, "a")
-        program = jax.jit(call).lower(*arguments).compile()
-        assert not collectives(program)
-        assert_same(program(*arguments), expected)
-        assert_sharded(program(*arguments), mesh, "a")
+    mask = x % 2 == 0
+    arguments = put(x, mesh), put(mask, mesh, "a")
+    program = jax.jit(lambda x, mask: xo.fill(x, 1, where=mask)).lower(*arguments).compile()
+    assert not collectives(program)
+    assert_same(program(*arguments), np.where(mask, 1, x))
+    assert_sharded(program(*arguments), mesh, "a")
+
+
+def test_out_sharding_may_be_reduced_but_not_unreduced():
+    mesh = make_mesh("Explicit", (2,))
+    with jax.set_mesh(mesh):
+        x, spec = put(Y, mesh), P(reduced={"a"})
+        for result, expected in [
+            (xo.repeat(x, COUNTS, out_sharding=spec), Y[[0, 1, 1, 3]]),
+            (xo.tile(x, 1, out_sharding=spec), Y),
+            (xo.repeat_interleave(put(COUNTS, mesh), out_sharding=spec), np.int32([0, 1, 1, 3])),
+        ]:
+            assert jax.typeof(result).sharding.spec.reduced == {"a"}
+            assert_same(result, expected)
+        with pytest.raises(ValueError, match=r"^tile: `out_sharding` does not suit"):
+            xo.tile(x, 1, out_sharding=P(unreduced={"a"}))

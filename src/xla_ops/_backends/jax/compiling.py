@@ -18,6 +18,7 @@ from xla_ops._backends.jax.whole import Whole
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import snapshot
 from xla_ops._core.meshes import explicit_mesh
+from xla_ops._core.shapes import exceeds
 
 
 @functools.lru_cache(maxsize=4096)
@@ -40,6 +41,8 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
                 result = jax.jit(on_mesh_axes, inline=True)(*arrays)
         if kernel.like_x:
             result = _with_weak_type_of(arrays[0], result)
+        if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, arrays[0].size):
+            return result  # No batch of these outgrows its input.
         return jax.tree.map(functools.partial(marked, kernel.name.partition("_")[0]), result)
 
     run.__name__ = run.__qualname__ = kernel.name

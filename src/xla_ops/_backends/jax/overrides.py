@@ -12,7 +12,7 @@ from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.meshes import Spec, axis_names, shard_count, spec_of
+from xla_ops._core.meshes import axis_names, shard_count, spec_of
 from xla_ops._reference import (
     filling,
     narrowing,
@@ -49,20 +49,12 @@ def _replicated(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> Partitio
 
 
 def _masked(mesh: AbstractMesh, plan: None, x: Array, _: Any, mask: Array | None) -> PartitionSpec:
-    return _joined(x, () if mask is None else (None,) * (x.ndim - mask.ndim) + spec_of(mask))
-
-
-def _segmented(mesh: AbstractMesh, plan: plans.Shift, x: Array, *operands: Any) -> PartitionSpec:
-    ids = operands[-1]
-    return _joined(x, () if ids is None else (None,) * (plan.axis + 1 - ids.ndim) + spec_of(ids))
-
-
-def _joined(x: Array, other: Spec) -> PartitionSpec:
-    """The spec of `x`, and where that is whole, that of an operand which may be as large."""
+    """The spec of `x`, and where that is whole, that of the mask, which may be as large."""
     spec, used = list(spec_of(x)), set(axis_names(*spec_of(x)))
-    for axis, entry in enumerate(other):
-        if spec[axis] is None and used.isdisjoint(axis_names(entry)):
-            spec[axis] = entry
+    if mask is not None:
+        for axis, entry in enumerate(spec_of(mask), x.ndim - mask.ndim):
+            if spec[axis] is None and used.isdisjoint(axis_names(entry)):
+                spec[axis] = entry
     return PartitionSpec(*spec)
 
 
@@ -99,7 +91,7 @@ _OVERRIDES = {
     reordering.FLIP_HEAD: Override(reorders.flip_head),
     reordering.REORIENT: Override(reorders.reorient, _reoriented),
     reordering.ROLL: Override(reorders.roll),
-    reordering.SHIFT: Override(reorders.shift, _segmented),
+    reordering.SHIFT: Override(reorders.shift),
     reordering.TURN: Override(reorders.turn),
     repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
     repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),

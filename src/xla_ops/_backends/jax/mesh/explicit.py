@@ -36,14 +36,14 @@ def run(
     if not mesh.manual_axes and not jax.config.values["eager_constant_folding"]:
         on = Shards(must_be_linear=True, spec=spec.partitions)
     function = functools.partial(override, on, plan)
-    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=specs)
-    reduced = jax.typeof(arrays[0]).sharding.spec.reduced - set(axis_names(*spec.partitions))
+    plain = jax.tree.map(lambda each: PartitionSpec(*each.partitions), specs)
+    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=plain)
+    inherited = jax.typeof(arrays[0]).sharding.spec.reduced if kernel.like_x else frozenset()
+    reduced = (spec.reduced | inherited) - set(axis_names(*spec.partitions))
     with jax.sharding.use_abstract_mesh(mesh):
         # This also sums an unreduced array, and takes the mark off a reduced one.
         arrays = jax.tree.map(lambda a: jax.reshard(a, PartitionSpec(*spec_of(a))), arrays)
-        if not kernel.like_x:
-            return automatic(*arrays)
-        if is_inexact(arrays[0].dtype):
+        if kernel.like_x and is_inexact(arrays[0].dtype):
             result = _as_linear_call(kernel, plan, automatic, arrays)
         else:
             result = automatic(*arrays)

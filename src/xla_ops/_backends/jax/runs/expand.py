@@ -90,21 +90,13 @@ def _batch(
 
 
 def _expand_batch(
-    operands: Sequence[Array], mapped: Sequence[int | None], *, plan: Expand
+    operands: Sequence[Array], mapped: Sequence[Any], *, plan: Expand
 ) -> tuple[Array, int]:
-    x, counts, padding = primitives.mapped_at_front(operands, mapped)
     if mapped[0] is None and mapped[1] is None:
-        # Only the padding differs, so the runs are expanded once, and never copied unexpanded.
-        shared = expand(
-            plan,
-            widened(operands[0]),
-            operands[1],
-            jnp.zeros_like(padding, shape=padding.shape[1:]),
-        )
-        is_padding = _is_padding(plan, operands[1], shared.ndim)
-        return cast(
-            jnp.where(is_padding[None], leading(XP, padding, x.ndim), shared[None]), x.dtype
+        return _with_each_padding(
+            plan, operands[0], operands[1], jnp.moveaxis(operands[2], mapped[2], 0)
         ), 0
+    x, counts, padding = primitives.mapped_at_front(operands, mapped)
     length, runs_are_short = counts.shape[-1], exceeds(SUM_BLOCK + 1, plan.size)
     copies_are_cheap = not runs_are_short and not exceeds(length, plan.size)
     if mapped[0] is not None or x.size in (0, counts.size) or copies_are_cheap:
@@ -122,6 +114,13 @@ def _expand_batch(
         lengths = jnp.where(begins, jnp.take_along_axis(counts, last_runs, -1, mode="clip"), 0)
         taken = expand(Expand(plan.axis + 1, plan.size), taken, lengths, padding)
     return cast(taken, x.dtype), 0
+
+
+def _with_each_padding(plan: Expand, x: Array, counts: Array, paddings: Array) -> Array:
+    """Expands once, since a copy of `x` for each padding may far outgrow the result."""
+    shared = expand(plan, widened(x), counts, jnp.zeros_like(paddings, shape=paddings.shape[1:]))
+    is_padding = _is_padding(plan, counts, x.ndim)[None]
+    return cast(jnp.where(is_padding, leading(XP, paddings, x.ndim + 1), shared[None]), x.dtype)
 
 
 def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
