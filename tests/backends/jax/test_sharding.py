@@ -414,3 +414,11 @@ def test_bad_out_sharding(kind, out_sharding, error, message):
 def test_out_sharding_is_for_jax(other_backend):
     with pytest.raises(TypeError, match="`out_sharding` is for JAX"):
         xo.tile(other_backend.asarray(X), 2, out_sharding=P())
+
+
+def test_a_list_of_sharded_rows_is_stacked_without_communication():
+    mesh, values = make_mesh("Auto", (4,)), numbered(4, 8, 6)
+    arguments = put(values, mesh, None, "a"), put(COUNTS, mesh, "a")
+    program = jax.jit(lambda x, k: xo.roll(x, [k] * 4, 2, batch_dims=2)).lower(*arguments).compile()
+    assert not collectives(program)
+    assert_same(program(*arguments), for_each_example(np.roll, 2)(values, [COUNTS] * 4))
