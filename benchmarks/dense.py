@@ -70,15 +70,15 @@ def stencil(rng):
     )
 
 
-def shifted(xp, x):
-    return xp.pad(x[:, :-3], ((0, 0), (3, 0)))
+def shifted(xp, x, steps=3, value=0):
+    return xp.pad(x[:, :-steps], ((0, 0), (steps, 0)), constant_values=value)
 
 
-def diagonal_filled(xp, x):
+def diagonal_filled(xp, x, value=7):
     if xp is jnp:
-        return jnp.fill_diagonal(x, 7, inplace=False)
+        return jnp.fill_diagonal(x, value, inplace=False)
     result = x.copy()
-    xp.fill_diagonal(result, 7)
+    xp.fill_diagonal(result, value)
     return result
 
 

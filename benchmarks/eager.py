@@ -39,16 +39,6 @@ def some_counts(n):
     return np.random.default_rng(n).multinomial(12, [1 / 8] * 8).astype(np.int32)
 
 
-def shifted(xp, x, steps, value):
-    return xp.pad(x[:, :-steps], ((0, 0), (steps, 0)), constant_values=value)
-
-
-def diagonal_filled(xp, x, value):
-    if xp is jnp:
-        return jnp.fill_diagonal(x, value, inplace=False)
-    return np.where(np.eye(8, dtype=bool), value, x)
-
-
 SMALL = {
     "repeat": like_numpy("repeat", lambda n: (2 + n % 3, n % 2)),
     "ragged": like_numpy("repeat", lambda n: (some_counts(n), n % 2), 1),
@@ -57,7 +47,7 @@ SMALL = {
     "roll": like_numpy("roll", lambda n: (1 + n % 7, n % 2), 1),
     "shift": Small(
         lambda x, steps, value: xla_ops.shift(x, steps, 1, fill_value=value),
-        shifted,
+        dense.shifted,
         lambda n: (1 + n % 7, n / 4),
         2,
     ),
@@ -65,7 +55,7 @@ SMALL = {
     "atleast_3d": like_numpy("atleast_3d", lambda n: ()),
     "fill": Small(xla_ops.fill, lambda xp, x, value: xp.full_like(x, value), lambda n: (n / 4,), 1),
     "zero": Small(xla_ops.zero, lambda xp, x: xp.zeros_like(x), lambda n: ()),
-    "fill_diagonal": Small(xla_ops.fill_diagonal, diagonal_filled, lambda n: (n / 4,), 1),
+    "fill_diagonal": Small(xla_ops.fill_diagonal, dense.diagonal_filled, lambda n: (n / 4,), 1),
 }
 
 

@@ -14,9 +14,7 @@ _INT = frozenset([int])
 
 
 def flag(op: str, name: str, value: object) -> bool:
-    if value is True or value is False or isinstance(value, np.bool_):
-        return bool(value)
-    if isinstance(fixed(value), bool):
+    if type(value) is bool or isinstance(fixed(value), (bool, np.bool_)):
         return bool(value)
     if is_traced(value):
         raise _not_known(op, name, value)

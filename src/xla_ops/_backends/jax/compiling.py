@@ -16,7 +16,6 @@ from xla_ops._backends.jax.overrides import override_for
 from xla_ops._backends.jax.primitives import per_example
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import snapshot
 from xla_ops._core.meshes import explicit_mesh
 from xla_ops._core.shapes import exceeds
 
@@ -49,7 +48,7 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
     jitted = jax.jit(run)
     if sharding is None:
         return jitted
-    return lambda *arrays: jitted(*(on_mesh(sharding.mesh, snapshot(array)) for array in arrays))
+    return lambda *arrays: jitted(*(on_mesh(sharding.mesh, array) for array in arrays))
 
 
 def _with_weak_type_of(x: Array, result: Array) -> Array:

@@ -112,25 +112,24 @@ def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int
         hops, rest = divmod(shift, length)
         head, tail = lax.split(x, (length - rest, rest), axis)
         return jnp.concat([_sent(tail, names, hops + 1), _sent(head, names, hops)], axis=axis)
-    if names:
-        shards, shift = jnp.divmod(shift, casts.constant(length, shift.dtype))
-        for bit in range((lax.axis_size(names) - 1).bit_length()):
-            send = functools.partial(_sent, names=names, hops=1 << bit)
-            wanted = (shards >> bit) % 2 == 1
-            if shift.ndim:
-                x = jnp.where(leading(XP, wanted, x.ndim), send(x), x)
-            else:
-                x = lax.cond(wanted, send, lambda x: x, x)
-        if length == 1:
-            return x
-        places = along(XP, lax.iota(shift.dtype, length), axis, x.ndim)
-        x = jnp.where(places < length - leading(XP, shift, x.ndim), x, _sent(x, names, 1))
+    shards, shift = jnp.divmod(shift, casts.constant(length, shift.dtype))
+    for bit in range((lax.axis_size(names) - 1).bit_length()):
+        send = functools.partial(_sent, names=names, hops=1 << bit)
+        wanted = (shards >> bit) % 2 == 1
+        if shift.ndim:
+            x = jnp.where(leading(XP, wanted, x.ndim), send(x), x)
+        else:
+            x = lax.cond(wanted, send, lambda x: x, x)
+    if length == 1:
+        return x
+    places = along(XP, lax.iota(shift.dtype, length), axis, x.ndim)
+    x = jnp.where(places < length - leading(XP, shift, x.ndim), x, _sent(x, names, 1))
     return rules.move(moves.Cycle((axis,)), x, shift)
 
 
 def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
     """The shard of the device that is `hops` places earlier."""
-    count = lax.axis_size(names) if names else 1
+    count = lax.axis_size(names)
     if hops % count == 0 or not x.size:
         return x
     # `ppermute` numbers devices in the mesh's order of axes, whatever the order of `names`.
