@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
 from tests.support.backends import from_torch, to_torch
@@ -81,6 +82,37 @@ def test_export_of_a_repeat_by_a_list():
     shapes = {1: torch.export.Dim("columns")}, None
     program = torch.export.export(module, (torch.ones(3, 2), None), dynamic_shapes=shapes)
     assert_same(program.module()(to_torch(X), None), X[[0, 0, 2]])
+
+
+RECORDERS = {
+    "export": lambda call, *arguments: torch.export.export(Calling(call), arguments).module(),
+    "make_fx": lambda call, *arguments: make_fx(call)(*arguments),
+    "jit.trace": lambda call, *arguments: torch.jit.trace(call, arguments),
+}
+CHECKED = {
+    "repeats": (
+        lambda x, k: xo.repeat(x, k, 0, output_size=3, check=True),
+        X[[0, 1, 1]],
+        [[1, 2, 0], [4, -1, 0], [1, 2, 1], [1, 1, 0]],
+    ),
+    "offsets": (
+        lambda x, k: xo.segments(offsets=k, output_size=3, check=True).ids,
+        np.int64([0, 1, 2]),
+        [[0, 1, 2], [1, 1, 2], [0, 2, 1], [0, 1, 4]],
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("name", CHECKED)
+@pytest.mark.parametrize("recorder", RECORDERS)
+def test_a_recorded_graph_keeps_its_check(recorder, name):
+    x, (call, expected, (good, *bad)) = to_torch(X), CHECKED[name]
+    graph = RECORDERS[recorder](call, x, torch.tensor(good))
+    assert_same(graph(x, torch.tensor(good)), expected)
+    for integers in bad:
+        with pytest.raises(RuntimeError, match=f": `{name}` (must|sums)"):
+            graph(x, torch.tensor(integers))
 
 
 VARYING = {

@@ -6,6 +6,8 @@ from xla_ops._args.sequences import shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.types import Array, Axes, Shape
 
+PER_EXAMPLE = ". Pass `batch_dims=` to give each example its own."
+
 
 def batch_shape(op: str, batch_dims: int, shape: Shape) -> Shape:
     if batch_dims and not 0 < batch_dims < len(shape):
@@ -62,7 +64,4 @@ def _mismatch(op: str, name: str, wanted: str, found: Shape, batch: Shape) -> Va
             f"{op}: `{name}` must have the batch shape {batch}, with {wanted} for each example, "
             f"got shape {found}"
         )
-    return ValueError(
-        f"{op}: `{name}` must be {wanted}, got shape {found}. "
-        "Pass `batch_dims=` to give each example its own."
-    )
+    return ValueError(f"{op}: `{name}` must be {wanted}, got shape {found}{PER_EXAMPLE}")

@@ -64,7 +64,7 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
     return array if array.dtype.itemsize >= 4 else array.astype(np.int32)
 
 
-def each(op: str, name: str, value: Any) -> tuple[int | Array, ...]:
+def each(op: str, name: str, value: Any, hint: str = "") -> tuple[int | Array, ...]:
     """One integer or several, each a Python integer or a traced 0-d array."""
     if type(value) is int:
         return (value,)
@@ -77,7 +77,7 @@ def each(op: str, name: str, value: Any) -> tuple[int | Array, ...]:
     if is_nested or len(shape_of(integers)) > 1:
         raise ValueError(
             f"{op}: `{name}` must be one integer or a 1-d sequence of them, got {describe(value)}"
-            + (". Pass `batch_dims=` to give each example its own." if name == "shift" else "")
+            + hint
         )
     if isinstance(integers, Entries):
         return integers.leaves

@@ -26,7 +26,7 @@ from xla_ops._core.libraries import (
 )
 from xla_ops._core.meshes import spec_of
 from xla_ops._core.plans import CountCheck
-from xla_ops._core.types import Array, HostArray
+from xla_ops._core.types import Array, Validate
 from xla_ops._reference.reshaping import COPY
 
 _BACKENDS = {
@@ -90,12 +90,12 @@ def prefers_operands(x: Array) -> bool:
     return x.is_fully_replicated or any(spec_of(x))
 
 
-def checked(check: CountCheck, validate: Callable[[HostArray], object], unread: Array) -> Array:
+def checked(check: CountCheck, validate: Validate, unread: Array) -> Array:
     """`unread`, whose errors are reported once it has values: by checkify, or by `validate`."""
     if is_jax(unread):
         report(check, unread)
         return unread
-    result: Array = _backend(library_of(unread)).checked(validate, unread)
+    result: Array = _backend(library_of(unread)).checked(check, validate, unread)
     return result
 
 

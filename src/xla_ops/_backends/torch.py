@@ -15,15 +15,15 @@ from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.libraries import is_numpy, is_traced, is_wrapped_tensor, to_host
 from xla_ops._core.shapes import exceeds
-from xla_ops._core.types import DType, HostArray
-from xla_ops._reference import filling, reordering, repeating, reshaping
+from xla_ops._core.types import DType, Validate
+from xla_ops._reference import filling, numbering, reordering, repeating, reshaping
 
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 # PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
 _LONG_RUN = 4096
 # The standard's namespace, but for an `arange` that asks nothing of a length that is a symbol.
-_XP = ModuleType(array_api_compat.torch.__name__)
+_XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(_XP).update(vars(array_api_compat.torch), arange=torch.arange)
 
 
@@ -152,9 +152,11 @@ class _Checked(torch.autograd.Function):  # type: ignore[misc]
     """Reaches the integers of a whole batch under `torch.func.vmap`."""
 
     @staticmethod
-    def forward(integers: Tensor, validate: Callable[[HostArray], object]) -> Tensor:
+    def forward(integers: Tensor, check: plans.CountCheck, validate: Validate) -> Tensor:
         if not is_traced(integers):
             validate(to_host(integers))
+        elif not torch.jit.is_tracing():  # That records a call of this function.
+            _assert_in_graph(check, integers)
         return integers.clone()
 
     @staticmethod
@@ -162,13 +164,30 @@ class _Checked(torch.autograd.Function):  # type: ignore[misc]
         """Integers have no gradient, so there is nothing to save."""
 
     @staticmethod
-    def vmap(_: Any, mapped: Any, integers: Tensor, validate: Any) -> tuple[Tensor, int]:
-        return checked(validate, integers.movedim(mapped[0], 0)), 0
+    def vmap(_: Any, mapped: Any, integers: Tensor, *how: Any) -> tuple[Tensor, int]:
+        return checked(how[0], how[1], integers.movedim(mapped[0], 0)), 0
 
 
-def checked(validate: Callable[[HostArray], object], integers: Tensor) -> Tensor:
+def checked(check: plans.CountCheck, validate: Validate, integers: Tensor) -> Tensor:
     """`integers`, once `validate` has accepted them as a NumPy array with any batch axes."""
     is_fake = type(integers) is not Tensor  # The flags below are those of any thread.
     if is_fake and torch.compiler.is_compiling() and not torch.compiler.is_exporting():
         raise TypeError("`check=True` needs values, so the call must run outside the graph")
-    return _Checked.apply(integers, validate)
+    return _Checked.apply(integers, check, validate)
+
+
+def _assert_in_graph(check: plans.CountCheck, integers: Tensor) -> None:
+    if not check.from_offsets:
+        integers = integers.expand(*integers.shape[:-1], check.length)
+    layout = plans.Segments(check.size, "int64", check.from_offsets)
+    bounds, ok = numbering.layout(_XP, layout, integers)
+    valid = (
+        "start at 0, not decrease and end at"
+        if check.from_offsets
+        else "not be negative, and sum to"
+    )
+    # Unlike `torch._check`, this keeps its message, and `make_fx` records it.
+    torch._assert_async(
+        (ok if check.may_pad else ok & (bounds[..., -1] == check.size)).all(),
+        f"{check.op}: `{check.name}` must {valid} {'at most ' * check.may_pad}`output_size`",
+    )

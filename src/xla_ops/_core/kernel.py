@@ -29,6 +29,10 @@ class Kernel:
     def name(self) -> str:
         return self.reference.__name__
 
+    @property
+    def op(self) -> str:
+        return self.name.partition("_")[0]
+
     def with_value_cast(
         self, plan: Any, arrays: tuple[Any, ...], cast: Callable[[_T, str | None, _T], _T]
     ) -> tuple[Any, ...]:

@@ -64,14 +64,14 @@ def roll(
     if rings.batch:
         shifts = _shifts_per_example(shift, rings)
     else:
-        shifts = integers.each("roll", "shift", shift)
+        shifts = integers.each("roll", "shift", shift, dims.PER_EXAMPLE)
     if len(shifts) == 1:
         shifts *= len(rings.axes)
     if len(shifts) != len(rings.axes):
         raise ValueError(
             f"roll: `shift` must be one integer or one for each axis, "
             f"got {len(shifts)} shifts for `axis` {None if named is None else rings.axes}"
-            + ("" if rings.batch else ". Pass `batch_dims=` to give each example its own.")
+            + ("" if rings.batch else dims.PER_EXAMPLE)
         )
     result: ArrayT = _rolled(array, rings, shifts)
     return result

@@ -34,6 +34,12 @@ def test_many_axes(name, placement):
     assert program.as_text().count("\n") < 100 * len(SHAPE)
 
 
+def test_many_axes_of_which_one_is_too_long_for_a_gather():
+    x = jax.ShapeDtypeStruct((2, 2, 2, 2, 2**31 + 1), np.uint8)
+    program = jax.jit(lambda x: xo.roll(x, 1, range(5))).lower(x)
+    assert "stablehlo.gather" not in program.as_text()
+
+
 N, SIZE = 10_000, 10
 X, SINGLE = numbered(N), np.arange(N, dtype=np.int32) % 4
 FEW = np.int32([3, 0, 4] + [0] * (N - 3))

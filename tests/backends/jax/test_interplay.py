@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental import checkify, jet
+from jax import lax
+from jax.experimental import checkify, jet, sparse
 from jax.experimental import pallas as pl
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -12,6 +13,8 @@ from jax.sharding import PartitionSpec as P
 import xla_ops as xo
 from tests.support.helpers import assert_same, loop_repeat, numbered
 from tests.support.meshes import assert_sharded, collectives, make_mesh, put
+from tests.support.transposes import DIFFERENTIABLE, of_floats, reference_transpose, weights_for
+from tests.tables.samples import each
 
 Y, COUNTS = np.float32([1, 2, 4, 8]), np.int32([1, 2, 0, 1])
 # One call for each primitive of ours, and one for none, with where each result comes from.
@@ -115,6 +118,59 @@ def test_reduced_and_unreduced_arrays(call, sources):
         )
         assert_same(jax.reshard(gradient, P()), 3 * Y * np.bincount(sources).astype(np.float32))
         assert_same(call(gradient), np.asarray(jax.reshard(gradient, P()))[sources])
+
+
+@pytest.mark.thinned("kind")
+@pytest.mark.parametrize("kind", ["reduced", "unreduced"])
+@each(DIFFERENTIABLE)
+def test_partial_sums_inside_shard_map(sample, kind):
+    """Two devices hold terms that add up to `x`."""
+    mesh, weights = make_mesh("Explicit", (2,)), weights_for(sample)
+
+    def on_device(terms, *operands):
+        x = lax.pcast(terms if kind == "unreduced" else lax.psum(terms, "a"), "a", to=kind)
+        result = jax.vmap(lambda x: sample.call(x, *operands))(x)
+        assert getattr(jax.typeof(result).manual_axis_type, kind) == {"a"}
+        return lax.psum(
+            result if kind == "unreduced" else lax.pcast(result, "a", to="varying") / 2, "a"
+        )
+
+    def call(x, *operands):
+        terms = jax.reshard(jnp.stack([3 * x, -2 * x]), P("a"))
+        return jax.shard_map(on_device, out_specs=P())(terms, *operands)[0]
+
+    function, floats = of_floats(call, sample.arrays)
+    with jax.set_mesh(mesh):
+        result, pullback = jax.vjp(jax.jit(function), *floats)
+        gradients = pullback(jnp.asarray(weights))
+    np.testing.assert_array_equal(result, sample.reference(*sample.arrays))
+    expected = reference_transpose(sample, sample.arrays, weights)
+    for gradient, wanted in zip(gradients, expected, strict=True):
+        np.testing.assert_array_equal(gradient, wanted)
+
+
+def test_terms_of_one_sum_must_move_alike():
+    def on_device(x):
+        return xo.roll(lax.pcast(x, "a", to="unreduced"), lax.axis_index("a"))
+
+    mesh = make_mesh("Explicit", (2,))
+    with jax.set_mesh(mesh), pytest.raises(ValueError, match=r"^roll: an unreduced array.*psum"):
+        jax.jit(jax.shard_map(on_device, out_specs=P(unreduced={"a"})))(put(Y, mesh, "a"))
+
+
+@pytest.mark.parametrize("use_tracer", [False, True])
+def test_sparsify(use_tracer):
+    x = np.diag(Y)[:, ::-1][:3]
+
+    def sparsified(call):
+        return sparse.sparsify(call, use_tracer)(sparse.BCOO.fromdense(x)).todense()
+
+    assert_same(sparsified(lambda x: xo.roll(x, (1, -1), (0, 1))), np.roll(x, (1, -1), (0, 1)))
+    assert_same(sparsified(lambda x: xo.roll(x, jnp.uint8(255))), np.roll(x, 255))
+    assert_same(sparsified(xo.rot90), np.rot90(x))
+    for call in (lambda x: xo.shift(x, 1, 0), lambda x: xo.repeat(x, COUNTS, 1)):
+        with pytest.raises(TypeError, match=r"^xla_ops: under `sparsify`.*todense"):
+            sparsified(call)
 
 
 def test_a_replicated_x_follows_a_sharded_mask():

@@ -9,7 +9,7 @@ import dask.array as da
 from xla_ops._backends.dask import blocks, blockwise, growing, splicing
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
-from xla_ops._core.types import HostArray
+from xla_ops._core.types import HostArray, Validate
 from xla_ops._reference import filling, numbering, reordering, repeating, reshaping
 
 
@@ -27,13 +27,13 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     return result.astype(x.dtype) if job.kernel.like_x else result
 
 
-def checked(validate: Callable[[HostArray], object], integers: da.Array) -> da.Array:
+def checked(_: plans.CountCheck, validate: Validate, integers: da.Array) -> da.Array:
     """`integers`, which pass through `validate` when they are computed."""
     whole = blocks.lazy(integers).rechunk(-1)
     return whole.map_blocks(functools.partial(_validated, validate), meta=whole._meta)
 
 
-def _validated(validate: Callable[[HostArray], object], integers: HostArray) -> HostArray:
+def _validated(validate: Validate, integers: HostArray) -> HostArray:
     validate(integers)
     return integers
 

@@ -41,4 +41,5 @@ _limit_p = primitives.define(
     batch=_batch,
     jvp=_jvp,
     transpose=lambda cotangent, _, plan: [cotangent],
+    sparse=lambda *_: lambda result: result,
 )

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import NamedSharding
 
+from xla_ops._backends.jax import sparsity
 from xla_ops._backends.jax.batch_limit import marked
-from xla_ops._backends.jax.mesh import explicit
+from xla_ops._backends.jax.mesh import explicit, partial_sums
 from xla_ops._backends.jax.mesh.constraints import on_mesh
 from xla_ops._backends.jax.overrides import override_for
 from xla_ops._backends.jax.primitives import per_example
@@ -26,11 +27,18 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
     override = override_for(kernel)
 
     def run(*operands: Any) -> Any:
+        sparsity.register()
         # With `jit` disabled, NumPy operands arrive unconverted.
         arrays = jax.tree.map(jnp.asarray, operands)
+        if partial_sums.are_among(*arrays):
+            on_terms = functools.partial(run_on, Whole(must_be_linear=True))
+            return partial_sums.run(kernel, on_terms, *arrays)
+        return run_on(Whole(), *arrays)
+
+    def run_on(on: Whole, *arrays: Array) -> Any:
         mesh = explicit_mesh(*arrays) if sharding is None else sharding.mesh.abstract_mesh
         if mesh is None:
-            result = override.function(Whole(), plan, *arrays)
+            result = override.function(on, plan, *arrays)
         else:
             specs = override.specs(mesh, plan, *arrays) if sharding is None else sharding.spec
             on_mesh_axes = functools.partial(
@@ -42,7 +50,7 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
             result = _with_weak_type_of(arrays[0], result)
         if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, arrays[0].size):
             return result  # No batch of these outgrows its input.
-        return jax.tree.map(functools.partial(marked, kernel.name.partition("_")[0]), result)
+        return jax.tree.map(functools.partial(marked, kernel.op), result)
 
     run.__name__ = run.__qualname__ = kernel.name
     jitted = jax.jit(run)

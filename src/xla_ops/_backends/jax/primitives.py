@@ -11,6 +11,7 @@ from jax.experimental import jet
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from xla_ops._backends.jax import sparsity
 from xla_ops._backends.jax.casts import spread
 from xla_ops._backends.jax.targets import target_of
 from xla_ops._core.dtypes import is_inexact
@@ -24,6 +25,7 @@ def define(
     batch: Callable[..., Any],
     jvp: Callable[..., Any],
     transpose: Callable[..., Any] | None = None,
+    sparse: Callable[..., Any] = lambda *_: None,
 ) -> Primitive:
     """A primitive with a static `plan`, computed by `lower(target, plan, *operands)`.
 
@@ -55,6 +57,7 @@ def define(
     batching.fancy_primitive_batchers[primitive] = _as_bound(batch_if_mapped)
     ad.primitive_jvps[primitive] = _as_bound(jvp)
     jet.jet_rules[primitive] = _as_bound(functools.partial(_taylor_terms, primitive))
+    sparsity.FORMS[primitive] = sparse
     if transpose:
         ad.primitive_transposes[primitive] = _as_bound(transpose)
     return primitive

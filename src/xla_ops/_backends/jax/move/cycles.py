@@ -11,15 +11,18 @@ from xla_ops._backends.jax.casts import is_narrow_float
 from xla_ops._backends.jax.move import moves
 from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, index_dtype
-from xla_ops._core.shapes import is_symbolic, on_axis, resized
+from xla_ops._core.shapes import exceeds, is_symbolic, on_axis, resized
 
 
 def choose(
     target: Target, plan: moves.Cycle, x: Array, batch_ndim: int, traced: bool
 ) -> Callable[..., Array]:
+    is_huge = any(exceeds(length, INT32_MAX) for length in x.shape)
+    if is_huge and not traced:  # Without x64, a gather's indices would wrap.
+        return _roll_by_slices
     if len(plan.axes) > tuning.JOINED_AXES and (traced or target is not Target.PARTITIONED):
         return _roll_by_gather
-    if not target.is_one_cpu or is_symbolic(*x.shape) or max(x.shape) > INT32_MAX:
+    if not target.is_one_cpu or is_symbolic(*x.shape) or is_huge:
         return _roll_by_gather if traced and target is Target.PARTITIONED else _roll_by_slices
     itemsize, innermost = x.dtype.itemsize, batch_ndim + max(plan.axes)
     lines, length = math.prod(x.shape[:innermost]), x.shape[innermost]

@@ -31,6 +31,14 @@ def lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
     return sharded_like(x, result) if target is Target.PARTITIONED else result
 
 
+def plainly(plan: Move, x: Array, *shifts: Array) -> Array:
+    """A quarter turn, or a roll that all examples share, as `jax.numpy` spells it."""
+    if not isinstance(plan, moves.Cycle):
+        return jnp.rot90(x, 1, (plan.axes[0], plan.axes[1]))
+    distances = list(map(modulo, shifts, (x.shape[axis] for axis in plan.axes)))
+    return jnp.roll(x, jnp.stack(distances) if shifts else plan.shifts, plan.axes)
+
+
 def _lower(
     target: Target,
     plan: moves.Cycle | moves.Slide | moves.FlipHead | moves.Turn,

@@ -4,7 +4,8 @@ No move duplicates an element, so the transpose of each is the opposite move. JA
 transpose the gathers that compute them into far slower scatters.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -68,6 +69,20 @@ def _batch(
     return move(plan, *primitives.mapped_at_front(arrays, mapped)), 0
 
 
+def _sparse(plan: Move, x: Any, *operands: Array) -> Callable[..., Array] | None:
+    """A sparse array can be cut, joined and reversed, but not padded or selected from."""
+    is_plain_roll = isinstance(plan, moves.Cycle) and not any(shift.ndim for shift in operands)
+    if is_plain_roll or isinstance(plan, moves.QuarterTurn):
+        return functools.partial(lowerings.plainly, plan)
+    return None
+
+
 _move_p = primitives.define(
-    "move", _result_type, lowerings.lower, batch=_batch, jvp=_jvp, transpose=_transpose
+    "move",
+    _result_type,
+    lowerings.lower,
+    batch=_batch,
+    jvp=_jvp,
+    transpose=_transpose,
+    sparse=_sparse,
 )

@@ -1,0 +1,114 @@
+"""Runs a kernel on `reduced` or `unreduced` arrays inside `shard_map`.
+
+JAX's operations refuse such arrays or drop the mark. But a kernel is linear, so each device can run
+it on its own term of the sum, as on any array that varies.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad
+from jax.sharding import ManualAxisType
+
+from xla_ops._backends.jax import primitives
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import resized
+
+
+@dataclass(frozen=True)
+class _Cast:
+    """A change of type that leaves what each device holds. `lax.pcast` has only half of these."""
+
+    source: ManualAxisType
+    target: ManualAxisType
+
+
+def are_among(*arrays: Array | None) -> bool:
+    return bool(_axes("reduced", arrays) or _axes("unreduced", arrays))
+
+
+def run(kernel: Kernel, function: Callable[..., Any], *arrays: Array) -> Any:
+    varying = _axes("varying", arrays)
+    unreduced = _axes("unreduced", arrays[0]) if kernel.like_x else frozenset()
+    reduced = _axes("reduced", arrays) - varying - unreduced
+    if unreduced & varying or not all(map(_stands_for_a_sum, jax.tree.leaves(arrays))):
+        raise ValueError(
+            f"{kernel.op}: an unreduced array must stand for a sum, over mesh axes where no other "
+            "argument varies. Reduce it first, as with `jax.lax.psum`."
+        )
+    terms = (
+        _as_varying(arrays[0]) if unreduced else _whole(arrays[0]),
+        *jax.tree.map(_whole, arrays[1:]),
+    )
+    if unreduced and kernel.value_at and (value := terms[kernel.value_at]) is not None:
+        is_first = lax.axis_index(tuple(unreduced)) == 0  # The sum must hold the value only once.
+        terms = resized(terms, kernel.value_at, jnp.where(is_first, value, jnp.zeros_like(value)))
+
+    def marked(result: Array) -> Array:
+        missing = (varying | reduced | unreduced) - _axes("varying", result)
+        wanted = ManualAxisType(varying=varying, reduced=reduced, unreduced=unreduced)
+        return _cast(lax.pcast(result, tuple(missing), to="varying"), wanted)
+
+    return jax.tree.map(marked, function(*terms))
+
+
+def _axes(kind: str, arrays: Any) -> frozenset[Any]:
+    types = (jax.typeof(array).manual_axis_type for array in jax.tree.leaves(arrays))
+    return frozenset().union(*(getattr(each, kind) for each in types))
+
+
+def _stands_for_a_sum(array: Array) -> bool:
+    """JAX 0.12 has unreduced maxima and minima too."""
+    own = jax.typeof(array).manual_axis_type
+    plain = ManualAxisType(varying=own.varying, unreduced=own.unreduced, reduced=own.reduced)
+    return bool(own == plain)
+
+
+def _whole(array: Array) -> Array:
+    unreduced = _axes("unreduced", array)
+    return _as_varying(lax.psum(array, tuple(unreduced)) if unreduced else array)
+
+
+def _as_varying(array: Array) -> Array:
+    own = jax.typeof(array).manual_axis_type
+    return _cast(array, ManualAxisType(varying=own.varying | own.reduced | own.unreduced))
+
+
+def _cast(array: Array, target: ManualAxisType) -> Array:
+    source = jax.typeof(array).manual_axis_type
+    return array if source == target else primitives.bind(_cast_p, _Cast(source, target), array)
+
+
+def _result_type(plan: _Cast, x: Any) -> Any:
+    return x.update(manual_axis_type=plan.target)
+
+
+def _transpose(cotangent: Any, _: Any, *, plan: _Cast) -> list[Array | None]:
+    own = plan.source
+    dual = ManualAxisType(varying=own.varying, reduced=own.unreduced, unreduced=own.reduced)
+    return [None if isinstance(cotangent, ad.Zero) else _cast(cotangent, dual)]
+
+
+def _on_plain_arrays(x: Any, *, plan: _Cast, x64: bool) -> Any:
+    (plain,), result_type = jax.typeof(x).lower_val(x), _result_type(plan, jax.typeof(x))
+    return result_type.raise_val(_cast(plain, result_type.lo_ty()[0].manual_axis_type))
+
+
+_cast_p: Primitive = primitives.define(
+    "partial_sum_cast",
+    _result_type,
+    lambda _target, _plan, x: x,
+    batch=lambda arrays, mapped, plan: (_cast(arrays[0], plan.target), mapped[0]),
+    jvp=lambda primals, dots, plan: (_cast(primals[0], plan.target), _cast(dots[0], plan.target)),
+    transpose=_transpose,
+)
+# JAX 0.12 turns unreduced arrays into plain ones before it lowers. It does not promise these names.
+vars(_cast_p).update(
+    is_high=lambda x, plan, **_: x.is_high or _result_type(plan, x).is_high,
+    to_lojax=_on_plain_arrays,
+)
