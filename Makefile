@@ -9,6 +9,21 @@ EXTRAS_lint = [lint]
 EXTRAS_bench = [bench]
 EXTRAS_notebooks = [notebooks]
 EXTRAS_docs = [docs]
+EXTRAS_gpu = [test,bench]
+
+# JAX's build for the card. For an older driver, pass GPU_JAX="jax[cuda12]".
+GPU_JAX ?= jax[cuda13]
+NEEDS_gpu = "$(GPU_JAX)"
+NEEDS_h100 = "jax[cuda13-local]" nvidia-cuda-nvcc
+NEEDS_v5e = "jax[tpu]"
+# The interpreter of an environment that exists. Nothing is then installed.
+GPU_PYTHON ?=
+GPU_PLATFORMS ?= cuda,cpu
+ON_GPU = JAX_PLATFORMS=$(GPU_PLATFORMS) XLA_PYTHON_CLIENT_PREALLOCATE=false XLA_OPS_NATIVE=0 \
+	PYTHONPATH=src:$$PYTHONPATH $(or $(GPU_PYTHON),$(VENVS)/gpu/bin/python)
+# The other tests read the CPU's compiled programs, or need eight devices.
+VALUE_TESTS = tests/every_op tests/ops tests/backends/test_cupy.py \
+	$(addprefix tests/backends/jax/test_,runs.py transformations.py)
 
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h)
@@ -18,6 +33,7 @@ VECTORS = plain $(if $(filter x86_64,$(shell uname -m)),avx2)
 FLAGS_avx2 = -mavx2
 
 .PHONY: demo test sanitize lint bench sweep notebooks docs
+.PHONY: accelerators h100 v5e gpu gpu-ready gpu-test gpu-bench
 .PRECIOUS: $(VENVS)/%/created $(VENVS)/%/installed
 
 # As in the benchmark, glibc keeps freed memory, or page faults would be a third of what is timed.
@@ -54,6 +70,27 @@ bench: $(VENVS)/bench/installed
 sweep: $(VENVS)/bench/installed
 	$(VENVS)/bench/bin/python -m benchmarks.sweep $(ARGS)
 
+accelerators: h100 v5e
+
+h100 v5e: %: $(VENVS)/%/installed
+	$(VENVS)/$@/bin/python -m benchmarks.accelerators $@ $(ARGS)
+
+# In turn, so that nothing else runs during the benchmark.
+gpu:
+	$(MAKE) --no-print-directory gpu-test ARGS=
+	$(MAKE) --no-print-directory gpu-bench
+
+gpu-ready:
+	@nvidia-smi --list-gpus 2>/dev/null | grep ^GPU || { echo "No NVIDIA card: nvidia-smi is" \
+		"missing or lists none. To compile for one without it, run: make h100" >&2; exit 1; }
+	$(if $(GPU_PYTHON),,$(MAKE) --no-print-directory $(VENVS)/gpu/installed)
+
+gpu-test: gpu-ready
+	$(ON_GPU) -m pytest -q -k "not dask" $(VALUE_TESTS) $(ARGS)
+
+gpu-bench: gpu-ready
+	$(ON_GPU) -m benchmarks $(ARGS)
+
 # ARGS=--inplace stores the new outputs.
 notebooks: $(VENVS)/notebooks/installed
 	PATH="$(abspath $(VENVS))/notebooks/bin:$$PATH" jupyter execute $(ARGS) notebooks/*.ipynb
@@ -62,10 +99,13 @@ docs: $(VENVS)/docs/installed
 	$(VENVS)/docs/bin/sphinx-build --quiet --fail-on-warning docs build/docs
 	@echo "Open build/docs/index.html"
 
+# These have no use for the CPU's kernels.
+$(foreach name,gpu h100 v5e,$(VENVS)/$(name)/installed): export SKBUILD_WHEEL_CMAKE = false
+
 $(VENVS)/%/created: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	touch $@
 
 $(VENVS)/%/installed: $(VENVS)/%/created CMakeLists.txt $(NATIVE_SOURCES)
-	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS_$*)" $(PINS)
+	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS_$*)" $(NEEDS_$*) $(PINS)
 	touch $@

@@ -97,14 +97,15 @@ def index_form(rng, law, scale=1):
     return with_numpy_counts(work, ids.repeat, counts)
 
 
+def segments_by_hand(size, xp, counts, **options):
+    ids = xp.repeat(xp.arange(len(counts), dtype=np.int32), counts, **options)
+    starts = xp.cumsum(counts, dtype=np.int32) - counts
+    return ids, xp.arange(size, dtype=np.int32) - starts[ids]
+
+
 def segments(rng, law, scale=1):
     _, counts, size = draw(rng, law, scale=scale)
-
-    def by_hand(xp, counts, **options):
-        ids = xp.repeat(xp.arange(len(counts), dtype=np.int32), counts, **options)
-        starts = xp.cumsum(counts, dtype=np.int32) - counts
-        return ids, xp.arange(size, dtype=np.int32) - starts[ids]
-
+    by_hand = functools.partial(segments_by_hand, size)
     work = compare(
         (counts,),
         lambda counts: xla_ops.segments(counts, output_size=size)[:2],

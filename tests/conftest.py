@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import backends
 from tests.support.thinning import thinned
-from xla_ops._backends.jax import library
+from xla_ops._backends.jax import library, primitives, targets
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
 gc.set_threshold(200_000, 50, 100)
@@ -34,6 +34,7 @@ if NATIVE_IS_OFF:
 def pytest_addoption(parser):
     parser.addoption("--require-torch", action="store_true", help="fail if PyTorch is missing")
     parser.addoption("--examples", type=int, help="examples for each property test")
+    parser.addoption("--lower-for", choices=["gpu", "tpu"], help="use its lowerings on the CPU")
     parser.addoption("--full", action="store_true", help="run the full cross of every test")
 
 
@@ -41,6 +42,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "thinned(*names, keep=1): see tests/support/thinning.py")
     # This spares LLVM's optimiser, though not XLA's own passes.
     jax.config.update("jax_disable_most_optimizations", not config.option.full)
+    if platform := config.option.lower_for:
+        primitives.target_of = lambda context, _: targets.target_of(context, platform)
     if config.option.examples is None:
         config.option.examples = 40 if config.option.full else 20
     if config.getoption("--require-torch") and "torch" not in backends.ALL:

@@ -103,6 +103,13 @@ if importlib.util.find_spec("torch"):
         return is_extension(dtype) and not np.dtype(dtype).name.startswith(("bfloat", "float8"))
 
     BACKENDS.append(Backend("torch", to_torch, checked(torch.Tensor, from_torch), torch_lacks))
+    if torch.cuda.is_available():
+
+        def from_cuda(tensor):
+            assert tensor.is_cuda
+            return from_torch(tensor.cpu())
+
+        BACKENDS.append(Backend("torch-cuda", lambda a: to_torch(a).cuda(), from_cuda, torch_lacks))
 else:
     LEFT_OUT.append("the PyTorch backend and its OpInfo samples, which need `pip install torch`")
 

@@ -299,6 +299,7 @@ EDGES = [
     plane_diagonal((2, 2, 2), (2, 1), axes=(1, 2)),
     plane_diagonal((2, 2, 2), (2,), axes=(-1, -2)),
     plane_diagonal((2, 3, 7), (3, 5), axes=(2, 0), wrap=True),
+    plane_diagonal((18, 2, 19), (2, 17), offset=1, axes=(2, 0)),
     plane_diagonal((0, 2, 2), (2,), axes=(1, 2)),
     Sample(
         "fill_diagonal",

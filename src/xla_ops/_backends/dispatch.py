@@ -33,7 +33,7 @@ _BACKENDS = {
     Library.NUMPY: "numpy",
     Library.TORCH: "torch",
     Library.DASK: "dask",
-    Library.CUPY: "standard",
+    Library.CUPY: "cupy",
     Library.STRICT: "standard",
 }
 

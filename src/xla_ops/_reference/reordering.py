@@ -35,11 +35,10 @@ def rot90(xp: Namespace[A], plan: plans.Along, x: A, turns: A) -> A:
 
 def turned(xp: Namespace[A], x: A, plane: Axes, turns: A) -> A:
     """`turns` are in `0..3`."""
-    first, second = plane
     turns = leading(xp, turns, x.ndim)
-    x = xp.where(turns % 2 > 0, xp.permute_dims(x, swapped(plane, x.ndim)), x)
-    x = xp.where((turns > 0) & (turns < 3), xp.flip(x, axis=first), x)
-    return xp.where(turns >= 2, xp.flip(x, axis=second), x)
+    x = xp.where(turns >= 2, xp.flip(x, axis=plane), x)
+    quarter = xp.permute_dims(xp.flip(x, axis=plane[1]), swapped(plane, x.ndim))
+    return xp.where(turns % 2 > 0, quarter, x)
 
 
 def roll(xp: Namespace[A], plan: plans.Roll, x: A, *shifts: A) -> A:

@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, loop_repeat, numbered
+from tests.support.helpers import assert_same, diagonal_filled, loop_repeat, numbered
 from tests.support.meshes import assert_sharded, collectives, make_mesh, put
 from tests.support.transposes import DIFFERENTIABLE, of_floats, reference_transpose, weights_for
 from tests.tables.samples import each
@@ -76,6 +76,12 @@ def test_jet_tells_a_constant_fill_value_from_a_varying_one():
 
     _, (term,) = jet.jet(jax.jit(calls), (Y,), ((-Y,),))
     assert term.tolist() == [[0, -1, -2, -4], [-8, -1, -2, -4]]
+
+
+def test_jet_through_a_diagonal():
+    x = numbered(3, 3)
+    _, (term,) = jet.jet(lambda x: xo.fill_diagonal(x, x[0, 1]), (x,), ((-x,),))
+    assert_same(term, diagonal_filled(-x, -2))
 
 
 @pytest.mark.parametrize("size", [3, 2000])

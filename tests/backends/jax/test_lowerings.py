@@ -18,6 +18,10 @@ from tests.support.helpers import (
     numbered,
 )
 from tests.tables.samples import CORE, each
+from xla_ops._backends.jax import tuning
+from xla_ops._backends.jax.runs import ascending, loop_free
+from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._backends.jax.targets import Target
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 each_lowering = pytest.mark.parametrize("platform", ["native", "cpu", "cuda", "tpu"])
@@ -94,6 +98,84 @@ def test_run_sums_match_a_loop(platform, shape, axis, size):
     assert_same(batched(all_counts), expected[..., :-1])
 
 
+@pytest.mark.thinned("platform")
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    ("length", "size"),
+    [(24, 5000), (25, 4096), (25, 4097), (300, 3001), (2100, 3150), (2100, 3151)],
+)
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_each_way_to_locate_runs(monkeypatch, platform, length, size, dtype):
+    """On both sides of each threshold, and of a word of the bitmap."""
+    monkeypatch.setattr(tuning, "FEW_PAIRS", 0)
+    x, weights = numbered(length), numbered(size) % 64
+    all_counts = np.stack(list(awkward_counts(length, size, seed=length)))[::3].astype(dtype)
+    all_counts[all_counts == 2**31 - 1] = np.iinfo(dtype).max
+
+    def everything(counts):
+        repeated, pullback = jax.vjp(lambda x: xo.repeat(x, counts, output_size=size), x)
+        return repeated, *pullback(weights), *xo.segments(counts, output_size=size)
+
+    def expected(counts):
+        ids = loop_ids(counts, size)
+        mask, ok = ids < length, counts.min() >= 0 and sum(counts.tolist()) <= size
+        positions = (np.arange(size) - np.searchsorted(ids, ids)) * mask
+        sums = np.bincount(ids, weights, length + 1)[:length]
+        return loop_repeat(x, counts, size), sums, ids, positions, mask, ok
+
+    with jax.enable_x64(dtype is np.int64):
+        single = built_for(platform, everything, all_counts[0])
+        batch = built_for(platform, jax.vmap(everything), all_counts)(all_counts)
+        for example, counts in enumerate(all_counts):
+            for alone, batched, wanted in zip(single(counts), batch, expected(counts), strict=True):
+                np.testing.assert_array_equal(alone, wanted)
+                np.testing.assert_array_equal(batched[example], wanted)
+
+
+def scatter_promises(platform, shape):
+    """For each scatter of floats in the gradient, whether its indices are said to be sorted."""
+    gradient = jax.grad(lambda x, counts: jnp.sum(repeat_to_4096(x, counts) ** 2))
+    text = lowered_for(platform, gradient, numbered(*shape), COUNTS).mlir_module()
+    pattern = r"stablehlo\.scatter(.*)\n.*tensor<f32>"
+    return {"indices_are_sorted = true" in scatter for scatter in re.findall(pattern, text)}
+
+
+def test_a_gpu_hears_of_sorted_indices_only_for_wide_rows():
+    assert scatter_promises("cuda", (64,)) == scatter_promises("cuda", (64, 31)) == {False}
+    assert scatter_promises("cuda", (64, 32)) == scatter_promises("tpu", (64,)) == {True}
+
+
+@pytest.mark.parametrize("size", [100, 3000])
+def test_a_tpu_is_given_no_index_to_drop(monkeypatch, size):
+    """It would become -1, which breaks the promise that indices are sorted."""
+    monkeypatch.setattr(tuning, "FEW_PAIRS", 0)
+    in_range, added_to = [], ascending.added_to
+
+    def watched(target, sums, values, indices, axis):
+        in_range.append((np.diff([0, *indices.tolist(), sums.shape[axis] - 1]) >= 0).all())
+        return added_to(target, sums, values, indices, axis)
+
+    for module in (ascending, loop_free):
+        monkeypatch.setattr(module, "added_to", watched)
+    counts = np.stack(list(awkward_counts(40, size, seed=0)))[::4]
+    target, plan = Target("tpu", False, False), Expand(0, size)
+    for row in counts:
+        loop_free.sum_runs(target, plan, jnp.ones(size), jnp.asarray(row))
+    assert all(in_range)
+    assert len(in_range) >= 2 * len(counts)
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 8, 9])
+def test_a_tpu_rolls_each_example_without_a_gather(length):
+    shifts = np.arange(-length, length + 1, dtype=np.int32)
+    x = numbered(len(shifts), length, 3)
+    exported = lowered_for("tpu", lambda x, n: xo.roll(x, n, (1, 2), batch_dims=1), x, shifts)
+    assert not re.search(r"stablehlo\.(while|gather|dynamic_slice)", exported.mlir_module())
+    assert_same(
+        exported.call(x, shifts), [np.roll(*pair, (0, 1)) for pair in zip(x, shifts, strict=True)]
+    )
+
+
 def test_an_infinite_cotangent_stays_in_its_run():
     counts, cotangent = np.int32([3, 50, 2, 0, 9]), np.ones(70, np.float32)
     cotangent[[53, 69]] = np.inf, np.nan
@@ -122,7 +204,7 @@ def test_narrow_diagonal(platform):
 @each(CORE)
 def test_accelerator_lowerings_match_the_references(sample, platform):
     exported = lowered_for(platform, sample.call, *sample.arrays)
-    assert "while" not in exported.mlir_module()
+    assert not re.search(r"stablehlo\.(while|sort|custom_call)", exported.mlir_module())
     assert_same(exported.call(*sample.arrays), sample.reference(*sample.arrays))
 
 

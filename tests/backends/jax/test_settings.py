@@ -158,8 +158,6 @@ def mesh_of(x, placement):
 @pytest.mark.parametrize("tool", TOOLS)
 def test_tools(tool, placement, turn):
     samples = [sample for sample in SAMPLES if sample.x.dtype == np.float32]
-    if tool == "jet":  # It has no rule for a scatter, and so none for `jnp.fill_diagonal` either.
-        samples = [sample for sample in samples if sample.op != "fill_diagonal"]
     for sample in turn(samples):
         x, *operands = placed(sample, placement)
         with mesh_of(x, placement):

@@ -7,9 +7,11 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import casts, tuning
 from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.mesh.constraints import varying_alike
+from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
-from xla_ops._core.dtypes import index_dtype, integer_range
+from xla_ops._core.dtypes import index_dtype, integer_range, is_inexact
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._reference import filling, quantizing
 from xla_ops._reference.reshaping import or_zero
@@ -24,7 +26,7 @@ def fill(on: Whole, _: None, x: Array, value: Array | None, mask: Array | None) 
 
 
 def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Array:
-    if is_symbolic(*x.shape):
+    if is_symbolic(*x.shape) or tuning.diagonals_are_dense(x, plan.cells(x.shape)):
         return _mask_diagonal(plan, x, value)
     scatter = functools.partial(_scatter_diagonal, plan)
     if tuning.cpu_scatters_in_place(x.dtype):
@@ -41,13 +43,16 @@ def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
 
 
 def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
-    # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
-    return x.at[filling.diagonal_indices(XP, plan, x)].set(
-        casts.spread_into(x, value, plan.cells(x.shape)),
-        mode="promise_in_bounds",
-        unique_indices=True,
-        wrap_negative_indices=False,
-    )
+    def scatter(x: Array, values: Array) -> Array:
+        # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
+        return x.at[filling.diagonal_indices(XP, plan, x)].set(
+            values, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
+        )
+
+    values = casts.spread_into(x, value, plan.cells(x.shape))
+    if not is_inexact(x.dtype):
+        return scatter(x, values)
+    return linear_call(scatter, (0, 1), *varying_alike(x, values))  # `jet` knows no scatter.
 
 
 def quantize(

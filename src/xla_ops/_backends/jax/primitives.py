@@ -13,7 +13,7 @@ from jax.interpreters import ad, batching, mlir
 
 from xla_ops._backends.jax import sparsity
 from xla_ops._backends.jax.casts import spread
-from xla_ops._backends.jax.targets import target_of
+from xla_ops._backends.jax.targets import PLATFORMS, target_of
 from xla_ops._core.dtypes import is_inexact
 
 
@@ -39,8 +39,8 @@ def define(
         with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
             return jitted(*operands, plan=plan, x64=jax.enable_x64.value)
 
-    def lower_for(context: Any, *operands: Any, plan: Any, on_cpu: bool) -> Any:
-        target = target_of(context, on_cpu=on_cpu)
+    def lower_for(context: Any, *operands: Any, plan: Any, platform: str | None) -> Any:
+        target = target_of(context, platform)
         lowering = mlir.lower_fun(functools.partial(lower, target, plan), multiple_results=False)
         return lowering(context, *operands)
 
@@ -51,8 +51,8 @@ def define(
 
     primitive.def_impl(_as_bound(evaluate))
     primitive.def_abstract_eval(_as_bound(lambda *operands, plan: result_type(plan, *operands)))
-    for platform in (None, "cpu"):
-        lowering = functools.partial(lower_for, on_cpu=platform == "cpu")
+    for platform in PLATFORMS:
+        lowering = functools.partial(lower_for, platform=platform)
         mlir.register_lowering(primitive, _as_bound(lowering), platform=platform)
     batching.fancy_primitive_batchers[primitive] = _as_bound(batch_if_mapped)
     ad.primitive_jvps[primitive] = _as_bound(jvp)

@@ -1,32 +1,34 @@
 """What a program is being lowered for. JAX does not promise the names that are read here."""
 
-import enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from jax.interpreters import mlir
 
+# JAX's names. Any other platform is None, and gets the forms that assume the least.
+PLATFORMS = (None, "cpu", "gpu", "tpu")
 
-class Target(enum.Enum):
-    CPU = enum.auto()
-    # An exported program must run without this package, so it can call no native kernel.
-    EXPORTED_CPU = enum.auto()
-    ACCELERATOR = enum.auto()
+
+class Target(NamedTuple):
+    platform: str | None
     # The compiler splits the program across devices, and only plain operations split well.
-    PARTITIONED = enum.auto()
+    is_partitioned: bool
+    # An exported program must run without this package, so it can call no native kernel.
+    is_exported: bool
 
-    @property
-    def is_one_cpu(self) -> bool:
-        return self in (Target.CPU, Target.EXPORTED_CPU)
+    def is_one(self, platform: str) -> bool:
+        return self.platform == platform and not self.is_partitioned
 
 
-def target_of(context: Any, *, on_cpu: bool) -> Target:
+# For steps that are traced before the target is known.
+ANYWHERE = Target(None, is_partitioned=True, is_exported=True)
+
+
+def target_of(context: Any, platform: str | None) -> Target:
     """The target of a lowering rule that was given `context`."""
     module = context.module_context
-    if _is_partitioned(module.axis_context):
-        return Target.PARTITIONED
-    if not on_cpu:
-        return Target.ACCELERATOR
-    return Target.EXPORTED_CPU if module.lowering_parameters.for_export else Target.CPU
+    return Target(
+        platform, _is_partitioned(module.axis_context), module.lowering_parameters.for_export
+    )
 
 
 def _is_partitioned(devices: Any) -> bool:

@@ -1,11 +1,13 @@
 """Every threshold that chooses or shapes a lowering, with the measurement behind it."""
 
+import math
+
 import jax
 from jax import Array
 
 from xla_ops._core.dtypes import bit_width, dtype_kind
 from xla_ops._core.shapes import exceeds, is_symbolic
-from xla_ops._core.types import DType
+from xla_ops._core.types import DType, Shape
 
 # ragged_rows*, ragged_fused_rows64: beyond this, native ids and XLA's gather lose less to a native
 # copy (1.3x) than they gain by fusing with what follows (1.6x). The kernels take no wider row.
@@ -39,12 +41,31 @@ ALIASING_ROW_BYTES = 2048
 ALIASING_ROWS = 512
 CACHE_LINE_BYTES = 64
 
+# The rest follow the compiler's output for an H100, not timings.
+
+# ragged_few, ragged_ids_experts: comparing each position with every end takes 2 to 4 kernels, not 6
+# to 10. Its estimate is lower too, up to this many runs or this many comparisons in all.
+FEW_RUNS = 24
+FEW_PAIRS = 2**22
+
+# ragged_1, ragged_5: a bitmap trades the prefix sum over positions for one over runs and a table,
+# which pays above this mean count.
+BITMAP_MEAN_COUNT = 1.5
+
+# Told that indices are sorted, the GPU gives each row of a scatter a warp. Narrower rows waste it.
+WARP_THREADS = 32
+
 
 def gathers_runs(lines: int, length: int, size: int, row_bytes: int) -> bool:
     """Whether native ids and a gather beat a native copy, for `length` runs in `size` rows."""
     is_short = exceeds(SHARED_MEAN_COUNT * length, size) or exceeds(SHARED_LINE_ROWS, size)
     fits = exceeds(WIDEST_NATIVE_ROW_BYTES + 1, row_bytes)
     return not fits or (is_short and exceeds(lines + 1, SHARED_LINES))
+
+
+def diagonals_are_dense(x: Array, cells: Shape) -> bool:
+    """Whether a batch has a cell to fill for each cache line. Then a mask is up to 3x as fast."""
+    return len(cells) > 1 and math.prod(cells) * CACHE_LINE_BYTES >= x.size * x.dtype.itemsize
 
 
 def cpu_scatters_in_place(dtype: DType) -> bool:

@@ -23,6 +23,7 @@ from xla_ops._backends.jax.move.moves import Move
 from xla_ops._backends.jax.runs import loop_free
 from xla_ops._backends.jax.runs.expand import expand
 from xla_ops._backends.jax.runs.totals import Expand, saturated_totals
+from xla_ops._backends.jax.targets import ANYWHERE
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
@@ -55,7 +56,7 @@ class Shards(Whole):
         return self.expand(Expand(axis, size), runs, counts, padding)
 
     def positions(self, size: int, counts: Array) -> Array:
-        return loop_free.positions(size, counts, self.expand)
+        return loop_free.positions(ANYWHERE, size, counts, self.expand)
 
     def tile(self, plan: plans.Tile, x: Array) -> Array:
         return _tile(self.spec, plan, x)

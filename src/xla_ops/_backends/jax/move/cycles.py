@@ -1,4 +1,4 @@
-"""Three ways to roll one example, and the choice among them."""
+"""Four ways to roll one example, and the choice among them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,10 +20,15 @@ def choose(
     is_huge = any(exceeds(length, INT32_MAX) for length in x.shape)
     if is_huge and not traced:  # Without x64, a gather's indices would wrap.
         return _roll_by_slices
-    if len(plan.axes) > tuning.JOINED_AXES and (traced or target is not Target.PARTITIONED):
+    if target.is_one("tpu") and traced and batch_ndim:
+        # With a start for each example, a TPU's slices become a loop.
+        return _roll_by_gather if is_symbolic(*x.shape) else _roll_by_bits
+    if target.is_one("gpu") and not traced and not is_symbolic(*x.shape):
         return _roll_by_gather
-    if not target.is_one_cpu or is_symbolic(*x.shape) or is_huge:
-        return _roll_by_gather if traced and target is Target.PARTITIONED else _roll_by_slices
+    if len(plan.axes) > tuning.JOINED_AXES and (traced or not target.is_partitioned):
+        return _roll_by_gather
+    if not target.is_one("cpu") or is_symbolic(*x.shape) or is_huge:
+        return _roll_by_gather if traced and target.is_partitioned else _roll_by_slices
     itemsize, innermost = x.dtype.itemsize, batch_ndim + max(plan.axes)
     lines, length = math.prod(x.shape[:innermost]), x.shape[innermost]
     cell_bytes = math.prod(x.shape[innermost + 1 :]) * itemsize
@@ -66,6 +71,15 @@ def _roll_by_patch(plan: moves.Cycle, x: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(
         lax.pad(x, jnp.zeros((), x.dtype), edges), patch, start, axis
     )
+
+
+def _roll_by_bits(plan: moves.Cycle, x: Array, *shifts: Array) -> Array:
+    """One known roll for each bit of a shift. Fused, each would double the code of the others."""
+    for axis, shift in zip(plan.axes, shifts, strict=True):
+        for bit in range((x.shape[axis] - 1).bit_length()):
+            rolled = jnp.where((shift >> bit) & 1 == 1, jnp.roll(x, 1 << bit, axis), x)
+            x = lax.optimization_barrier(rolled)
+    return x
 
 
 def _roll_by_gather(plan: moves.Cycle, x: Array, *shifts: Array) -> Array:

@@ -28,7 +28,7 @@ def lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
     if not x.size:
         return x
     result = _lower(target, plan, x, *operands)
-    return sharded_like(x, result) if target is Target.PARTITIONED else result
+    return sharded_like(x, result) if target.is_partitioned else result
 
 
 def plainly(plan: Move, x: Array, *shifts: Array) -> Array:
@@ -46,7 +46,7 @@ def _lower(
     *operands: Array,
 ) -> Array:
     if isinstance(plan, moves.Turn):
-        return _turn(plan, x, modulo(operands[0], 4))
+        return _turn(target, plan, x, modulo(operands[0], 4))
     if isinstance(plan, moves.Slide):
         value = None if plan.value is None else np.frombuffer(plan.value, x.dtype).reshape(())
         return slid(x, plan.axes[0], plan.steps, value)
@@ -62,7 +62,7 @@ def _lower(
 
 
 def _quarter_turn(target: Target, plan: moves.QuarterTurn, x: Array) -> Array:
-    if target.is_one_cpu and tuning.columns_alias(x, plan.axes):
+    if target.is_one("cpu") and tuning.columns_alias(x, plan.axes):
         edges = [*[(0, 0)] * (x.ndim - 1), (0, tuning.CACHE_LINE_BYTES // x.dtype.itemsize)]
         x = _materialized(functools.partial(padded, edges=edges), x)[..., : x.shape[-1]]
     return reordering.reorient(XP, plans.quarter_turns(1, plan.axes, x.ndim), x)
@@ -74,8 +74,8 @@ def _materialized(function: Callable[..., Array], x: Array) -> Array:
     return result
 
 
-def _turn(plan: moves.Turn, x: Array, turns: Array) -> Array:
-    if turns.ndim:
+def _turn(target: Target, plan: moves.Turn, x: Array, turns: Array) -> Array:
+    if turns.ndim or target.is_one("gpu"):  # There, a switch waits for the host.
         return reordering.turned(XP, x, plan.axes, turns)
     quarters = (plans.quarter_turns(count, plan.axes, x.ndim) for count in range(4))
     branches = [functools.partial(reordering.reorient, XP, quarter) for quarter in quarters]

@@ -21,6 +21,7 @@ from xla_ops._backends.jax.runs import layout, loop_free, native
 from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._backends.jax.targets import Target
 from xla_ops._backends.jax.tuning import SUM_BLOCK
+from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.shapes import exceeds, resized
 from xla_ops._reference.reshaping import along, leading
 
@@ -131,18 +132,18 @@ def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding
         )
     if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
         x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
-    result = (native.expand if native.serves(target) else loop_free.expand)(
-        plan, x, counts, padding
-    )
-    return sharded_like(x, result) if target is Target.PARTITIONED else result
+    if native.serves(target):
+        return native.expand(plan, x, counts, padding)
+    result = loop_free.expand(target, plan, x, counts, padding)
+    return sharded_like(x, result) if target.is_partitioned else result
 
 
 def _lower_sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
     if not (expanded.size and counts.size):
         return jnp.zeros(resized(expanded.shape, plan.axis, counts.shape[-1]), expanded.dtype)
-    return (native.sum_runs if native.serves(target) else loop_free.sum_runs)(
-        plan, expanded, counts
-    )
+    if native.serves(target) and is_inexact(expanded.dtype):
+        return native.sum_runs(plan, expanded, counts)
+    return loop_free.sum_runs(target, plan, expanded, counts)
 
 
 _expand_p = primitives.define(

@@ -47,9 +47,11 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         return counts.update(shape=shape, dtype=dtype, weak_type=False)
 
     def lower(target: Target, size: int, counts: Array, *others: Array) -> Array:
-        is_native = native.serves(target) and counts.size and size
-        result = getattr(native if is_native else loop_free, name)(size, counts, *others)
-        follows_counts = target is Target.PARTITIONED and name != "total"
+        if native.serves(target) and counts.size and size:
+            result: Array = getattr(native, name)(size, counts, *others)
+        else:
+            result = getattr(loop_free, name)(target, size, counts, *others)
+        follows_counts = target.is_partitioned and name != "total"
         return sharded_like(counts, result) if follows_counts else result
 
     def batch(operands: Sequence[Array], mapped: Any, *, plan: int) -> tuple[Array, int]:

@@ -2,30 +2,32 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import unsigned
+from xla_ops._backends.jax.casts import XP, constant, unsigned
 from xla_ops._backends.jax.padding import lengthened, padded
 from xla_ops._backends.jax.primitives import per_example
-from xla_ops._backends.jax.runs.totals import Expand, prefix_sums, saturated_totals
+from xla_ops._backends.jax.runs import locating
+from xla_ops._backends.jax.runs.ascending import added, added_to, taken
+from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._backends.jax.targets import Target
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.dtypes import dtype_kind, index_dtype
-from xla_ops._core.shapes import exceeds, is_symbolic, on_axis, resized
-
-_ASCENDING: dict[str, Any] = {"indices_are_sorted": True, "wrap_negative_indices": False}
-
-
-def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
-    return take_runs(x, _run_ids(_run_ends(counts, plan.size), plan.size), padding, plan.axis)
+from xla_ops._core.shapes import exceeds, is_symbolic, resized
+from xla_ops._reference.reshaping import along
 
 
-def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
-    ends, batch_ndim = _run_ends(counts, plan.size), counts.ndim - 1
-    add = per_example(functools.partial(_add_runs, axis=plan.axis - batch_ndim), batch_ndim)
-    return add(expanded, ends, _run_ids(ends, plan.size))
+def expand(target: Target, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
+    return take_runs(x, locating.run_ids(target, counts, plan.size), padding, plan.axis)
+
+
+def sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
+    batch_ndim = counts.ndim - 1
+    add = per_example(functools.partial(_add_runs, target, plan.axis - batch_ndim), batch_ndim)
+    ends = locating.run_ends(target, counts, plan.size)
+    return add(expanded, ends, locating.run_ids(target, counts, plan.size))
 
 
 def take_runs(x: Array, ids: Array, padding: Array, axis: int, *, checked: bool = False) -> Array:
@@ -39,36 +41,44 @@ def take_runs(x: Array, ids: Array, padding: Array, axis: int, *, checked: bool 
     def take(x: Array, ids: Array, padding: Array) -> Array:
         inside = (ids < x.shape[axis]).reshape(resized((1,) * x.ndim, axis, ids.shape[0]))
         sources = jnp.minimum(ids, x.shape[axis] - 1) if checked else ids
-        return jnp.where(inside, _taken(x, sources, axis), padding)
+        return jnp.where(inside, taken(x, sources, axis), padding)
 
     return per_example(take, batch_ndim)(x, ids, padding)
 
 
-def ids(size: int, counts: Array, padding: Array) -> Array:
-    ended = _run_ids(_run_ends(counts, size), size)
+def ids(target: Target, size: int, counts: Array, padding: Array) -> Array:
+    ended = locating.run_ids(target, counts, size)
     return jnp.where(ended < counts.shape[-1], ended.astype(padding.dtype), padding[..., None])
 
 
-def positions(size: int, counts: Array, expand: Callable[..., Array] = expand) -> Array:
+def positions(
+    target: Target, size: int, counts: Array, spread: Callable[..., Array] | None = None
+) -> Array:
     """Each position's distance from the start of its run, and 0 in the padding."""
     if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
         counts = lengthened(counts, counts.ndim - 1)
-    totals, batch = saturated_totals(counts, size), counts.shape[:-1]
+    totals, batch = locating.totals(target, counts, size), counts.shape[:-1]
     starts = jnp.concat([jnp.zeros((*batch, 1), totals.dtype), totals], axis=-1)[..., :-1]
-    spans = expand(Expand(len(batch), size), starts, counts, jnp.zeros(batch, totals.dtype))
+    spread = spread or functools.partial(expand, target)
+    spans = spread(Expand(len(batch), size), starts, counts, jnp.zeros(batch, totals.dtype))
     places = lax.broadcasted_iota(totals.dtype, spans.shape, len(batch))
-    return jnp.where(places < total(size, counts), places - spans, 0).astype(index_dtype(size))
+    return jnp.where(places < total(target, size, counts), places - spans, 0).astype(
+        index_dtype(size)
+    )
 
 
-def total(size: int, counts: Array) -> Array:
-    return saturated_totals(counts, size).max(axis=-1, keepdims=True, initial=0)
+def total(target: Target, size: int, counts: Array) -> Array:
+    totals = locating.totals(target, counts, size)
+    if target.is_one("gpu") and exceeds(counts.shape[-1], 0):
+        return totals[..., -1:]
+    return totals.max(axis=-1, keepdims=True, initial=0)
 
 
-def _add_runs(expanded: Array, ends: Array, ids: Array, axis: int) -> Array:
+def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Array) -> Array:
     """One example's sums. A scatter adds one by one, so long runs are summed in pieces.
 
     Every `SUM_BLOCK` positions, the run in progress starts a new piece. Pieces are numbered in
-    order, and the padding has its own.
+    order.
     """
     (length,), (size,) = ends.shape, ids.shape
     blocks = size // SUM_BLOCK
@@ -76,44 +86,27 @@ def _add_runs(expanded: Array, ends: Array, ids: Array, axis: int) -> Array:
         not (is_symbolic(blocks) or exceeds(size, SUM_BLOCK))
         or dtype_kind(expanded.dtype) == "integer"
     ):
-        return lax.slice_in_dim(_added(expanded, ids, axis, length + 1), 0, length, axis=axis)
+        return added(target, expanded, ids, axis, length)
     dtype = unsigned(ids.dtype)
     ids, ends = ids.astype(dtype), ends.astype(dtype)
-    pieces = _added(expanded, ids + lax.iota(dtype, size) // SUM_BLOCK, axis, length + blocks + 2)
+    count = length + blocks + 1
+    numbers = jnp.where(
+        ids < length, ids + lax.iota(dtype, size) // SUM_BLOCK, constant(count, dtype)
+    )
+    pieces = added(target, expanded, numbers, axis, count)
     first_blocks = jnp.concat([jnp.zeros(1, dtype), ends // SUM_BLOCK])
-    sums = _taken(pieces, lax.iota(dtype, length) + first_blocks[:-1], axis)
+    sums = taken(pieces, lax.iota(dtype, length) + first_blocks[:-1], axis)
 
     later_blocks = lax.iota(dtype, blocks + 1) + 1
     if not exceeds(size, 0):  # A gather needs an axis that is surely not empty.
         ids = padded(ids, [(0, 1)], jnp.asarray(length).astype(dtype))
-    owners = _taken(ids, later_blocks * SUM_BLOCK - 1, 0)
-    later = _taken(pieces, owners + later_blocks, axis)
+    owners = taken(ids, later_blocks * SUM_BLOCK - 1, 0)
+    later = taken(pieces, owners + later_blocks, axis)
     if is_symbolic(blocks) or blocks > SUM_BLOCK:  # The pieces of one run may be too many as well.
         groups = (later_blocks - 1) // SUM_BLOCK * SUM_BLOCK
-        later = _added(
-            later, jnp.maximum(groups, _taken(first_blocks, owners, 0)), axis, blocks + 1
+        later = added(
+            target, later, jnp.maximum(groups, taken(first_blocks, owners, 0)), axis, blocks + 1
         )
-    return sums.at[on_axis(owners, axis)].add(later, mode="drop", **_ASCENDING)
-
-
-def _taken(array: Array, indices: Array, axis: int) -> Array:
-    return array.at[on_axis(indices, axis)].get(mode="clip", **_ASCENDING)
-
-
-def _added(values: Array, indices: Array, axis: int, length: int) -> Array:
-    zeros = jnp.zeros(resized(values.shape, axis, length), values.dtype)
-    return zeros.at[on_axis(indices, axis)].add(values, mode="promise_in_bounds", **_ASCENDING)
-
-
-def _run_ends(counts: Array, size: int) -> Array:
-    dtype = index_dtype(counts.shape[-1], size)
-    return jnp.minimum(saturated_totals(counts, size), size).astype(dtype)
-
-
-def _run_ids(ends: Array, size: int) -> Array:
-    """For each output position, how many runs have ended by then."""
-
-    def count_endings(ends: Array) -> Array:
-        return jnp.zeros(size, ends.dtype).at[ends].add(1, mode="drop", **_ASCENDING)
-
-    return prefix_sums(per_example(count_endings, ends.ndim - 1)(ends))
+    # The blocks of padding add zeros to the last run, so that no index is dropped.
+    later = jnp.where(along(XP, owners < length, axis, later.ndim), later, 0)
+    return added_to(target, sums, later, jnp.minimum(owners, length - 1), axis)

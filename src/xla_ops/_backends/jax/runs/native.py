@@ -13,7 +13,7 @@ from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.runs import loop_free
 from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._backends.jax.targets import Target
-from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype, is_inexact
+from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType, Shape
 
@@ -21,7 +21,7 @@ library.register_early()
 
 
 def serves(target: Target) -> bool:
-    return target is Target.CPU and library.is_available()
+    return target.is_one("cpu") and not target.is_exported and library.is_available()
 
 
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
@@ -40,8 +40,6 @@ def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
 
 
 def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
-    if not is_inexact(expanded.dtype):
-        return loop_free.sum_runs(plan, expanded, counts)
     rows, length = _as_rows(expanded, counts, plan.axis), counts.shape[-1]
     shape = resized(rows.shape, 2, length)
     sums = _call(library.SUM_RUNS, shape, expanded.dtype, rows, _by_example(counts))

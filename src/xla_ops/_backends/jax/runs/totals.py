@@ -1,5 +1,6 @@
 """How runs lie, and arithmetic on `(*batch, n)` counts and offsets that stay on the device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -20,17 +21,17 @@ class Expand:
     size: int
 
 
-def prefix_sums(vectors: Array) -> Array:
+def prefix_sums(vectors: Array, add: Callable[[Array, Array], Array] = lax.add) -> Array:
     """Cumulative sums, spelled as the window reduction that XLA rewrites into a tree of sums.
 
     JAX 0.12 exports `cumsum` for CUDA as a composite whose fallback is a sequential loop.
     """
     *batch, length = vectors.shape
     if not exceeds(length, 0):  # A window may not be empty.
-        return prefix_sums(lengthened(vectors, len(batch)))[..., :length]
+        return prefix_sums(lengthened(vectors, len(batch)), add)[..., :length]
     window, edges = (*[1] * len(batch), length), [*[(0, 0)] * len(batch), (length - 1, 0)]
     zero = constant(0, vectors.dtype)
-    sums: Array = lax.reduce_window(vectors, zero, lax.add, window, None, edges)
+    sums: Array = lax.reduce_window(vectors, zero, add, window, None, edges)
     return sums
 
 

@@ -1,0 +1,161 @@
+"""The programs that are compiled for accelerators: every op, beside the same job in `jax.numpy`.
+
+They have shapes but no data. Counts and shifts are arguments, and most results hold 16 MB.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+import xla_ops as xo
+from benchmarks.dense import SQUARE, diagonal_filled, shifted
+from benchmarks.ragged import OUTPUTS, jax_repeats, segments_by_hand
+
+
+class Program(NamedTuple):
+    ours: Callable
+    theirs: Callable
+    arguments: tuple[jax.ShapeDtypeStruct, ...]
+
+    def backward(self):
+        """The gradient of the first argument, given a cotangent as the last."""
+
+        def pulled_back(function):
+            def gradient(x, *rest):
+                return jax.vjp(lambda x: function(x, *rest[:-1]), x)[1](rest[-1])[0]
+
+            return gradient
+
+        cotangent = jax.eval_shape(self.ours, *self.arguments)
+        return Program(
+            pulled_back(self.ours), pulled_back(self.theirs), (*self.arguments, cotangent)
+        )
+
+
+def floats(*shape):
+    return jax.ShapeDtypeStruct(shape, np.float32)
+
+
+def ints(*shape):
+    return jax.ShapeDtypeStruct(shape, np.int32)
+
+
+MATRIX, IMAGES, SEQUENCES = floats(*SQUARE), floats(28, 224, 224, 3), floats(32, 2048, 64)
+
+
+def like_numpy(name, x, *static):
+    return Program(
+        lambda x: getattr(xo, name)(x, *static), lambda x: getattr(jnp, name)(x, *static), (x,)
+    )
+
+
+def ragged(runs, *row):
+    return Program(*jax_repeats(OUTPUTS // int(np.prod(row))), (floats(runs, *row), ints(runs)))
+
+
+def indices(runs, size=OUTPUTS):
+    return Program(
+        lambda counts: xo.repeat_interleave(counts, output_size=size),
+        lambda counts: jnp.repeat(jnp.arange(runs), counts, total_repeat_length=size),
+        (ints(runs),),
+    )
+
+
+def flipped_head(x, length):
+    places = jnp.arange(len(x))
+    return x[jnp.where(places < length, length - 1 - places, places)]
+
+
+def shifted_by(x, steps):
+    sources = jnp.arange(x.shape[1]) - steps
+    return jnp.where(((sources >= 0) & (sources < x.shape[1]))[None], jnp.roll(x, steps, 1), 0)
+
+
+def shifted_within(x, ids):
+    return jnp.where((shifted(jnp, ids, 1, -1) == ids)[..., None], jnp.roll(x, 1, 1), 0)
+
+
+def turned(x, k):
+    return lax.switch(k % 4, [functools.partial(jnp.rot90, k=k) for k in range(4)], x)
+
+
+PROGRAMS = {
+    **{f"ragged_{mean}": ragged(OUTPUTS // mean) for mean in (1, 5, 1000)},
+    "ragged_few": ragged(8),
+    **{f"ragged_rows{width}": ragged(OUTPUTS // width // 4, width) for width in (3, 64)},
+    "ragged_vmap": Program(
+        *map(jax.vmap, jax_repeats(OUTPUTS // 60)), (floats(60, 16_000), ints(60, 16_000))
+    ),
+    "ragged_ids_5": indices(OUTPUTS // 5),
+    "ragged_ids_experts": indices(8, 16_384),
+    "ragged_segments_5": Program(
+        lambda counts: xo.segments(counts, output_size=OUTPUTS)[:2],
+        functools.partial(segments_by_hand, OUTPUTS, jnp, total_repeat_length=OUTPUTS),
+        (ints(OUTPUTS // 5),),
+    ),
+    "repeat": like_numpy("repeat", floats(2048, 512), 4, 1),
+    "tile": like_numpy("tile", floats(1024, 1024), (2, 2)),
+    "flip": like_numpy("flip", MATRIX),
+    "fliplr": like_numpy("fliplr", MATRIX),
+    "flipud": like_numpy("flipud", MATRIX),
+    "flip_lengths": Program(
+        lambda x, lengths: xo.flip(x, 1, lengths=lengths, batch_dims=1),
+        jax.vmap(flipped_head),
+        (SEQUENCES, ints(32)),
+    ),
+    "roll_last": like_numpy("roll", MATRIX, 5, 1),
+    "roll_swin": like_numpy("roll", floats(16, 56, 56, 96), (-3, -3), (1, 2)),
+    "roll_traced": Program(
+        lambda x, shift: xo.roll(x, shift, 1),
+        lambda x, shift: jnp.roll(x, shift, 1),
+        (MATRIX, ints()),
+    ),
+    "roll_batched": Program(
+        lambda x, shifts: xo.roll(x, shifts, (1, 2), batch_dims=1),
+        jax.vmap(lambda x, shifts: jnp.roll(x, shifts, (0, 1))),
+        (IMAGES, ints(28, 2)),
+    ),
+    "shift": Program(lambda x: xo.shift(x, 3, 1), functools.partial(shifted, jnp), (MATRIX,)),
+    "shift_traced": Program(lambda x, steps: xo.shift(x, steps, 1), shifted_by, (MATRIX, ints())),
+    "shift_segments": Program(
+        lambda x, ids: xo.shift(x, 1, 1, segment_ids=ids),
+        shifted_within,
+        (SEQUENCES, ints(32, 2048)),
+    ),
+    "rot90": like_numpy("rot90", MATRIX),
+    "rot90_traced": Program(lambda x, k: xo.rot90(x, k), turned, (MATRIX, ints())),
+    "rot90_batched": Program(
+        lambda x, k: xo.rot90(x, k, (1, 2), batch_dims=1), jax.vmap(turned), (IMAGES, ints(28))
+    ),
+    **{f"atleast_{n}d": like_numpy(f"atleast_{n}d", floats(OUTPUTS)) for n in (1, 2, 3)},
+    "fill": Program(lambda x, value: xo.fill(x, value), jnp.full_like, (MATRIX, floats())),
+    "fill_where": Program(
+        lambda x, ids: xo.fill(x, 7, where=ids > 0),
+        lambda x, ids: jnp.where(ids > 0, 7, x),
+        (MATRIX, ints(2048, 1)),
+    ),
+    "zero": Program(lambda x: xo.zero(x), jnp.zeros_like, (MATRIX,)),
+    "fill_diagonal": Program(
+        lambda x: xo.fill_diagonal(x, 7), functools.partial(diagonal_filled, jnp), (MATRIX,)
+    ),
+    "fill_diagonal_small": Program(
+        lambda x: xo.fill_diagonal(x, 7, axes=(1, 2)),
+        lambda x: jnp.where(jnp.eye(12, dtype=bool)[None], 7, x),
+        (floats(28_000, 12, 12),),
+    ),
+    "fill_quantized": Program(
+        lambda x, scale: xo.fill_quantized(x, 1.5, scale=scale, zero_point=3),
+        lambda x, scale: jnp.full_like(x, jnp.clip(jnp.round(1.5 / scale) + 3, -128, 127)),
+        (jax.ShapeDtypeStruct((4096, 4096), np.int8), floats()),
+    ),
+}
+PROGRAMS |= {
+    f"{name}_grad": program.backward()
+    for name, program in PROGRAMS.items()
+    if program.arguments[0].dtype == np.float32
+}

@@ -1,0 +1,23 @@
+"""Runs the reference kernels on CuPy arrays, on their own GPU and without waiting for it."""
+
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import array_api_compat.cupy
+import cupy
+
+from xla_ops._backends import standard
+from xla_ops._core import plans
+from xla_ops._core.kernel import Job
+
+# The standard's namespace, but for its `clip`, whose boolean indexing waits for the device.
+_XP: Any = ModuleType(array_api_compat.cupy.__name__)
+vars(_XP).update(vars(array_api_compat.cupy), clip=cupy.clip)
+
+
+def run(job: Job, beside: Any, *arrays: Any) -> Any:
+    # Not every release takes an array of counts in `repeat`, and one that does must read its sum.
+    job = replace(job, plan=plans.unsettled(job.plan))
+    with beside.device:  # CuPy computes on the current device, wherever the operands lie.
+        return standard.run_in(_XP, job, beside.device, *arrays)

@@ -1,0 +1,25 @@
+"""The CuPy backend on a stand-in. With a GPU, the other tests also run on CuPy itself."""
+
+import jax.numpy as jnp
+import numpy as np
+
+import xla_ops as xo
+from tests.support import cupy_stand_in
+from tests.support.helpers import assert_same, run_python
+from tests.tables.samples import CORE, EDGES
+
+
+def run_on_a_second_gpu():
+    cupy = cupy_stand_in.install()
+    for sample in CORE + EDGES:
+        with cupy.cuda.Device(1):
+            arrays = list(map(cupy.array, sample.arrays))
+        result = sample.call(*arrays)
+        assert result.device.id == 1
+        np.testing.assert_array_equal(result.get(), sample.reference(*sample.arrays))
+    halves = np.ones(2, jnp.bfloat16)
+    assert_same(xo.fill(cupy.array(halves), 3).get(), halves + halves + halves)
+
+
+def test_samples_on_a_second_gpu_without_waiting_for_it():
+    run_python("-c", f"import {__name__} as module; module.run_on_a_second_gpu()")

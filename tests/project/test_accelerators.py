@@ -1,0 +1,86 @@
+"""What the accelerator commands can show on a CPU. `make h100` runs the real compiler."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import xla_ops as xo
+from benchmarks import accelerators
+from benchmarks.programs import PROGRAMS
+from tests.support.helpers import ROOT, compiled_text, numbered
+
+X = numbered(64)
+
+
+@pytest.mark.parametrize(
+    ("function", "faults"),
+    [
+        (lambda x: x + 1, []),
+        (lambda x: lax.while_loop(lambda x: x[0] < 9, lambda x: x * 2, x), ["a loop"]),
+        (jnp.sort, ["a sort"]),
+        (lambda x: jax.pure_callback(np.sin, x, x), ["a host transfer"]),
+    ],
+)
+def test_faults_are_found(function, faults):
+    assert accelerators.faults(compiled_text(function, X)) == faults
+
+
+def test_kernels_are_counted():
+    text = compiled_text(lambda x: (jnp.sin(x) + 1, x.sum()), X[:8])
+    assert len(accelerators.kernels(text)) == 2
+
+
+def test_every_op_is_compiled_and_does_the_job_of_its_peer(monkeypatch):
+    called = set()
+
+    def recorded(name, op):
+        return lambda *args, **kwargs: called.add(name) or op(*args, **kwargs)
+
+    ops = set(xo.__all__) - {"Segments"}
+    for name in ops:
+        monkeypatch.setattr(xo, name, recorded(name, getattr(xo, name)))
+    for name, (ours, theirs, arguments) in PROGRAMS.items():
+        results = (jax.tree.leaves(jax.eval_shape(f, *arguments)) for f in (ours, theirs))
+        for first, second in zip(*results, strict=True):
+            assert (first.shape, first.dtype) == (second.shape, second.dtype), name
+    assert called == ops
+
+
+def make_gpu(tmp_path, cards, *arguments):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{cards}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    return subprocess.run(
+        ["make", "gpu", f"VENVS={tmp_path}/venvs", *arguments],
+        cwd=ROOT,
+        env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "MAKEFLAGS": ""},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_make_gpu_stops_at_once_without_a_card(tmp_path):
+    process = make_gpu(tmp_path, "No devices found.")
+    assert process.returncode
+    assert "No NVIDIA card" in process.stderr
+    assert not (tmp_path / "venvs").exists()
+
+
+def test_make_gpu_tests_and_times_in_an_environment_that_exists(tmp_path):
+    process = make_gpu(
+        tmp_path,
+        "GPU 0: a stand-in",
+        f"GPU_PYTHON={sys.executable}",
+        "GPU_PLATFORMS=cpu",
+        "VALUE_TESTS=tests/ops/test_atleast.py",
+        "ARGS=zero --quick --rounds 1",
+    )
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert " passed" in process.stdout
+    assert "| zero " in process.stdout
+    assert not (tmp_path / "venvs").exists()
