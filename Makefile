@@ -11,6 +11,7 @@ EXTRAS_notebooks = [notebooks]
 EXTRAS_docs = [docs]
 EXTRAS_gpu = [test,bench]
 
+ACCELERATORS ?= h100 v5e
 # JAX's build for the card. For an older driver, pass GPU_JAX="jax[cuda12]".
 GPU_JAX ?= jax[cuda13]
 NEEDS_gpu = "$(GPU_JAX)"
@@ -70,7 +71,7 @@ bench: $(VENVS)/bench/installed
 sweep: $(VENVS)/bench/installed
 	$(VENVS)/bench/bin/python -m benchmarks.sweep $(ARGS)
 
-accelerators: h100 v5e
+accelerators: $(ACCELERATORS)
 
 h100 v5e: %: $(VENVS)/%/installed
 	$(VENVS)/$@/bin/python -m benchmarks.accelerators $@ $(ARGS)

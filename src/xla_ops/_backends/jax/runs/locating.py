@@ -88,8 +88,10 @@ def _by_bits(size: int, ends: Array, ranks: Array, is_present: Array) -> Array:
     word = jnp.where(is_present & (ends < size), example * words + ends // _WORD_BITS, INT32_MAX)
     bit = one << ends.astype(np.uint32) % _WORD_BITS
     bitmap = jnp.zeros(examples * words, np.uint32).at[word].add(bit, **_DROPPING)
-    slot = jnp.where(is_present, example * (length + 1) + ranks - 1, INT32_MAX)
-    table = jnp.full(examples * (length + 1), length, ends.dtype).at[slot].set(runs, **_DROPPING)
+    # Even the dropped slots differ, or XLA's deterministic mode would sort them.
+    slot = jnp.where(is_present, example * (length + 1) + ranks - 1, ~(example * length + runs))
+    table = jnp.full(examples * (length + 1), length, ends.dtype)
+    table = table.at[slot].set(runs, unique_indices=True, **_DROPPING)
 
     bitmap = bitmap.reshape(examples, words)
     first_slots = lax.broadcasted_iota(np.uint32, bitmap.shape, 0) * (length + 1)
