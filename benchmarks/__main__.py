@@ -11,12 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks import dense, eager, measure, ragged
+from benchmarks import dense, eager, jobs, measure, ragged, regrouping
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import cupy, torch
 from xla_ops._backends.jax import library
 
-ROWS = ragged.ROWS | dense.ROWS | eager.ROWS
+ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | dense.ROWS | eager.ROWS
 
 
 def parse_options(argv):
@@ -64,7 +64,7 @@ def figures(name, rounds, quick):
     row = {"ms": 1e3 * ours} | {peer: time / ours for peer, time in seconds.items()}
     if quick:
         return row
-    if name in ragged.SCALABLE:
+    if name in ragged.SCALABLE | regrouping.SCALABLE:
         larger = ROWS[name](np.random.default_rng(0), scale=10)
         row["10x size"] = measure.growth(work, larger, min(rounds, 5))
         row["temporaries"] = round(measure.temporaries(larger), 2)

@@ -43,7 +43,9 @@ def check(work: Work):
     for name, call in work.contenders.items():
         result = to_numpy(call())
         if not np.array_equal(result, work.expected):
-            np.testing.assert_allclose(result, work.expected, rtol=work.tolerance, err_msg=name)
+            np.testing.assert_allclose(
+                result, work.expected, work.tolerance, work.absolute_tolerance, err_msg=name
+            )
 
 
 def take_turns(calls, rounds: int) -> dict[str, float]:

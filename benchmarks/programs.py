@@ -15,6 +15,7 @@ from jax import lax
 import xla_ops as xo
 from benchmarks.dense import SQUARE, diagonal_filled, shifted
 from benchmarks.ragged import OUTPUTS, jax_repeats, segments_by_hand
+from benchmarks.regrouping import packed_by_hand, reduced_by_hand, unpacked_by_hand
 
 
 class Program(NamedTuple):
@@ -66,6 +67,19 @@ def indices(runs, size=OUTPUTS):
     )
 
 
+def reduced(how, runs, *row):
+    return Program(
+        lambda x, counts: xo.segment_reduce(x, how, counts=counts),
+        functools.partial(reduced_by_hand, how),
+        (floats(OUTPUTS // int(np.prod(row)), *row), ints(runs)),
+    )
+
+
+def positions(ids):
+    places = jnp.arange(ids.shape[1])[None]
+    return places - lax.cummax(jnp.where(ids != jnp.roll(ids, 1, 1), places, 0), 1)
+
+
 def flipped_head(x, length):
     places = jnp.arange(len(x))
     return x[jnp.where(places < length, length - 1 - places, places)]
@@ -98,6 +112,26 @@ PROGRAMS = {
         functools.partial(segments_by_hand, OUTPUTS, jnp, total_repeat_length=OUTPUTS),
         (ints(OUTPUTS // 5),),
     ),
+    **{f"segment_{how}": reduced(how, OUTPUTS // 5) for how in ("sum", "mean", "max")},
+    "segment_sum_rows64": reduced("sum", OUTPUTS // 64 // 4, 64),
+    "segment_positions": Program(
+        lambda ids: xo.segment_positions(ids), positions, (ints(512, 8192),)
+    ),
+    "pack": Program(
+        lambda x, lengths: xo.pack(x, lengths, output_size=OUTPUTS),
+        functools.partial(packed_by_hand, OUTPUTS),
+        (floats(OUTPUTS // 20, 80), ints(OUTPUTS // 20)),
+    ),
+    "unpack": Program(
+        lambda x, lengths: xo.unpack(x, lengths, max_length=80),
+        functools.partial(unpacked_by_hand, 80),
+        (floats(OUTPUTS // 4), ints(OUTPUTS // 80)),
+    ),
+    "repeat_axes": Program(
+        lambda x: xo.repeat(x, 2, (0, 1)),
+        lambda x: jnp.repeat(jnp.repeat(x, 2, 0), 2, 1),
+        (floats(1024, 1024),),
+    ),
     "repeat": like_numpy("repeat", floats(2048, 512), 4, 1),
     "tile": like_numpy("tile", floats(1024, 1024), (2, 2)),
     "flip": like_numpy("flip", MATRIX),
@@ -107,6 +141,11 @@ PROGRAMS = {
         lambda x, lengths: xo.flip(x, 1, lengths=lengths, batch_dims=1),
         jax.vmap(flipped_head),
         (SEQUENCES, ints(32)),
+    ),
+    "flip_where": Program(
+        lambda x, ids: xo.flip(x, 2, where=ids > 0, batch_dims=1),
+        lambda x, ids: jnp.where(ids[:, None, None, None] > 0, jnp.flip(x, 2), x),
+        (IMAGES, ints(28)),
     ),
     "roll_last": like_numpy("roll", MATRIX, 5, 1),
     "roll_swin": like_numpy("roll", floats(16, 56, 56, 96), (-3, -3), (1, 2)),
@@ -126,6 +165,11 @@ PROGRAMS = {
         lambda x, ids: xo.shift(x, 1, 1, segment_ids=ids),
         shifted_within,
         (SEQUENCES, ints(32, 2048)),
+    ),
+    "shift_edge": Program(
+        lambda x: xo.shift(x, 3, (0, 1), mode="edge"),
+        lambda x: jnp.pad(x[:-3, :-3], (3, 0), "edge"),
+        (MATRIX,),
     ),
     "rot90": like_numpy("rot90", MATRIX),
     "rot90_traced": Program(lambda x, k: xo.rot90(x, k), turned, (MATRIX, ints())),
@@ -147,6 +191,9 @@ PROGRAMS = {
         lambda x: xo.fill_diagonal(x, 7, axes=(1, 2)),
         lambda x: jnp.where(jnp.eye(12, dtype=bool)[None], 7, x),
         (floats(28_000, 12, 12),),
+    ),
+    "add_diagonal": Program(
+        lambda x: xo.add_diagonal(x, 7), lambda x: x.at[jnp.diag_indices(len(x))].add(7), (MATRIX,)
     ),
     "fill_quantized": Program(
         lambda x, scale: xo.fill_quantized(x, 1.5, scale=scale, zero_point=3),

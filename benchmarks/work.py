@@ -28,6 +28,7 @@ class Work(NamedTuple):
     expected: np.ndarray
     limit: Callable[[], object] | np.ndarray | None
     tolerance: float = 0.0
+    absolute_tolerance: float = 0.0
 
 
 def jitted(function, *arrays):

@@ -1,16 +1,20 @@
 """Fast, strict array-rearranging ops for JAX, and for NumPy, PyTorch, Dask and CuPy arrays."""
 
 from xla_ops._ops.atleast import atleast_1d, atleast_2d, atleast_3d
-from xla_ops._ops.diagonal import fill_diagonal
+from xla_ops._ops.diagonal import add_diagonal, fill_diagonal
 from xla_ops._ops.fill import fill, fill_quantized, zero
 from xla_ops._ops.flip import flip, fliplr, flipud, rot90
+from xla_ops._ops.pack import pack, unpack
+from xla_ops._ops.reduce import segment_reduce
 from xla_ops._ops.repeat import repeat, repeat_interleave
-from xla_ops._ops.roll import roll, shift
-from xla_ops._ops.segments import Segments, segments
+from xla_ops._ops.roll import roll
+from xla_ops._ops.segments import Segments, segment_positions, segments
+from xla_ops._ops.shift import shift
 from xla_ops._ops.tile import tile
 
 __all__ = [
     "Segments",
+    "add_diagonal",
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
@@ -20,12 +24,16 @@ __all__ = [
     "flip",
     "fliplr",
     "flipud",
+    "pack",
     "repeat",
     "repeat_interleave",
     "roll",
     "rot90",
+    "segment_positions",
+    "segment_reduce",
     "segments",
     "shift",
     "tile",
+    "unpack",
     "zero",
 ]

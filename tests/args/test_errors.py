@@ -19,7 +19,8 @@ def test_same_error_everywhere(error, message, op, x, args, kwargs, x64):
 
     on_device = jnp.asarray(x)
     attempts = [lambda: call(x), lambda: call(on_device), jax.jit(lambda: call(on_device))]
-    if op not in ("repeat_interleave", "segments", "fill_quantized"):  # These read `x` itself.
+    reads_x = op in ("repeat_interleave", "segments", "segment_positions", "fill_quantized")
+    if not reads_x:
         attempts.append(lambda: jax.jit(call)(x))
     messages = set()
     for attempt in attempts:
@@ -91,13 +92,15 @@ def test_traced_where_static_is_needed(call, way_out):
         jax.jit(call)(1)
 
 
-@pytest.mark.parametrize("op", sorted(set(xo.__all__) - {"fill_quantized", "segments", "Segments"}))
+@pytest.mark.parametrize(
+    "op", sorted(set(xo.__all__) - {"fill_quantized", "segment_positions", "segments", "Segments"})
+)
 @pytest.mark.parametrize(
     ("x", "message"),
     [([[1, 2]], "jnp.asarray"), (None, "None"), (np.ma.array(M), "MaskedArray")],
 )
 def test_x_must_be_a_supported_array(op, x, message):
-    required = 2 if op == "shift" else op.startswith(("repeat", "tile", "roll", "fill"))
+    required = 2 if op == "shift" else op.startswith(("repeat", "tile", "roll", "fill", "add"))
     with pytest.raises(TypeError, match=f"^{op}: `x`.*{message}"):
         getattr(xo, op)(x, *[1] * required)
 

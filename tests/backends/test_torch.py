@@ -69,7 +69,7 @@ def test_meta_tensors(sample):
         assert result.shape == expected.shape
 
 
-@each(DIFFERENTIABLE)
+@each([sample for sample in DIFFERENTIABLE if sample.is_linear])
 def test_lazy_and_strided_views(sample):
     operands = [o.astype(np.complex64) if o.dtype == np.float32 else o for o in sample.operands]
     x = (sample.x * (1 + 2j)).astype(np.complex64)

@@ -68,7 +68,7 @@ def test_fake_tensors(sample):
 def test_export_with_dynamic_shapes(name, strict):
     call, reference = symbolic.CASES[name]
     # PyTorch ties a program to whether a length is 1, as that of the counts between offsets may be.
-    fewest = 3 if name == "offsets" else 2
+    fewest = 3 if name in ("offsets", "sums") else 2
     rows, columns = torch.export.Dim("rows", min=fewest), torch.export.Dim("columns")
     example = torch.ones(3, 4), torch.ones(3, dtype=torch.int32)
     shapes = {0: rows, 1: columns}, {0: rows}

@@ -11,6 +11,7 @@ from tests.support.helpers import assert_same
 from tests.tables.samples import CORE, EDGES, each
 
 DATA_SAMPLES = [sample for sample in CORE if sample.x.dtype == np.float32]
+MOVING_SAMPLES = [sample for sample in DATA_SAMPLES if not sample.computes]
 DTYPES = [
     *(np.bool_, np.int8, np.uint16, np.int32, np.uint64, jnp.int4),
     *(np.float16, np.float32, np.float64, np.complex64, np.complex128),
@@ -85,7 +86,7 @@ def awkward_values(dtype):
 
 
 @pytest.mark.thinned("dtype", keep=4)
-@each(DATA_SAMPLES)
+@each(MOVING_SAMPLES)
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.__name__)
 def test_values_are_moved_bit_for_bit(sample, dtype):
     values = awkward_values(dtype)

@@ -73,7 +73,16 @@ def test_unused_fields_cost_nothing(field, kernel):
 def test_each_shard_of_a_shard_map_runs_natively(kind):
     def local(x, counts):
         gradient = jax.grad(lambda x: repeat_to_4096(x, counts).sum())(x)
-        return repeat_to_4096(x, counts), gradient, *xo.segments(counts, output_size=99)[:3]
+        layout = xo.segments(counts, output_size=99)[:3]
+        rows = xo.unpack(x, counts, max_length=4)
+        reduced = [xo.segment_reduce(x, how, counts=counts) for how in ("max", "min")]
+        return (
+            repeat_to_4096(x, counts),
+            gradient,
+            *layout,
+            xo.pack(rows, counts, output_size=9),
+            *reduced,
+        )
 
     mesh, counts = make_mesh(kind, (2,)), np.arange(64, dtype=np.int32) % 5
     mapped = jax.shard_map(local, mesh=mesh, in_specs=P("a"), out_specs=P("a"))

@@ -1,5 +1,6 @@
 """Plain-loop references and exact comparison."""
 
+import itertools
 import re
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def loop_ids(counts, size):
 
 def loop_repeat(x, counts, size, axis=0, padding=0):
     x = np.moveaxis(np.asarray(x), axis, 0)
+    padding = np.moveaxis(padding, axis, 0) if np.ndim(padding) == x.ndim else padding
     padded = np.concatenate([x, np.full((1, *x.shape[1:]), padding, x.dtype)])
     return np.moveaxis(padded[loop_ids(np.broadcast_to(counts, len(x)), size)], 0, axis)
 
@@ -45,6 +47,56 @@ def loop_shift(x, steps, axis, value=0, ids=None):
         if 0 <= source < x.shape[axis] and ids[*outer, source] == ids[*outer, place]:
             result[*outer, place] = x[*outer, source]
     return result
+
+
+def loop_edge_shift(x, steps, axes):
+    for step, axis in zip(steps, axes, strict=True):
+        places = range(x.shape[axis])
+        x = np.take(x, [min(max(place - int(step), 0), places[-1]) for place in places], axis)
+    return x
+
+
+def counts_between(offsets):
+    return [int(stop) - int(start) for start, stop in itertools.pairwise(offsets)]
+
+
+def loop_pack(x, lengths, size, padding=0):
+    result, start = np.full((size, *x.shape[2:]), padding, x.dtype), 0
+    for row, length in zip(x, map(int, lengths), strict=True):
+        for place in range(min(length, len(row), size - start)):
+            result[start + place] = row[place]
+        start += max(length, 0)
+    return result
+
+
+def loop_unpack(x, lengths, width, padding=0):
+    result, start = np.full((len(lengths), width, *x.shape[1:]), padding, x.dtype), 0
+    for row, length in zip(result, map(int, lengths), strict=True):
+        for place in range(min(length, width, len(x) - start)):
+            row[place] = x[start + place]
+        start += max(length, 0)
+    return result
+
+
+def loop_reduce(x, how, counts, axis=0, empty=None):
+    """For floats, or with `empty` given."""
+    empty = {"max": -np.inf, "min": np.inf}.get(how, 0) if empty is None else empty
+    x, start = np.moveaxis(x, axis, 0), 0
+    result = np.full((len(counts), *x.shape[1:]), empty, x.dtype)
+    for index, count in enumerate(max(int(count), 0) for count in counts):
+        if len(run := x[start : start + count]):
+            result[index] = getattr(np, how)(run, axis=0)
+        start += count
+    return np.moveaxis(result, 0, axis)
+
+
+def loop_positions(ids, axis=-1):
+    lines = np.moveaxis(ids, axis, -1)
+    positions = np.zeros(lines.shape, np.int32)
+    for *line, place in np.ndindex(lines.shape):
+        if place and lines[*line, place] == lines[*line, place - 1]:
+            positions[*line, place] = positions[*line, place - 1] + 1
+    return np.moveaxis(positions, -1, axis)
 
 
 def loop_flip_head(x, length, axis):
@@ -62,7 +114,7 @@ def loop_segments(counts, size):
     return ids, np.array(positions, np.int32), mask, np.array(ok)
 
 
-def loop_diagonal(x, value, offset=0, axes=(0, 1), wrap=False):
+def loop_diagonal(x, value, offset=0, axes=(0, 1), wrap=False, adds=False):
     result = np.array(x)
     matrices = np.moveaxis(result, axes, (-2, -1))
     *outer, height, width = matrices.shape
@@ -70,7 +122,8 @@ def loop_diagonal(x, value, offset=0, axes=(0, 1), wrap=False):
     cells = [(row, column) for row, column in cells if 0 <= column < width]
     values = np.broadcast_to(value, (*outer, len(cells)))
     for step, (row, column) in enumerate(cells):
-        matrices[..., row, column] = values[..., step]
+        cell = matrices[..., row, column]
+        cell[...] = cell + values[..., step] if adds else values[..., step]
     return result
 
 

@@ -42,9 +42,25 @@ def of_floats(function, arrays):
     return partial, tuple(arrays[index] for index in positions)
 
 
+def reference_derivative(sample, arrays):
+    """The linear function of the float arguments that the sample is, at least near `arrays`."""
+    function, floats = of_floats(sample.reference, arrays)
+    if sample.is_linear:
+        return function
+
+    def derivative(*tangents):
+        # The samples hold distinct whole numbers, so a small step is exact and passes no tie.
+        moved = (
+            np.float64(x) + np.float64(dot) / 2**12 for x, dot in zip(floats, tangents, strict=True)
+        )
+        return np.float32((function(*moved) - function(*floats)) * 2**12)
+
+    return derivative
+
+
 def reference_transpose(sample, arrays, cotangent):
-    """Every op is linear in its float arguments, so unit inputs reveal its matrix."""
-    linear, floats = of_floats(sample.reference, arrays)
+    """Unit inputs reveal the matrix of a linear function."""
+    linear, (_, floats) = reference_derivative(sample, arrays), of_floats(None, arrays)
     results = tuple(np.zeros_like(array) for array in floats)
     for which, result in enumerate(results):
         for index in np.ndindex(result.shape):

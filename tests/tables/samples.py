@@ -3,6 +3,7 @@
 `call` and `reference` take `x` and then `operands`: the arguments that may be traced.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,14 +12,20 @@ import pytest
 
 import xla_ops as xo
 from tests.support.helpers import (
+    counts_between,
     diagonal_filled,
     for_each_example,
     loop_diagonal,
+    loop_edge_shift,
     loop_flip_head,
     loop_ids,
+    loop_pack,
+    loop_positions,
+    loop_reduce,
     loop_repeat,
     loop_segments,
     loop_shift,
+    loop_unpack,
     numbered,
 )
 
@@ -33,6 +40,9 @@ class Sample(NamedTuple):
     reference: Callable
     operands: tuple = ()
     only_moves: bool = True
+    # The result holds sums or extremes, and not just values that were given.
+    computes: bool = False
+    is_linear: bool = True
 
     @property
     def arrays(self):
@@ -53,16 +63,16 @@ def like_numpy(op, shape, *args, **kwargs):
     )
 
 
-def ragged(shape, counts, axis, size):
+def ragged(shape, counts, axis, size, value=VALUE):
     return Sample(
         "repeat",
-        f"ragged{shape}{axis}".replace(" ", ""),
+        f"ragged{shape}{axis}{value.shape or ''}".replace(" ", ""),
         numbered(*shape),
         lambda x, counts, value: xo.repeat(x, counts, axis, output_size=size, fill_value=value),
         lambda x, counts, value: loop_repeat(
             x.ravel() if axis is None else x, counts, size, axis or 0, value
         ),
-        (counts, VALUE),
+        (counts, value),
         only_moves=False,
     )
 
@@ -99,6 +109,80 @@ def static_shift(shape, steps, axis, ids=None):
         lambda x, value: xo.shift(x, steps, axis, fill_value=value, segment_ids=ids),
         lambda x, value: loop_shift(x, steps, axis, value, ids),
         (VALUE,),
+        only_moves=False,
+    )
+
+
+def slotted(op, shape, lengths, size, value=VALUE):
+    keyword, reference = ("output_size", loop_pack) if op == "pack" else ("max_length", loop_unpack)
+    return Sample(
+        op,
+        f"{shape}{lengths.tolist()}{size}".replace(" ", ""),
+        numbered(*shape),
+        lambda x, lengths, value: getattr(xo, op)(x, lengths, fill_value=value, **{keyword: size}),
+        lambda x, lengths, value: reference(x, lengths, size, value),
+        (lengths, value),
+        only_moves=False,
+    )
+
+
+def reduced(how, shape, counts, axis=0):
+    """The counts of a mean are powers of two, so that its gradient is exact."""
+    batch_dims = counts.ndim - 1
+    return Sample(
+        "segment_reduce",
+        f"{how}{shape}{counts.shape}".replace(" ", ""),
+        numbered(*shape) * 5 % 47 + 1,
+        lambda x, counts, value: xo.segment_reduce(
+            x, how, counts=counts, axis=axis, fill_value=value, batch_dims=batch_dims
+        ),
+        lambda x, counts, value: for_each_example(
+            lambda x, counts: loop_reduce(x, how, counts, axis - batch_dims, value), batch_dims
+        )(x, counts),
+        (counts, VALUE),
+        only_moves=False,
+        computes=True,
+        is_linear=how in ("sum", "mean"),
+    )
+
+
+def added_diagonal(shape, value_shape, **options):
+    return plane_diagonal(shape, value_shape, **options)._replace(
+        op="add_diagonal",
+        call=lambda x, value: xo.add_diagonal(x, value, **options),
+        reference=lambda x, value: loop_diagonal(x, value, adds=True, **options),
+        computes=True,
+    )
+
+
+def grid(shape, counts, axes):
+    pairs = list(zip(np.broadcast_to(counts, len(axes)), axes, strict=True))
+    return Sample(
+        "repeat",
+        f"{shape}{counts}{axes}".replace(" ", ""),
+        numbered(*shape),
+        lambda x: xo.repeat(x, counts, axes),
+        lambda x: functools.reduce(lambda x, pair: np.repeat(x, *pair), pairs, x),
+    )
+
+
+def edge_shift(shape, steps, axes):
+    return Sample(
+        "shift",
+        f"edge{shape}{steps}{axes}".replace(" ", ""),
+        numbered(*shape),
+        lambda x: xo.shift(x, steps, axes, mode="edge"),
+        lambda x: loop_edge_shift(x, np.broadcast_to(steps, len(axes)), axes),
+    )
+
+
+def positions(ids, axis=-1):
+    return Sample(
+        "segment_positions",
+        f"{ids.shape}{axis}".replace(" ", ""),
+        ids,
+        lambda ids: xo.segment_positions(ids, axis),
+        lambda ids: loop_positions(ids, axis),
         only_moves=False,
     )
 
@@ -210,6 +294,34 @@ CORE = [
         only_moves=False,
     ),
     segment_field("positions", ints([2, 0, 3], [1, 1, 1]), 6),
+    positions(ints([4, 4, 0, 4], [4, 1, 1, 1])),
+    slotted("pack", (4, 3, 2), ints(2, 0, 3, 1), 8),
+    slotted("unpack", (6, 2), ints(2, 0, 1, 2), 3, -numbered(2)),
+    reduced("mean", (2, 8), ints([2, 0, 4], [1, 4, 2]), 1),
+    reduced("max", (6, 2), ints(3, 0, 2)),
+    added_diagonal((18, 18), (17,), offset=1),
+    grid((2, 3, 2), (2, 3), (2, 0)),
+    ragged((2, 2), ints(1, 2), 1, 4, -numbered(2, 1)),
+    edge_shift((4, 3), (1, -2), (0, 1)),
+    Sample(
+        "shift",
+        "per-example-colour",
+        numbered(2, 3, 3, 2),
+        lambda x, steps, colour: xo.shift(x, steps, (1, 2), fill_value=colour, batch_dims=1),
+        lambda x, steps, colour: for_each_example(
+            lambda x, steps: loop_shift(loop_shift(x, steps[0], 0, colour), steps[1], 1, colour), 1
+        )(x, steps),
+        (ints([1, -2], [0, 1]), -numbered(2)),
+        only_moves=False,
+    ),
+    Sample(
+        "flip",
+        "where",
+        numbered(2, 3, 2),
+        lambda x, where: xo.flip(x, (1, 2), where=where, batch_dims=1),
+        for_each_example(lambda x, where: np.flip(x) if where else x, 1),
+        (np.array([True, False]),),
+    ),
     like_numpy("atleast_1d", ()),
     like_numpy("atleast_2d", (3,)),
     like_numpy("atleast_3d", (2, 3)),
@@ -327,6 +439,122 @@ EDGES = [
     *(segment_field(field, ints(0, 2, 1), 4) for field in ("ids", "mask", "ok")),
     segment_field("positions", ints(), 2),
     segment_field("ids", ints(0), 0),
+    positions(ints([1, 2], [1, 3], [0, 3]), 0),
+    positions(ints(5)),
+    positions(ints([], [])),
+    slotted("pack", (2, 3), ints(3, 3), 6),
+    slotted("pack", (2, 2, 2), ints(1, 0), 3, -numbered(2)),
+    slotted("pack", (2, 0), ints(0, 0), 2),
+    slotted("pack", (0, 2), ints(), 2),
+    slotted("pack", (2, 2, 0), ints(1, 2), 3),
+    slotted("pack", (1, 2), ints(0), 0),
+    slotted("unpack", (5,), ints(1, 3), 4),
+    slotted("unpack", (0,), ints(0, 0), 2),
+    slotted("unpack", (2,), ints(), 2),
+    slotted("unpack", (2, 2), ints(0), 0),
+    *(
+        Sample(
+            op,
+            "offsets",
+            numbered(*shape),
+            lambda x, offsets, op=op, size=size: getattr(xo, op)(x, offsets=offsets, **size),
+            lambda x, offsets, loop=loop: loop(x, counts_between(offsets), 4),
+            (ints(0, 2, 2, 3),),
+        )
+        for op, shape, size, loop in [
+            ("pack", (3, 2), {"output_size": 4}, loop_pack),
+            ("unpack", (4,), {"max_length": 4}, loop_unpack),
+        ]
+    ),
+    reduced("sum", (5,), ints(0, 3, 1, 0)),
+    reduced("min", (2, 3, 5), ints([3, 2], [0, 1]), 2),
+    reduced("sum", (2, 4, 2), ints(1, 3), 1),
+    reduced("mean", (0,), ints(0, 0)),
+    reduced("max", (3,), ints()),
+    reduced("max", (3, 0), ints(1, 2)),
+    reduced("sum", (0, 3), ints().reshape(0, 2), 1)._replace(reference=lambda *_: numbered(0, 2)),
+    Sample(
+        "segment_reduce",
+        "offsets",
+        numbered(5),
+        lambda x, offsets: xo.segment_reduce(x, offsets=offsets),
+        lambda x, offsets: loop_reduce(x, "sum", counts_between(offsets)),
+        (ints(0, 3, 3, 4),),
+    ),
+    added_diagonal((3, 2), ()),
+    added_diagonal((2, 2), (), offset=2),
+    added_diagonal((3, 2, 3), (2, 1), offset=-1, axes=(2, 0)),
+    grid((2, 3), 2, [0, -1]),
+    grid((2, 3), (1, 1), (0, 1)),
+    grid((2, 3), (0, 2), (0, 1)),
+    grid((2, 3), 2, ()),
+    grid((), 2, (0,)),
+    ragged((3, 2), ints(1, 0, 2), 0, 5, -numbered(2)),
+    ragged((0, 2), ints(), 0, 2, -numbered(2)),
+    Sample(
+        "repeat",
+        "uniform-profile",
+        numbered(2, 3),
+        lambda x, value: xo.repeat(x, 2, 1, output_size=8, fill_value=value),
+        lambda x, value: loop_repeat(x, 2, 8, 1, value),
+        (-numbered(2),),
+    ),
+    Sample(
+        "repeat_interleave",
+        "indices-padded-each",
+        ints([1, 1], [0, 1]),
+        lambda counts, value: xo.repeat_interleave(
+            counts, output_size=3, fill_value=value, batch_dims=1
+        ),
+        lambda counts, value: for_each_example(lambda n, v: loop_repeat(ints(0, 1), n, 3, 0, v), 1)(
+            counts, value
+        ),
+        (ints(-1, -2),),
+    ),
+    *(edge_shift((3, 2), steps, (0,)) for steps in (0, 2, -5)),
+    edge_shift((1, 3), 1, (1, 0)),
+    edge_shift((2, 3), 1, ()),
+    per_example(
+        "shift",
+        (3, 4, 2),
+        ints([1, -1], [-9, 0], [0, 7]),
+        lambda x, steps: xo.shift(x, steps, (1, 2), batch_dims=1, mode="edge"),
+        lambda x, steps: loop_edge_shift(x, steps, (0, 1)),
+    ),
+    Sample(
+        "shift",
+        "two-axes",
+        numbered(3, 4),
+        lambda x: xo.shift(x, (-1, 2), (1, 0)),
+        lambda x: loop_shift(loop_shift(x, -1, 1), 2, 0),
+    ),
+    Sample(
+        "shift",
+        "profile",
+        numbered(3, 4),
+        lambda x, value: xo.shift(x, 2, 1, fill_value=value, segment_ids=[[0, 1, 0, 0]]),
+        lambda x, value: loop_shift(x, 2, 1, value[:, None], [0, 1, 0, 0]),
+        (-numbered(3),),
+    ),
+    Sample(
+        "flip",
+        "where-lengths",
+        numbered(2, 3),
+        lambda x, n, where: xo.flip(x, 1, lengths=n, where=where, batch_dims=1),
+        for_each_example(lambda x, n, where: loop_flip_head(x, n * where, 0), 1),
+        (ints(3, 2), np.array([False, True])),
+    ),
+    *(
+        Sample(
+            "flip",
+            f"{shape}{where}".replace(" ", ""),
+            numbered(*shape),
+            lambda x, where: xo.flip(x, where=where),
+            lambda x, where: np.flip(x) if where else x,
+            (np.array(where),),
+        )
+        for shape, where in [((2, 3), True), ((3,), False), ((), True), ((0, 2), True)]
+    ),
 ]
 
 

@@ -6,13 +6,19 @@ import numpy as np
 
 import xla_ops as xo
 from tests.support.helpers import (
+    counts_between,
     for_each_example,
     loop_diagonal,
+    loop_edge_shift,
     loop_flip_head,
     loop_ids,
+    loop_pack,
+    loop_positions,
+    loop_reduce,
     loop_repeat,
     loop_segments,
     loop_shift,
+    loop_unpack,
     numbered,
 )
 from xla_ops._core.shapes import smaller
@@ -57,6 +63,39 @@ CASES = {
     "offsets": (
         lambda x, k: xo.segments(offsets=k, output_size=math.prod(x.shape)).ids,
         lambda x, k: loop_ids(np.diff(k), x.size),
+    ),
+    "pack": (
+        lambda x, k: xo.pack(x, k, output_size=2 * x.shape[0] + 1, fill_value=-1),
+        lambda x, k: loop_pack(x, k, 2 * x.shape[0] + 1, -1),
+    ),
+    "unpack": (
+        lambda x, k: xo.unpack(x, k, max_length=x.shape[1]),
+        lambda x, k: loop_unpack(x, k, x.shape[1]),
+    ),
+    "sums": (
+        lambda x, k: xo.segment_reduce(x, offsets=k),
+        lambda x, k: loop_reduce(x, "sum", counts_between(k)),
+    ),
+    "minima": (
+        lambda x, k: xo.segment_reduce(x, "min", counts=k, axis=1, fill_value=-1),
+        lambda x, k: loop_reduce(x, "min", k, 1, -1),
+    ),
+    "positions": (lambda x, k: xo.segment_positions(k // 9), lambda x, k: loop_positions(k // 9)),
+    "grid": (
+        lambda x, k: xo.repeat(x, (2, x.shape[0]), (0, 1)),
+        lambda x, k: x.repeat(2, 0).repeat(len(x), 1),
+    ),
+    "edge": (
+        lambda x, k: xo.shift(x, (1, -3), (0, 1), mode="edge"),
+        lambda x, k: loop_edge_shift(x, (1, -3), (0, 1)),
+    ),
+    "flip-where": (
+        lambda x, k: xo.flip(x, 1, where=k > 1, batch_dims=1),
+        lambda x, k: np.where(k[:, None] > 1, x[:, ::-1], x),
+    ),
+    "diagonal-added": (
+        lambda x, k: xo.add_diagonal(x, 2, offset=1),
+        lambda x, k: loop_diagonal(x, 2, 1, adds=True),
     ),
     "tile": (
         lambda x, k: xo.tile(x, (2, x.shape[0], 1)),

@@ -6,12 +6,15 @@ import numpy as np
 
 from xla_ops._args import limits, static
 from xla_ops._args.integers import Known, is_known, saturated
-from xla_ops._args.sequences import is_scalar
+from xla_ops._args.sequences import is_scalar, shape_of
 from xla_ops._args.wording import describe, first_where, way_to_know
 from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy
+from xla_ops._core.plans import Bound
 from xla_ops._core.shapes import exceeds, is_symbolic
-from xla_ops._core.types import Array, DType, HostArray
+from xla_ops._core.types import Array, DType, HostArray, Shape
+
+_OUTPUT_SIZE = "`output_size`"
 
 
 class Request(NamedTuple):
@@ -22,11 +25,16 @@ class Request(NamedTuple):
     size: int | None
     may_pad: bool
     check: bool | None
+    # The words for `size`, where it is no argument.
+    room: str = _OUTPUT_SIZE
+    longest: Bound | None = None
 
     @property
     def cause(self) -> str:
         """The argument that decides the result's length."""
-        return self.name if self.size is None else "output_size"
+        if self.size is None:
+            return self.name
+        return "output_size" if self.room == _OUTPUT_SIZE else "x"
 
     @property
     def from_offsets(self) -> bool:
@@ -41,17 +49,53 @@ def request(
     op: str, name: str, counts: object, output_size: object, check: object, *, may_pad: bool
 ) -> Request:
     """Read `output_size` and `check`, given the counts as the caller wrote them."""
-    check = None if check is None else static.flag(op, "check", check)
-    if output_size is None:
+    check = read_check(op, check)
+    return Request(
+        op, name, read_size(op, "output_size", output_size, counts, check), may_pad, check
+    )
+
+
+def read_check(op: str, check: object) -> bool | None:
+    return None if check is None else static.flag(op, "check", check)
+
+
+def read_size(
+    op: str, name: str, written: object, counts: object, check: bool | None
+) -> int | None:
+    """A length of the result, which may be left out if the counts can be read."""
+    if written is None:
         if check is False and (
             (is_array(counts) and not is_numpy(counts)) or not is_scalar(counts)
         ):
-            raise TypeError(f"{op}: `check=False` does not read counts, so pass `output_size=`")
-        return Request(op, name, None, may_pad, check)
-    size = static.length(op, "output_size", output_size)
+            raise TypeError(f"{op}: `check=False` does not read counts, so pass `{name}=`")
+        return None
+    size = static.length(op, name, written)
     if exceeds(0, size):
-        raise ValueError(f"{op}: `output_size` must not be negative, got {size}")
-    return Request(op, name, size, may_pad, check)
+        raise ValueError(f"{op}: `{name}` must not be negative, got {size}")
+    return size
+
+
+def either(op: str, name: str, counts: object, offsets: object) -> tuple[str, object]:
+    """The name and the value of the one that was given."""
+    if (counts is None) == (offsets is None):
+        found = "neither" if counts is None else "both"
+        raise TypeError(f"{op}: pass either `{name}` or `offsets`, got {found}")
+    return ("offsets", offsets) if counts is None else (name, counts)
+
+
+def one_for_each_run(asked: Request, integers: int | Array, batch: Shape | None) -> Array:
+    """Counts or offsets with one axis after `batch`, which may be any if it is None."""
+    shape, extra = shape_of(integers), int(asked.from_offsets)
+    if (
+        isinstance(integers, int)
+        or not shape
+        or exceeds(extra, shape[-1])
+        or (batch is not None and shape[:-1] != batch)
+    ):
+        lengths = [*(["..."] if batch is None else map(str, batch)), "n + 1" if extra else "n"]
+        wanted = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
+        raise ValueError(f"{asked.op}: `{asked.name}` must have shape {wanted}, got {shape}")
+    return integers
 
 
 def settle(asked: Request, counts: int | Array, length: int) -> tuple[int | Array, int]:
@@ -79,16 +123,20 @@ def settle(asked: Request, counts: int | Array, length: int) -> tuple[int | Arra
 
 def required_size(asked: Request, unread: Array) -> int:
     if asked.size is None:
-        raise TypeError(
-            f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
-            f"Pass `output_size=`{way_to_know(unread)}."
-        )
+        raise size_is_unknown(asked, unread, "output_size")
     return asked.size
+
+
+def size_is_unknown(asked: Request, unread: Array, way_out: str) -> TypeError:
+    return TypeError(
+        f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
+        f"Pass `{way_out}=`{way_to_know(unread)}."
+    )
 
 
 def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool = True) -> int:
     """The result's length for known counts or offsets, unless they are in error."""
-    op, name, size, may_pad, _ = asked
+    op, name, size, may_pad, _, room, longest = asked
     if not isinstance(counts, np.ndarray):
         if exceeds(0, counts):
             raise _negative(asked, np.array([counts]))
@@ -96,6 +144,11 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
         counts = _counts_between(op, counts)
     elif counts.size and counts.min() < 0:
         raise _negative(asked, counts)
+    if longest and np.size(counts) and exceeds(most := int(np.max(counts)), longest.most):
+        raise ValueError(
+            f"{op}: `{name}` gives run {np.argmax(counts) % length} a length of {most}, more than "
+            f"{longest.name} {longest.most}"
+        )
     smallest, largest = _extreme_totals(counts, length)
     if size is None:
         if equal_sums and smallest != largest:
@@ -105,7 +158,7 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
             )
         return largest
     if exceeds(largest, size):
-        raise ValueError(f"{op}: `{name}` sums to {largest}, more than `output_size` {size}")
+        raise ValueError(f"{op}: `{name}` sums to {largest}, more than {room} {size}")
     if (
         not may_pad
         and exceeds(size, smallest)

@@ -36,6 +36,14 @@ def from_front(op: str, name: str, axes: Axes | None, ndim: int, batch: Shape = 
     return axes
 
 
+def distinct(op: str, named: Axes | None, ndim: int, batch: Shape = ()) -> Axes:
+    """As `from_front`, for an `axis` that may name none twice."""
+    axes = from_front(op, "axis", named, ndim, batch)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{op}: `axis` names an axis twice, got {named}")
+    return axes
+
+
 def plane(op: str, axes: Axes, ndim: int, batch: Shape = ()) -> Axes:
     """Two different axes."""
     result = from_front(op, "axes", axes, ndim, batch)

@@ -10,7 +10,7 @@ import numpy as np
 
 from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, shape_of
 from xla_ops._args.wording import describe
-from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
+from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import (
     is_array,
     is_numpy,
@@ -86,6 +86,23 @@ def each(op: str, name: str, value: Any, hint: str = "") -> tuple[int | Array, .
     if is_numpy(integers):
         return tuple(integers.tolist())
     return tuple(integers[index] for index in range(integers.shape[0]))
+
+
+def read_ids(op: str, written: object) -> int | Array:
+    """Segment ids, of which only equality matters. An array stays on its device."""
+    ids = read(op, "segment_ids", written, from_device=not is_array(written))
+    if isinstance(ids, Entries):
+        raise TypeError(
+            f"{op}: `segment_ids` must be one array or hold no traced entry, got "
+            f"{describe(written)}. Stack its entries into one array."
+        )
+    if not is_numpy(ids):
+        return ids
+    if ids.dtype != np.int32 and ids.size and max(-int(ids.min()), int(ids.max())) > INT32_MAX:
+        # Ranks serve for ids that would wrap.
+        ranks: HostArray = np.unique(ids, return_inverse=True)[1].astype(index_dtype(ids.size))
+        return ranks.reshape(ids.shape)
+    return ids.astype(np.int32, copy=False)
 
 
 def wrong_kind(op: str, name: str, value: object) -> TypeError:

@@ -5,28 +5,36 @@ from collections.abc import Callable, Iterable
 
 # Names for one thing. An op's own is the first that its signature has.
 _SYNONYMS = [
-    ("x", "a", "A", "m", "arr", "array", "input", "tensor", "self"),
+    ("x", "a", "A", "m", "data", "arr", "array", "input", "tensor", "self"),
     ("axis", "axes", "reps", "dim", "dims", "dimension", "dimensions"),
     ("shift", "steps", "shifts", "periods"),
     ("output_size", "total_repeat_length"),
     ("value", "fill_value", "val", "cval", "constant_values"),
-    ("repeats", "reps", "counts", "sizes"),
+    ("repeats", "reps", "counts", "lengths", "sizes"),
+    ("max_length", "maxlen", "max_len", "output_size"),
+    ("reduce", "reduction"),
     ("where", "mask"),
 ]
 _PURE = "Ops are pure: use the result, and under `jit` donate `x` to reuse its buffer."
 _LIKE_X = "The result is like `x`: convert that first."
 _ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
+_ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "indices_are_sorted")
+NO_IDS = (
+    "Unlike `jax.ops.segment_sum`, this takes the length of each run, as `counts=` or `offsets=`, "
+    "and no ids. For sorted ids, pass `counts=jnp.bincount(ids, length=n)`."
+)
 
 
 def refuse_foreign(op: Callable[..., object], given: Iterable[str]) -> None:
     """Raise for the first keyword that `op` does not take."""
     parameters = inspect.signature(op).parameters
     ours = [name for name in parameters if name != "arrays"]
+    advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if "reduce" in ours else {})
     for name in given:
         if name in ours:
             continue
         matches = (own for group in _SYNONYMS if name in group for own in group if own in ours)
-        advice = _ADVICE.get(name) or next((f"Pass `{own}=`." for own in matches), None)
+        advice = advices.get(name) or next((f"Pass `{own}=`." for own in matches), None)
         takes = ", ".join(f"`{own}`" for own in ours) or "arrays by position"
         raise TypeError(
             f"{op.__name__}: there is no argument `{name}`. {advice or f'It takes {takes}.'}"

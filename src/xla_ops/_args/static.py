@@ -21,6 +21,15 @@ def flag(op: str, name: str, value: object) -> bool:
     raise TypeError(f"{op}: `{name}` must be True or False, got {describe(value)}")
 
 
+def choice(op: str, name: str, value: object, choices: tuple[str, ...]) -> str:
+    if isinstance(value, str) and value in choices:
+        return choices[choices.index(value)]
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(
+        f"{op}: `{name}` must be one of {', '.join(map(repr, choices))}, got {describe(value)}"
+    )
+
+
 def integer(op: str, name: str, value: object) -> int:
     if type(value) is int:
         return value

@@ -9,13 +9,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from xla_ops._args.dims import PER_EXAMPLE
 from xla_ops._args.inputs import foreign_arrays
 from xla_ops._args.sequences import SEQUENCES, is_scalar, joined
 from xla_ops._args.wording import describe
-from xla_ops._core.dtypes import dtype_kind, integer_range
-from xla_ops._core.libraries import is_array, is_numpy, kind_of, symbol_as_array
-from xla_ops._core.shapes import broadcasts_to, fixed, fixed_outside, is_symbolic
-from xla_ops._core.types import Array, DType, HostArray, Shape
+from xla_ops._core.dtypes import dtype_kind, integer_range, is_inexact
+from xla_ops._core.libraries import dtype_of, is_array, is_numpy, kind_of, symbol_as_array
+from xla_ops._core.shapes import broadcasts_to, fixed, fixed_outside, is_symbolic, other_axes
+from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 
 
 def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
@@ -53,14 +54,83 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
     return held
 
 
-def mask(op: str, where: Any, shape: Shape) -> Array:
-    """Booleans that broadcast to `shape`."""
+def padding(op: str, value: Any, dtype: DType, shape: Shape, axes: Axes) -> Array:
+    """A `fill_value` that is 0-d, or else has the rank of `shape` and length 1 along `axes`."""
+    held = fill_values(op, "fill_value", value, dtype)
+    if not held.ndim:
+        return held
+    own, others = tuple(held.shape), other_axes(axes, len(shape))
+    whole = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+    across = tuple(shape[axis] for axis in others)
+    if not broadcasts_to(own, whole if len(own) == len(shape) else across):
+        raise ValueError(
+            f"{op}: `fill_value` must be a scalar, or broadcast to {across}, which leaves out the "
+            f"op's axes, or with {len(shape)} axes to {whole}, got shape {own}"
+        )
+    if not others:
+        return held[(0,) * held.ndim + (...,)]
+    if len(own) == len(shape):
+        return held
+    kept = others[len(others) - len(own) :]
+    return held[tuple(slice(None) if axis in kept else None for axis in range(len(shape)))]
+
+
+def entry_padding(op: str, value: Any, dtype: DType, entry: Shape) -> Array | None:
+    """A `fill_value` that broadcasts to `entry`. The default is None, so it suits any dtype."""
+    if is_default(value):
+        return None
+    held = fill_values(op, "fill_value", value, dtype)
+    if not broadcasts_to(tuple(held.shape), entry):
+        raise ValueError(
+            f"{op}: `fill_value` must broadcast to the shape {entry} of one entry, "
+            f"got shape {tuple(held.shape)}"
+        )
+    return held
+
+
+def is_default(value: object) -> bool:
+    return type(value) is int and value == 0
+
+
+def addend(op: str, value: Any, dtype: DType) -> Array:
+    """As `fill_values`, but no float is truncated."""
+    if dtype_kind(dtype) == "integer" and _is_inexact(value):
+        raise TypeError(f"{op}: `value` must hold integers, as `x` does, got {describe(value)}")
+    return fill_values(op, "value", value, dtype)
+
+
+def _is_inexact(value: Any) -> bool:
+    if isinstance(value, SEQUENCES):
+        return any(map(_is_inexact, value))
+    value = symbol_as_array(value) if is_symbolic(value) else value
+    return is_inexact(dtype_of(value)) if is_array(value) else isinstance(value, float | complex)
+
+
+def switches(op: str, where: Any, batch: Shape) -> Array:
+    """One boolean for each example."""
+    booleans = _booleans(op, where)
+    if tuple(booleans.shape) != batch:
+        wanted = f"have the batch shape {batch}" if batch else "be a single boolean"
+        raise ValueError(
+            f"{op}: `where` must {wanted}, got shape {tuple(booleans.shape)}"
+            + ("" if batch else PER_EXAMPLE)
+        )
+    return booleans
+
+
+def _booleans(op: str, where: Any) -> Array:
     where = fixed(where)
     booleans = _from_python(where) if isinstance(where, (bool, list, tuple)) else where
     if not is_array(booleans) or kind_of(booleans) != "bool":
         raise TypeError(
             f"{op}: `where` must be one boolean array or Python booleans, got {describe(where)}"
         )
+    return booleans
+
+
+def mask(op: str, where: Any, shape: Shape) -> Array:
+    """Booleans that broadcast to `shape`."""
+    booleans = _booleans(op, where)
     if not broadcasts_to(booleans.shape, shape):
         raise ValueError(
             f"{op}: `where` must broadcast to the shape {shape} of `x`, "

@@ -1,7 +1,9 @@
 """Runs kernels on PyTorch tensors, in dtypes for which it has kernels and accurate gradients."""
 
 import functools
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -14,9 +16,17 @@ from torch.autograd.forward_ad import unpack_dual
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.libraries import is_numpy, is_traced, is_wrapped_tensor, to_host
-from xla_ops._core.shapes import exceeds
+from xla_ops._core.shapes import exceeds, resized
 from xla_ops._core.types import DType, Validate
-from xla_ops._reference import filling, numbering, reordering, repeating, reshaping
+from xla_ops._reference import (
+    filling,
+    numbering,
+    packing,
+    reducing,
+    reordering,
+    repeating,
+    reshaping,
+)
 
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -103,9 +113,54 @@ def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
 def _fill_diagonal(xp: Any, plan: plans.Diagonal, x: Tensor, value: Tensor) -> Tensor:
     if len(plan.axes) == 2 and not plan.wrap and not _tracked(x, value):
         result = x.clone()
-        result.diagonal(plan.offset, *plan.axes).copy_(value)
+        diagonal = result.diagonal(plan.offset, *plan.axes)
+        (diagonal.add_ if plan.adds else diagonal.copy_)(value)
         return result
-    return x.index_put(filling.diagonal_indices(xp, plan, x), value.expand(plan.cells(x.shape)))
+    cells = filling.diagonal_indices(xp, plan, x)
+    return x.index_put(cells, x[cells] + value if plan.adds else value.expand(plan.cells(x.shape)))
+
+
+def _pack(xp: Any, plan: plans.Pack, x: Tensor, integers: Tensor, padding: Tensor | None) -> Tensor:
+    return _tied_to(padding, packing.pack(xp, plan, x, integers, padding))
+
+
+def _segment_reduce(
+    xp: Any, plan: plans.Reduce, x: Tensor, integers: Tensor, value: Tensor
+) -> Tensor:
+    if getattr(torch, plan.dtype) not in _SIGNED:
+        return reducing.reduced_by(_scatter_runs, xp, plan, x, integers, value)
+    # These came as signed integers, which with the top bit turned over are in the same order.
+    top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
+    return reducing.reduced_by(_scatter_runs, xp, plan, x ^ top, integers, value ^ top) ^ top
+
+
+def _scatter_runs(xp: Any, plan: plans.Reduce, x: Tensor, bounds: Tensor) -> Tensor:
+    axis, size, runs = plan.axis, x.shape[plan.axis], bounds.shape[-1] - 1
+    endings = bounds.new_zeros((*bounds.shape[:-1], size + 1))
+    endings = endings.scatter_add(-1, bounds[..., 1:], torch.ones_like(bounds[..., 1:]))
+    ids = reshaping.along(xp, endings.cumsum(-1)[..., :-1], axis, x.ndim)
+    shape = resized(tuple(x.shape), axis, runs + 1)  # The last is for the padding.
+    if plan.how in ("sum", "mean"):
+        x = x if exceeds(_LONG_RUN + 1, size) else _in_double_precision(x)
+        reduced = x.new_zeros(shape).scatter_add(axis, ids.expand(x.shape), x)
+    else:
+        # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
+        start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
+        reduced = start.scatter_reduce(
+            axis,
+            ids.expand(x.shape),
+            torch.where(ids < runs, x, 0),
+            f"a{plan.how}",
+            include_self=False,
+        )
+    return reduced.narrow(axis, 0, runs)
+
+
+def _in_double_precision(x: Tensor) -> Tensor:
+    """Apple's GPUs have none, and integers need none."""
+    if x.is_mps or not (x.is_floating_point() or x.is_complex()):
+        return x
+    return x.to(torch.complex128 if x.is_complex() else torch.float64)
 
 
 def _repeat_uniform(
@@ -119,14 +174,13 @@ def _repeat_ragged(
 ) -> Tensor:
     dtype = x.dtype
     if not exceeds(_LONG_RUN + 1, plan.size) and _may_sum_long_runs(x, counts):
-        x = x.to(torch.complex128 if x.is_complex() else torch.float64)
+        x = _in_double_precision(x)
         padding = None if padding is None else padding.to(x.dtype)
     return _tied_to(padding, repeating.repeat_ragged(xp, plan, x, counts, padding)).to(dtype)
 
 
 def _may_sum_long_runs(x: Tensor, counts: Tensor) -> bool:
-    # Apple's GPUs have no float64.
-    if not _tracked(x) or not (x.is_floating_point() or x.is_complex()) or x.is_mps:
+    if not _tracked(x):
         return False
     return not counts.is_cpu or is_traced(counts) or bool((counts.long() > _LONG_RUN).any())
 
@@ -141,6 +195,9 @@ def _tied_to(padding: Tensor | None, result: Tensor) -> Tensor:
 _OVERRIDES: dict[Kernel, Callable[..., Tensor]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
+    filling.ADD_DIAGONAL: _fill_diagonal,
+    packing.PACK: _pack,
+    **dict.fromkeys(reducing.KERNELS, _segment_reduce),
     reordering.REORIENT: _reorient,
     repeating.REPEAT_RAGGED: _repeat_ragged,
     repeating.REPEAT_UNIFORM: _repeat_uniform,
@@ -181,6 +238,11 @@ def _assert_in_graph(check: plans.CountCheck, integers: Tensor) -> None:
         integers = integers.expand(*integers.shape[:-1], check.length)
     layout = plans.Segments(check.size, "int64", check.from_offsets)
     bounds, ok = numbering.layout(_XP, layout, integers)
+    name = f"{check.op}: `{check.name}`"
+    if check.longest:
+        counts = numbering.counts_in(_XP, integers, check.from_offsets)
+        message = f"{name} gives a run more than {check.longest.name}".rstrip(",")
+        torch._assert_async((counts <= check.longest.most).all(), message)
     valid = (
         "start at 0, not decrease and end at"
         if check.from_offsets
@@ -189,5 +251,5 @@ def _assert_in_graph(check: plans.CountCheck, integers: Tensor) -> None:
     # Unlike `torch._check`, this keeps its message, and `make_fx` records it.
     torch._assert_async(
         (ok if check.may_pad else ok & (bounds[..., -1] == check.size)).all(),
-        f"{check.op}: `{check.name}` must {valid} {'at most ' * check.may_pad}`output_size`",
+        f"{name} must {valid} {'at most ' * check.may_pad}{check.room}".rstrip(","),
     )

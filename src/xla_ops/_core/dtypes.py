@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xla_ops._core.shapes import is_symbolic
-from xla_ops._core.types import DType
+from xla_ops._core.types import DType, HostArray
 
 INT32_MAX = 2**31 - 1
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -53,3 +53,17 @@ def index_dtype(*lengths: int) -> DType:
 def integer_range(dtype: DType) -> tuple[int, int]:
     limits = jnp.iinfo(dtype)
     return int(limits.min), int(limits.max)
+
+
+@functools.cache
+def identity(how: str, dtype: DType) -> HostArray:
+    """A reduction of nothing: the lowest value for "max", the highest for "min", or 0."""
+    if how not in ("max", "min"):
+        return np.zeros((), dtype)
+    if dtype_kind(dtype) == "floating":
+        limits = jnp.finfo(dtype)
+        ends = np.array([-np.inf, np.inf]).astype(dtype)
+        ends = ends if np.isinf(ends).all() else np.array([limits.min, limits.max], dtype)
+    else:
+        ends = np.array((0, 1) if dtype_kind(dtype) == "bool" else integer_range(dtype), dtype)
+    return ends[int(how == "min"), ...]

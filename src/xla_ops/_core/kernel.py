@@ -16,7 +16,6 @@ _T = TypeVar("_T")
 class Kernel:
     """A reference function of `(xp, plan, *arrays)`, and its traits."""
 
-    # Its name starts with that of the op, which is how messages name it.
     reference: Callable[..., Any]
     # The result has the dtype of the first array, `x`. If not, it has `plan.dtype`.
     like_x: bool = True
@@ -24,6 +23,10 @@ class Kernel:
     value_at: int | None = None
     # The result may share memory with `x`.
     is_view: bool = False
+    # The result is linear in the inexact arrays. If not, it is so piece by piece.
+    is_linear: bool = True
+    # The op that messages name, unless that is the first word of the reference's name.
+    serves: str | None = None
 
     @property
     def name(self) -> str:
@@ -31,7 +34,7 @@ class Kernel:
 
     @property
     def op(self) -> str:
-        return self.name.partition("_")[0]
+        return self.serves or self.name.partition("_")[0]
 
     def with_value_cast(
         self, plan: Any, arrays: tuple[Any, ...], cast: Callable[[_T, str | None, _T], _T]

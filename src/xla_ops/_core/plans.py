@@ -6,7 +6,7 @@ A plan holds no arrays, and its axes are never negative.
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from xla_ops._core.shapes import larger, other_axes, smaller, swapped
 from xla_ops._core.types import Axes, Shape
@@ -53,6 +53,14 @@ class UniformRepeat:
 
 
 @dataclass(frozen=True)
+class GridRepeat:
+    """Make so many `copies` of every element along each axis of `shape`, which is the input's."""
+
+    shape: Shape
+    copies: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class RaggedRepeat:
     """Repeat each element by its own count, then cut or pad `axis` to `size`.
 
@@ -84,6 +92,46 @@ class Segments:
 
 
 @dataclass(frozen=True)
+class Positions(Along):
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Move runs between slots of `width` entries and one line of `size`.
+
+    `settled` lengths are no offsets, lie in `0..width`, and sum to at most `size`.
+    """
+
+    size: int
+    width: int
+    from_offsets: bool
+    settled: bool
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """Reduce runs along `axis` in the `working` dtype, to a result in `dtype`.
+
+    The fill value is what an empty run gives. Unless `fills`, it is the reduction's own.
+    """
+
+    how: str
+    axis: int
+    working: str
+    dtype: str
+    from_offsets: bool
+    fills: bool
+
+
+class Bound(NamedTuple):
+    """The most that one count may be, and the words for that."""
+
+    most: int
+    name: str
+
+
+@dataclass(frozen=True)
 class CountCheck:
     """The errors to report for `length` runs in `size` positions, once the counts have values."""
 
@@ -93,6 +141,9 @@ class CountCheck:
     size: int
     may_pad: bool
     from_offsets: bool
+    # The words for `size`.
+    room: str
+    longest: Bound | None
 
 
 @dataclass(frozen=True)
@@ -118,14 +169,21 @@ class Roll:
 
 @dataclass(frozen=True)
 class Shift:
-    """`steps` applies unless an operand gives them. Their size is at most the axis's length.
+    """Operands give the `steps` if there are none here. Their size is at most the axis's length.
 
-    `known_value` repeats the bytes of the fill value, where the compiler may build them in.
+    `known_value` repeats the bytes of the fill value, where the compiler may build them in. With
+    `edge`, the nearest element enters in its place.
     """
 
-    axis: int
-    steps: int = 0
+    axes: Axes
+    steps: tuple[int, ...] = ()
     known_value: bytes | None = None
+    edge: bool = False
+
+    def only(self, place: int) -> "Shift":
+        """The part that moves one of the axes."""
+        one = slice(place, place + 1)
+        return replace(self, axes=self.axes[one], steps=self.steps[one])
 
 
 @dataclass(frozen=True)
@@ -146,6 +204,7 @@ class Diagonal:
     axes: Axes
     offset: int
     wrap: bool
+    adds: bool = False
 
     def cells(self, shape: Shape) -> Shape:
         """The shape of what is filled: the other axes in order, then the diagonal."""
@@ -178,9 +237,10 @@ class Quantize:
     shape: Shape
 
 
-def unsettled(plan: object) -> object:
+def unsettled(plan: Any) -> Any:
     """`plan`, such that its kernel makes no array whose shape depends on the counts."""
-    return replace(plan, settled=False) if isinstance(plan, RaggedRepeat | IndexRepeat) else plan
+    may_be_settled = isinstance(plan, RaggedRepeat | IndexRepeat | Pack)
+    return replace(plan, settled=False) if may_be_settled else plan
 
 
 def quarter_turns(turns: int, plane: Axes, ndim: int) -> Reorient:

@@ -21,6 +21,7 @@ Integer: TypeAlias = SupportsIndex | SupportsShape
 Integers: TypeAlias = Integer | Sequence[Integer]
 NestedIntegers: TypeAlias = Integer | Sequence["NestedIntegers"]
 Scalar: TypeAlias = complex | SupportsShape
+Scalars: TypeAlias = Scalar | Sequence["Scalars"]
 OutSharding: TypeAlias = NamedSharding | PartitionSpec
 Mask: TypeAlias = bool | SupportsShape | Sequence["Mask"]
 
@@ -59,6 +60,7 @@ class Array(Protocol):
     def __gt__(self, other: Any, /) -> Self: ...
     def __ge__(self, other: Any, /) -> Self: ...
     def __eq__(self, other: Any, /) -> Self: ...  # type: ignore[override]
+    def __ne__(self, other: Any, /) -> Self: ...  # type: ignore[override]
 
 
 A = TypeVar("A", bound=Array)

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "expand.h"
+#include "pack.h"
 #include "reduce.h"
 #include "runs.h"
 #include "xla/ffi/api/ffi.h"
@@ -57,19 +58,70 @@ ffi::Error Expand(ffi::ThreadPool threads, Input x, Input counts, Input padding,
   });
 }
 
-ffi::Error SumRuns(ffi::ThreadPool threads, Input expanded, Input counts, Output result) {
-  const ffi::DataType type = expanded.element_type(), real = ffi::ToReal(type);
-  if (real != ffi::F32 && real != ffi::F64) {
-    return ffi::Error::InvalidArgument("xla_ops: sums need floats of 32 or 64 bits");
-  }
+template <typename Reducer>
+ffi::Error reduce_with(ffi::ThreadPool threads, Input expanded, Input counts, Output result) {
+  using T = typename Reducer::Value;
   const auto shape = expanded.dimensions();
-  const int64_t width = shape[3] * (type == real ? 1 : 2);
+  // A complex number is two values.
+  const int64_t width = shape[3] * ffi::ByteWidth(expanded.element_type()) / sizeof(T);
   return run(threads, counts, shape[1], shape[2], [&](const Pool& pool, const auto& runs) {
-    if (real == ffi::F32) {
-      reduce<Sum<float>>(pool, runs, width, data<float>(expanded), data<float>(*result));
-    } else {
-      reduce<Sum<double>>(pool, runs, width, data<double>(expanded), data<double>(*result));
-    }
+    reduce<Reducer>(pool, runs, width, data<T>(expanded), data<T>(*result));
+  });
+}
+
+ffi::Error SumRuns(ffi::ThreadPool threads, Input expanded, Input counts, Output result) {
+  switch (ffi::ToReal(expanded.element_type())) {
+    case ffi::F32:
+      return reduce_with<Sum<float>>(threads, expanded, counts, result);
+    case ffi::F64:
+      return reduce_with<Sum<double>>(threads, expanded, counts, result);
+    case ffi::S32:  // As unsigned numbers, integers may wrap.
+    case ffi::U32:
+      return reduce_with<Sum<uint32_t>>(threads, expanded, counts, result);
+    case ffi::S64:
+    case ffi::U64:
+      return reduce_with<Sum<uint64_t>>(threads, expanded, counts, result);
+    default:
+      return ffi::Error::InvalidArgument("xla_ops: sums need numbers of 32 or 64 bits");
+  }
+}
+
+template <bool kLargest>
+ffi::Error Extremes(ffi::ThreadPool threads, Input expanded, Input counts, Output result) {
+  switch (expanded.element_type()) {
+    case ffi::F32:
+      return reduce_with<Extreme<float, kLargest>>(threads, expanded, counts, result);
+    case ffi::F64:
+      return reduce_with<Extreme<double, kLargest>>(threads, expanded, counts, result);
+    case ffi::S32:
+      return reduce_with<Extreme<int32_t, kLargest>>(threads, expanded, counts, result);
+    case ffi::S64:
+      return reduce_with<Extreme<int64_t, kLargest>>(threads, expanded, counts, result);
+    default:
+      return ffi::Error::InvalidArgument("xla_ops: extremes need signed numbers of 32 or 64 bits");
+  }
+}
+
+// `slotted` is (examples, lines, length, slot's rows, width), and `padding` is (examples,).
+Slots slots_of(Input slotted, Input padding) {
+  const auto shape = slotted.dimensions();
+  const int64_t value_bytes = ffi::ByteWidth(slotted.element_type());
+  return {shape[3], shape[4] * value_bytes, value_bytes, data<std::byte>(padding)};
+}
+
+ffi::Error Pack(ffi::ThreadPool threads, Input x, Input counts, Input padding, Output result) {
+  const auto shape = result->dimensions();
+  return run(threads, counts, shape[1], shape[2], [&](const Pool& pool, const auto& runs) {
+    pack(pool, runs, slots_of(x, padding), data<std::byte>(x), data<std::byte>(*result));
+  });
+}
+
+// `bounds` is (examples, length + 1).
+ffi::Error Unpack(ffi::ThreadPool threads, Input x, Input bounds, Input padding, Output result) {
+  const auto shape = x.dimensions();
+  return run(threads, bounds, shape[1], shape[2], [&](const Pool& pool, auto runs) {
+    --runs.length;
+    unpack(pool, runs, slots_of(*result, padding), data<std::byte>(x), data<std::byte>(*result));
   });
 }
 
@@ -103,6 +155,13 @@ ffi::Error Total(ffi::ThreadPool threads, Input counts, int64_t size, Output res
   });
 }
 
+// `result` is (examples, length + 1).
+ffi::Error Bounds(ffi::ThreadPool threads, Input counts, int64_t size, Output result) {
+  return run(threads, counts, 1, size, [&](const Pool& pool, const auto& runs) {
+    with_indices(result, [&](auto* bounds) { find_bounds(pool, runs, bounds); });
+  });
+}
+
 auto bind() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Input>(); }
 
 }  // namespace
@@ -116,6 +175,16 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_ids_v1, Ids, bind().Arg<Input>().Ret<ffi::
 XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_positions_v1, Positions, bind().Ret<ffi::AnyBuffer>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_total_v1, Total,
                               bind().Attr<int64_t>("size").Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_bounds_v1, Bounds,
+                              bind().Attr<int64_t>("size").Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_max_runs_v1, Extremes<true>,
+                              bind().Arg<Input>().Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_min_runs_v1, Extremes<false>,
+                              bind().Arg<Input>().Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_pack_v1, Pack,
+                              bind().Arg<Input>().Arg<Input>().Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_unpack_v1, Unpack,
+                              bind().Arg<Input>().Arg<Input>().Ret<ffi::AnyBuffer>());
 
 // The jaxlib whose headers these were built with.
 extern "C" const char* xla_ops_jaxlib_version() { return XLA_OPS_JAXLIB_VERSION; }

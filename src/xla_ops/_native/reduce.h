@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <type_traits>
 #include <vector>
@@ -24,6 +25,30 @@ struct Sum {
   template <typename V>
   static V combine(V first, V second) {
     return first + second;
+  }
+};
+
+// The largest or else the smallest. A NaN wins.
+template <typename T, bool kLargest>
+struct Extreme {
+  using Value = T;
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kIdentity = Limits::has_infinity
+                                     ? (kLargest ? -Limits::infinity() : Limits::infinity())
+                                     : (kLargest ? Limits::min() : Limits::max());
+  template <typename V>
+  static V combine(V first, V second) {
+    // This is one instruction, which gives `second` if either is NaN.
+    const V chosen =
+        kLargest ? (first > second ? first : second) : (first < second ? first : second);
+    if constexpr (!Limits::has_quiet_NaN) {
+      return chosen;
+    } else if constexpr (std::is_same_v<V, T>) {
+      return first != first ? first : chosen;
+    } else {
+      const auto is_nan = first != first;
+      return (V)((decltype(is_nan))chosen | is_nan);
+    }
   }
 };
 
@@ -125,7 +150,8 @@ struct RowFold {
 // Folds any number of rows, reads nothing from `end` on, and writes exactly one row. Summing block
 // by block keeps the rounding error small. `partial` has room for a row and the fold's slack.
 template <typename Reducer, typename Fold, typename T>
-void fold_in_blocks(Fold fold, const T* rows, int64_t count, const T* end, T* partial, T* to) {
+[[gnu::noinline]] void fold_in_blocks(Fold fold, const T* rows, int64_t count, const T* end,
+                                      T* partial, T* to) {
   std::fill_n(to, fold.width, Reducer::kIdentity);
   for (int64_t block; (block = std::min(count, kBlockRows)); count -= block) {
     if (end - rows >= block * fold.width + Fold::kSlack) {
@@ -214,9 +240,12 @@ void reduce(const Pool& pool, const Runs<Count>& runs, int64_t width, const T* e
             T* result) {
   const auto with = [&](auto fold) { fold_runs<Reducer>(pool, runs, fold, expanded, result); };
   if (width == 1) return with(ValueFold<Reducer>{});
-  if (width * sizeof(T) <= 16) return with(RowFold<Reducer, 16>{width});
-  if (width * sizeof(T) <= 32) return with(RowFold<Reducer, 32>{width});
-  if (width * sizeof(T) <= 64) return with(RowFold<Reducer, 64>{width});
+  // Each fold lengthens the build, so the rarer types go without these.
+  if constexpr (std::is_same_v<T, float> || std::is_same_v<Reducer, Sum<double>>) {
+    if (width * sizeof(T) <= 16) return with(RowFold<Reducer, 16>{width});
+    if (width * sizeof(T) <= 32) return with(RowFold<Reducer, 32>{width});
+    if (width * sizeof(T) <= 64) return with(RowFold<Reducer, 64>{width});
+  }
   with(PlainFold<Reducer>{width});
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "parallel.h"
@@ -56,18 +57,25 @@ int64_t chunk_total(const Count* counts, int64_t length, int64_t limit) {
   return total;
 }
 
-// `chunk_total` for each chunk of each example.
-template <typename Count>
-std::vector<int64_t> chunk_totals(const Pool& pool, const Runs<Count>& runs, int64_t limit) {
+// Calls `visit(index, counts, length)` for each chunk of each example.
+template <typename Count, typename Visit>
+void for_each_chunk(const Pool& pool, const Runs<Count>& runs, const Visit& visit) {
   const int64_t chunks = divide_up(runs.length, kChunkRuns);
-  std::vector<int64_t> totals(runs.examples * chunks);
   const int64_t group = kTaskBytes / sizeof(Count) / std::min(runs.length, kChunkRuns);
   parallel_groups(pool, runs.examples * chunks, group, [&](int64_t first, int64_t last) {
     for (int64_t index = first; index < last; ++index) {
       const int64_t example = index / chunks, run = index % chunks * kChunkRuns;
-      totals[index] = chunk_total(runs.counts + example * runs.length + run,
-                                  std::min(kChunkRuns, runs.length - run), limit);
+      visit(index, runs.counts + example * runs.length + run,
+            std::min(kChunkRuns, runs.length - run));
     }
+  });
+}
+
+template <typename Count>
+std::vector<int64_t> chunk_totals(const Pool& pool, const Runs<Count>& runs, int64_t limit) {
+  std::vector<int64_t> totals(runs.examples * divide_up(runs.length, kChunkRuns));
+  for_each_chunk(pool, runs, [&](int64_t index, const Count* counts, int64_t length) {
+    totals[index] = chunk_total(counts, length, limit);
   });
   return totals;
 }
@@ -84,6 +92,27 @@ void sum_counts(const Pool& pool, const Runs<Count>& runs, Total* sums) {
     }
     sums[example] = static_cast<Total>(sum);
   }
+}
+
+// For each example, where each run starts and then where the last ends, all at most `size`.
+template <typename Count, typename Index>
+void find_bounds(const Pool& pool, const Runs<Count>& runs, Index* bounds) {
+  const int64_t chunks = divide_up(runs.length, kChunkRuns);
+  std::vector<int64_t> starts = chunk_totals(pool, runs, runs.size);
+  for (int64_t example = 0; example < runs.examples; ++example) {
+    int64_t position = bounds[example * (runs.length + 1)] = 0;
+    for (int64_t index = example * chunks; index < (example + 1) * chunks; ++index) {
+      position = std::min(position + std::exchange(starts[index], position), runs.size);
+    }
+  }
+  for_each_chunk(pool, runs, [&](int64_t index, const Count* counts, int64_t length) {
+    Index* ends = bounds + (counts - runs.counts) + index / chunks + 1;
+    const int64_t size = runs.size;
+    for (int64_t run = 0, position = starts[index]; run < length; ++run) {
+      position += std::clamp<int64_t>(counts[run], 0, size);
+      ends[run] = static_cast<Index>(std::min(position, size));
+    }
+  });
 }
 
 // Cuts one example's line wherever about `budget` rows, compact and expanded, have gone by. A long
@@ -117,8 +146,8 @@ std::vector<Cut> cut_line(const Runs<Count>& runs, int64_t example, const int64_
 // Divides all lines into tasks, in order. The number of threads has no say in it. A run is never
 // cut into pieces of less than `shortest_piece` rows, but for its last.
 template <typename Count>
-std::vector<Stretch> divide(const Pool& pool, const Runs<Count>& runs, int64_t row_bytes,
-                            int64_t shortest_piece) {
+[[gnu::noinline]] std::vector<Stretch> divide(const Pool& pool, const Runs<Count>& runs,
+                                              int64_t row_bytes, int64_t shortest_piece) {
   const int64_t budget = divide_up(kTaskBytes, row_bytes), lines = runs.examples * runs.lines;
   std::vector<Stretch> stretches;
   const int64_t line_rows = runs.length + runs.size;

@@ -45,9 +45,8 @@ Vector<T> lane_numbers() {
 }
 
 // Asks for what lies ahead of `place`. That may be outside the buffer, since nothing is read.
-inline void prefetch(const void* place) {
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + kPrefetchBytes));
+inline void prefetch(const void* place, int64_t ahead = kPrefetchBytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + ahead));
 }
 
 inline bool rarely(bool condition) { return __builtin_expect(condition, false); }

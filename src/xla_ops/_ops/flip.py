@@ -1,6 +1,6 @@
 """The public functions that mirror and turn."""
 
-from xla_ops._args import dims, integers, limits, static
+from xla_ops._args import dims, integers, limits, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._backends.dispatch import COPYING, Call
@@ -8,10 +8,10 @@ from xla_ops._core import plans
 from xla_ops._core.libraries import is_jax
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import fixed, fixed_outside, is_empty
-from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, NestedIntegers, Shape
+from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, Mask, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.reordering import FLIP_HEAD, REORIENT, TURN
+from xla_ops._reference.reordering import FLIP_HEAD, FLIP_WHERE, REORIENT, TURN
 
 
 @public
@@ -21,6 +21,7 @@ def flip(
     *,
     lengths: NestedIntegers | None = None,
     batch_dims: Integer = 0,
+    where: Mask | None = None,
 ) -> ArrayT:
     """Reverse `x` along one axis or several; None means all of them.
 
@@ -30,7 +31,9 @@ def flip(
         Reverse only this many leading elements of a single axis, and leave the rest. A traced
         length is clipped to the axis; a known one outside it raises.
     batch_dims
-        The number of leading axes along which each example has its own length.
+        The number of leading axes along which each example has its own length and `where`.
+    where
+        One boolean for each example, which may be traced. Where it is false, nothing is reversed.
 
     Examples
     --------
@@ -40,22 +43,31 @@ def flip(
     >>> flip(jnp.array([[1, 2, 0], [3, 4, 5]]), 1, lengths=[2, 3], batch_dims=1)
     Array([[2, 1, 0],
            [5, 4, 3]], dtype=int32)
+    >>> flip(jnp.array([[1, 2], [3, 4]]), 1, where=jnp.array([False, True]), batch_dims=1)
+    Array([[1, 2],
+           [4, 3]], dtype=int32)
     """
-    array = as_array("flip", x, axis=axis, lengths=lengths, batch_dims=batch_dims)
+    array = as_array("flip", x, axis=axis, lengths=lengths, batch_dims=batch_dims, where=where)
     shape, batch_dims = tuple(array.shape), static.integer("flip", "batch_dims", batch_dims)
     named = None if axis is None else static.integers("flip", "axis", axis)
     result: ArrayT
-    if lengths is None:
+    if lengths is None and where is None:
         result = _plan_flip(shape, named, batch_dims).run(array)
         return result
-    call, batch, length = _plan_head_flip(shape, named, batch_dims)
+    batch = dims.batch_shape("flip", batch_dims, shape)
+    switches = None if where is None else values.switches("flip", where, batch)
+    if lengths is None:
+        call = _plan_switched_flip(shape, named, batch_dims)
+        result = call.run(array, switches) if call.plan.axes else COPYING.run(array)
+        return result
+    call, length = _plan_head_flip(shape, named, batch_dims)
     ends = _head_lengths(lengths, batch, length)
     if length == 1 or is_empty(shape):
         result = COPYING.run(array)
         return result
     if is_jax(array):
         limits.check_jax_can_index("flip", "lengths", length)
-    result = call.run(array, integers.clipped(ends, 0, length))
+    result = call.run(array, integers.clipped(ends, 0, length), switches)
     return result
 
 
@@ -149,12 +161,18 @@ def _plan_mirror(shape: Shape, op: str, axis: int) -> Call:
 
 
 @planner
-def _plan_head_flip(shape: Shape, named: Axes | None, batch_dims: int) -> tuple[Call, Shape, int]:
-    """The call, the batch shape and the length of the axis."""
+def _plan_switched_flip(shape: Shape, named: Axes | None, batch_dims: int) -> Call:
+    axes = _flipped_axes(shape, named, batch_dims)
+    return Call(FLIP_WHERE, plans.Along(axes if shape and not is_empty(shape) else ()))
+
+
+@planner
+def _plan_head_flip(shape: Shape, named: Axes | None, batch_dims: int) -> tuple[Call, int]:
+    """The call, and the length of the axis."""
     axes = _flipped_axes(shape, named, batch_dims)
     if len(axes) != 1:
         raise ValueError(f"flip: with `lengths`, `axis` must be one axis, got {named}")
-    return Call(FLIP_HEAD, plans.Along(axes)), shape[:batch_dims], shape[axes[0]] if shape else 1
+    return Call(FLIP_HEAD, plans.Along(axes)), shape[axes[0]] if shape else 1
 
 
 @planner
@@ -171,10 +189,7 @@ def _plan_turn(shape: Shape, named: Axes, batch_dims: int) -> tuple[Call, Shape]
 
 def _flipped_axes(shape: Shape, named: Axes | None, batch_dims: int) -> Axes:
     batch = dims.batch_shape("flip", batch_dims, shape)
-    axes = dims.from_front("flip", "axis", named, max(len(shape), 1), batch)
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"flip: `axis` names an axis twice, got {named}")
-    return axes
+    return dims.distinct("flip", named, max(len(shape), 1), batch)
 
 
 def _head_lengths(written: object, batch: Shape, length: int) -> int | Array:

@@ -1,6 +1,8 @@
 """The public functions that duplicate elements."""
 
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias, overload
@@ -11,8 +13,9 @@ from xla_ops._args import counting, dims, limits, sharding, static, values
 from xla_ops._args.counting import Request
 from xla_ops._args.inputs import as_source, library_for
 from xla_ops._args.integers import is_known
-from xla_ops._args.sequences import shape_of
-from xla_ops._backends.dispatch import Call, prefers_operands
+from xla_ops._args.sequences import is_scalar, shape_of
+from xla_ops._args.wording import describe
+from xla_ops._backends.dispatch import COPYING, Call, prefers_operands
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.libraries import JAX, dtype_of, is_jax
@@ -28,17 +31,19 @@ from xla_ops._core.shapes import (
 from xla_ops._core.types import (
     Array,
     ArrayT,
+    Axes,
     DType,
     Integer,
+    Integers,
     NestedIntegers,
     OutSharding,
-    Scalar,
+    Scalars,
     Shape,
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
 from xla_ops._reference.numbering import REPEAT_INDICES
-from xla_ops._reference.repeating import REPEAT_RAGGED, REPEAT_UNIFORM
+from xla_ops._reference.repeating import REPEAT_GRID, REPEAT_RAGGED, REPEAT_UNIFORM
 from xla_ops._reference.reshaping import EMPTY
 
 
@@ -46,10 +51,10 @@ from xla_ops._reference.reshaping import EMPTY
 def repeat_interleave(
     x: ArrayT,
     repeats: NestedIntegers | None = None,
-    axis: Integer | None = None,
+    axis: Integers | None = None,
     *,
     output_size: Integer | None = None,
-    fill_value: Scalar | None = None,
+    fill_value: Scalars | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
@@ -58,10 +63,10 @@ def repeat_interleave(
 def repeat_interleave(
     x: complex | Sequence[NestedIntegers],
     repeats: NestedIntegers | None = None,
-    axis: Integer | None = None,
+    axis: Integers | None = None,
     *,
     output_size: Integer | None = None,
-    fill_value: Scalar | None = None,
+    fill_value: Scalars | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
@@ -70,10 +75,10 @@ def repeat_interleave(
 def repeat_interleave(
     x: Any,
     repeats: NestedIntegers | None = None,
-    axis: Integer | None = None,
+    axis: Integers | None = None,
     *,
     output_size: Integer | None = None,
-    fill_value: Scalar | None = None,
+    fill_value: Scalars | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
@@ -103,10 +108,10 @@ def repeat_interleave(
 def repeat(
     x: ArrayT,
     repeats: NestedIntegers,
-    axis: Integer | None = None,
+    axis: Integers | None = None,
     *,
     output_size: Integer | None = None,
-    fill_value: Scalar | None = None,
+    fill_value: Scalars | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
     out_sharding: OutSharding | None = None,
@@ -118,13 +123,14 @@ def repeat(
     repeats
         One count for all elements, or one for each element along `axis`.
     axis
-        None flattens `x` first.
+        None flattens `x` first. Several axes take one known count for all, or one for each axis,
+        and neither `output_size` nor `batch_dims`.
     output_size
         The static length of the result along `axis`, required when counts are traced. A traced
         negative count is taken as 0 and any excess is dropped; known counts raise instead.
     fill_value
         What pads the result when the counts fall short of `output_size`. Without it, traced
-        counts are padded with zeros and known counts raise.
+        counts are padded with zeros and known counts raise. It may be an array, as in `shift`.
     check
         True also reports bad traced counts, and needs `jax.experimental.checkify` under `jit`.
         False treats all counts as traced, so it never waits for the device.
@@ -140,6 +146,9 @@ def repeat(
     >>> repeat(jnp.array([[1, 2], [3, 4]]), 2, axis=1)
     Array([[1, 1, 2, 2],
            [3, 3, 4, 4]], dtype=int32)
+    >>> repeat(jnp.array([[1, 2]]), (2, 3), axis=(0, 1))
+    Array([[1, 1, 1, 2, 2, 2],
+           [1, 1, 1, 2, 2, 2]], dtype=int32)
     >>> decode = jax.jit(lambda x, counts: repeat(x, counts, output_size=5, fill_value=-1))
     >>> decode(jnp.array([10, 20, 30]), jnp.array([1, 2, 0]))
     Array([10, 20, 20, -1, -1], dtype=int32)
@@ -185,8 +194,11 @@ def _repeat(
         batch_dims=batch_dims,
         out_sharding=out_sharding,
     )
-    named = None if axis is None else static.integer(op, "axis", axis)
     batch_dims = static.integer(op, "batch_dims", batch_dims)
+    if axis is not None and type(axis) is not int and not is_scalar(axis):
+        options = output_size, fill_value, check, batch_dims, out_sharding
+        return _repeat_grid(op, array, repeats, static.integers(op, "axis", axis), *options)
+    named = None if axis is None else static.integer(op, "axis", axis)
     shape, dtype = tuple(array.shape), dtype_of(array)
     size = None if output_size is None else static.length(op, "output_size", output_size)
     planned = None
@@ -200,12 +212,46 @@ def _repeat(
     return call.sharded(wanted).run(array, *arrays)
 
 
+def _repeat_grid(
+    op: str,
+    x: Array,
+    repeats: object,
+    named: Axes,
+    output_size: object,
+    fill_value: object,
+    check: object,
+    batch_dims: int,
+    out_sharding: object,
+) -> Any:
+    """A repeat along a sequence of axes."""
+    if output_size is not None or batch_dims:
+        name, found = ("batch_dims", batch_dims) if batch_dims else ("output_size", output_size)
+        raise ValueError(f"{op}: a sequence as `axis` takes no `{name}`, got {describe(found)}")
+    shape, dtype = tuple(x.shape) or (1,) * bool(named), dtype_of(x)
+    axes, counts = dims.distinct(op, named, len(shape)), static.lengths(op, "repeats", repeats)
+    if len(counts) not in (1, len(axes)):
+        raise ValueError(
+            f"{op}: with a sequence as `axis`, `repeats` must be one count or one for each of its "
+            f"{len(axes)} axes, got {len(counts)}. Counts by element need an integer `axis`."
+        )
+    if any(exceeds(0, count) for count in counts):
+        raise ValueError(f"{op}: `repeats` must not be negative, got {describe(repeats)}")
+    counting.read_check(op, check)
+    if fill_value is not None:
+        values.padding(op, fill_value, dtype, shape, axes)
+    by_axis = dict(zip(axes, itertools.cycle(counts)))
+    copies = tuple(by_axis.get(axis, 1) for axis in range(len(shape)))
+    call = _plan_grid((*shape, *copies), op, dtype)
+    return call.sharded(sharding.for_result(op, out_sharding, x, call.shape or ())).run(x)
+
+
 def _by_counts(
     op: str, x: Array, line: _Line, repeats: Any, size: int | None, value: object, check: object
 ) -> _Planned:
     """Read the counts, and choose the cheapest kernel for them."""
     dtype = dtype_of(x)
-    padding = None if value is None else values.fill_value(op, "fill_value", value, dtype)
+    axes = tuple(range(x.ndim)) if line.flatten else (line.axis,)
+    padding = None if value is None else values.padding(op, value, dtype, tuple(x.shape), axes)
     asked = counting.request(op, "repeats", repeats, size, check, may_pad=padding is not None)
     if is_torch_symbol(repeats) and asked.reads_device:  # It will be traced, but has a value too.
         counting.checked_size(asked, fixed_outside(repeats, 0, repeats), line.length)
@@ -255,9 +301,8 @@ def _repeat_indices(
     size = shape[-1]
     counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=on_jax)
     counts = operands.placed(counts, x, on_jax=on_jax)
-    padding = values.fill_value(
-        op, "fill_value", fill_value if asked.may_pad else line.length, dtype
-    )
+    value = fill_value if asked.may_pad else line.length
+    padding = values.padding(op, value, dtype, line.shape, (line.axis,))
     wanted = sharding.for_result(op, out_sharding, counts, shape)
     return _plan_indices(shape, dtype, settled).sharded(wanted).run_beside(x, counts, padding)
 
@@ -334,6 +379,17 @@ def _plan_whole_copies(
 @planner
 def _plan_uniform(shape: Shape, flatten: bool, axis: int, copies: int) -> Call:
     return Call(REPEAT_UNIFORM, plans.UniformRepeat(flatten, axis, shape[axis], copies), shape)
+
+
+@planner
+def _plan_grid(lengths: Shape, op: str, dtype: DType) -> Call:
+    """`lengths` are the shape of `x` and then the copies along each axis. Any may be symbolic."""
+    plan = plans.GridRepeat(lengths[: len(lengths) // 2], lengths[len(lengths) // 2 :])
+    shape = tuple(map(operator.mul, plan.shape, plan.copies))
+    limits.check_result_size(op, "repeats", shape, dtype.itemsize)
+    if is_empty(shape):
+        return Call(EMPTY, plans.Reshape(shape), shape)
+    return Call(REPEAT_GRID, plan, shape) if shape else COPYING
 
 
 @planner

@@ -1,23 +1,21 @@
-"""The public function that describes the layout of a ragged repeat without its data."""
+"""The public functions that describe the layout of runs without their data."""
 
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, overload
 
 import jax
 
-from xla_ops._args import counting, limits
+from xla_ops._args import counting, dims, limits, static
 from xla_ops._args.inputs import library_for
-from xla_ops._args.integers import saturated
-from xla_ops._args.sequences import shape_of
+from xla_ops._args.integers import read_ids, saturated
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import JAX, is_numpy
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import exceeds
-from xla_ops._core.types import ArrayT, DType, Integer, NestedIntegers, Shape
+from xla_ops._core.types import ArrayT, Axes, DType, Integer, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.numbering import SEGMENTS
+from xla_ops._reference.numbering import SEGMENT_POSITIONS, SEGMENTS
 
 
 class Segments(NamedTuple, Generic[ArrayT]):
@@ -96,17 +94,12 @@ def segments(
     (5, True)
     """
     op = "segments"
-    if (counts is None) == (offsets is None):
-        found = "neither" if counts is None else "both"
-        raise TypeError(f"{op}: pass either `counts` or `offsets`, got {found}")
-    name, written = ("offsets", offsets) if counts is None else ("counts", counts)
+    name, written = counting.either(op, "counts", counts, offsets)
     on_jax = library_for(op, name, written, output_size=output_size) is JAX
     asked = counting.request(op, name, written, output_size, check, may_pad=True)
-    integers = operands.read(op, name, written, from_device=asked.reads_device)
-    shape = shape_of(integers)
-    if isinstance(integers, int) or not shape or exceeds(int(asked.from_offsets), shape[-1]):
-        wanted = "(..., n + 1)" if asked.from_offsets else "(..., n)"
-        raise ValueError(f"{op}: `{name}` must have shape {wanted}, got {shape}")
+    found = operands.read(op, name, written, from_device=asked.reads_device)
+    integers = counting.one_for_each_run(asked, found, None)
+    shape = tuple(integers.shape)
     length = shape[-1] - int(asked.from_offsets)
     if is_numpy(integers) and asked.reads_device:
         size = counting.checked_size(asked, integers, length, equal_sums=False)
@@ -122,6 +115,41 @@ def segments(
     else:
         integers = operands.checked_later(asked, integers, length, size)
     return Segments(*_plan(shape, dtype, asked.from_offsets).run_beside(written, integers))
+
+
+@overload
+def segment_positions(segment_ids: ArrayT, axis: Integer = -1) -> ArrayT: ...
+@overload
+def segment_positions(segment_ids: Sequence[NestedIntegers], axis: Integer = -1) -> jax.Array: ...
+@public
+def segment_positions(segment_ids: Any, axis: Integer = -1) -> Any:
+    """Number the entries of each run of equal neighbouring ids from 0.
+
+    The ids need not be sorted, and padding is a run like any other. The result is int32 if the ids
+    are, and else has the default integer dtype.
+
+    Examples
+    --------
+    >>> segment_positions(jnp.array([[7, 7, 7, 3, 3, 0], [1, 2, 2, 1, 1, 1]]))
+    Array([[0, 1, 2, 0, 1, 0],
+           [0, 0, 1, 0, 1, 2]], dtype=int32)
+    """
+    op, name = "segment_positions", "segment_ids"
+    on_jax = library_for(op, name, segment_ids, axis=axis) is JAX
+    ids = read_ids(op, segment_ids)
+    if isinstance(ids, int) or not ids.ndim:
+        raise ValueError(f"{op}: `{name}` must have at least one axis, got shape ()")
+    shape = tuple(ids.shape)
+    axes = dims.from_front(op, "axis", (static.integer(op, "axis", axis),), len(shape))
+    asked = counting.Request(op, name, None, True, None)
+    dtype = counting.id_dtype(asked, segment_ids, shape[axes[0]], on_jax=on_jax)
+    limits.check_result_size(op, name, shape, dtype.itemsize)
+    return _plan_positions(shape, axes, dtype).run(operands.placed(ids, segment_ids, on_jax=on_jax))
+
+
+@planner
+def _plan_positions(shape: Shape, axes: Axes, dtype: DType) -> Call:
+    return Call(SEGMENT_POSITIONS, plans.Positions(axes, dtype.name))
 
 
 @planner

@@ -20,8 +20,15 @@ def fill(xp: Namespace[A], _: None, x: A, value: A | None, mask: A | None) -> A:
 def fill_diagonal(xp: Namespace[A], plan: plans.Diagonal, x: A, value: A) -> A:
     """The diagonal has at least one cell."""
     places = [arange_beside(xp, x, x.shape[axis]) for axis in plan.axes]
-    values = values_by_row(xp, plan, x.shape, value, places[0])
-    return xp.where(on_diagonal(xp, plan, x.shape, places), values, x)
+    return with_diagonal(xp, plan, x.shape, places, x, value)
+
+
+def with_diagonal(
+    xp: Namespace[A], plan: plans.Diagonal, shape: Shape, places: Sequence[A], x: A, value: A
+) -> A:
+    """`x` is the part of an array of `shape` that lies at `places` along the plan's axes."""
+    values = values_by_row(xp, plan, shape, value, places[0])
+    return xp.where(on_diagonal(xp, plan, shape, places), x + values if plan.adds else values, x)
 
 
 def diagonal_indices(xp: Namespace[A], plan: plans.Diagonal, x: A) -> tuple[A, ...]:
@@ -66,4 +73,5 @@ def values_by_row(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, value: A
 
 
 FILL = Kernel(fill, value_at=1)
-FILL_DIAGONAL = Kernel(fill_diagonal, value_at=1)
+FILL_DIAGONAL = Kernel(fill_diagonal, value_at=1, serves="fill_diagonal")
+ADD_DIAGONAL = Kernel(fill_diagonal, value_at=1, serves="add_diagonal")

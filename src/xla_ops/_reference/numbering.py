@@ -7,10 +7,10 @@ import math
 
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.shapes import is_empty
+from xla_ops._core.shapes import is_empty, swapped
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.narrowing import clipped
-from xla_ops._reference.reshaping import arange_beside, padded, take_per_example
+from xla_ops._reference.reshaping import arange_beside, flattened_if, padded, take_per_example
 
 
 def run_bounds(xp: Namespace[A], counts: A, size: int) -> A:
@@ -57,13 +57,22 @@ def segments(xp: Namespace[A], plan: plans.Segments, integers: A) -> tuple[A, ..
 
 def layout(xp: Namespace[A], plan: plans.Segments, integers: A) -> tuple[A, A]:
     """The bounds of the runs that counts or offsets describe, and whether each example is valid."""
-    signed = clipped(xp, integers, -(2**62), 2**62 - 1)
-    counts = signed[..., 1:] - signed[..., :-1] if plan.from_offsets else signed
+    counts = counts_in(xp, integers, plan.from_offsets)
     bounds = run_bounds(xp, counts, plan.size)
     ok = xp.all(counts >= 0, axis=-1) & (bounds[..., -1] <= plan.size)
     if plan.from_offsets:
-        ok &= signed[..., 0] == 0  # type: ignore[comparison-overlap]
+        ok &= xp.astype(integers[..., 0], xp.int64) == 0  # type: ignore[comparison-overlap]
     return bounds, ok
+
+
+def counts_in(xp: Namespace[A], integers: A, from_offsets: bool) -> A:
+    signed = clipped(xp, integers, -(2**62), 2**62 - 1)
+    return signed[..., 1:] - signed[..., :-1] if from_offsets else signed
+
+
+def bounds_within(xp: Namespace[A], integers: A, from_offsets: bool, size: int) -> A:
+    """As `run_bounds`, for counts or offsets, and cut at `size`."""
+    return xp.clip(run_bounds(xp, counts_in(xp, integers, from_offsets), size), 0, size)
 
 
 def segment_fields(
@@ -78,5 +87,20 @@ def segment_fields(
     return xp.astype(ids, dtype), xp.astype(positions, dtype), mask
 
 
+def segment_positions(xp: Namespace[A], plan: plans.Positions, ids: A) -> A:
+    (axis,), dtype = plan.axes, getattr(xp, plan.dtype)
+    if is_empty(ids.shape):
+        return xp.astype(ids, dtype)
+    order = swapped((axis, ids.ndim - 1), ids.ndim)
+    lines = xp.permute_dims(xp.astype(ids, xp.int64, copy=False), order)
+    flat = flattened_if(xp, True, lines)
+    places = arange_beside(xp, ids, flat.shape[0])
+    begins = (flat != xp.roll(flat, 1)) | (places % ids.shape[axis] < 1)
+    runs = xp.cumulative_sum(xp.astype(begins, xp.int64))
+    positions = xp.astype(places - xp.searchsorted(runs, runs), dtype)
+    return xp.permute_dims(xp.reshape(positions, lines.shape), order)
+
+
 REPEAT_INDICES = Kernel(repeat_indices, like_x=False, value_at=1)
 SEGMENTS = Kernel(segments, like_x=False)
+SEGMENT_POSITIONS = Kernel(segment_positions, like_x=False, serves="segment_positions")

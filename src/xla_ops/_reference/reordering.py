@@ -10,6 +10,7 @@ from xla_ops._reference.reshaping import (
     arange_beside,
     flattened_if,
     leading,
+    or_zero,
     sliced,
     take_per_example,
 )
@@ -20,11 +21,16 @@ def reorient(xp: Namespace[A], plan: plans.Reorient, x: A) -> A:
     return xp.asarray(xp.permute_dims(flipped, plan.order), copy=True)
 
 
-def flip_head(xp: Namespace[A], plan: plans.Along, x: A, lengths: A) -> A:
+def flip_where(xp: Namespace[A], plan: plans.Along, x: A, where: A) -> A:
+    return xp.where(leading(xp, where, x.ndim), xp.flip(x, axis=plan.axes), x)
+
+
+def flip_head(xp: Namespace[A], plan: plans.Along, x: A, lengths: A, where: A | None) -> A:
     """Reverse the first `lengths` elements of the one axis."""
     (axis,) = plan.axes
     places = arange_beside(xp, x, x.shape[axis])
-    ends = clipped(xp, lengths, 0, x.shape[axis])[..., None]
+    ends = clipped(xp, lengths, 0, x.shape[axis])
+    ends = (ends if where is None else xp.where(where, ends, 0))[..., None]
     return take_per_example(xp, x, xp.where(places < ends, ends - 1 - places, places), axis)
 
 
@@ -53,13 +59,36 @@ def roll(xp: Namespace[A], plan: plans.Roll, x: A, *shifts: A) -> A:
     return xp.reshape(rolled, x.shape)
 
 
-def shift(xp: Namespace[A], plan: plans.Shift, x: A, value: A, steps: A | None, ids: A | None) -> A:
-    axis, length = plan.axis, x.shape[plan.axis]
-    steps = None if steps is None else clipped(xp, steps, -length, length)
+def shift(
+    xp: Namespace[A], plan: plans.Shift, x: A, value: A | None, ids: A | None, *steps: A
+) -> A:
+    """With `ids` there is one axis."""
+    for place, axis in enumerate(plan.axes):
+        length = x.shape[axis]
+        distance = clipped(xp, steps[place], -length, length) if steps else None
+        one = plan.only(place)
+        entering = edge_of(xp, one, x, distance) if plan.edge else or_zero(xp, value, x)
+        x = _shifted(xp, one, x, entering, ids, distance)
+    return x
+
+
+def edge_of(xp: Namespace[A], plan: plans.Shift, x: A, steps: A | None) -> A:
+    """The elements at the end of the one axis where others enter."""
+    (axis,), length = plan.axes, x.shape[plan.axes[0]]
+    first, last = sliced(x, axis, 0, 1), sliced(x, axis, length - 1, length)
+    if steps is None:
+        return first if plan.steps[0] > 0 else last
+    return xp.where(leading(xp, steps > 0, x.ndim), first, last)
+
+
+def _shifted(
+    xp: Namespace[A], plan: plans.Shift, x: A, value: A, ids: A | None, steps: A | None
+) -> A:
+    (axis,), length = plan.axes, x.shape[plan.axes[0]]
 
     def moved(array: A, value: A) -> A:
         if steps is None:
-            return _slid(xp, array, axis, plan.steps, value)
+            return _slid(xp, array, axis, plan.steps[0], value)
         places, distance = arange_beside(xp, x, length), steps[..., None]
         inside = along(xp, has_source(places, distance, length), axis, array.ndim)
         taken = take_per_example(xp, array, (places - distance) % length, axis)
@@ -92,6 +121,7 @@ def _slid(xp: Namespace[A], x: A, axis: int, steps: int, value: A) -> A:
 
 
 REORIENT = Kernel(reorient)
+FLIP_WHERE = Kernel(flip_where)
 FLIP_HEAD = Kernel(flip_head)
 TURN = Kernel(rot90)
 ROLL = Kernel(roll)

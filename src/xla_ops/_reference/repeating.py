@@ -19,6 +19,14 @@ def repeat_uniform(xp: Namespace[A], plan: plans.UniformRepeat, x: A, padding: A
     return padded(xp, kept, plan.axis, plan.size, padding)
 
 
+def repeat_grid(xp: Namespace[A], plan: plans.GridRepeat, x: A) -> A:
+    x = xp.reshape(x, plan.shape)
+    growing = [axis for axis, count in enumerate(plan.copies) if count != 1]
+    for axis in reversed(growing or [0]):  # The slow copies of single elements are then the fewest.
+        x = xp.repeat(x, plan.copies[axis], axis=axis)
+    return x
+
+
 def repeat_ragged(
     xp: Namespace[A], plan: plans.RaggedRepeat, x: A, counts: A, padding: A | None
 ) -> A:
@@ -43,5 +51,6 @@ def tile(xp: Namespace[A], plan: plans.Tile, x: A) -> A:
 
 
 REPEAT_UNIFORM = Kernel(repeat_uniform, value_at=1)
+REPEAT_GRID = Kernel(repeat_grid)
 REPEAT_RAGGED = Kernel(repeat_ragged, value_at=2)
 TILE = Kernel(tile)

@@ -149,14 +149,14 @@ def test_a_gpu_hears_of_sorted_indices_only_for_wide_rows():
 def test_a_tpu_is_given_no_index_to_drop(monkeypatch, size):
     """It would become -1, which breaks the promise that indices are sorted."""
     monkeypatch.setattr(tuning, "FEW_PAIRS", 0)
-    in_range, added_to = [], ascending.added_to
+    in_range, combined_into = [], ascending.combined_into
 
-    def watched(target, sums, values, indices, axis):
+    def watched(target, how, sums, values, indices, axis):
         in_range.append((np.diff([0, *indices.tolist(), sums.shape[axis] - 1]) >= 0).all())
-        return added_to(target, sums, values, indices, axis)
+        return combined_into(target, how, sums, values, indices, axis)
 
     for module in (ascending, loop_free):
-        monkeypatch.setattr(module, "added_to", watched)
+        monkeypatch.setattr(module, "combined_into", watched)
     counts = np.stack(list(awkward_counts(40, size, seed=0)))[::4]
     target, plan = Target("tpu", False, False), Expand(0, size)
     for row in counts:

@@ -16,6 +16,7 @@ from tests.support.transposes import (
     batches,
     float_positions,
     of_floats,
+    reference_derivative,
     reference_transpose,
     variant,
     weights_for,
@@ -95,7 +96,7 @@ def test_jvp(sample, x64):
     tangents = tuple(map(variant, floats))
     primal, tangent = jax.jvp(function, floats, tangents)
     assert_same(primal, reference(*floats))
-    assert_same(tangent, reference(*tangents))
+    assert_same(tangent, reference_derivative(sample, sample.arrays)(*tangents))
 
 
 @each(DIFFERENTIABLE + EDGES)
@@ -107,7 +108,7 @@ def test_vjp(sample):
 
 
 @pytest.mark.thinned("x64")
-@each(DIFFERENTIABLE)
+@each([sample for sample in DIFFERENTIABLE if sample.is_linear])
 def test_linear_transpose_twice(sample, x64):
     function, floats = of_floats(sample.call, sample.arrays)
     weights = weights_for(sample)
@@ -123,9 +124,12 @@ def test_hessian_through_checkpoint(sample):
     def loss(x):
         return jnp.sum(jax.checkpoint(sample.call)(x, *sample.operands) ** 2) / 2
 
-    copies = reference_transpose(sample, sample.arrays, 1)[0]
-    hessian = jax.jit(jax.hessian(loss))(sample.x).reshape(copies.size, copies.size)
-    np.testing.assert_array_equal(hessian, np.diag(copies.ravel()))
+    derivative, size = reference_derivative(sample, sample.arrays), sample.x.size
+    others = [np.zeros_like(array) for array in sample.operands if array.dtype == np.float32]
+    units = np.eye(size, dtype=np.float32).reshape(size, *sample.x.shape)
+    jacobian = np.stack([np.ravel(derivative(unit, *others)) for unit in units])
+    hessian = jax.jit(jax.hessian(loss))(sample.x).reshape(size, size)
+    np.testing.assert_array_equal(hessian, jacobian @ jacobian.T)
 
 
 @each(CORE)

@@ -6,11 +6,19 @@ from typing import Any
 
 import dask.array as da
 
-from xla_ops._backends.dask import blocks, blockwise, growing, splicing
+from xla_ops._backends.dask import blocks, blockwise, grouping, growing, splicing
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.types import HostArray, Validate
-from xla_ops._reference import filling, numbering, reordering, repeating, reshaping
+from xla_ops._reference import (
+    filling,
+    numbering,
+    packing,
+    reducing,
+    reordering,
+    repeating,
+    reshaping,
+)
 
 
 def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
@@ -46,16 +54,21 @@ def _empty(plan: plans.Reshape, x: da.Array, *awaited: da.Array) -> da.Array:
     return blocks.after(blocks.empty(plan.shape, x.dtype), *awaited)
 
 
-# These need less in memory at once than the whole lines that any other kernel gets.
+# These need less in memory at once than what any other kernel gets.
 _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     filling.FILL: blockwise.fill,
     filling.FILL_DIAGONAL: blockwise.fill_diagonal,
+    filling.ADD_DIAGONAL: blockwise.fill_diagonal,
     numbering.REPEAT_INDICES: growing.repeat_indices,
     numbering.SEGMENTS: growing.segments,
+    packing.PACK: functools.partial(grouping.slotted, packing.PACK),
+    packing.UNPACK: functools.partial(grouping.slotted, packing.UNPACK),
+    **dict.fromkeys(reducing.KERNELS, grouping.segment_reduce),
     reordering.FLIP_HEAD: splicing.flip_head,
     reordering.REORIENT: splicing.reorient,
     reordering.ROLL: splicing.roll,
     reordering.SHIFT: splicing.shift,
+    repeating.REPEAT_GRID: growing.repeat_grid,
     repeating.REPEAT_RAGGED: growing.repeat_ragged,
     repeating.REPEAT_UNIFORM: growing.repeat_uniform,
     repeating.TILE: growing.tile,

@@ -80,13 +80,14 @@ def after(result: da.Array, *awaited: da.Array) -> da.Array:
 
 
 def full(chunks: Chunks, dtype: DType, value: da.Array | None) -> da.Array:
-    """Blocks of the 0-d `value`, or of zeros."""
+    """Blocks of `value`, which is 0-d or has their rank, or else of zeros."""
+    value = chunked_like(value, chunks)
 
     def task(index: Index) -> tuple[Any, ...]:
         shape = tuple(lengths[place] for lengths, place in zip(chunks, index, strict=True))
         if value is None:
             return (functools.partial(np.zeros, shape, dtype),)
-        return functools.partial(np.full, shape, dtype=dtype), key(value, ())
+        return functools.partial(np.full, shape, dtype=dtype), key(value, index)
 
     return assemble(chunks, dtype, task, [value], "full")
 
@@ -105,6 +106,8 @@ def chunked_like(operand: Any, chunks: Chunks) -> da.Array:
 
 def whole_along(x: da.Array, axes: Sequence[int]) -> da.Array:
     """`x` with one chunk along `axes`, and the other axes split finer to make up for it."""
+    if not x.size:
+        return x
     room = _largest_block(x) // math.prod(x.shape[axis] for axis in axes)
     chunks: list[tuple[int, ...]] = [(length,) for length in x.shape]
     for axis in reversed(range(x.ndim)):

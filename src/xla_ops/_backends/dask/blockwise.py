@@ -48,7 +48,7 @@ def _on_whole_arrays(job: Job, x: da.Array, *operands: Any) -> da.Array:
 
 def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
     dtype = arrays[0].dtype if job.kernel.like_x else job.plan.dtype
-    function = functools.partial(_on_block, job.kernel.reference, job.plan, dtype)
+    function = functools.partial(on_block, job.kernel.reference, job.plan, dtype)
     return assemble(
         chunks,
         dtype,
@@ -58,7 +58,7 @@ def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
     )
 
 
-def _on_block(reference: Callable[..., Any], plan: object, dtype: DType, *arrays: Any) -> HostArray:
+def on_block(reference: Callable[..., Any], plan: object, dtype: DType, *arrays: Any) -> HostArray:
     arrays = tuple(None if array is None else np.asarray(array) for array in arrays)
     # Quantizing saturates where it overflows. The dtype restores the byte order.
     with np.errstate(all="ignore"):
@@ -94,7 +94,5 @@ def _fill_diagonal_block(
     value: HostArray,
 ) -> HostArray:
     places: list[HostArray] = [np.arange(*span) for span in spans]
-    values = filling.values_by_row(np, plan, shape, value, places[0])
-    return _on_block(
-        filling.fill, None, block.dtype, block, values, filling.on_diagonal(np, plan, shape, places)
-    )
+    with np.errstate(all="ignore"):  # Sums off the diagonal are not used.
+        return np.asarray(filling.with_diagonal(np, plan, shape, places, block, value), block.dtype)

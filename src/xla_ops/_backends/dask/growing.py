@@ -21,6 +21,13 @@ def repeat_uniform(plan: plans.UniformRepeat, x: da.Array, padding: da.Array | N
     return _repeat_known(x, plan.axis, plan.size, min(plan.copies, plan.size), padding)
 
 
+def repeat_grid(plan: plans.GridRepeat, x: da.Array) -> da.Array:
+    x = x.reshape(plan.shape)
+    for axis, copies in enumerate(plan.copies):
+        x = _repeat_known(x, axis, x.shape[axis] * copies, copies, None)
+    return x
+
+
 def repeat_ragged(
     plan: plans.RaggedRepeat, x: da.Array, counts: Any, padding: da.Array | None
 ) -> da.Array:
@@ -33,6 +40,7 @@ def repeat_ragged(
     # Any element may be needed anywhere, so each task sees a whole line of the input.
     lines = blocks.whole_along(x, [axis])
     counts = blocks.chunked_like(counts, lines.chunks[: counts.ndim - 1])
+    padding = blocks.chunked_like(padding, lines.chunks)
     bounds = _bounds(counts, length, plan.size)
     lengths = blocks.split(plan.size, blocks.longest_along(lines, axis, x.itemsize))
     spans = blocks.spans(lengths)
@@ -43,7 +51,7 @@ def repeat_ragged(
             piece,
             key(lines, index),
             key(bounds, (*index[: counts.ndim - 1], 0)),
-            key(padding, ()),
+            key(padding, index),
         )
 
     chunks = resized(lines.chunks, axis, lengths)

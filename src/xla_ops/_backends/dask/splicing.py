@@ -17,9 +17,9 @@ def reorient(plan: plans.Reorient, x: da.Array) -> da.Array:
     return da.flip(x, plan.flipped).transpose(plan.order).copy()
 
 
-def flip_head(plan: plans.Along, x: da.Array, lengths: Any) -> da.Array:
-    if lengths.ndim or not is_numpy(lengths):
-        return blockwise.along(plan.axes, Job(reordering.FLIP_HEAD, plan), x, lengths)
+def flip_head(plan: plans.Along, x: da.Array, lengths: Any, where: Any) -> da.Array:
+    if where is not None or lengths.ndim or not is_numpy(lengths):
+        return blockwise.along(plan.axes, Job(reordering.FLIP_HEAD, plan), x, lengths, where)
     (axis,), end = plan.axes, int(lengths)
     return _joined(
         x, axis, da.flip(sliced(x, axis, 0, end), axis), sliced(x, axis, end, x.shape[axis])
@@ -41,19 +41,28 @@ def roll(plan: plans.Roll, x: da.Array, *shifts: Any) -> da.Array:
     return blocks.unflattened(rolled, x) if plan.flatten else rolled
 
 
-def shift(plan: plans.Shift, x: da.Array, value: da.Array, steps: Any, ids: Any) -> da.Array:
-    axis, length = plan.axis, x.shape[plan.axis]
+def shift(
+    plan: plans.Shift, x: da.Array, value: da.Array | None, ids: Any, *steps: Any
+) -> da.Array:
     if ids is not None:
-        ids = ids[(None,) * (axis + 1 - ids.ndim)]
-    if steps is not None:
-        return blockwise.along((axis,), Job(reordering.SHIFT, plan), x, value, steps, ids)
+        ids = ids[(None,) * (plan.axes[0] + 1 - ids.ndim)]
+    for place, axis in enumerate(plan.axes):
+        one = plan.only(place)
+        if steps:
+            x = blockwise.along((axis,), Job(reordering.SHIFT, one), x, value, ids, steps[place])
+        else:
+            entering = reordering.edge_of(da, one, x, None) if plan.edge else value
+            x = _shifted(axis, plan.steps[place], x, entering, ids)
+    return x
 
+
+def _shifted(axis: int, steps: int, x: da.Array, value: da.Array | None, ids: Any) -> da.Array:
     def slid(array: da.Array, value: da.Array | None) -> da.Array:
-        lengths = blocks.split(abs(plan.steps), array.chunksize[axis]) or (0,)
+        lengths = blocks.split(abs(steps), array.chunksize[axis]) or (0,)
         entering = blocks.full(resized(array.chunks, axis, lengths), array.dtype, value)
-        if plan.steps >= 0:
-            return _joined(array, axis, entering, sliced(array, axis, 0, length - plan.steps))
-        return _joined(array, axis, sliced(array, axis, -plan.steps, length), entering)
+        if steps >= 0:
+            return _joined(array, axis, entering, sliced(array, axis, 0, x.shape[axis] - steps))
+        return _joined(array, axis, sliced(array, axis, -steps, x.shape[axis]), entering)
 
     if ids is None:
         return slid(x, value)

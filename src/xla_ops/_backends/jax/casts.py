@@ -83,6 +83,12 @@ def widened(x: Array) -> Array:
     return cast(x, accumulation_dtype(x.dtype))
 
 
+def wide_padding(padding: Array | None, x: Array) -> Array:
+    """`padding` or zero, in the accumulation dtype of `x`."""
+    dtype = accumulation_dtype(x.dtype)
+    return jnp.zeros((), dtype) if padding is None else cast(padding, dtype)
+
+
 def unpacked(x: Array) -> Array:
     """`x` with 2-bit integers in bytes: JAX 0.10 aborts when it concatenates them on the CPU."""
     return x.astype(np.int8) if x.dtype.name in ("int2", "uint2") else x

@@ -39,13 +39,16 @@ def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Ar
 def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     places = [lax.iota(index_dtype(*x.shape), x.shape[axis]) for axis in plan.axes]
     values = filling.values_by_row(XP, plan, x.shape, value, places[0])
+    if plan.adds:
+        values = x + casts.spread_into(x, values, x.shape)
     return fill(Whole(), None, x, values, filling.on_diagonal(XP, plan, x.shape, places))
 
 
 def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     def scatter(x: Array, values: Array) -> Array:
         # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
-        return x.at[filling.diagonal_indices(XP, plan, x)].set(
+        cells = x.at[filling.diagonal_indices(XP, plan, x)]
+        return (cells.add if plan.adds else cells.set)(
             values, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
         )
 

@@ -16,7 +16,12 @@ SUM_RUNS = "xla_ops_sum_runs_v1"
 IDS = "xla_ops_ids_v1"
 POSITIONS = "xla_ops_positions_v1"
 TOTAL = "xla_ops_total_v1"
-HANDLERS = (EXPAND, SUM_RUNS, IDS, POSITIONS, TOTAL)
+BOUNDS = "xla_ops_bounds_v1"
+MAX_RUNS = "xla_ops_max_runs_v1"
+MIN_RUNS = "xla_ops_min_runs_v1"
+PACK = "xla_ops_pack_v1"
+UNPACK = "xla_ops_unpack_v1"
+HANDLERS = (EXPAND, SUM_RUNS, IDS, POSITIONS, TOTAL, BOUNDS, MAX_RUNS, MIN_RUNS, PACK, UNPACK)
 
 PATH = str(resources.files("xla_ops._native") / "libkernels.so")
 # The newest jaxlib series that the tests have seen accept handlers built for the oldest.

@@ -7,17 +7,20 @@ from typing import Any
 from jax import Array
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from xla_ops._backends.jax import casts, fills, reorders, repeats
+from xla_ops._backends.jax import casts, fills, regrouping, reorders, repeats
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.meshes import axis_names, shard_count, spec_of
+from xla_ops._core.shapes import resized
 from xla_ops._reference import (
     filling,
     narrowing,
     numbering,
+    packing,
     quantizing,
+    reducing,
     reordering,
     repeating,
     reshaping,
@@ -69,8 +72,33 @@ def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> Par
 
 def _segment_fields(mesh: AbstractMesh, plan: plans.Segments, x: Array, *_: Any) -> tuple[Any, ...]:
     *batch, last = spec_of(x)
-    field = PartitionSpec(*batch, None if plan.size % shard_count(mesh, last) else last)
+    field = PartitionSpec(*batch, _if_it_divides(mesh, last, plan.size))
     return field, field, field, PartitionSpec(*batch)
+
+
+def _packed(mesh: AbstractMesh, plan: plans.Pack, x: Array, *_: Any) -> PartitionSpec:
+    rows, _, *entry = spec_of(x)
+    return PartitionSpec(_if_it_divides(mesh, rows, plan.size), *entry)
+
+
+def _unpacked(
+    mesh: AbstractMesh, plan: plans.Pack, x: Array, integers: Array, _: Any
+) -> PartitionSpec:
+    line, *entry = spec_of(x)
+    return PartitionSpec(
+        _if_it_divides(mesh, line, integers.shape[-1] - plan.from_offsets), None, *entry
+    )
+
+
+def _reduced(
+    mesh: AbstractMesh, plan: plans.Reduce, x: Array, integers: Array, _: Any
+) -> PartitionSpec:
+    spec, runs = spec_of(x), integers.shape[-1] - plan.from_offsets
+    return PartitionSpec(*resized(spec, plan.axis, _if_it_divides(mesh, spec[plan.axis], runs)))
+
+
+def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
+    return None if length % shard_count(mesh, entry) else entry
 
 
 def _stack(on: Whole, plan: plans.Stack, *entries: Array) -> Array:
@@ -84,15 +112,22 @@ def _stack(on: Whole, plan: plans.Stack, *entries: Array) -> Array:
 _OVERRIDES = {
     filling.FILL: Override(fills.fill, _masked),
     filling.FILL_DIAGONAL: Override(fills.fill_diagonal),
+    filling.ADD_DIAGONAL: Override(fills.fill_diagonal),
     narrowing.STACK: Override(_stack, _replicated),
     numbering.REPEAT_INDICES: Override(repeats.repeat_indices),
     numbering.SEGMENTS: Override(repeats.segments, _segment_fields),
+    numbering.SEGMENT_POSITIONS: Override(repeats.segment_positions),
+    packing.PACK: Override(regrouping.pack, _packed),
+    packing.UNPACK: Override(regrouping.unpack, _unpacked),
+    **dict.fromkeys(reducing.KERNELS, Override(regrouping.segment_reduce, _reduced)),
     quantizing.QUANTIZE: Override(fills.quantize, _replicated),
     reordering.FLIP_HEAD: Override(reorders.flip_head),
+    reordering.FLIP_WHERE: Override(reorders.flip_where),
     reordering.REORIENT: Override(reorders.reorient, _reoriented),
     reordering.ROLL: Override(reorders.roll),
     reordering.SHIFT: Override(reorders.shift),
     reordering.TURN: Override(reorders.turn),
+    repeating.REPEAT_GRID: Override(repeats.repeat_grid),
     repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
     repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),
     repeating.TILE: Override(repeats.tile),

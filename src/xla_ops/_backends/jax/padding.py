@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.shapes import resized
+from xla_ops._core.types import Axes
 
 
 def padded(x: Array, edges: Sequence[tuple[int, int]], value: ArrayLike | None = None) -> Array:
@@ -33,6 +33,7 @@ def lengthened(x: Array, axis: int) -> Array:
     return padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
 
 
-def slid(x: Array, axis: int, steps: int, value: ArrayLike | None = None) -> Array:
-    """`x` moved along `axis`, with `value` or zeros entering."""
-    return padded(x, resized(((0, 0),) * x.ndim, axis, (steps, -steps)), value)
+def slid(x: Array, axes: Axes, steps: Sequence[int], value: ArrayLike | None = None) -> Array:
+    """`x` moved along `axes`, with `value` or zeros entering."""
+    moves = dict(zip(axes, steps, strict=True))
+    return padded(x, [(moves.get(axis, 0), -moves.get(axis, 0)) for axis in range(x.ndim)], value)

@@ -29,7 +29,7 @@ def define(
 ) -> Primitive:
     """A primitive with a static `plan`, computed by `lower(target, plan, *operands)`.
 
-    It is linear in its inexact operands, but for any constant in the plan.
+    It is linear in its inexact operands, at least piece by piece and but for any constant.
     """
     primitive = Primitive(f"xla_ops_{name}")
     jitted = jax.jit(primitive.bind, static_argnames=("plan", "x64"))
@@ -96,6 +96,11 @@ def _taylor_terms(
     point = tuple(operands[place] for place in places)
     terms = zip(*(series[place] for place in places), strict=True)
     return result, [jax.jvp(of_inexact, point, term)[1] for term in terms]
+
+
+def no_tangent(result: Array) -> ad.Zero:
+    """Integers that leave a `custom_vjp` carry tangents, though they hold nothing."""
+    return ad.Zero(jax.typeof(result).to_tangent_aval())
 
 
 def mapped_at_front(operands: Sequence[Array], mapped: Sequence[int | None]) -> list[Array]:

@@ -1,5 +1,8 @@
 """JAX's kernels for flips, turns, roll and shift."""
 
+import functools
+import operator
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -26,10 +29,15 @@ def turn(on: Whole, plan: plans.Along, x: Array, turns: Array) -> Array:
     return on.move(moves.Turn(plan.axes), x, turns)
 
 
-def flip_head(on: Whole, plan: plans.Along, x: Array, lengths: Array) -> Array:
+def flip_where(on: Whole, plan: plans.Along, x: Array, where: Array) -> Array:
+    return casts.cast(reordering.flip_where(XP, plan, casts.widened(x), where), x.dtype)
+
+
+def flip_head(on: Whole, plan: plans.Along, x: Array, lengths: Array, where: Array | None) -> Array:
     length = x.shape[plan.axes[0]]
+    ends = casts.clipped(lengths, 0, length, index_dtype(length))
     return on.move(
-        moves.FlipHead(plan.axes), x, casts.clipped(lengths, 0, length, index_dtype(length))
+        moves.FlipHead(plan.axes), x, ends if where is None else jnp.where(where, ends, 0)
     )
 
 
@@ -45,25 +53,40 @@ def roll(on: Whole, plan: plans.Roll, x: Array, *shifts: Array) -> Array:
 
 
 def shift(
-    on: Whole, plan: plans.Shift, x: Array, value: Array, steps: Array | None, ids: Array | None
+    on: Whole, plan: plans.Shift, x: Array, value: Array | None, ids: Array | None, *steps: Array
 ) -> Array:
-    axis, length = plan.axis, x.shape[plan.axis]
+    lengths = (x.shape[axis] for axis in plan.axes)
+    steps = tuple(
+        casts.clipped(each, -n, n, index_dtype(n)) for each, n in zip(steps, lengths, strict=False)
+    )
+    if value is not None:
+        return _shifted(on, plan, x, value, ids, *steps)
+    for place in range(len(plan.axes)):
+        one, own = plan.only(place), steps[place : place + 1]
+        edge = reordering.edge_of(XP, one, casts.widened(x), own[0] if own else None)
+        x = _shifted(on, one, x, edge, None, *own)
+    return x
+
+
+def _shifted(
+    on: Whole, plan: plans.Shift, x: Array, value: Array, ids: Array | None, *steps: Array
+) -> Array:
     if plan.known_value is not None and ids is None and not on.must_be_linear:
-        return on.move(moves.Slide((axis,), plan.steps, plan.known_value), x)
+        return on.move(moves.Slide(plan.axes, plan.steps, plan.known_value), x)
 
     def moved(array: Array) -> Array:
-        if steps is not None:
-            return roll(on, plans.Roll(False, operand_axes=(axis,)), array, steps)
-        return on.move(moves.Slide((axis,), plan.steps), array)
+        if steps:
+            return roll(on, plans.Roll(False, operand_axes=plan.axes), array, *steps)
+        return on.move(moves.Slide(plan.axes, plan.steps), array)
 
-    places = lax.iota(index_dtype(length), length)
-    if steps is None:
-        kept = has_source(places, plan.steps, length)
-    else:
-        steps = casts.clipped(steps, -length, length, places.dtype)
-        kept = has_source(along(XP, places, steps.ndim, steps.ndim + 1), steps[..., None], length)
-    kept = along(XP, kept, axis, axis + 1)
+    batch, masks = steps[0].shape if steps else (), []
+    for place, axis in enumerate(plan.axes):
+        length = x.shape[axis]
+        places = along(XP, lax.iota(index_dtype(length), length), len(batch), len(batch) + 1)
+        distance = steps[place][..., None] if steps else plan.steps[place]
+        masks.append(along(XP, has_source(places, distance, length), axis, x.ndim))
     if ids is not None:
-        ids = reordering.ids_per_example(XP, ids, axis, () if steps is None else steps.shape)
-        kept &= moved(ids) == ids
-    return jnp.where(leading(XP, kept, x.ndim), moved(x), casts.spread_into(x, value, x.shape))
+        ids = reordering.ids_per_example(XP, ids, plan.axes[0], batch)
+        masks.append(leading(XP, moved(ids) == ids, x.ndim))
+    kept = functools.reduce(operator.and_, masks)
+    return jnp.where(kept, moved(x), casts.spread_into(x, value, x.shape))

@@ -1,13 +1,14 @@
-"""JAX's kernels for the repeats, tile and segments."""
+"""JAX's kernels for the repeats, tile and the layout of segments."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax import casts
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.mesh.constraints import keeping_sharding
+from xla_ops._backends.jax.padding import slid
 from xla_ops._backends.jax.runs import layout, totals
+from xla_ops._backends.jax.runs.expand import padding_mask
 from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
@@ -16,9 +17,16 @@ from xla_ops._reference import repeating
 
 
 def repeat_uniform(on: Whole, plan: plans.UniformRepeat, x: Array, padding: Array | None) -> Array:
-    operands = casts.widened(x), _wide_padding(padding, x)
+    operands = casts.widened(x), casts.wide_padding(padding, x)
     repeated = repeating.repeat_uniform(XP, plan, *map(casts.unpacked, operands))
     return casts.cast(repeated, x.dtype)
+
+
+def repeat_grid(on: Whole, plan: plans.GridRepeat, x: Array) -> Array:
+    pairs = list(zip(plan.shape, plan.copies, strict=True))
+    wide = casts.widened(x).reshape(plan.shape)
+    copies = lax.broadcast_in_dim(wide, sum(pairs, ()), range(0, 2 * wide.ndim, 2))
+    return casts.cast(copies.reshape([length * count for length, count in pairs]), x.dtype)
 
 
 def tile(on: Whole, plan: plans.Tile, x: Array) -> Array:
@@ -29,13 +37,19 @@ def repeat_ragged(
     on: Whole, plan: plans.RaggedRepeat, x: Array, counts: Array, padding: Array | None
 ) -> Array:
     x = repeating.reachable(XP, plan, x, counts)
-    counts = _run_lengths(counts, x.shape[plan.axis], plan.size)
-    padding = jnp.broadcast_to(_wide_padding(padding, x), counts.shape[:-1])
-    return on.expand(Expand(plan.axis, plan.size), x, counts, padding)
+    counts = totals.run_lengths(counts, x.shape[plan.axis], plan.size)
+    runs = Expand(plan.axis, plan.size)
+    if padding is None or not padding.ndim:
+        padding = jnp.broadcast_to(casts.wide_padding(padding, x), counts.shape[:-1])
+        return on.expand(runs, x, counts, padding)
+    repeated = repeat_ragged(on, plan, x, counts, None)
+    filling = casts.spread_into(repeated, padding, repeated.shape)
+    return jnp.where(padding_mask(runs, counts, x.ndim), filling, repeated)
 
 
 def repeat_indices(on: Whole, plan: plans.IndexRepeat, counts: Array, padding: Array) -> Array:
-    counts = _run_lengths(counts, counts.shape[-1], plan.size)
+    counts = totals.run_lengths(counts, counts.shape[-1], plan.size)
+    padding = padding[..., 0] if padding.ndim else padding
     return on.ids(plan.size, counts, padding.astype(plan.dtype))
 
 
@@ -47,7 +61,7 @@ def segments(on: Whole, plan: plans.Segments, integers: Array) -> tuple[Array, .
     else:
         ok = (integers >= 0).all(axis=-1)
     *batch, length = integers.shape
-    counts = _run_lengths(integers, length, plan.size)
+    counts = totals.run_lengths(integers, length, plan.size)
     ids = on.ids(plan.size, counts, jnp.asarray(length, plan.dtype))
     positions = on.positions(plan.size, counts)
     total = layout.total(plan.size, counts)
@@ -58,13 +72,12 @@ def segments(on: Whole, plan: plans.Segments, integers: Array) -> tuple[Array, .
     return ids, positions.astype(plan.dtype), keeping_sharding(counts, mask), ok
 
 
-def _wide_padding(padding: Array | None, x: Array) -> Array:
-    dtype = casts.accumulation_dtype(x.dtype)
-    return jnp.zeros((), dtype) if padding is None else casts.cast(padding, dtype)
-
-
-def _run_lengths(counts: Array, length: int, size: int) -> Array:
-    dtype = index_dtype(length, size)
-    if counts.dtype not in (dtype, np.int64):
-        counts = casts.clipped(counts, 0, size, dtype)
-    return jnp.broadcast_to(counts, (*counts.shape[:-1], length))
+def segment_positions(on: Whole, plan: plans.Positions, ids: Array) -> Array:
+    (axis,) = plan.axes
+    if not ids.size:
+        return ids.astype(plan.dtype)
+    lines = jnp.moveaxis(casts.at_least_32_bits(ids), axis, -1)
+    places = lax.broadcasted_iota(index_dtype(ids.shape[axis]), lines.shape, ids.ndim - 1)
+    begins = lines != slid(lines, (ids.ndim - 1,), (1,))
+    starts = totals.prefix_sums(jnp.where(begins, places, 0), lax.max)
+    return jnp.moveaxis((places - starts).astype(plan.dtype), -1, axis)

@@ -8,8 +8,10 @@ from xla_ops._backends.jax.mesh.constraints import keeping_sharding
 from xla_ops._backends.jax.move import rules
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._backends.jax.runs import layout
-from xla_ops._backends.jax.runs.expand import expand
-from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._backends.jax.runs.expand import expand, sum_runs
+from xla_ops._backends.jax.runs.extremes import extremes
+from xla_ops._backends.jax.runs.slots import slotted
+from xla_ops._backends.jax.runs.totals import Expand, Extreme, Slots
 from xla_ops._core import plans
 
 
@@ -29,6 +31,13 @@ class Whole:
 
     def expand(self, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
         return expand(plan, x, counts, padding)
+
+    def reduce(self, plan: Expand, x: Array, counts: Array) -> Array:
+        """Each run's sum, unless the plan is for an extreme."""
+        return extremes(plan, x, counts) if isinstance(plan, Extreme) else sum_runs(plan, x, counts)
+
+    def slot(self, plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
+        return slotted(plan, x, counts, padding)
 
     def ids(self, size: int, counts: Array, padding: Array) -> Array:
         return layout.ids(size, counts, padding)

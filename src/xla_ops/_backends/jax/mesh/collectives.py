@@ -22,7 +22,7 @@ from xla_ops._backends.jax.move import moves, rules
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._backends.jax.runs import loop_free
 from xla_ops._backends.jax.runs.expand import expand
-from xla_ops._backends.jax.runs.totals import Expand, saturated_totals
+from xla_ops._backends.jax.runs.totals import Expand, Extreme, Slots, saturated_totals
 from xla_ops._backends.jax.targets import ANYWHERE
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
@@ -48,6 +48,19 @@ class Shards(Whole):
 
     def expand(self, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
         return _expand(self.spec, plan, x, counts, padding)
+
+    # These two leave the axis of the runs to the partitioner.
+    def reduce(self, plan: Expand, x: Array, counts: Array) -> Array:
+        spec, reduce = resized(self.spec, plan.axis, None), functools.partial(Whole().reduce, plan)
+        specs = [spec, spec[: counts.ndim - 1]]
+        return _by_shard(reduce, specs, spec, piecewise=isinstance(plan, Extreme))(x, counts)
+
+    def slot(self, plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
+        entry = self.spec[1 + plan.unpacks :]
+        line, slots = (None, *entry), (None, None, *entry)
+        source, spec = (line, slots) if plan.unpacks else (slots, line)
+        slot = functools.partial(Whole().slot, plan)
+        return _by_shard(slot, [source, (), ()], spec, (0, 2))(x, counts, padding)
 
     def ids(self, size: int, counts: Array, padding: Array) -> Array:
         axis = counts.ndim - 1
@@ -189,7 +202,12 @@ def _tile(spec: Spec, plan: plans.Tile, x: Array) -> Array:
 
 
 def _by_shard(
-    function: Callable[..., Array], in_specs: list[Spec], spec: Spec, linear: tuple[int, ...] = (0,)
+    function: Callable[..., Array],
+    in_specs: list[Spec],
+    spec: Spec,
+    linear: tuple[int, ...] = (0,),
+    *,
+    piecewise: bool = False,
 ) -> Callable[..., Array]:
     """Mesh axes that `spec` does not name stay automatic: `vmap` may be using them."""
     names = set(axis_names(*spec))
@@ -201,4 +219,4 @@ def _by_shard(
         out_specs=PartitionSpec(*spec),
         axis_names=names,
     )
-    return functools.partial(linear_call, mapped, linear)
+    return functools.partial(linear_call, mapped, linear, piecewise=piecewise)

@@ -63,4 +63,5 @@ def _as_linear_call(
         lambda *operands: function(*jax.tree.unflatten(structure, operands)),
         tuple(linear),
         *operands,
+        piecewise=not kernel.is_linear,
     )

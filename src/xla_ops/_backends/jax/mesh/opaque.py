@@ -22,20 +22,46 @@ class _Linear:
     function: Callable[..., Array]
     # The result is linear in the operands at these places, taken together.
     linear: tuple[int, ...]
+    # It is so only piece by piece, as a maximum is.
+    piecewise: bool
 
 
-def linear_call(function: Callable[..., Array], linear: tuple[int, ...], *operands: Array) -> Array:
-    return primitives.bind(_call_p, _Linear(jax.jit(function), linear), *operands)
+def linear_call(
+    function: Callable[..., Array],
+    linear: tuple[int, ...],
+    *operands: Array,
+    piecewise: bool = False,
+) -> Array:
+    return primitives.bind(_call_p, _Linear(jax.jit(function), linear, piecewise), *operands)
 
 
 def _jvp(
     primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Linear
 ) -> tuple[Array, Array]:
+    if plan.piecewise:
+        return primitives.bind(_call_p, plan, *primals), _piece(plan, primals, tangents)
     mixed = (
         ad.instantiate_zeros(tangents[place]) if place in plan.linear else primal
         for place, primal in enumerate(primals)
     )
     return primitives.bind(_call_p, plan, *primals), primitives.bind(_call_p, plan, *mixed)
+
+
+def _piece(plan: _Linear, primals: Sequence[Array], tangents: Sequence[Any]) -> Array:
+    """The tangent, by the linear piece that the primals lie in."""
+    count = len(plan.linear)
+
+    def derivative(*arrays: Array) -> Any:
+        dots, point = arrays[:count], arrays[count:]
+
+        def of_linear(*values: Array) -> Array:
+            given = dict(zip(plan.linear, values, strict=True))
+            return plan.function(*(given.get(*pair) for pair in enumerate(point)))
+
+        return jax.jvp(of_linear, tuple(point[place] for place in plan.linear), dots)[1]
+
+    dots = (ad.instantiate_zeros(tangents[place]) for place in plan.linear)
+    return linear_call(derivative, tuple(range(count)), *dots, *primals)
 
 
 def _transpose(cotangent: Any, *operands: Any, plan: _Linear) -> list[Array | None]:
@@ -69,7 +95,8 @@ def _transpose(cotangent: Any, *operands: Any, plan: _Linear) -> list[Array | No
 def _batch(
     operands: Sequence[Array], mapped: Sequence[int | None], *, plan: _Linear
 ) -> tuple[Array, int]:
-    return linear_call(jax.vmap(plan.function, tuple(mapped)), plan.linear, *operands), 0
+    function = jax.vmap(plan.function, tuple(mapped))
+    return linear_call(function, plan.linear, *operands, piecewise=plan.piecewise), 0
 
 
 _call_p = primitives.define(

@@ -1,7 +1,7 @@
 """Runs a kernel on `reduced` or `unreduced` arrays inside `shard_map`.
 
-JAX's operations refuse such arrays or drop the mark. But a kernel is linear, so each device can run
-it on its own term of the sum, as on any array that varies.
+JAX's operations refuse such arrays or drop the mark. But each device can run a linear kernel on
+its own term of the sum, as on any array that varies.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,8 @@ def are_among(*arrays: Array | None) -> bool:
 
 def run(kernel: Kernel, function: Callable[..., Any], *arrays: Array) -> Any:
     varying = _axes("varying", arrays)
-    unreduced = _axes("unreduced", arrays[0]) if kernel.like_x else frozenset()
+    by_terms = kernel.like_x and kernel.is_linear
+    unreduced = _axes("unreduced", arrays[0]) if by_terms else frozenset()
     reduced = _axes("reduced", arrays) - varying - unreduced
     if unreduced & varying or not all(map(_stands_for_a_sum, jax.tree.leaves(arrays))):
         raise ValueError(

@@ -49,7 +49,7 @@ def _lower(
         return _turn(target, plan, x, modulo(operands[0], 4))
     if isinstance(plan, moves.Slide):
         value = None if plan.value is None else np.frombuffer(plan.value, x.dtype).reshape(())
-        return slid(x, plan.axes[0], plan.steps, value)
+        return slid(x, plan.axes, plan.steps, value)
     if isinstance(plan, moves.Cycle):
         # This waits until now because `jet` would take the remainder in floats.
         operands = tuple(map(modulo, operands, (x.shape[axis] for axis in plan.axes)))

@@ -16,10 +16,10 @@ class Cycle:
 
 @dataclass(frozen=True)
 class Slide:
-    """Move along the one axis by `steps`, with zeros entering or else the bytes of `value`."""
+    """Move along `axes` by `steps`, with zeros entering or else the bytes of `value`."""
 
     axes: Axes
-    steps: int
+    steps: tuple[int, ...]
     value: bytes | None = None
 
 

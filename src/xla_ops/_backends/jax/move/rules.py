@@ -51,7 +51,7 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
             tuple(-a for a in map(modulo, operands, lengths)),
         )
     elif isinstance(plan, moves.Slide):
-        plan = moves.Slide(plan.axes, -plan.steps)
+        plan = moves.Slide(plan.axes, tuple(-steps for steps in plan.steps))
     elif isinstance(plan, moves.Turn | moves.QuarterTurn):
         plan = replace(plan, axes=plan.axes[::-1])
     return [move(plan, cotangent, *operands), *unaffected]

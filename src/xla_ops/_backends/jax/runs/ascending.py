@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.targets import Target
+from xla_ops._core.dtypes import identity
 from xla_ops._core.shapes import exceeds, on_axis, resized
 
 
@@ -17,18 +18,28 @@ def taken(array: Array, indices: Array, axis: int) -> Array:
 
 
 def added(target: Target, values: Array, indices: Array, axis: int, length: int) -> Array:
-    """`length` sums along `axis`. The values whose index is `length` itself are left out."""
+    return combined(target, "add", values, indices, axis, length)
+
+
+def combined(
+    target: Target, how: str, values: Array, indices: Array, axis: int, length: int
+) -> Array:
+    """`length` results of "add", "max" or "min". Values whose index is `length` are left out."""
     # What a GPU drops takes no atomic addition. A TPU gives it the index -1, which is out of order.
     spare = int(target.platform not in ("cpu", "gpu"))
-    zeros = jnp.zeros(resized(values.shape, axis, length + spare), values.dtype)
-    return lax.slice_in_dim(added_to(target, zeros, values, indices, axis), 0, length, axis=axis)
+    start = jnp.full(resized(values.shape, axis, length + spare), identity(how, values.dtype))
+    results = combined_into(target, how, start, values, indices, axis)
+    return lax.slice_in_dim(results, 0, length, axis=axis)
 
 
-def added_to(target: Target, sums: Array, values: Array, indices: Array, axis: int) -> Array:
+def combined_into(
+    target: Target, how: str, results: Array, values: Array, indices: Array, axis: int
+) -> Array:
     is_narrow = not exceeds(math.prod(resized(values.shape, axis, 1)) + 1, tuning.WARP_THREADS)
-    return sums.at[on_axis(indices, axis)].add(
+    updated: Array = getattr(results.at[on_axis(indices, axis)], how)(
         values,
         mode="drop",
         indices_are_sorted=not (target.platform == "gpu" and is_narrow),
         wrap_negative_indices=False,
     )
+    return updated

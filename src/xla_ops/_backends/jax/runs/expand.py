@@ -6,6 +6,7 @@ Primitives supply those rules themselves.
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -36,7 +37,8 @@ def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
     return primitives.bind(_expand_p, plan, *varying_alike(x, counts, padding))
 
 
-def _sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
+def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
+    """The transpose of `expand`, for numbers of at least 32 bits."""
     return primitives.bind(_sum_runs_p, plan, *varying_alike(expanded, counts))
 
 
@@ -46,7 +48,10 @@ def _expand_jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Expa
 
 
 def _sum_runs_jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Expand) -> Any:
-    return _sum_runs(plan, *primals), _sum_runs(plan, ad.instantiate_zeros(tangents[0]), primals[1])
+    result = sum_runs(plan, *primals)
+    if not is_inexact(result.dtype):
+        return result, primitives.no_tangent(result)
+    return result, sum_runs(plan, ad.instantiate_zeros(tangents[0]), primals[1])
 
 
 def _expand_transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, plan: Expand) -> Any:
@@ -55,14 +60,14 @@ def _expand_transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, pl
         return gradients
     cotangent = widened(cotangent)
     if ad.is_undefined_primal(x):
-        gradients[0] = cast(_sum_runs(plan, cotangent, counts), x.aval.dtype)
+        gradients[0] = cast(sum_runs(plan, cotangent, counts), x.aval.dtype)
     if ad.is_undefined_primal(padding):
-        padded = jnp.where(_is_padding(plan, counts, cotangent.ndim), cotangent, 0)
+        padded = jnp.where(padding_mask(plan, counts, cotangent.ndim), cotangent, 0)
         gradients[2] = padded.sum(axis=tuple(range(counts.ndim - 1, padded.ndim)))
     return gradients
 
 
-def _is_padding(plan: Expand, counts: Array, ndim: int) -> Array:
+def padding_mask(plan: Expand, counts: Array, ndim: int) -> Array:
     used = layout.total(plan.size, counts)
     places = lax.broadcasted_iota(used.dtype, (*used.shape[:-1], plan.size), used.ndim - 1)
     return along(XP, places >= used, plan.axis, ndim)
@@ -74,15 +79,16 @@ def _sum_runs_transpose(cotangent: Any, _: Any, counts: Array, *, plan: Expand) 
     return [expand(plan, cotangent, counts, jnp.zeros(counts.shape[:-1], cotangent.dtype)), None]
 
 
-def _batch(
+def batched(
     bind: Callable[..., Array],
     operands: Sequence[Array],
     mapped: Sequence[int | None],
     *,
     plan: Expand,
 ) -> tuple[Array, int]:
+    """The batching rule of a primitive that takes data and then counts."""
     data, counts, *_ = operands
-    plan = Expand(plan.axis + 1, plan.size)
+    plan = replace(plan, axis=plan.axis + 1)
     if mapped[0] is not None and all(dim is None for dim in mapped[1:]):
         # All examples share one layout, so the new axis is just more data.
         front = counts.ndim - 1
@@ -101,7 +107,7 @@ def _expand_batch(
     length, runs_are_short = counts.shape[-1], exceeds(SUM_BLOCK + 1, plan.size)
     copies_are_cheap = not runs_are_short and not exceeds(length, plan.size)
     if mapped[0] is not None or x.size in (0, counts.size) or copies_are_cheap:
-        return _batch(expand, operands, mapped, plan=plan)
+        return batched(expand, operands, mapped, plan=plan)
     # Gathering from the shared rows spares the transpose one whole gradient per example.
     ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
     take = functools.partial(
@@ -120,7 +126,7 @@ def _expand_batch(
 def _with_each_padding(plan: Expand, x: Array, counts: Array, paddings: Array) -> Array:
     """Expands once, since a copy of `x` for each padding may far outgrow the result."""
     shared = expand(plan, widened(x), counts, jnp.zeros_like(paddings, shape=paddings.shape[1:]))
-    is_padding = _is_padding(plan, counts, x.ndim)[None]
+    is_padding = padding_mask(plan, counts, x.ndim)[None]
     return cast(jnp.where(is_padding, leading(XP, paddings, x.ndim + 1), shared[None]), x.dtype)
 
 
@@ -141,7 +147,7 @@ def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding
 def _lower_sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
     if not (expanded.size and counts.size):
         return jnp.zeros(resized(expanded.shape, plan.axis, counts.shape[-1]), expanded.dtype)
-    if native.serves(target) and is_inexact(expanded.dtype):
+    if native.serves(target):
         return native.sum_runs(plan, expanded, counts)
     return loop_free.sum_runs(target, plan, expanded, counts)
 
@@ -158,7 +164,7 @@ _sum_runs_p = primitives.define(
     "sum_runs",
     lambda plan, x, counts: x.update(shape=resized(x.shape, plan.axis, counts.shape[-1])),
     _lower_sum_runs,
-    batch=functools.partial(_batch, _sum_runs),
+    batch=functools.partial(batched, sum_runs),
     jvp=_sum_runs_jvp,
     transpose=_sum_runs_transpose,
 )

@@ -6,11 +6,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import unsigned
@@ -38,6 +36,11 @@ def total(size: int, counts: Array) -> Array:
     return primitives.bind(_total_p, size, counts)
 
 
+def bounds(size: int, counts: Array) -> Array:
+    """Where each run starts, and then where the last ends, all at most `size`."""
+    return primitives.bind(_bounds_p, size, counts)
+
+
 def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive:
     """Both modules of lowerings have a function `name`. `last_axis` is given its arguments."""
 
@@ -51,7 +54,7 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
             result: Array = getattr(native, name)(size, counts, *others)
         else:
             result = getattr(loop_free, name)(target, size, counts, *others)
-        follows_counts = target.is_partitioned and name != "total"
+        follows_counts = target.is_partitioned and name in ("ids", "positions")
         return sharded_like(counts, result) if follows_counts else result
 
     def batch(operands: Sequence[Array], mapped: Any, *, plan: int) -> tuple[Array, int]:
@@ -63,10 +66,9 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         operands = varying_alike(*primitives.mapped_at_front(operands, mapped))
         return primitives.bind(primitive, plan, *operands), 0
 
-    # Integers that leave a `custom_vjp` carry tangents, though they hold nothing.
     def jvp(operands: Sequence[Array], _: Any, *, plan: int) -> tuple[Array, Any]:
         result = primitives.bind(primitive, plan, *operands)
-        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+        return result, primitives.no_tangent(result)
 
     primitive = primitives.define(name, result_type, lower, batch=batch, jvp=jvp)
     return primitive
@@ -75,3 +77,4 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
 _ids_p = _define("ids", lambda size, _, padding: (size, padding.dtype))
 _positions_p = _define("positions", lambda size, _: (size, index_dtype(size)))
 _total_p = _define("total", lambda size, _: (1, unsigned(index_dtype(size))))
+_bounds_p = _define("bounds", lambda size, counts: (counts.shape[-1] + 1, index_dtype(size)))

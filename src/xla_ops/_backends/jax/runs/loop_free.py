@@ -1,4 +1,4 @@
-"""Expands and sums runs with whole-array operations, wherever the native kernels do not serve."""
+"""Expands and reduces runs with whole-array operations, where the native kernels do not serve."""
 
 import functools
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from xla_ops._backends.jax.casts import XP, constant, unsigned
 from xla_ops._backends.jax.padding import lengthened, padded
 from xla_ops._backends.jax.primitives import per_example
 from xla_ops._backends.jax.runs import locating
-from xla_ops._backends.jax.runs.ascending import added, added_to, taken
-from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._backends.jax.runs.ascending import added, combined, combined_into, taken
+from xla_ops._backends.jax.runs.totals import Expand, Extreme
 from xla_ops._backends.jax.targets import Target
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.dtypes import dtype_kind, index_dtype
@@ -28,6 +28,17 @@ def sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Ar
     add = per_example(functools.partial(_add_runs, target, plan.axis - batch_ndim), batch_ndim)
     ends = locating.run_ends(target, counts, plan.size)
     return add(expanded, ends, locating.run_ids(target, counts, plan.size))
+
+
+def extremes(target: Target, plan: Extreme, x: Array, counts: Array) -> Array:
+    batch_ndim, length = counts.ndim - 1, counts.shape[-1]
+
+    def extreme(x: Array, ids: Array) -> Array:
+        return combined(
+            target, "max" if plan.largest else "min", x, ids, plan.axis - batch_ndim, length
+        )
+
+    return per_example(extreme, batch_ndim)(x, locating.run_ids(target, counts, plan.size))
 
 
 def take_runs(x: Array, ids: Array, padding: Array, axis: int, *, checked: bool = False) -> Array:
@@ -74,6 +85,11 @@ def total(target: Target, size: int, counts: Array) -> Array:
     return totals.max(axis=-1, keepdims=True, initial=0)
 
 
+def bounds(target: Target, size: int, counts: Array) -> Array:
+    ends = locating.run_ends(target, counts, size).astype(index_dtype(size))
+    return padded(ends, [*[(0, 0)] * (ends.ndim - 1), (1, 0)])
+
+
 def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Array) -> Array:
     """One example's sums. A scatter adds one by one, so long runs are summed in pieces.
 
@@ -109,4 +125,4 @@ def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Arra
         )
     # The blocks of padding add zeros to the last run, so that no index is dropped.
     later = jnp.where(along(XP, owners < length, axis, later.ndim), later, 0)
-    return added_to(target, sums, later, jnp.minimum(owners, length - 1), axis)
+    return combined_into(target, "add", sums, later, jnp.minimum(owners, length - 1), axis)

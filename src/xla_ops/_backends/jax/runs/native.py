@@ -1,4 +1,4 @@
-"""Expands and sums runs with the C++ kernels, for one CPU device."""
+"""Expands, reduces and packs runs with the C++ kernels, for one CPU device."""
 
 import math
 
@@ -11,7 +11,7 @@ from xla_ops._backends.jax import library, tuning
 from xla_ops._backends.jax.casts import unsigned
 from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.runs import loop_free
-from xla_ops._backends.jax.runs.totals import Expand
+from xla_ops._backends.jax.runs.totals import Expand, Extreme, Slots
 from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype
 from xla_ops._core.shapes import resized
@@ -24,11 +24,14 @@ def serves(target: Target) -> bool:
     return target.is_one("cpu") and not target.is_exported and library.is_available()
 
 
+def has_plain_bytes(dtype: DType) -> bool:
+    return dtype_kind(dtype) != "key" and bit_width(dtype) >= 8
+
+
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
     rows = _as_rows(x, counts, plan.axis)
     examples, lines, length, width = rows.shape
-    has_plain_bytes = dtype_kind(x.dtype) != "key" and bit_width(x.dtype) >= 8
-    if not has_plain_bytes or tuning.gathers_runs(
+    if not has_plain_bytes(x.dtype) or tuning.gathers_runs(
         lines, length, plan.size, width * x.dtype.itemsize
     ):
         past_end = jnp.full(counts.shape[:-1], length, index_dtype(length))
@@ -40,10 +43,39 @@ def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
 
 
 def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
+    return _reduced(library.SUM_RUNS, plan, expanded, counts)
+
+
+def extremes(plan: Extreme, x: Array, counts: Array) -> Array:
+    handler = library.MAX_RUNS if plan.largest else library.MIN_RUNS
+    if x.dtype.kind != "u":
+        return _reduced(handler, plan, x, counts)
+    # With the top bit turned over, unsigned numbers keep their order as signed ones.
+    top = np.asarray(1 << 8 * x.dtype.itemsize - 1, x.dtype)
+    signed = (x ^ top).view(f"i{x.dtype.itemsize}")
+    return _reduced(handler, plan, signed, counts).view(x.dtype) ^ top
+
+
+def _reduced(handler: str, plan: Expand, expanded: Array, counts: Array) -> Array:
     rows, length = _as_rows(expanded, counts, plan.axis), counts.shape[-1]
     shape = resized(rows.shape, 2, length)
-    sums = _call(library.SUM_RUNS, shape, expanded.dtype, rows, _by_example(counts))
-    return sums.reshape(resized(expanded.shape, plan.axis, length))
+    reduced = _call(handler, shape, expanded.dtype, rows, _by_example(counts))
+    return reduced.reshape(resized(expanded.shape, plan.axis, length))
+
+
+def slotted(plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
+    *batch, length = counts.shape
+    shape = plan.result_shape(x.shape, length)
+    lines = math.prod(batch), math.prod(x.shape[len(batch) : plan.axis])
+    row = math.prod(x.shape[plan.axis + (1 if plan.unpacks else 2) :])
+    slots, line = (*lines, length, plan.width, row), (*lines, plan.size, row)
+    handler, source, target, layout = (
+        (library.UNPACK, line, slots, bounds(plan.size, counts))
+        if plan.unpacks
+        else (library.PACK, slots, line, counts)
+    )
+    operands = x.reshape(source), _by_example(layout), padding.ravel()
+    return _call(handler, target, x.dtype, *operands).reshape(shape)
 
 
 def ids(size: int, counts: Array, padding: Array) -> Array:
@@ -62,6 +94,12 @@ def total(size: int, counts: Array) -> Array:
     table = _by_example(counts)
     sums = _call(library.TOTAL, table.shape[:1], unsigned(index_dtype(size)), table, size=size)
     return sums.reshape(*counts.shape[:-1], 1)
+
+
+def bounds(size: int, counts: Array) -> Array:
+    examples, length = (table := _by_example(counts)).shape
+    found = _call(library.BOUNDS, (examples, length + 1), index_dtype(size), table, size=size)
+    return found.reshape(*counts.shape[:-1], length + 1)
 
 
 def _by_example(counts: Array) -> Array:

@@ -11,6 +11,7 @@ from xla_ops._backends.jax.casts import at_least_32_bits, clipped, constant, uns
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import exceeds
+from xla_ops._core.types import Shape
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,23 @@ class Expand:
 
     axis: int
     size: int
+
+
+@dataclass(frozen=True)
+class Extreme(Expand):
+    largest: bool
+
+
+@dataclass(frozen=True)
+class Slots(Expand):
+    """In its other form, each run has `width` entries on a further axis."""
+
+    width: int
+    unpacks: bool
+
+    def result_shape(self, shape: Shape, runs: int) -> Shape:
+        middle = (runs, self.width) if self.unpacks else (self.size,)
+        return (*shape[: self.axis], *middle, *shape[self.axis + 3 - len(middle) :])
 
 
 def prefix_sums(vectors: Array, add: Callable[[Array, Array], Array] = lax.add) -> Array:
@@ -53,6 +71,14 @@ def distances(offsets: Array) -> Array:
     offsets = at_least_32_bits(offsets)
     differences = jnp.diff(offsets.astype(unsigned(offsets.dtype)), axis=-1)
     return jnp.where(offsets[..., 1:] < offsets[..., :-1], 0, differences)
+
+
+def run_lengths(counts: Array, length: int, size: int) -> Array:
+    """Any `length` counts, or one for all, in a dtype that the primitives take."""
+    dtype = index_dtype(length, size)
+    if counts.dtype not in (dtype, np.int64):
+        counts = clipped(counts, 0, size, dtype)
+    return jnp.broadcast_to(counts, (*counts.shape[:-1], length))
 
 
 def offsets_ascend(offsets: Array) -> Array:

@@ -1,0 +1,51 @@
+"""Dask's kernels for `pack`, `unpack` and `segment_reduce`. Each task sees whole lines of runs."""
+
+import functools
+from typing import Any
+
+import dask.array as da
+
+from xla_ops._backends.dask import blocks
+from xla_ops._backends.dask.blocks import Index, assemble, key
+from xla_ops._backends.dask.blockwise import on_block
+from xla_ops._core import plans
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import resized
+from xla_ops._reference import packing, reducing
+
+
+def slotted(
+    kernel: Kernel, plan: plans.Pack, x: da.Array, integers: Any, padding: da.Array | None
+) -> da.Array:
+    integers = blocks.chunked_like(integers, ())
+    runs = integers.shape[0] - plan.from_offsets
+    front = (plan.size,) if kernel is packing.PACK else (runs, plan.width)
+    own = 3 - len(front)
+    lines = blocks.whole_along(x, range(own))
+    entry = lines.chunks[own:]
+    if padding is not None:
+        padding = blocks.chunked_like(padding[(None,) * (len(entry) - padding.ndim)], entry)
+    function = functools.partial(on_block, kernel.reference, plan, x.dtype)
+
+    def task(index: Index) -> tuple[Any, ...]:
+        place = index[len(front) :]
+        return function, key(lines, (0,) * own + place), key(integers, ()), key(padding, place)
+
+    chunks = (*((length,) for length in front), *entry)
+    result = assemble(chunks, x.dtype, task, [lines, integers, padding], (kernel.name, plan))
+    return result.rechunk(dict.fromkeys(range(len(front)), "auto"))
+
+
+def segment_reduce(plan: plans.Reduce, x: da.Array, integers: Any, value: da.Array) -> da.Array:
+    lines = blocks.whole_along(x, [plan.axis])
+    integers = blocks.chunked_like(integers, lines.chunks[: integers.ndim - 1])
+    if not integers.size:
+        lines = lines.rechunk(-1)
+    function = functools.partial(on_block, reducing.segment_reduce, plan, value.dtype)
+    return assemble(
+        resized(lines.chunks, plan.axis, (integers.shape[-1] - plan.from_offsets,)),
+        value.dtype,
+        lambda index: (function, key(lines, index), key(integers, index), key(value, ())),
+        [lines, integers, value],
+        plan,
+    )
