@@ -1,4 +1,4 @@
-"""Two whole training steps, each beside the same step in plain `jax.numpy` and checked against it."""
+"""Whole training steps, each beside the same step in plain `jax.numpy` and checked against it."""
 
 import functools
 
@@ -67,7 +67,7 @@ def graph_loss(attention, parameters, features, senders, degrees, labels):
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
 
-def graph_attention(rng, heads=4, width=8, degree=10, classes=8):
+def graph_attention(rng, heads, width, degree=10, classes=8):
     """One layer. Edges are sorted by their receiver, and their messages are four million values."""
     degrees = ragged.geometric_counts(rng, ragged.OUTPUTS // (heads * width * degree), degree)
     nodes, hidden = len(degrees), heads * width
@@ -99,7 +99,7 @@ def sequence_loss(pool, size, parameters, tokens, lengths, labels):
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
 
-def pooled_sequences(rng, width=32, mean=20, vocabulary=5000, classes=8):
+def pooled_sequences(rng, width, mean=20, vocabulary=5000, classes=8):
     """Packs padded tokens, embeds them as four million values, and classifies each text's mean."""
     lengths = ragged.geometric_counts(rng, ragged.OUTPUTS // (width * mean), mean)
     size = int(lengths.sum())
@@ -112,4 +112,9 @@ def pooled_sequences(rng, width=32, mean=20, vocabulary=5000, classes=8):
     )
 
 
-ROWS = {"job_graph_attention": graph_attention, "job_pooled_sequences": pooled_sequences}
+# The number is the width of a row, which decides how much of a job is dense work.
+ROWS = {
+    "job_graph_4": functools.partial(graph_attention, heads=1, width=4),
+    "job_graph_32": functools.partial(graph_attention, heads=4, width=8),
+    **{f"job_pooled_{n}": functools.partial(pooled_sequences, width=n) for n in (4, 32)},
+}

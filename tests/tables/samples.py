@@ -303,6 +303,13 @@ CORE = [
     grid((2, 3, 2), (2, 3), (2, 0)),
     ragged((2, 2), ints(1, 2), 1, 4, -numbered(2, 1)),
     edge_shift((4, 3), (1, -2), (0, 1)),
+    per_example(
+        "shift",
+        (3, 4, 2),
+        ints([1, -1], [-9, 0], [0, 7]),
+        lambda x, steps: xo.shift(x, steps, (1, 2), batch_dims=1, mode="edge"),
+        lambda x, steps: loop_edge_shift(x, steps, (0, 1)),
+    ),
     Sample(
         "shift",
         "per-example-colour",
@@ -513,14 +520,8 @@ EDGES = [
     ),
     *(edge_shift((3, 2), steps, (0,)) for steps in (0, 2, -5)),
     edge_shift((1, 3), 1, (1, 0)),
+    edge_shift((2, 1, 2, 2, 3), (1, 1, 0, -1, 1), range(5)),
     edge_shift((2, 3), 1, ()),
-    per_example(
-        "shift",
-        (3, 4, 2),
-        ints([1, -1], [-9, 0], [0, 7]),
-        lambda x, steps: xo.shift(x, steps, (1, 2), batch_dims=1, mode="edge"),
-        lambda x, steps: loop_edge_shift(x, steps, (0, 1)),
-    ),
     Sample(
         "shift",
         "two-axes",

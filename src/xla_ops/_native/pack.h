@@ -59,13 +59,12 @@ struct Packer {
   Bytes pattern;
 
   void short_run(int64_t index, int64_t position, int64_t) const {
-    const std::byte* slot = x + index * width * row_bytes;
-    prefetch(slot, kPrefetchSlots * width * row_bytes);
+    prefetch_slot(index, head * row_bytes);
     prefetch(result + position * row_bytes);
-    copy_roughly(result + position * row_bytes, slot, head * row_bytes);
+    copy_roughly(result + position * row_bytes, x + index * width * row_bytes, head * row_bytes);
   }
   void run(int64_t index, int64_t position, int64_t count) const {
-    prefetch(x + index * width * row_bytes, kPrefetchSlots * width * row_bytes);
+    prefetch_slot(index, kHeadBytes);
     resume(index, position, count, 0);
   }
   void resume(int64_t index, int64_t position, int64_t count, int64_t begun) const {
@@ -74,6 +73,12 @@ struct Packer {
                 kept * row_bytes, pattern, count * row_bytes);
   }
   void pad(int64_t position, int64_t count) const { resume(0, position, count, width); }
+
+  void prefetch_slot(int64_t index, int64_t bytes) const {
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLineBytes) {
+      prefetch(x, (index + kPrefetchSlots) * width * row_bytes + offset);
+    }
+  }
 };
 
 // Padding makes up a run that is longer than its slot.

@@ -35,8 +35,9 @@ constexpr int64_t kPressBytes = 64;
 constexpr int64_t kFoldBytes = 2 * kVectorBytes;
 // ragged_12: overlapping accesses hide the stream from the processor, so it is told this far ahead.
 constexpr int64_t kPrefetchBytes = 2048;
-// pack_5: the same for slots, of which only the start is read.
-constexpr int64_t kPrefetchSlots = 16;
+// pack_20, pack_100: the same for slots, of which only the start is read.
+constexpr int64_t kPrefetchSlots = 8;
+constexpr int64_t kCacheLineBytes = 64;
 
 // Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
 constexpr int64_t kBlockRows = 256;

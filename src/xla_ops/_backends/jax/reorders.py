@@ -59,18 +59,8 @@ def shift(
     steps = tuple(
         casts.clipped(each, -n, n, index_dtype(n)) for each, n in zip(steps, lengths, strict=False)
     )
-    if value is not None:
-        return _shifted(on, plan, x, value, ids, *steps)
-    for place in range(len(plan.axes)):
-        one, own = plan.only(place), steps[place : place + 1]
-        edge = reordering.edge_of(XP, one, casts.widened(x), own[0] if own else None)
-        x = _shifted(on, one, x, edge, None, *own)
-    return x
-
-
-def _shifted(
-    on: Whole, plan: plans.Shift, x: Array, value: Array, ids: Array | None, *steps: Array
-) -> Array:
+    if value is None:
+        return _shift_edges_in(on, plan, x, steps)
     if plan.known_value is not None and ids is None and not on.must_be_linear:
         return on.move(moves.Slide(plan.axes, plan.steps, plan.known_value), x)
 
@@ -90,3 +80,15 @@ def _shifted(
         masks.append(leading(XP, moved(ids) == ids, x.ndim))
     kept = functools.reduce(operator.and_, masks)
     return jnp.where(kept, moved(x), casts.spread_into(x, value, x.shape))
+
+
+def _shift_edges_in(on: Whole, plan: plans.Shift, x: Array, steps: tuple[Array, ...]) -> Array:
+    if steps or len(plan.axes) > tuning.JOINED_AXES:
+        return on.move(
+            moves.Smear(plan.axes),
+            x,
+            *(steps or (jnp.asarray(n, index_dtype(*x.shape)) for n in plan.steps)),
+        )
+    # Cuts and joins fuse into a stencil, and on a mesh they reach only the neighbours.
+    joined = reordering.shift(XP, plan, casts.unpacked(casts.widened(x)), None, None)
+    return casts.cast(joined, x.dtype)

@@ -13,7 +13,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.casts import XP, modulo
 from xla_ops._backends.jax.mesh.constraints import sharded_like
-from xla_ops._backends.jax.move import cycles, moves
+from xla_ops._backends.jax.move import cycles, moves, smearing
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._backends.jax.padding import padded, slid
 from xla_ops._backends.jax.primitives import per_example
@@ -41,7 +41,7 @@ def plainly(plan: Move, x: Array, *shifts: Array) -> Array:
 
 def _lower(
     target: Target,
-    plan: moves.Cycle | moves.Slide | moves.FlipHead | moves.Turn,
+    plan: moves.Cycle | moves.Slide | moves.Smear | moves.FlipHead | moves.Turn,
     x: Array,
     *operands: Array,
 ) -> Array:
@@ -55,7 +55,9 @@ def _lower(
         operands = tuple(map(modulo, operands, (x.shape[axis] for axis in plan.axes)))
     batch_ndim = operands[0].ndim if operands else 0
     plan = replace(plan, axes=tuple(axis - batch_ndim for axis in plan.axes))
-    lowering: Callable[..., Array] = _flip_head
+    lowering: Callable[..., Array] = (
+        smearing.by_gather if isinstance(plan, moves.Smear) else _flip_head
+    )
     if isinstance(plan, moves.Cycle):
         lowering = cycles.choose(target, plan, x, batch_ndim, traced=bool(operands))
     return per_example(functools.partial(lowering, plan), batch_ndim)(x, *operands)

@@ -24,6 +24,13 @@ class Slide:
 
 
 @dataclass(frozen=True)
+class Smear:
+    """Move along `axes` by operands in `-n..n`, with the nearest element entering."""
+
+    axes: Axes
+
+
+@dataclass(frozen=True)
 class FlipHead:
     """Reverse as many leading elements of the one axis as an operand in `0..n` says."""
 
@@ -44,4 +51,4 @@ class Turn:
     axes: Axes
 
 
-Move: TypeAlias = Cycle | Slide | FlipHead | QuarterTurn | Turn
+Move: TypeAlias = Cycle | Slide | Smear | FlipHead | QuarterTurn | Turn

@@ -1,6 +1,6 @@
 """The `move` primitive and its rules.
 
-No move duplicates an element, so the transpose of each is the opposite move. JAX's own rules would
+Only a smear duplicates elements, so the transpose of any other move is its opposite. JAX would
 transpose the gathers that compute them into far slower scatters.
 """
 
@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
@@ -16,7 +17,7 @@ from jax.interpreters import ad
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import modulo
 from xla_ops._backends.jax.mesh.constraints import varying_alike
-from xla_ops._backends.jax.move import lowerings, moves
+from xla_ops._backends.jax.move import lowerings, moves, smearing
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._core.shapes import swapped
 
@@ -42,6 +43,10 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
     if isinstance(cotangent, ad.Zero):
         return [None, *unaffected]
 
+    if isinstance(plan, moves.Smear):
+        smear = functools.partial(smearing.by_rolls, move, plan)
+        _, pullback = jax.vjp(lambda x: smear(x, *operands), cotangent)
+        return [*pullback(cotangent), *unaffected]
     if isinstance(plan, moves.Cycle):
         lengths = [cotangent.shape[axis] for axis in plan.axes]
         shifts = tuple(-shift % length for shift, length in zip(plan.shifts, lengths, strict=False))

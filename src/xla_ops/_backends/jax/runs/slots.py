@@ -47,13 +47,12 @@ def _sources(plan: Slots, counts: Array) -> tuple[Array, Array]:
         starts, present = bounds[..., :-1, :], bounds[..., 1:, :] - bounds[..., :-1, :]
         places = lax.broadcasted_iota(dtype, (*counts.shape, plan.width), counts.ndim)
         flat = (*batch, length * plan.width)
-        return (starts + jnp.minimum(places, present)).reshape(flat), (places < present).reshape(
-            flat
-        )
+        inside = places < present
+        return (starts + jnp.where(inside, places, present)).reshape(flat), inside.reshape(flat)
     ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(dtype))
     positions = layout.positions(plan.size, counts).astype(dtype)
     inside = (ids < length) & (positions < plan.width)
-    return ids * plan.width + jnp.minimum(positions, plan.width), inside
+    return ids * plan.width + jnp.where(positions < plan.width, positions, plan.width), inside
 
 
 def _gathered(plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
