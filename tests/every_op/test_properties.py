@@ -13,9 +13,12 @@ from tests.support.helpers import (
     for_each_example,
     loop_diagonal,
     loop_flip_head,
+    loop_pack,
+    loop_reduce,
     loop_repeat,
     loop_segments,
     loop_shift,
+    loop_unpack,
 )
 
 INTEGER_DTYPES = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -122,6 +125,39 @@ def segments(case):
     for result, field in zip(case.run(call, counts), (0, 0, 1, 2, 3), strict=True):
         reference = for_each_example(lambda n, i=field: loop_segments(n, size)[i], len(shape) - 1)
         assert result.tolist() == reference(counts).tolist()
+
+
+def wild_lengths(case, shape):
+    return case.integers(st.integers(-1, 6) | st.integers(0, 2) | EXTREMES, shape)
+
+
+def pack(case):
+    x, size = case.array(2), case.draw(st.integers(0, 12))
+    lengths, value = wild_lengths(case, x.shape[:1]), np.ones(x.shape[2:], x.dtype)
+    options = {"output_size": size, "fill_value": value, "check": False}
+    result = case.run(lambda x, n: xo.pack(x, n, **options), x, lengths)
+    assert_same(result, loop_pack(x, lengths, size, value))
+
+
+def unpack(case):
+    x, width = case.array(1), case.draw(st.integers(0, 4))
+    lengths = wild_lengths(case, (case.draw(st.integers(0, 4)),))
+    result = case.run(lambda x, n: xo.unpack(x, n, max_length=width, check=False), x, lengths)
+    assert_same(result, loop_unpack(x, lengths, width))
+
+
+def segment_reduce(case):
+    x = case.array(1)
+    how = case.choice(
+        ["sum"] if x.dtype.kind == "c" else ["max", "min", *["sum"] * (x.dtype == "f")]
+    )
+    batch = case.batch_dims(x)
+    axis, written = case.axis(x, batch)
+    counts = wild_lengths(case, (*x.shape[:batch], case.draw(st.integers(0, 4))))
+    options = {"axis": written, "fill_value": 1, "check": False, "batch_dims": batch}
+    result = case.run(lambda x, n: xo.segment_reduce(x, how, counts=n, **options), x, counts)
+    reference = for_each_example(lambda x, n: loop_reduce(x, how, n, axis - batch, 1), batch)
+    assert_same(result, reference(x, counts))
 
 
 def tile(case):
@@ -271,7 +307,7 @@ def fill_quantized(case):
 
 PROPERTIES = [
     *(repeat, repeat_flat, segments, tile, flip, flip_lengths, roll, roll_flat),
-    *(shift, rot90, reshapes, fill, fill_diagonal, fill_quantized),
+    *(shift, rot90, reshapes, fill, fill_diagonal, fill_quantized, pack, unpack, segment_reduce),
 ]
 
 

@@ -9,9 +9,11 @@
 #include <limits>
 #include <random>
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include "expand.h"
+#include "pack.h"
 #include "reduce.h"
 
 namespace {
@@ -30,9 +32,17 @@ int64_t near(const std::vector<int64_t>& menu) {
 template <typename T>
 void require_equal(const char* kernel, const std::vector<T>& actual,
                    const std::vector<T>& expected) {
-  if (actual == expected) return;
+  const auto same = [](T first, T second) {
+    return first == second || (first != first && second != second);
+  };
+  if (std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(), same)) return;
   std::fprintf(stderr, "%s is wrong for seed %d\n", kernel, seed);
   std::exit(1);
+}
+
+template <typename T>
+T nan_or_large() {
+  return std::is_floating_point_v<T> ? std::numeric_limits<T>::quiet_NaN() : 99;
 }
 
 // Small integers, whose sums are exact in any order.
@@ -106,20 +116,63 @@ struct Case {
     require_equal("expand", actual, expected);
   }
 
-  template <typename T>
-  void check_sums(int64_t width) const {
+  // `combine` is the plain form of the reducer. A NaN in the padding must reach no result.
+  template <typename Reducer, typename Combine>
+  void check_reduce(int64_t width, Combine combine) const {
+    using T = typename Reducer::Value;
     const int64_t lines = runs.examples * runs.lines;
     auto expanded = random_values<T>(lines * runs.size * width, 8);
-    std::vector<T> actual(lines * runs.length * width, -1), expected(actual.size());
+    if (std::is_floating_point_v<T>) expanded[below(expanded.size())] = nan_or_large<T>();
+    std::vector<T> actual(lines * runs.length * width, 9);
+    std::vector<T> expected(actual.size(), Reducer::kIdentity);
     for_each_row([&](int64_t, int64_t from, int64_t to) {
       for (int64_t column = 0; column < width; ++column) {
         T& value = expanded[from * width + column];
-        if (to < 0) value = std::numeric_limits<T>::quiet_NaN();
-        if (to >= 0) expected[to * width + column] += value;
+        if (to < 0) value = nan_or_large<T>();
+        if (to < 0) continue;
+        T& result = expected[to * width + column];
+        result = value != value || result != result ? nan_or_large<T>() : combine(result, value);
       }
     });
-    reduce<Sum<T>>(pool, runs, width, expanded.data(), actual.data());
+    reduce<Reducer>(pool, runs, width, expanded.data(), actual.data());
     require_equal("reduce", actual, expected);
+  }
+
+  template <typename Index>
+  void check_slots(int64_t value_bytes, int64_t values) const {
+    const int64_t lines = runs.examples * runs.lines, row = value_bytes * values;
+    const int64_t most = std::max<int64_t>(6 * kTaskBytes / (lines * runs.length * row), 1);
+    const int64_t width = std::min(near({1, 8, 64, 2 * runs.size / runs.length, most}), most);
+    const auto padding = random_values<std::byte>(runs.examples * value_bytes, 255);
+    const auto padded = [&](int64_t rows) {
+      std::vector<std::byte> bytes(lines * rows * row);
+      for (size_t byte = 0; byte < bytes.size(); ++byte) {
+        bytes[byte] = padding[byte / (runs.lines * rows * row) * value_bytes + byte % value_bytes];
+      }
+      return bytes;
+    };
+    auto packed = padded(runs.size), unpacked = padded(runs.length * width);
+    const auto x = random_values<std::byte>(unpacked.size(), 255);
+    for_each_row([&](int64_t example, int64_t place, int64_t run) {
+      const int64_t position = positions[example * runs.size + place % runs.size];
+      if (run < 0 || position >= width) return;
+      const int64_t slot = (run * width + position) * row;
+      std::copy_n(&x[slot], row, &packed[place * row]);
+      std::copy_n(&x[slot], row, &unpacked[slot]);
+    });
+
+    const Slots slots{width, row, value_bytes, padding.data()};
+    std::vector<std::byte> line(packed.size(), std::byte{255}), rows(x.size(), std::byte{255});
+    pack(pool, runs, slots, x.data(), line.data());
+    require_equal("pack", line, packed);
+    std::vector<Index> bounds(runs.examples * (runs.length + 1), -1);
+    find_bounds(pool, runs, bounds.data());
+    const Runs<Index> bounded{bounds.data(), runs.examples, runs.lines, runs.length, runs.size};
+    unpack(pool, bounded, slots, line.data(), rows.data());
+    require_equal("unpack", rows, unpacked);
+    bounds = wild_counts<Index>(bounds.size(), runs.size, runs.size);
+    unpack(pool, Runs<Index>{bounds.data(), runs.examples, runs.lines, runs.length, runs.size},
+           slots, line.data(), rows.data());
   }
 
   template <typename Index>
@@ -148,7 +201,16 @@ void check(const Pool& pool) {
   Case<Count> sample{pool, {counts.data(), examples, lines, length, size}};
   sample.lay_out();
   sample.check_expand(std::min(width * one_of({1, 1, sizeof(Float)}), kWidestRowBytes));
-  sample.template check_sums<Float>(width);
+  sample.template check_reduce<Sum<Float>>(width, std::plus<>{});
+  const auto larger = [](auto first, auto second) { return std::max(first, second); };
+  const auto smaller = [](auto first, auto second) { return std::min(first, second); };
+  if (seed % 8 < 2)
+    sample.template check_reduce<Extreme<Float, sizeof(Float) == 4>>(width, [&](auto... pair) {
+      return sizeof(Float) == 4 ? larger(pair...) : smaller(pair...);
+    });
+  if (seed % 8 / 2 == 1) sample.template check_reduce<Extreme<Count, false>>(width, smaller);
+  if (seed % 8 / 2 == 2) sample.template check_reduce<Sum<Index>>(width, std::plus<>{});
+  if (seed % 8 / 2 == 3) sample.template check_slots<Count>(one_of({1, 2, 4, 16}), width);
   sample.template check_numbers<Index>();
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, loop_ids, loop_repeat, numbered
+from tests.support.helpers import assert_same, loop_ids, loop_repeat, loop_unpack, numbered
 from tests.support.meshes import make_mesh, put
 
 # Rank 30, with 13 axes that are long enough to move.
@@ -16,6 +16,9 @@ MANY_AXES = {
     "roll": (lambda x, n: xo.roll(x, 1, AXES), lambda x: np.flip(x)),
     "traced roll": (lambda x, n: xo.roll(x, n, AXES), lambda x: np.flip(x)),
     "one axis often": (lambda x, n: xo.roll(x, n, (1,) * 31), lambda x: np.flip(x, 1)),
+    "shift": (lambda x, n: xo.shift(x, 0 * n, AXES), lambda x: x),
+    "edge shift": (lambda x, n: xo.shift(x, 1, AXES, mode="edge"), np.ones_like),
+    "repeat along axes": (lambda x, n: xo.repeat(x, 2, AXES[-2:]), lambda x: np.tile(x, (2, 2))),
     "flip": (lambda x, n: xo.flip(x), np.flip),
     "tile": (lambda x, n: xo.tile(x, (1,) * 28 + (2, 2)), lambda x: np.tile(x, (2, 2))),
     "repeat": (lambda x, n: xo.repeat(x, n, 7, output_size=2), lambda x: x),
@@ -47,6 +50,10 @@ BATCHES = {
     "single counts": (
         lambda k: xo.repeat(X, k, output_size=SIZE),
         lambda k: loop_repeat(X, k, SIZE),
+    ),
+    "lengths": (
+        lambda k: xo.unpack(X, k[None], max_length=SIZE),
+        lambda k: loop_unpack(X, [k], SIZE),
     ),
     "fill values": (
         lambda k: xo.repeat(X, jnp.asarray(FEW), output_size=SIZE, fill_value=k),

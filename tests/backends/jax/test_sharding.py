@@ -16,11 +16,16 @@ from tests.support.helpers import (
     assert_same,
     for_each_example,
     loop_diagonal,
+    loop_edge_shift,
     loop_flip_head,
     loop_ids,
+    loop_pack,
+    loop_positions,
+    loop_reduce,
     loop_repeat,
     loop_segments,
     loop_shift,
+    loop_unpack,
     numbered,
 )
 from tests.support.meshes import (
@@ -112,6 +117,33 @@ CASES = {
         by_column(lambda x, n: loop_repeat(x, n, 32)),
         ANY,
         {GATHER},
+    ),
+    "edge-shift": Case(
+        lambda x, n: xo.shift(x, 1, 0, mode="edge"),
+        lambda x, n: loop_edge_shift(x, [1], [0]),
+        ANY,
+        ANY,
+    ),
+    "traced-edge-shift": Case(
+        lambda x, n: xo.shift(x, (-n, 2), (0, 1), mode="edge"),
+        lambda x, n: loop_edge_shift(x, (-n, 2), (0, 1)),
+        ANY,
+        ANY,
+    ),
+    "switched-flip": Case(
+        lambda x, n: xo.flip(x, 0, where=n > 0), lambda x, n: x[::-1], {PERMUTE}, {PERMUTE}
+    ),
+    "grid": Case(
+        lambda x, n: xo.repeat(x, (3, 2), (0, 1)),
+        lambda x, n: x.repeat(3, 0).repeat(2, 1),
+        NONE,
+        NONE,
+    ),
+    "maxima": Case(
+        lambda x, n: xo.segment_reduce(x, "max", counts=COUNTS // n, fill_value=0),
+        lambda x, n: loop_reduce(x, "max", COUNTS // n, 0, 0),
+        ANY,
+        ANY,
     ),
     "tile": Case(lambda x, n: xo.tile(x, (3, 1)), lambda x, n: np.tile(x, (3, 1)), ANY, {GATHER}),
 }
@@ -207,6 +239,42 @@ def test_ops_on_several_axes(kind, spec):
         assert_same(program(x, N), expected)
         assert_sharded(program(x, N), mesh, *result_spec)
         assert allowed is ANY or {kind for kind, _ in collectives(program)} <= allowed
+
+
+@pytest.mark.thinned("kind")
+@each_kind
+@pytest.mark.parametrize("spec", [("a", "b"), (None, "b")], ids=str)
+def test_runs_keep_their_sharding(kind, spec):
+    mesh, lengths, cube = make_mesh(kind, (2, 4)), COUNTS // 4, numbered(8, 3, 16)
+    x, rows = put(X, mesh, *spec), put(cube, mesh, spec[0], None, spec[1])
+    for call, array, expected, result_spec in [
+        (lambda x, n: xo.pack(x, n, output_size=10), rows, loop_pack(cube, lengths, 10), spec),
+        (
+            lambda x, n: xo.unpack(x, n, max_length=3),
+            x,
+            loop_unpack(X, lengths, 3),
+            (spec[0], None, "b"),
+        ),
+        (lambda x, n: xo.segment_reduce(x, counts=n), x, loop_reduce(X, "sum", lengths), spec),
+        (lambda x, n: xo.add_diagonal(x, n), x, loop_diagonal(X, lengths, adds=True), spec),
+        (
+            lambda x, n: xo.segment_positions(x.astype(int) // 50, 0),
+            x,
+            loop_positions(X // 50, 0),
+            spec,
+        ),
+    ]:
+        program = jax.jit(call).lower(array, lengths).compile()
+        assert_same(program(array, lengths), expected)
+        assert_sharded(program(array, lengths), mesh, *result_spec)
+        assert spec[0] or not collectives(program)
+
+
+def test_runs_that_do_not_divide_among_devices_are_replicated():
+    mesh = make_mesh("Explicit", (8,))
+    result = xo.segment_reduce(put(X, mesh, "a"), "mean", counts=[1, 4, 2])
+    assert_same(result, loop_reduce(X, "mean", [1, 4, 2]))
+    assert_sharded(result, mesh)
 
 
 @pytest.mark.thinned("x64")
