@@ -16,7 +16,7 @@ from torch.autograd.forward_ad import unpack_dual
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.libraries import is_numpy, is_traced, is_wrapped_tensor, to_host
-from xla_ops._core.shapes import exceeds, resized
+from xla_ops._core.shapes import exceeds, is_symbolic, resized
 from xla_ops._core.types import DType, Validate
 from xla_ops._reference import (
     filling,
@@ -111,6 +111,8 @@ def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
 
 
 def _fill_diagonal(xp: Any, plan: plans.Diagonal, x: Tensor, value: Tensor) -> Tensor:
+    if plan.adds and is_symbolic(*x.shape):  # PyTorch would tie a graph to the diagonal's length.
+        return filling.fill_diagonal(xp, plan, x, value)
     if len(plan.axes) == 2 and not plan.wrap and not _tracked(x, value):
         result = x.clone()
         diagonal = result.diagonal(plan.offset, *plan.axes)
