@@ -11,12 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks import dense, eager, jobs, measure, ragged, regrouping
+from benchmarks import dense, eager, images, jobs, measure, ragged, regrouping
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import cupy, torch
 from xla_ops._backends.jax import library
 
-ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | dense.ROWS | eager.ROWS
+ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | images.ROWS | dense.ROWS | eager.ROWS
 
 
 def parse_options(argv):

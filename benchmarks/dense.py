@@ -5,16 +5,38 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 import xla_ops
-from benchmarks.work import compare, torch
+from benchmarks.work import Work, compare, jitted, torch
 
 SQUARE = (2048, 2048)
 
 
-def roll(rng, shape, shift, axis):
-    return compare(
+def pulled_back(arrays, ours, theirs, reference, _=None, *, tolerance=0.0):
+    """The backward pass of what `compare` takes: a move, or given a tolerance a stencil."""
+    x, *operands = arrays
+    result = reference(np, x, *operands)
+    cotangent = np.random.default_rng(1).random(result.shape, np.float32).astype(x.dtype)
+
+    def gradient(function):
+        return lambda cotangent, *operands: jax.vjp(
+            lambda x: function(x, *operands), jnp.zeros(x.shape, x.dtype)
+        )[1](cotangent)[0]
+
+    if tolerance:  # The stencils are their own transposes.
+        expected = reference(np, cotangent, *operands)
+    else:
+        numbers = np.arange(1, x.size + 1).reshape(x.shape)
+        sources = reference(np, numbers, *operands) - reference(np, 0 * numbers, *operands)
+        sums = np.bincount(sources.ravel(), cotangent.ravel().astype(float), x.size + 1)
+        expected = sums[1:].reshape(x.shape).astype(x.dtype)
+    functions = {"xla_ops": gradient(ours), "jax.numpy": gradient(theirs)}
+    contenders = {name: jitted(f, cotangent, *operands) for name, f in functions.items()}
+    return Work(contenders, expected, expected, 1e-5)
+
+
+def roll(rng, shape, shift, axis, versus=compare):
+    return versus(
         (rng.random(shape, np.float32),),
         lambda x: xla_ops.roll(x, shift, axis),
         lambda x: jnp.roll(x, shift, axis),
@@ -23,8 +45,8 @@ def roll(rng, shape, shift, axis):
     )
 
 
-def traced_roll(rng, shift):
-    return compare(
+def traced_roll(rng, shift, versus=compare):
+    return versus(
         (rng.random(SQUARE, np.float32), np.array(shift, np.int32)),
         lambda x, shift: xla_ops.roll(x, shift, 1),
         lambda x, shift: jnp.roll(x, shift, 1),
@@ -33,40 +55,44 @@ def traced_roll(rng, shift):
     )
 
 
-def rot90(rng, side):
-    return compare(
-        (rng.random((side, side), np.float32),),
-        xla_ops.rot90,
-        jnp.rot90,
-        lambda xp, x: xp.ascontiguousarray(xp.rot90(x)),
-        lambda x: x.rot90().contiguous(),
-    )
+def laplacian(move, x):
+    return sum(move(x, steps, axis) for steps in (1, -1) for axis in (0, 1)) + 4 * x
 
 
-def batched_rot90(rng):
-    images = rng.integers(0, 256, (64, 224, 224, 3), np.uint8)
-    turns = rng.integers(0, 4, 64, np.int32)
-    branches = [functools.partial(jnp.rot90, k=k) for k in range(4)]
-    return compare(
-        (images, turns),
-        lambda x, k: xla_ops.rot90(x, k, (1, 2), batch_dims=1),
-        jax.vmap(lambda x, k: lax.switch(k, branches, x)),
-        lambda xp, x, _: xp.stack(list(map(xp.rot90, x, turns.tolist()))),
-        lambda x, _: torch.stack(list(map(torch.rot90, x, turns.tolist()))),
-    )
-
-
-def stencil(rng):
-    def laplacian(roll, x):
-        return sum(roll(x, shift, axis) for shift in (1, -1) for axis in (0, 1)) + 4 * x
-
-    return compare(
+def stencil_of_rolls(rng, versus=compare):
+    return versus(
         (rng.random(SQUARE, np.float32),),
         functools.partial(laplacian, xla_ops.roll),
         functools.partial(laplacian, jnp.roll),
         lambda xp, x: laplacian(xp.roll, x),
         lambda x: laplacian(torch.roll, x),
         tolerance=1e-5,
+    )
+
+
+def stencil_of_shifts(rng, versus=compare):
+    def by_slices(xp, x):
+        wide = xp.pad(x, 1)
+        return wide[:-2, 1:-1] + wide[1:-1, :-2] + wide[2:, 1:-1] + wide[1:-1, 2:] + 4 * x
+
+    return versus(
+        (rng.random(SQUARE, np.float32),),
+        functools.partial(laplacian, xla_ops.shift),
+        functools.partial(by_slices, jnp),
+        by_slices,
+        tolerance=1e-5,
+    )
+
+
+def small_diagonals(rng, versus=compare):
+    def by_mask(xp, x):
+        return xp.where(xp.eye(12, dtype=bool)[None], 7, x)
+
+    return versus(
+        (rng.random((28_000, 12, 12), np.float32),),
+        lambda x: xla_ops.fill_diagonal(x, 7, axes=(1, 2)),
+        functools.partial(by_mask, jnp),
+        by_mask,
     )
 
 
@@ -135,15 +161,21 @@ def plain(rng, shape, ours, reference, pytorch):
     return compare((x,), ours, functools.partial(reference, jnp), reference, pytorch)
 
 
-ROWS = {
-    "roll_last": lambda rng: roll(rng, SQUARE, 5, 1),
-    "roll_last_far": lambda rng: roll(rng, SQUARE, 700, 1),
-    "roll_traced": lambda rng: traced_roll(rng, 5),
-    "roll_traced_far": lambda rng: traced_roll(rng, 700),
-    "roll_swin": lambda rng: roll(rng, (16, 56, 56, 96), (-3, -3), (1, 2)),
-    "rot90_2000": lambda rng: rot90(rng, 2000),
-    "rot90_2048": lambda rng: rot90(rng, 2048),
-    "rot90_batched": batched_rot90,
-    "fused_stencil": stencil,
-    **{name: lambda rng, case=case: plain(rng, *case) for name, case in PLAIN.items()},
-}
+def both_ways(rows):
+    return rows | {
+        f"{name}_grad": functools.partial(row, versus=pulled_back) for name, row in rows.items()
+    }
+
+
+ROWS = both_ways(
+    {
+        "roll_last": functools.partial(roll, shape=SQUARE, shift=5, axis=1),
+        "roll_last_far": functools.partial(roll, shape=SQUARE, shift=700, axis=1),
+        "roll_traced": functools.partial(traced_roll, shift=5),
+        "roll_traced_far": functools.partial(traced_roll, shift=700),
+        "roll_swin": functools.partial(roll, shape=(16, 56, 56, 96), shift=(-3, -3), axis=(1, 2)),
+        "stencil_rolls": stencil_of_rolls,
+        "stencil_shifts": stencil_of_shifts,
+        "diagonals_small": small_diagonals,
+    }
+) | {name: lambda rng, case=case: plain(rng, *case) for name, case in PLAIN.items()}

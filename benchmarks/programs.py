@@ -14,6 +14,7 @@ from jax import lax
 
 import xla_ops as xo
 from benchmarks.dense import SQUARE, diagonal_filled, shifted
+from benchmarks.images import turned
 from benchmarks.ragged import OUTPUTS, jax_repeats, segments_by_hand
 from benchmarks.regrouping import packed_by_hand, reduced_by_hand, unpacked_by_hand
 
@@ -92,10 +93,6 @@ def shifted_by(x, steps):
 
 def shifted_within(x, ids):
     return jnp.where((shifted(jnp, ids, 1, -1) == ids)[..., None], jnp.roll(x, 1, 1), 0)
-
-
-def turned(x, k):
-    return lax.switch(k % 4, [functools.partial(jnp.rot90, k=k) for k in range(4)], x)
 
 
 PROGRAMS = {

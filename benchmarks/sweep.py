@@ -12,9 +12,10 @@ import numpy as np
 from jax import lax
 
 import xla_ops
-from benchmarks.dense import diagonal_filled
+from benchmarks import programs, regrouping
+from benchmarks.images import turned
 from benchmarks.measure import restart_with_warm_allocator, seconds_for
-from benchmarks.ragged import geometric_counts, jax_repeats
+from benchmarks.ragged import geometric_counts, jax_repeats, segments_by_hand
 from benchmarks.work import jitted
 
 SIZES = (10, 10**3, 10**5, 10**7)
@@ -36,47 +37,138 @@ def ragged(rng, size, layout, mean):
     return (before, length, after), (counts,), *jax_repeats(int(counts.sum()), 1)
 
 
-def roll(rng, size, layout, traced):
+def regrouped(rng, size, layout, op):
+    """Runs of mean 5 along the first axis, or padded to 20."""
+    _, length, after = laid_out(size, layout)
+    runs = max(1, length // (20 if op in ("pack", "unpack") else 5))
+    counts = np.minimum(geometric_counts(rng, runs, 5) + (np.arange(runs) == 0), 20).astype("i4")
+    total = int(counts.sum())
+    ours, theirs = {
+        "pack": (
+            lambda x, n: xla_ops.pack(x, n, output_size=total),
+            functools.partial(regrouping.packed_by_hand, total),
+        ),
+        "unpack": (
+            lambda x, n: xla_ops.unpack(x, n, max_length=20),
+            functools.partial(regrouping.unpacked_by_hand, 20),
+        ),
+        "segments": (
+            lambda x, n: x + sum(xla_ops.segments(n, output_size=total)[:2])[:, None],
+            lambda x, n: (
+                x + sum(segments_by_hand(total, jnp, n, total_repeat_length=total))[:, None]
+            ),
+        ),
+        "segment_sum": (
+            lambda x, n: xla_ops.segment_reduce(x, counts=n).astype(x.dtype),
+            functools.partial(regrouping.reduced_by_hand, "sum"),
+        ),
+        "segment_max": (
+            lambda x, n: jnp.maximum(xla_ops.segment_reduce(x, "max", counts=n), 0),
+            lambda x, n: jnp.maximum(regrouping.reduced_by_hand("max", x, n), 0),
+        ),
+    }[op]
+    return (runs, 20, after) if op == "pack" else (total, after), (counts,), ours, theirs
+
+
+def moved(rng, size, layout, ours, theirs, traced=False):
+    """By a third of the axis."""
     shape = laid_out(size, layout)
-    shift = shape[1] // 3 + 1
+    distance = shape[1] // 3 + 1
     if traced:
-        calls = (functools.partial(op, axis=1) for op in (xla_ops.roll, jnp.roll))
-        return shape, (np.int32(shift),), *calls
-    return shape, (), lambda x: xla_ops.roll(x, shift, 1), lambda x: jnp.roll(x, shift, 1)
+        return shape, (np.int32(distance),), ours, theirs
+    return shape, (), lambda x: ours(x, distance), lambda x: theirs(x, distance)
+
+
+def by(ours, theirs, traced=False):
+    return functools.partial(moved, ours=ours, theirs=theirs, traced=traced)
 
 
 def along_axis(ours, theirs):
     return lambda rng, size, layout: (laid_out(size, layout), (), ours, theirs)
 
 
-def on_square(ours, theirs):
-    return lambda rng, size, layout: ((math.isqrt(size),) * 2, (), ours, theirs)
+def on_planes(ours, theirs, *others):
+    def make(rng, size, layout):
+        before, area, after = laid_out(size, layout)
+        return (before, *[math.isqrt(area) + 1] * 2, after), others, ours, theirs
+
+    return make
 
 
+def padded_before(x, steps, mode):
+    return jnp.pad(x[:, :-steps], ((0, 0), (steps, 0), (0, 0)), mode)
+
+
+def shifted_by(x, steps):
+    return jnp.where((jnp.arange(x.shape[1]) >= steps)[:, None], jnp.roll(x, steps, 1), 0)
+
+
+def eye_like(x):
+    return jnp.eye(x.shape[1], dtype=bool)[:, :, None]
+
+
+ROLLS = [functools.partial(op, axis=1) for op in (xla_ops.roll, jnp.roll)]
+REGROUPING = ("segments", "segment_sum", "segment_max", "pack", "unpack")
 # Each op makes the input's shape, the other arguments, our function and jax.numpy's.
 OPS = {
     **{f"ragged{mean}": functools.partial(ragged, mean=mean) for mean in (0.1, 2, 12, 200)},
-    "roll": functools.partial(roll, traced=False),
-    "roll_traced": functools.partial(roll, traced=True),
-    "shift": along_axis(
-        lambda x: xla_ops.shift(x, 1, 1), lambda x: jnp.pad(x[:, :-1], ((0, 0), (1, 0), (0, 0)))
+    **{op: functools.partial(regrouped, op=op) for op in REGROUPING},
+    "segment_positions": along_axis(
+        lambda x: x + xla_ops.segment_positions(x[..., 0].astype("i4"))[..., None],
+        lambda x: x + programs.positions(x[..., 0].astype("i4"))[..., None],
+    ),
+    "roll": by(*ROLLS),
+    "roll_traced": by(*ROLLS, traced=True),
+    "shift": by(lambda x, n: xla_ops.shift(x, n, 1), lambda x, n: padded_before(x, n, "constant")),
+    "shift_traced": by(lambda x, n: xla_ops.shift(x, n, 1), shifted_by, traced=True),
+    "shift_edge": by(
+        lambda x, n: xla_ops.shift(x, n, 1, mode="edge"), lambda x, n: padded_before(x, n, "edge")
+    ),
+    "flip": along_axis(lambda x: xla_ops.flip(x, 1), lambda x: jnp.flip(x, 1)),
+    "flip_where": by(
+        lambda x, n: xla_ops.flip(x, 1, where=n > 0),
+        lambda x, n: jnp.where(n > 0, jnp.flip(x, 1), x),
+        traced=True,
+    ),
+    "flip_lengths": by(
+        lambda x, n: xla_ops.flip(x, 1, lengths=n),
+        jax.vmap(programs.flipped_head, (0, None)),
+        traced=True,
     ),
     "repeat": along_axis(lambda x: xla_ops.repeat(x, 2, 1), lambda x: jnp.repeat(x, 2, 1)),
     "tile": along_axis(lambda x: xla_ops.tile(x, (2, 1)), lambda x: jnp.tile(x, (2, 1))),
-    "rot90": on_square(xla_ops.rot90, jnp.rot90),
-    "fill": on_square(lambda x: xla_ops.fill(x, 7), lambda x: jnp.full_like(x, 7)),
-    "fill_diagonal": on_square(
-        lambda x: xla_ops.fill_diagonal(x, 7), functools.partial(diagonal_filled, jnp)
+    "atleast": along_axis(
+        lambda x: xla_ops.atleast_3d(x.ravel()), lambda x: jnp.atleast_3d(x.ravel())
+    ),
+    "fill": along_axis(lambda x: xla_ops.fill(x, 7), lambda x: jnp.full_like(x, 7)),
+    "fill_where": along_axis(
+        lambda x: xla_ops.fill(x, 7, where=x > 2), lambda x: jnp.where(x > 2, 7, x)
+    ),
+    "zero": along_axis(xla_ops.zero, jnp.zeros_like),
+    "fill_quantized": along_axis(
+        lambda x: x + xla_ops.fill_quantized(x.astype("i1"), 2.0, scale=0.5, zero_point=3),
+        lambda x: x + jnp.full(x.shape, 7, "i1"),
+    ),
+    "rot90": on_planes(lambda x: xla_ops.rot90(x, 1, (1, 2)), lambda x: jnp.rot90(x, 1, (1, 2))),
+    "rot90_traced": on_planes(
+        lambda x, k: xla_ops.rot90(x, k, (1, 2)), jax.vmap(turned, (0, None)), np.int32(3)
+    ),
+    "fill_diagonal": on_planes(
+        lambda x: xla_ops.fill_diagonal(x, 7, axes=(1, 2)), lambda x: jnp.where(eye_like(x), 7, x)
+    ),
+    "add_diagonal": on_planes(
+        lambda x: xla_ops.add_diagonal(x, 7, axes=(1, 2)),
+        lambda x: x + 7 * eye_like(x).astype(x.dtype),
     ),
 }
-SQUARE_OPS = ("rot90", "fill", "fill_diagonal")
 
 # Each context wraps a function, and says whether its arguments gain a leading axis.
 CONTEXTS = {
-    "jit": (lambda f: f, False),
+    "alone": (lambda f: f, False),
+    "between": (lambda f: lambda x, *rest: f(2 * x, *rest) + 1, False),
     "vmap": (jax.vmap, True),
     "scan": (lambda f: lambda *arrays: lax.map(lambda example: f(*example), arrays), True),
-    "fused": (lambda f: lambda x, *rest: jnp.tanh(f(2 * x, *rest) + 1).sum(axis=-1), False),
+    "reduced": (lambda f: lambda x, *rest: jnp.tanh(f(2 * x, *rest) + 1).sum(axis=-1), False),
     "grad": (lambda f: jax.grad(lambda *arrays: jnp.sum(f(*arrays) ** 2)), False),
 }
 EXAMPLES = 4
@@ -84,18 +176,22 @@ EXAMPLES = 4
 
 def points():
     for op, size, layout in itertools.product(OPS, SIZES, LAYOUTS):
-        if layout != "vector" and (op in SQUARE_OPS or size < 10**3):
+        lacks_layout = op in REGROUPING and LAYOUTS[layout][0] > 1
+        if lacks_layout or (layout != "vector" and size < 10**5):
             continue
-        # The other dtypes and the contexts are crossed with two layouts, to keep the run short.
-        crossed = layout in ("vector", "rows3")
-        yield from ((op, size, layout, d, "jit") for d in DTYPES if crossed or d == "float32")
-        if crossed and size >= 10**5:
-            yield from ((op, size, layout, "float32", c) for c in CONTEXTS if c != "jit")
+        # The other dtypes and contexts are crossed with two layouts, to keep the run short.
+        crossed = layout in ("vector", "rows3") and size >= 10**5
+        for dtype in DTYPES if crossed else ["float32"]:
+            contexts = CONTEXTS if crossed and dtype == "float32" else ("alone", "between")
+            yield from ((op, size, layout, dtype, context) for context in contexts)
 
 
 def time_ratio(calls):
     """Our time over jax.numpy's, and ours."""
-    times = max(1, int(0.002 / min(seconds_for(call) for call in calls)))
+    first = [seconds_for(call) for call in calls]
+    if first[1] > max(3 * first[0], 0.02):  # Slow to time again, and beyond any noise.
+        return first[0] / first[1], first[0]
+    times = max(1, int(0.002 / min(first)))
     rounds = [[seconds_for(call, times) for call in calls] for _ in range(5)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     return ours / theirs, ours

@@ -27,7 +27,7 @@ NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
 NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
 if NATIVE_IS_OFF:
-    collect_ignore.append("native/test_native.py")
+    collect_ignore += ["native/test_native.py", "native/test_planes.py"]
     backends.LEFT_OUT.append("the native kernels, since XLA_OPS_NATIVE is 0")
 
 

@@ -1,4 +1,4 @@
-"""`python -m xla_ops`: the versions in use, and whether ragged ops run on the native kernels."""
+"""`python -m xla_ops`: the versions in use, and whether the native CPU kernels are."""
 
 import platform
 from importlib.metadata import version
@@ -13,10 +13,10 @@ def report() -> str:
     lines.append(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     lines.append(f"Default backend: {jax.default_backend()}")
     if obstacle := library.obstacle():
-        lines.append("Ragged ops on the CPU: portable XLA operations, at about jax.numpy's speed")
+        lines.append("On the CPU: portable XLA operations, at about jax.numpy's speed")
         lines += [f"Reason: {obstacle.reason}", f"Remedy: {obstacle.remedy}"]
     else:
-        lines.append(f"Ragged ops on the CPU: native kernels, from {library.path_in_use()}")
+        lines.append(f"On the CPU: native kernels, from {library.path_in_use()}")
     return "\n".join(lines)
 
 

@@ -134,3 +134,8 @@ def test_equal_keys_of_other_types_are_still_refused():
     for k in (1.0, True):
         with pytest.raises(TypeError, match="`k`"):
             xo.rot90(x, k)
+
+
+def test_a_traced_vector_is_described_whole():
+    with pytest.raises(TypeError, match=r"`repeats` must be known.*of shape \(2,\)"):
+        jax.jit(lambda counts: xo.repeat(np.ones((2, 2), "f"), counts, (0, 1)))(np.int32([1, 2]))

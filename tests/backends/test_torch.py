@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
-from tests.ops.test_reduce import SHARES, TIED
+from tests.ops.test_reduce import each_tie
 from tests.support.backends import from_torch, to_torch
 from tests.support.helpers import assert_same
 from tests.support.transposes import (
@@ -190,7 +190,8 @@ def test_channels_last_is_kept_as_by_pytorchs_own_op(call, requires_grad):
     assert call(x).stride() == x.stride()
 
 
-def test_ties_share_the_gradient():
-    x = to_torch(TIED).requires_grad_()
+@each_tie
+def test_ties_and_nans_share_the_gradient(x, shares):
+    x = to_torch(x).requires_grad_()
     xo.segment_reduce(x, "max", counts=[3, 0, 2]).backward(torch.tensor([1.0, 2, 3]))
-    assert x.grad.tolist() == SHARES
+    assert x.grad.tolist() == shares

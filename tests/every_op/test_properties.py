@@ -12,6 +12,7 @@ from tests.support.helpers import (
     assert_same,
     for_each_example,
     loop_diagonal,
+    loop_edge_shift,
     loop_flip_head,
     loop_pack,
     loop_reduce,
@@ -236,6 +237,25 @@ def shift(case):
     assert_same(result, reference(x, steps, np.broadcast_to(ids * segmented, x.shape[: axis + 1])))
 
 
+def shift_axes(case):
+    x, mode = case.array(1), case.choice(["constant", "edge"])
+    batch = case.batch_dims(x)
+    axes = case.draw(st.permutations(range(batch, x.ndim)))[: case.choice([1, 2, 3])]
+    steps = case.integers(st.integers(-2, 2) | DISTANCES, (*x.shape[:batch], len(axes)))
+    options = {"mode": mode} if mode == "edge" else {"fill_value": 1}
+
+    def reference(x, steps):
+        inner = [axis - batch for axis in axes]
+        if mode == "edge":
+            return loop_edge_shift(x, steps, inner) if x.size else x
+        for distance, axis in zip(steps, inner, strict=True):
+            x = loop_shift(x, distance, axis, 1)
+        return x
+
+    result = case.run(lambda x, n: xo.shift(x, n, axes, batch_dims=batch, **options), x, steps)
+    assert_same(result, for_each_example(reference, batch)(x, steps))
+
+
 def rot90(case):
     x = case.array(2)
     batch = case.batch_dims(x, needed=2)
@@ -307,14 +327,12 @@ def fill_quantized(case):
 
 PROPERTIES = [
     *(repeat, repeat_flat, segments, tile, flip, flip_lengths, roll, roll_flat),
-    *(shift, rot90, reshapes, fill, fill_diagonal, fill_quantized, pack, unpack, segment_reduce),
+    *(shift, shift_axes, rot90, reshapes, fill, fill_diagonal, fill_quantized),
+    *(pack, unpack, segment_reduce),
 ]
 
 
-@pytest.mark.parametrize("check", PROPERTIES, ids=lambda check: check.__name__)
-def test_matches_an_independent_reference(check, backend, pytestconfig):
-    scale = pytestconfig.getoption("--examples")
-
+def holds(check, backend, scale):
     # Each new shape costs JAX a compilation.
     @settings(max_examples=scale // 2 if backend.name == "jax" else scale)
     @given(st.data())
@@ -323,6 +341,11 @@ def test_matches_an_independent_reference(check, backend, pytestconfig):
             check(Case(data, backend))
 
     run()
+
+
+@pytest.mark.parametrize("check", PROPERTIES, ids=lambda check: check.__name__)
+def test_matches_an_independent_reference(check, backend, pytestconfig):
+    holds(check, backend, pytestconfig.option.examples)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 // Each buffer is a heap block of its exact size, so that one byte too far is caught.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -10,11 +11,14 @@
 #include <random>
 #include <thread>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "expand.h"
 #include "pack.h"
 #include "reduce.h"
+#include "slide.h"
+#include "turn.h"
 
 namespace {
 
@@ -214,6 +218,92 @@ void check(const Pool& pool) {
   sample.template check_numbers<Index>();
 }
 
+Planes random_planes(bool is_square) {
+  const int64_t cell = below(4) ? one_of({1, 2, 3, 4, 8}) : 1 + below(100);
+  const int64_t examples = one_of({1, 1, 2, 7}), lines = one_of({1, 1, 3}),
+                between = one_of({1, 1, 2});
+  const int64_t most = 5 * kTaskBytes / (examples * lines * between * cell);
+  const auto side = [&](int64_t limit) {
+    return std::min(near({1, 4, 8, 16, 33, kTileReadBytes / cell, 1 + below(700), limit}), limit);
+  };
+  const int64_t first = side(is_square ? static_cast<int64_t>(std::sqrt(most)) : most);
+  const int64_t second = is_square ? first : side(most / first);
+  return below(2) ? Planes{examples, lines, first, between, second, cell}
+                  : Planes{examples, lines, second, between, first, cell};
+}
+
+// `source(example, i, j)` gives the row and column that a cell of the result comes from, or -1.
+template <typename Source>
+std::vector<std::byte> moved(const Planes& planes, int64_t rows, int64_t columns,
+                             const std::vector<std::byte>& x, const std::vector<std::byte>& value,
+                             Source source) {
+  const int64_t cell = planes.cell_bytes;
+  std::vector<std::byte> result(x.size());
+  std::byte* to = result.data();
+  for (int64_t line = 0; line < planes.examples * planes.lines; ++line) {
+    for (int64_t row = 0; row < rows * planes.between; ++row) {
+      for (int64_t j = 0; j < columns; ++j) {
+        const auto [r, c] = source(line / planes.lines, row / planes.between, j);
+        const int64_t from_row = (line * planes.rows + r) * planes.between + row % planes.between;
+        for (int64_t byte = 0; byte < cell; ++byte) {
+          *to++ = r < 0 || c < 0 ? value[byte % value.size()]
+                                 : x[(from_row * planes.columns + c) * cell + byte];
+        }
+      }
+    }
+  }
+  return result;
+}
+
+std::vector<std::byte> random_cells(const Planes& planes) {
+  return random_values<std::byte>(planes.count() * planes.rows * planes.columns * planes.cell_bytes,
+                                  255);
+}
+
+void check_turn(const Pool& pool) {
+  const Planes planes = random_planes(below(2));
+  const auto x = random_cells(planes);
+  const auto turns = wild_counts<int32_t>(planes.examples, 4, 8);
+  const auto expected =
+      moved(planes, planes.columns, planes.rows, x, {}, [&](auto example, auto i, auto j) {
+        // Undoes one quarter at a time.
+        int64_t height = planes.columns, width = planes.rows;
+        for (int left = (turns[example] & 3) | (height != width); left > 0; --left) {
+          i = std::exchange(j, height - 1 - i);
+          std::swap(height, width);
+        }
+        return std::pair{i, j};
+      });
+  std::vector<std::byte> actual(x.size(), std::byte{255});
+  turn(pool, planes, turns.data(), x.data(), actual.data());
+  require_equal("turn", actual, expected);
+}
+
+void check_slide(const Pool& pool) {
+  const Planes planes = random_planes(false);
+  const auto x = random_cells(planes);
+  const int64_t cell = planes.cell_bytes;
+  const auto value = random_values<std::byte>(std::min(cell & -cell, one_of({1, 16})), 255);
+  const auto entering = static_cast<Entering>(below(3));
+  auto offsets = wild_counts<int32_t>(
+      2 * planes.examples, one_of({2, planes.rows / 2, planes.columns / 2}), planes.columns);
+  for (int32_t& offset : offsets) offset = below(2) ? offset : ~offset;
+  const auto source = [&](int64_t place, int64_t length) -> int64_t {
+    if (entering == Entering::kWrapped) return (place % length + length) % length;
+    if (entering == Entering::kNearest) return std::clamp<int64_t>(place, 0, length - 1);
+    return place < length ? place : -1;
+  };
+  const auto expected =
+      moved(planes, planes.rows, planes.columns, x, value, [&](auto example, auto i, auto j) {
+        return std::pair{source(i - offsets[2 * example], planes.rows),
+                         source(j - offsets[2 * example + 1], planes.columns)};
+      });
+  std::vector<std::byte> actual(x.size(), std::byte{255});
+  slide(pool, planes, offsets.data(), entering, repeated(value.data(), value.size()), x.data(),
+        actual.data());
+  require_equal("slide", actual, expected);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -225,6 +315,7 @@ int main(int argc, char** argv) {
                     [&](std::function<void()> work) { helpers.emplace_back(work); }};
     if (seed % 2) check<int32_t, uint32_t, float>(pool);
     if (seed % 2 == 0) check<int64_t, uint64_t, double>(pool);
+    seed % 2 ? check_turn(pool) : check_slide(pool);
     for (std::thread& helper : helpers) helper.join();
   }
   std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,

@@ -82,6 +82,7 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
             *layout,
             xo.pack(rows, counts, output_size=9),
             *reduced,
+            xo.roll(xo.rot90(xo.tile(x.astype(np.uint8), (400, 1))), counts[0], 1),
         )
 
     mesh, counts = make_mesh(kind, (2,)), np.arange(64, dtype=np.int32) % 5

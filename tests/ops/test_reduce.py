@@ -123,11 +123,16 @@ def test_gradients_ignore_nan_in_the_padding(how):
 
 
 TIED, SHARES = np.float32([0, 0, -1, -np.inf, -np.inf, np.nan]), [0.5, 0.5, 0, 1.5, 1.5, 0]
+SPOILT, SPOILT_SHARES = np.float32([np.nan, 1, np.nan, 2, 3, 4]), [0.5, 0, 0.5, 0, 3, 0]
 
 
-def test_ties_share_the_gradient():
-    _, pullback = jax.vjp(lambda x: xo.segment_reduce(x, "max", counts=COUNTS), TIED)
-    assert pullback(jnp.float32([1, 2, 3]))[0].tolist() == SHARES
+each_tie = pytest.mark.parametrize(("x", "shares"), [(TIED, SHARES), (SPOILT, SPOILT_SHARES)])
+
+
+@each_tie
+def test_ties_and_nans_share_the_gradient(x, shares):
+    _, pullback = jax.vjp(lambda x: xo.segment_reduce(x, "max", counts=COUNTS), x)
+    assert pullback(jnp.float32([1, 2, 3]))[0].tolist() == shares
 
 
 def test_check_reports_traced_counts():

@@ -274,6 +274,7 @@ ERRORS = [
         batch_dims=1,
     ),
     bad(ValueError, "`fill_value`.*scalar", "segment_reduce", M, counts=[2], fill_value=V),
+    bad(TypeError, "`axis`.*single integer", "segment_reduce", M, counts=[2], axis=(0,)),
     bad(TypeError, "`segment_ids`.*float32", "segment_positions", V),
     bad(ValueError, "`segment_ids`.*one axis", "segment_positions", np.array(1, np.int32)),
     bad(AxisError, "`axis`.*2", "segment_positions", CODES, 2),

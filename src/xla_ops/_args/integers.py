@@ -13,6 +13,7 @@ from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import (
     is_array,
+    is_jax,
     is_numpy,
     is_traced,
     kind_of,
@@ -85,6 +86,8 @@ def each(op: str, name: str, value: Any, hint: str = "") -> tuple[int | Array, .
         return (integers,)
     if is_numpy(integers):
         return tuple(integers.tolist())
+    if is_symbolic(*integers.shape) and is_jax(integers):
+        raise ValueError(f"{op}: `{name}` must have a fixed length, got {describe(value)}")
     return tuple(integers[index] for index in range(integers.shape[0]))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xla_ops._args.integers import each, read, wrong_kind
+from xla_ops._args.integers import each, read
 from xla_ops._args.sequences import SEQUENCES, is_scalar
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._core.libraries import is_traced
@@ -34,7 +34,7 @@ def integer(op: str, name: str, value: object) -> int:
     if type(value) is int:
         return value
     if isinstance(value, SEQUENCES):
-        raise wrong_kind(op, name, value)
+        raise TypeError(f"{op}: `{name}` must be a single integer, got {describe(value)}")
     result = read(op, name, fixed(value))
     if not is_scalar(value):
         raise ValueError(f"{op}: `{name}` must be a single integer, got {describe(value)}")
@@ -54,7 +54,10 @@ def integers(op: str, name: str, value: object) -> tuple[int, ...]:
         if isinstance(value, list | tuple) and is_symbolic(*value)
         else fixed(value)
     )
-    return tuple([integer(op, name, entry) for entry in each(op, name, value)])
+    entries = each(op, name, value)
+    if is_traced(value):
+        raise _not_known(op, name, value)
+    return tuple([integer(op, name, entry) for entry in entries])
 
 
 def length(op: str, name: str, value: Any) -> int:

@@ -13,8 +13,8 @@ def describe(value: object) -> str:
     if isinstance(value, np.ndarray) and not is_array(value):
         return f"a {value.dtype} {type(value).__name__} of shape {value.shape}"
     if is_array(value) and not isinstance(value, np.generic):
-        traced = "traced " if is_traced(value) else ""
-        return f"a {traced}{dtype_of(value)} array of shape {tuple(value.shape)}"
+        kind = f"{'traced ' * is_traced(value)}{dtype_of(value)}"
+        return f"a{'n' * kind.startswith('i')} {kind} array of shape {tuple(value.shape)}"
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
     return f"{' '.join(reprlib.repr(value).splitlines())} ({type(value).__name__})"

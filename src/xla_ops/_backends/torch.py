@@ -146,16 +146,23 @@ def _scatter_runs(xp: Any, plan: plans.Reduce, x: Tensor, bounds: Tensor) -> Ten
         x = x if exceeds(_LONG_RUN + 1, size) else _in_double_precision(x)
         reduced = x.new_zeros(shape).scatter_add(axis, ids.expand(x.shape), x)
     else:
-        # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
-        start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
-        reduced = start.scatter_reduce(
-            axis,
-            ids.expand(x.shape),
-            torch.where(ids < runs, x, 0),
-            f"a{plan.how}",
-            include_self=False,
-        )
+        reduced = _extremes(plan, x, ids.expand(x.shape), shape)
     return reduced.narrow(axis, 0, runs)
+
+
+def _extremes(plan: plans.Reduce, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
+    # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
+    start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
+    reduce = functools.partial(
+        start.scatter_reduce, plan.axis, ids, reduce=f"a{plan.how}", include_self=False
+    )
+    if not _tracked(x):
+        return reduce(x)
+    # A NaN would make the gradients of its whole run NaN, even where that is unused.
+    is_nan, summed = x.isnan(), functools.partial(x.new_zeros(shape).scatter_add, plan.axis, ids)
+    nans = summed(is_nan.to(x.dtype))
+    spoilt = summed(torch.where(is_nan, x, 0)) / nans.clamp(min=1)
+    return torch.where(nans > 0, spoilt, reduce(torch.where(is_nan, 0, x)))
 
 
 def _in_double_precision(x: Tensor) -> Tensor:

@@ -1,18 +1,21 @@
 // Binds the kernels to XLA's foreign function interface.
 //
-// `counts` is (examples, length). Data is (examples, lines, length or size, width). A handler's
-// name ends in a version, which changes whenever its operands or its meaning do.
+// `counts` is (examples, length). Ragged data is (examples, lines, length or size, width). A
+// handler's name ends in a version, which changes whenever its operands or its meaning do.
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <new>
+#include <type_traits>
 #include <utility>
 
 #include "expand.h"
 #include "pack.h"
 #include "reduce.h"
 #include "runs.h"
+#include "slide.h"
+#include "turn.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace xla_ops {
@@ -20,6 +23,8 @@ namespace {
 
 namespace ffi = xla::ffi;
 using Input = ffi::AnyBuffer;
+using Int32s = ffi::Buffer<ffi::S32>;
+using Lengths = ffi::Span<const int64_t>;
 using Output = ffi::Result<ffi::AnyBuffer>;
 
 template <typename T>
@@ -27,24 +32,30 @@ T* data(Input buffer) {
   return static_cast<T*>(buffer.untyped_data());
 }
 
-// Calls `kernel(pool, runs)` with the type of the counts resolved.
 template <typename Kernel>
-ffi::Error run(ffi::ThreadPool threads, Input counts, int64_t lines, int64_t size, Kernel kernel) {
-  const Pool pool{threads.num_threads(),
-                  [&](std::function<void()> work) { threads.Schedule(std::move(work)); }};
-  const int64_t examples = counts.dimensions()[0], length = counts.dimensions()[1];
+ffi::Error on_pool(ffi::ThreadPool threads, Kernel kernel) {
   try {
-    if (counts.element_type() == ffi::S32) {
-      kernel(pool, Runs<int32_t>{data<int32_t>(counts), examples, lines, length, size});
-    } else if (counts.element_type() == ffi::S64) {
-      kernel(pool, Runs<int64_t>{data<int64_t>(counts), examples, lines, length, size});
-    } else {
-      return ffi::Error::InvalidArgument("xla_ops: counts must be int32 or int64");
-    }
+    kernel(Pool{threads.num_threads(),
+                [&](std::function<void()> work) { threads.Schedule(std::move(work)); }});
   } catch (const std::bad_alloc&) {
     return ffi::Error(ffi::ErrorCode::kResourceExhausted, "xla_ops: out of memory");
   }
   return ffi::Error::Success();
+}
+
+// Calls `kernel(pool, runs)` with the type of the counts resolved.
+template <typename Kernel>
+ffi::Error run(ffi::ThreadPool threads, Input counts, int64_t lines, int64_t size, Kernel kernel) {
+  const int64_t examples = counts.dimensions()[0], length = counts.dimensions()[1];
+  const auto run_on = [&](const auto* typed) {
+    using Count = std::decay_t<decltype(*typed)>;
+    return on_pool(threads, [&](const Pool& pool) {
+      kernel(pool, Runs<Count>{typed, examples, lines, length, size});
+    });
+  };
+  if (counts.element_type() == ffi::S32) return run_on(data<int32_t>(counts));
+  if (counts.element_type() == ffi::S64) return run_on(data<int64_t>(counts));
+  return ffi::Error::InvalidArgument("xla_ops: counts must be int32 or int64");
 }
 
 // `padding` is (examples, width).
@@ -162,6 +173,29 @@ ffi::Error Bounds(ffi::ThreadPool threads, Input counts, int64_t size, Output re
   });
 }
 
+// Dense data keeps its own shape, since XLA can make a copy of a reshape. This is how to read it.
+Planes planes_of(Lengths lengths) {
+  return {lengths[0], lengths[1], lengths[2], lengths[3], lengths[4], lengths[5]};
+}
+
+// `turns` is (examples,).
+ffi::Error Turn(ffi::ThreadPool threads, Input x, Int32s turns, Lengths lengths, Output result) {
+  return on_pool(threads, [&](const Pool& pool) {
+    turn(pool, planes_of(lengths), turns.typed_data(), data<std::byte>(x),
+         data<std::byte>(*result));
+  });
+}
+
+// `offsets` is (examples, 2), and `value` is one element.
+ffi::Error Slide(ffi::ThreadPool threads, Input x, Int32s offsets, Input value, Lengths lengths,
+                 int64_t entering, Output result) {
+  const Bytes pattern = repeated(data<std::byte>(value), ffi::ByteWidth(x.element_type()));
+  return on_pool(threads, [&](const Pool& pool) {
+    slide(pool, planes_of(lengths), offsets.typed_data(), static_cast<Entering>(entering), pattern,
+          data<std::byte>(x), data<std::byte>(*result));
+  });
+}
+
 auto bind() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Input>(); }
 
 }  // namespace
@@ -185,6 +219,15 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_pack_v1, Pack,
                               bind().Arg<Input>().Arg<Input>().Ret<ffi::AnyBuffer>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_unpack_v1, Unpack,
                               bind().Arg<Input>().Arg<Input>().Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_turn_v1, Turn,
+                              bind().Arg<Int32s>().Attr<Lengths>("planes").Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_slide_v1, Slide,
+                              bind()
+                                  .Arg<Int32s>()
+                                  .Arg<Input>()
+                                  .Attr<Lengths>("planes")
+                                  .Attr<int64_t>("entering")
+                                  .Ret<ffi::AnyBuffer>());
 
 // The jaxlib whose headers these were built with.
 extern "C" const char* xla_ops_jaxlib_version() { return XLA_OPS_JAXLIB_VERSION; }

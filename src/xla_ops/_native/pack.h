@@ -19,15 +19,8 @@ struct Slots {
   const std::byte* padding;
 };
 
-using Bytes = Vector<uint8_t>;
-
-// One example's padding, as often as a vector holds it.
 inline Bytes padding_pattern(const Slots& slots, int64_t example) {
-  std::byte pattern[kVectorBytes];
-  const std::byte* value = slots.padding + example * slots.value_bytes;
-  for (int byte = 0; byte < kVectorBytes; ++byte)
-    pattern[byte] = value[byte & (slots.value_bytes - 1)];
-  return load<Bytes>(pattern);
+  return repeated(slots.padding + example * slots.value_bytes, slots.value_bytes);
 }
 
 // These two write whole vectors, and so up to one too far.
@@ -45,9 +38,7 @@ inline void fill_roughly(std::byte* to, Bytes pattern, int64_t bytes) {
 inline void copy_padded(std::byte* to, const std::byte* from, int64_t kept, Bytes pattern,
                         int64_t bytes) {
   std::memcpy(to, from, kept);
-  const int64_t tail = (bytes - kept) % kVectorBytes;
-  fill_roughly(to + kept, pattern, bytes - kept - tail);
-  if (tail) std::memcpy(to + bytes - tail, &pattern, tail);
+  fill_bytes(to + kept, pattern, bytes - kept);
 }
 
 // Visits the runs of one stretch, and writes nothing outside it.

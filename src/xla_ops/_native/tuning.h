@@ -39,6 +39,20 @@ constexpr int64_t kPrefetchBytes = 2048;
 constexpr int64_t kPrefetchSlots = 8;
 constexpr int64_t kCacheLineBytes = 64;
 
+// Shuffles across wider vectors are slow, so squares of cells are transposed in vectors of this
+// size.
+constexpr int64_t kSquareBytes = 16;
+// Plain x86-64 cannot shuffle bytes at will, and does better to copy three at a time.
+#if defined(__x86_64__) && !defined(__SSSE3__)
+constexpr bool kShufflesBytes = false;
+#else
+constexpr bool kShufflesBytes = true;
+#endif
+// rot90_*: a tile of a turn reads at most this much from each of this many rows. Smaller tiles,
+// tiles put together in a buffer and prefetching were all slower.
+constexpr int64_t kTileReadBytes = 512;
+constexpr int64_t kTileColumns = 1024;
+
 // Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
 constexpr int64_t kBlockRows = 256;
 // Each piece of a run that is summed by several tasks needs a temporary row. This bounds those to a

@@ -44,6 +44,62 @@ Vector<T> lane_numbers() {
   return numbers;
 }
 
+// The lanes of `first` and then of `second`, picked by their numbers.
+template <size_t... kPicked, typename V>
+V shuffled(V first, V second) {
+#ifdef __clang__
+  return __builtin_shufflevector(first, second, kPicked...);
+#else
+  return __builtin_shuffle(first, second, V{kPicked...});
+#endif
+}
+
+using Bytes = Vector<uint8_t>;
+
+// A value whose size is a power of two, as often as a vector holds it.
+inline Bytes repeated(const std::byte* value, int64_t value_bytes) {
+  std::byte pattern[kVectorBytes];
+  for (int byte = 0; byte < kVectorBytes; ++byte) pattern[byte] = value[byte & (value_bytes - 1)];
+  return load<Bytes>(pattern);
+}
+
+// Copies at least `kBytes` and at most twice as many.
+template <int64_t kBytes>
+void copy_both_ends(std::byte* to, const std::byte* from, int64_t bytes) {
+  std::memcpy(to, from, kBytes);
+  std::memcpy(to + bytes - kBytes, from + bytes - kBytes, kBytes);
+}
+
+// Like `memcpy`, but short copies need no call.
+inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes >= kVectorBytes) {
+    for (int64_t offset = 0; offset < bytes - kVectorBytes; offset += kVectorBytes) {
+      store(to + offset, load<Bytes>(from + offset));
+    }
+    store(to + bytes - kVectorBytes, load<Bytes>(from + bytes - kVectorBytes));
+  } else if (bytes >= 16) {
+    copy_both_ends<16>(to, from, bytes);
+  } else if (bytes >= 8) {
+    copy_both_ends<8>(to, from, bytes);
+  } else if (bytes >= 4) {
+    copy_both_ends<4>(to, from, bytes);
+  } else if (bytes >= 2) {
+    copy_both_ends<2>(to, from, bytes);
+  } else if (bytes) {
+    *to = *from;
+  }
+}
+
+// Writes exactly `bytes`, which hold a whole number of the values that `pattern` repeats.
+inline void fill_bytes(std::byte* to, const Bytes& pattern, int64_t bytes) {
+  if (bytes < kVectorBytes)
+    return copy_bytes(to, reinterpret_cast<const std::byte*>(&pattern), bytes);
+  for (int64_t offset = 0; offset < bytes - kVectorBytes; offset += kVectorBytes) {
+    store(to + offset, pattern);
+  }
+  store(to + bytes - kVectorBytes, pattern);
+}
+
 // Asks for what lies ahead of `place`. That may be outside the buffer, since nothing is read.
 inline void prefetch(const void* place, int64_t ahead = kPrefetchBytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + ahead));

@@ -1,5 +1,6 @@
 """The public function that slides elements out of an array."""
 
+from dataclasses import replace
 from typing import Any
 
 from xla_ops._args import dims, integers, limits, static, values
@@ -111,13 +112,11 @@ def _run(
         for steps, length in pairs
         if isinstance(steps, int) and not is_symbolic(length)
     )
+    if is_traced(x) and is_jax(x) and is_numpy(value) and not value.ndim:
+        call = Call(SHIFT, replace(call.plan, known_value=value.tobytes()))
     if len(known) < len(pairs) or prefers_operands(x):
         return call.run(x, value, ids, *(integers.clipped(steps, -n, n) for steps, n in pairs))
-    builds_in = is_traced(x) and is_jax(x)
-    known_value = value.tobytes() if builds_in and is_numpy(value) and not value.ndim else None
-    return Call(SHIFT, plans.Shift(call.plan.axes, known, known_value, call.plan.edge)).run(
-        x, value, ids
-    )
+    return Call(SHIFT, replace(call.plan, steps=known)).run(x, value, ids)
 
 
 def _segment_ids(written: object, shape: Shape, plan: plans.Shift) -> Array:

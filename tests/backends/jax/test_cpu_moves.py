@@ -1,6 +1,4 @@
-"""The lowerings that the CPU chooses for rolls and turns, by shape and dtype."""
-
-import re
+"""The plain lowerings that the CPU chooses for rolls, by shape and dtype."""
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +6,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, compiled_text, numbered
+from tests.support.helpers import assert_same, built_for, compiled_text, numbered
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, jnp.bfloat16, np.complex64])
@@ -25,7 +23,7 @@ def test_each_roll_lowering(shape, axes, static, traced, dtype):
     for shift in (0, 7, 150, 299):
         roll = jax.jit(lambda x, shift=shift: xo.roll(x, shift, axes))
         assert_same(roll(x), np.roll(x, shift, axes))
-    roll_by = jax.jit(lambda x, shift: xo.roll(x, shift, axes))
+    roll_by = built_for("cpu", lambda x, shift: xo.roll(x, shift, axes), x, 1)
     assert_same(roll_by(x, -7), np.roll(x, -7, axes))
     if dtype is np.float32:
         assert f"stablehlo.{static}" in roll.lower(x).as_text()
@@ -38,17 +36,10 @@ def test_a_patched_roll_stays_one_pass_and_a_patch():
     assert "concatenate(" not in text
 
 
-@pytest.mark.parametrize("k", [1, 3])
-@pytest.mark.parametrize("axes", [(1, 2), (2, 1)], ids=str)
-def test_turning_rows_that_alias(k, axes):
-    x = numbered(2, 513, 512)
-
-    def turn(x):
-        return xo.rot90(x, k, axes)
-
-    result, pullback = jax.vjp(turn, x)
-    assert_same(result, np.rot90(x, k, axes))
-    assert_same(pullback(result)[0], x)
-    assert_same(jax.vmap(turn)(x[None])[0], result)
-    # The copy with spread rows must survive as a step of its own.
-    assert re.search(r"= f32\[2,513,528\]\S* call\(", compiled_text(turn, x))
+@pytest.mark.parametrize("shift", [3, 60_000, 100_000])
+def test_a_roll_of_few_long_lines_keeps_every_bit(shift):
+    x = np.random.default_rng(0).choice(np.float32([-0.0, 0, 1e-40, 1, -2, np.inf]), (4, 140_000))
+    result, pullback = jax.vjp(jax.jit(lambda x: xo.roll(x, shift, 1)), x)
+    assert_same(result, np.roll(x, shift, 1))
+    cotangent = np.where(x == np.float32(1e-40), 3, x)
+    assert_same(pullback(cotangent)[0], np.roll(cotangent, -shift, 1))

@@ -41,6 +41,13 @@ def test_symbolic_gradients(name):
         np.testing.assert_array_equal(exported.call(x, k), copies * x)
 
 
+@pytest.mark.parametrize("op", [xo.roll, xo.shift])
+def test_the_number_of_distances_must_be_fixed(op):
+    distances = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.int32)
+    with pytest.raises(ValueError, match=f"^{op.__name__}: .* must have a fixed length"):
+        jax.eval_shape(lambda distances: op(np.ones((2, 3), "f"), distances, (0, 1)), distances)
+
+
 def test_errors_that_hold_for_every_size_are_raised():
     with pytest.raises(ValueError, match=r"sums to 2\*b, more than `output_size` b"):
         exported_for_any_shape(lambda x, k: xo.repeat(x, 2, 0, output_size=x.shape[0]))

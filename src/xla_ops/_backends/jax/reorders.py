@@ -1,26 +1,22 @@
 """JAX's kernels for flips, turns, roll and shift."""
 
-import functools
-import operator
-
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from xla_ops._backends.jax import casts, tuning
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.mesh.constraints import keeping_sharding
-from xla_ops._backends.jax.move import moves
+from xla_ops._backends.jax.move import moves, shifting
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._reference import reordering
-from xla_ops._reference.reordering import has_source
-from xla_ops._reference.reshaping import along, flattened_if, leading
+from xla_ops._reference.reshaping import flattened_if, leading
 
 
 def reorient(on: Whole, plan: plans.Reorient, x: Array) -> Array:
     plane = tuple(axis for axis, source in enumerate(plan.order) if axis != source)
-    if not plane or not tuning.columns_alias(x, plane):
+    if not plane or not tuning.turns_natively(x, plane):
         return reordering.reorient(XP, plan, x)
     return on.move(moves.QuarterTurn(plane if plan.flipped == plane[1:] else plane[::-1]), x)
 
@@ -62,23 +58,17 @@ def shift(
     if value is None:
         return _shift_edges_in(on, plan, x, steps)
     if plan.known_value is not None and ids is None and not on.must_be_linear:
-        return on.move(moves.Slide(plan.axes, plan.steps, plan.known_value), x)
+        return on.move(moves.Slide(plan.axes, plan.steps, plan.known_value), x, *steps)
 
     def moved(array: Array) -> Array:
         if steps:
             return roll(on, plans.Roll(False, operand_axes=plan.axes), array, *steps)
         return on.move(moves.Slide(plan.axes, plan.steps), array)
 
-    batch, masks = steps[0].shape if steps else (), []
-    for place, axis in enumerate(plan.axes):
-        length = x.shape[axis]
-        places = along(XP, lax.iota(index_dtype(length), length), len(batch), len(batch) + 1)
-        distance = steps[place][..., None] if steps else plan.steps[place]
-        masks.append(along(XP, has_source(places, distance, length), axis, x.ndim))
+    kept = shifting.arrivals(x, plan.axes, steps or plan.steps)
     if ids is not None:
-        ids = reordering.ids_per_example(XP, ids, plan.axes[0], batch)
-        masks.append(leading(XP, moved(ids) == ids, x.ndim))
-    kept = functools.reduce(operator.and_, masks)
+        ids = reordering.ids_per_example(XP, ids, plan.axes[0], steps[0].shape if steps else ())
+        kept = kept & leading(XP, moved(ids) == ids, x.ndim)
     return jnp.where(kept, moved(x), casts.spread_into(x, value, x.shape))
 
 

@@ -1,13 +1,15 @@
 """Every threshold that chooses or shapes a lowering, with the measurement behind it."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 from jax import Array
 
-from xla_ops._core.dtypes import bit_width, dtype_kind
+from xla_ops._backends.jax.calling import has_plain_bytes
+from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind
 from xla_ops._core.shapes import exceeds, is_symbolic
-from xla_ops._core.types import DType, Shape
+from xla_ops._core.types import Axes, DType, Shape
 
 # ragged_rows*, ragged_fused_rows64: beyond this, native ids and XLA's gather lose less to a native
 # copy (1.3x) than they gain by fusing with what follows (1.6x). The kernels take no wider row.
@@ -31,14 +33,27 @@ PATCHED_ROW_BYTES = 256
 PATCHED_ROWS = 256
 SMALL_PATCH_DIVISOR = 8
 
+# roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on,
+# and sooner for two offsets in each example. XLA gathers cells this wide at the speed of a copy,
+# and can fuse that.
+SHORTEST_SLID_ROW_BYTES = 256
+SHORTEST_IMAGE_ROW_BYTES = 24
+GATHERED_CELL_BYTES = 8
+
 # Fused into one loop, each axis that is cut and joined doubles the code. Beyond this many, gathers
 # keep the compilation linear.
 JOINED_AXES = 4
 
-# rot90_2048: when rows are a multiple of this many bytes apart, a column falls into a few cache
-# sets. From this many rows on, it pays to copy them apart first by one cache line.
+# rot90_*, and the sweep's turns between neighbours: a native turn cannot fuse, so it must be three
+# times as fast as XLA's. That holds for bytes and pixels of three in an array this large, and for
+# cells of up to four bytes once a plane outgrows the cache. For eight, rows must also lie a
+# multiple of so many bytes apart, which puts a column into a few cache sets.
+NATIVE_TURN_BYTES = 2**13
+UNCACHED_PLANE_BYTES = 2**20
 ALIASING_ROW_BYTES = 2048
-ALIASING_ROWS = 512
+# XLA turns planes with a side shorter than this in whole vectors.
+SHORTEST_TURNED_SIDE = 30
+
 CACHE_LINE_BYTES = 64
 
 # The rest follow the compiler's output for an H100, not timings.
@@ -75,11 +90,48 @@ def cpu_scatters_in_place(dtype: DType) -> bool:
     return bit_width(dtype) >= (16 if dtype_kind(dtype) == "floating" else 8)
 
 
-def columns_alias(x: Array, plane: tuple[int, ...]) -> bool:
-    """Whether transposing `plane` would read one element at a time from rows that alias."""
-    if is_symbolic(*x.shape) or max(plane) != x.ndim - 1 or dtype_kind(x.dtype) == "key":
+def cell_bytes(x: Array, axes: Sequence[int]) -> int:
+    """How much lies together and moves as one, when `axes` are moved."""
+    return int(math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize)
+
+
+def _fits_a_kernel(x: Array, axes: Axes) -> bool:
+    if is_symbolic(*x.shape) or not has_plain_bytes(x.dtype):
         return False
-    row_bytes = x.shape[-1] * x.dtype.itemsize
-    return bool(
-        x.size and row_bytes % ALIASING_ROW_BYTES == 0 and x.shape[min(plane)] >= ALIASING_ROWS
-    )
+    return max(x.shape[axis] for axis in axes) <= INT32_MAX
+
+
+def turns_natively(x: Array, plane: Axes) -> bool:
+    if not _fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
+        return False
+    cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in sorted(plane))
+    is_uncached = rows * columns * cell >= UNCACHED_PLANE_BYTES
+    is_narrow = cell <= 4 or (cell == 8 and columns * cell % ALIASING_ROW_BYTES == 0)
+    pays = cell in (1, 3) or (is_narrow and is_uncached)
+    return pays and min(rows, columns) >= SHORTEST_TURNED_SIDE
+
+
+def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
+    """For a roll or a shift by operands."""
+    if not _fits_a_kernel(x, axes):
+        return False
+    cell = cell_bytes(x, axes)
+    row_bytes = x.shape[max(axes)] * cell
+    if per_example and len(axes) > 1:
+        return bool(row_bytes >= SHORTEST_IMAGE_ROW_BYTES)
+    gathers_well = cell >= GATHERED_CELL_BYTES and x.size * x.dtype.itemsize >= PARALLEL_BYTES
+    return bool(row_bytes >= SHORTEST_SLID_ROW_BYTES and not gathers_well)
+
+
+def is_near(shift: int, length: int) -> bool:
+    return min(shift, length - shift) * SMALL_PATCH_DIVISOR <= length
+
+
+def rolls_natively(x: Array, axes: Axes, shifts: tuple[int, ...]) -> bool:
+    """For known shifts. Fused or not, XLA moves narrow elements far no faster than three copies."""
+    if not slides_natively(x, axes, per_example=False) or x.dtype.itemsize >= 4:
+        return False
+    axis, shift = max(zip(axes, shifts, strict=True))
+    has_lines = math.prod(x.shape[:axis]) > 1
+    is_large = x.size * x.dtype.itemsize >= PARALLEL_BYTES
+    return bool(has_lines and is_large and not is_near(shift, x.shape[axis]))

@@ -18,7 +18,7 @@ from xla_ops._backends.jax import casts
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.mesh.constraints import keeping_sharding
 from xla_ops._backends.jax.mesh.opaque import linear_call
-from xla_ops._backends.jax.move import moves, rules, smearing
+from xla_ops._backends.jax.move import moves, rules, shifting
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._backends.jax.runs import loop_free
 from xla_ops._backends.jax.runs.expand import expand
@@ -81,8 +81,8 @@ def _move(spec: Spec, plan: Move, x: Array, *operands: Array) -> Array:
         entry if length != 1 else None for entry, length in zip(spec, x.shape, strict=False)
     )
     sharded = any(spec[axis] for axis in plan.axes)
-    if sharded and isinstance(plan, moves.Smear):
-        return smearing.by_rolls(functools.partial(_move, spec), plan, x, *operands)
+    if sharded and operands and isinstance(plan, moves.Smear | moves.Slide):
+        return shifting.by_rolls(functools.partial(_move, spec), plan, x, *operands)
     if not sharded or not isinstance(plan, moves.Cycle | moves.FlipHead):
         return rules.move(plan, x, *operands)
     if isinstance(plan, moves.FlipHead):

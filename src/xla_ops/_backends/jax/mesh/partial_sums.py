@@ -71,8 +71,9 @@ def _stands_for_a_sum(array: Array) -> bool:
 
 
 def _whole(array: Array) -> Array:
-    unreduced = _axes("unreduced", array)
-    return _as_varying(lax.psum(array, tuple(unreduced)) if unreduced else array)
+    # Under `vmap`, JAX 0.12 cannot transpose the sum of an array that is marked as unreduced.
+    unreduced, terms = _axes("unreduced", array), _as_varying(array)
+    return lax.psum(terms, tuple(unreduced)) if unreduced else terms
 
 
 def _as_varying(array: Array) -> Array:

@@ -1,14 +1,16 @@
-"""Four ways to roll one example, and the choice among them."""
+"""The ways to roll one example, and the choice among them."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.casts import is_narrow_float
 from xla_ops._backends.jax.move import moves
+from xla_ops._backends.jax.padding import slid
 from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, index_dtype
 from xla_ops._core.shapes import exceeds, is_symbolic, on_axis, resized
@@ -31,17 +33,18 @@ def choose(
         return _roll_by_gather if traced and target.is_partitioned else _roll_by_slices
     itemsize, innermost = x.dtype.itemsize, batch_ndim + max(plan.axes)
     lines, length = math.prod(x.shape[:innermost]), x.shape[innermost]
-    cell_bytes = math.prod(x.shape[innermost + 1 :]) * itemsize
+    cell_bytes = tuning.cell_bytes(x, [innermost])
+    large = x.size * itemsize >= tuning.PARALLEL_BYTES
     if lines == 1 or (batch_ndim and len(plan.axes) > 1):
         return _roll_by_slices  # These come down to block copies.
     patchable = not traced and len(plan.axes) == 1 and cell_bytes == itemsize
     if patchable and length * itemsize >= tuning.PATCHED_ROW_BYTES:
-        patch = min(plan.shifts[0], length - plan.shifts[0])
-        pays = lines >= tuning.PATCHED_ROWS or patch * tuning.SMALL_PATCH_DIVISOR <= length
+        pays = lines >= tuning.PATCHED_ROWS or tuning.is_near(plan.shifts[0], length)
+        if large and x.dtype in (np.float32, np.float64) and (plan.is_gradient or not pays):
+            return _roll_by_pads
         return _roll_by_patch if pays and _updates_in_place(x) else _roll_by_slices
     # A gather moves narrow elements one at a time.
     gathers_well = cell_bytes >= 4 or (traced and cell_bytes > itemsize)
-    large = x.size * itemsize >= tuning.PARALLEL_BYTES
     return _roll_by_gather if gathers_well and large else _roll_by_slices
 
 
@@ -71,6 +74,16 @@ def _roll_by_patch(plan: moves.Cycle, x: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(
         lax.pad(x, jnp.zeros((), x.dtype), edges), patch, start, axis
     )
+
+
+def _roll_by_pads(plan: moves.Cycle, x: Array) -> Array:
+    """Slide each part into place, and lay one over the other. XLA vectorises a sum best."""
+    (axis,), (shift,) = plan.axes, plan.shifts
+    nothing = np.asarray(-0.0, x.dtype)
+    head, tail = (slid(x, plan.axes, [n], nothing) for n in (shift, shift - x.shape[axis]))
+    if plan.is_gradient:
+        return tail + head
+    return lax.select(lax.broadcasted_iota(np.int32, x.shape, axis) < shift, tail, head)
 
 
 def _roll_by_bits(plan: moves.Cycle, x: Array, *shifts: Array) -> Array:

@@ -4,18 +4,15 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from xla_ops._backends.jax import tuning
+from xla_ops._backends.jax import calling, tuning
 from xla_ops._backends.jax.casts import XP, modulo
 from xla_ops._backends.jax.mesh.constraints import sharded_like
-from xla_ops._backends.jax.move import cycles, moves, smearing
+from xla_ops._backends.jax.move import cycles, moves, planes, shifting
 from xla_ops._backends.jax.move.moves import Move
-from xla_ops._backends.jax.padding import padded, slid
+from xla_ops._backends.jax.padding import slid
 from xla_ops._backends.jax.primitives import per_example
 from xla_ops._backends.jax.targets import Target
 from xla_ops._core import plans
@@ -24,7 +21,9 @@ from xla_ops._reference import reordering
 
 def lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
     if isinstance(plan, moves.QuarterTurn):
-        return _quarter_turn(target, plan, x)
+        if calling.serves(target):
+            return planes.turn(plan.axes, x, jnp.int32(1))
+        return reordering.reorient(XP, plans.quarter_turns(1, plan.axes, x.ndim), x)
     if not x.size:
         return x
     result = _lower(target, plan, x, *operands)
@@ -47,36 +46,35 @@ def _lower(
 ) -> Array:
     if isinstance(plan, moves.Turn):
         return _turn(target, plan, x, modulo(operands[0], 4))
-    if isinstance(plan, moves.Slide):
-        value = None if plan.value is None else np.frombuffer(plan.value, x.dtype).reshape(())
-        return slid(x, plan.axes, plan.steps, value)
+    if isinstance(plan, moves.Slide) and not operands:
+        return slid(x, plan.axes, plan.steps, plan.entering(x.dtype))
     if isinstance(plan, moves.Cycle):
         # This waits until now because `jet` would take the remainder in floats.
         operands = tuple(map(modulo, operands, (x.shape[axis] for axis in plan.axes)))
+        if (
+            plan.shifts
+            and tuning.rolls_natively(x, plan.axes, plan.shifts)
+            and calling.serves(target)
+        ):
+            return planes.slide(plan, x, *map(jnp.int32, plan.shifts))
     batch_ndim = operands[0].ndim if operands else 0
+    is_native = operands and tuning.slides_natively(x, plan.axes, batch_ndim > 0)
+    if is_native and not isinstance(plan, moves.FlipHead) and calling.serves(target):
+        return planes.slide(plan, x, *operands)
+    if isinstance(plan, moves.Slide):
+        return shifting.by_rolls(functools.partial(lower, target), plan, x, *operands)
     plan = replace(plan, axes=tuple(axis - batch_ndim for axis in plan.axes))
     lowering: Callable[..., Array] = (
-        smearing.by_gather if isinstance(plan, moves.Smear) else _flip_head
+        shifting.smear_by_gather if isinstance(plan, moves.Smear) else _flip_head
     )
     if isinstance(plan, moves.Cycle):
         lowering = cycles.choose(target, plan, x, batch_ndim, traced=bool(operands))
     return per_example(functools.partial(lowering, plan), batch_ndim)(x, *operands)
 
 
-def _quarter_turn(target: Target, plan: moves.QuarterTurn, x: Array) -> Array:
-    if target.is_one("cpu") and tuning.columns_alias(x, plan.axes):
-        edges = [*[(0, 0)] * (x.ndim - 1), (0, tuning.CACHE_LINE_BYTES // x.dtype.itemsize)]
-        x = _materialized(functools.partial(padded, edges=edges), x)[..., : x.shape[-1]]
-    return reordering.reorient(XP, plans.quarter_turns(1, plan.axes, x.ndim), x)
-
-
-def _materialized(function: Callable[..., Array], x: Array) -> Array:
-    """`function`, not fused with its consumer. JAX 0.10 fuses across `optimization_barrier`."""
-    result: Array = set_xla_metadata(jax.jit(function)(x), inlineable="false")
-    return result
-
-
 def _turn(target: Target, plan: moves.Turn, x: Array, turns: Array) -> Array:
+    if tuning.turns_natively(x, plan.axes) and calling.serves(target):
+        return planes.turn(plan.axes, x, turns)
     if turns.ndim or target.is_one("gpu"):  # There, a switch waits for the host.
         return reordering.turned(XP, x, plan.axes, turns)
     quarters = (plans.quarter_turns(count, plan.axes, x.ndim) for count in range(4))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from xla_ops._core.types import Axes
+import numpy as np
+
+from xla_ops._core.types import Axes, DType, HostArray
 
 
 @dataclass(frozen=True)
@@ -12,15 +14,20 @@ class Cycle:
 
     axes: Axes
     shifts: tuple[int, ...] = ()
+    # Its values may then pass through a sum, which flushes subnormal numbers.
+    is_gradient: bool = False
 
 
 @dataclass(frozen=True)
 class Slide:
-    """Move along `axes` by `steps`, with zeros entering or else the bytes of `value`."""
+    """Move along `axes` by `steps`, or by operands in `-n..n`. Zeros enter, or `value`'s bytes."""
 
     axes: Axes
-    steps: tuple[int, ...]
+    steps: tuple[int, ...] = ()
     value: bytes | None = None
+
+    def entering(self, dtype: DType) -> HostArray | None:
+        return None if self.value is None else np.frombuffer(self.value, dtype).reshape(())
 
 
 @dataclass(frozen=True)

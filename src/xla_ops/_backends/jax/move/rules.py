@@ -17,7 +17,7 @@ from jax.interpreters import ad
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import modulo
 from xla_ops._backends.jax.mesh.constraints import varying_alike
-from xla_ops._backends.jax.move import lowerings, moves, smearing
+from xla_ops._backends.jax.move import lowerings, moves, shifting
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._core.shapes import swapped
 
@@ -44,7 +44,7 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
         return [None, *unaffected]
 
     if isinstance(plan, moves.Smear):
-        smear = functools.partial(smearing.by_rolls, move, plan)
+        smear = functools.partial(shifting.by_rolls, move, plan)
         _, pullback = jax.vjp(lambda x: smear(x, *operands), cotangent)
         return [*pullback(cotangent), *unaffected]
     if isinstance(plan, moves.Cycle):
@@ -52,11 +52,12 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
         shifts = tuple(-shift % length for shift, length in zip(plan.shifts, lengths, strict=False))
         # An operand is reduced first, since it may be unsigned or the lowest of its dtype.
         plan, operands = (
-            replace(plan, shifts=shifts),
+            replace(plan, shifts=shifts, is_gradient=True),
             tuple(-a for a in map(modulo, operands, lengths)),
         )
     elif isinstance(plan, moves.Slide):
         plan = moves.Slide(plan.axes, tuple(-steps for steps in plan.steps))
+        operands = tuple(-steps for steps in operands)
     elif isinstance(plan, moves.Turn | moves.QuarterTurn):
         plan = replace(plan, axes=plan.axes[::-1])
     return [move(plan, cotangent, *operands), *unaffected]

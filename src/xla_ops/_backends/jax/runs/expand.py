@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import calling, primitives
 from xla_ops._backends.jax.casts import XP, cast, widened
 from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
 from xla_ops._backends.jax.padding import lengthened
@@ -138,7 +138,7 @@ def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding
         )
     if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
         x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
-    if native.serves(target):
+    if calling.serves(target):
         return native.expand(plan, x, counts, padding)
     result = loop_free.expand(target, plan, x, counts, padding)
     return sharded_like(x, result) if target.is_partitioned else result
@@ -147,7 +147,7 @@ def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding
 def _lower_sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
     if not (expanded.size and counts.size):
         return jnp.zeros(resized(expanded.shape, plan.axis, counts.shape[-1]), expanded.dtype)
-    if native.serves(target):
+    if calling.serves(target):
         return native.sum_runs(plan, expanded, counts)
     return loop_free.sum_runs(target, plan, expanded, counts)
 

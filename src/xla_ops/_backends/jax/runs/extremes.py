@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import calling, primitives
 from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.runs import loop_free, native
 from xla_ops._backends.jax.runs.expand import batched, expand, sum_runs
@@ -39,7 +39,7 @@ def _lower(target: Target, plan: Extreme, x: Array, counts: Array) -> Array:
     if not (x.size and counts.size):
         nothing = identity("max" if plan.largest else "min", x.dtype)
         return jnp.full(resized(x.shape, plan.axis, counts.shape[-1]), nothing)
-    if native.serves(target):
+    if calling.serves(target):
         return native.extremes(plan, x, counts)
     return loop_free.extremes(target, plan, x, counts)
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import calling, primitives
 from xla_ops._backends.jax.casts import unsigned
 from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
 from xla_ops._backends.jax.runs import loop_free, native
@@ -50,7 +50,7 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         return counts.update(shape=shape, dtype=dtype, weak_type=False)
 
     def lower(target: Target, size: int, counts: Array, *others: Array) -> Array:
-        if native.serves(target) and counts.size and size:
+        if calling.serves(target) and counts.size and size:
             result: Array = getattr(native, name)(size, counts, *others)
         else:
             result = getattr(loop_free, name)(target, size, counts, *others)

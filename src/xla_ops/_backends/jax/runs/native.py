@@ -2,30 +2,17 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from xla_ops._backends.jax import library, tuning
+from xla_ops._backends.jax.calling import call, has_plain_bytes
 from xla_ops._backends.jax.casts import unsigned
-from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.runs import loop_free
 from xla_ops._backends.jax.runs.totals import Expand, Extreme, Slots
-from xla_ops._backends.jax.targets import Target
-from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype
+from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import resized
-from xla_ops._core.types import DType, Shape
-
-library.register_early()
-
-
-def serves(target: Target) -> bool:
-    return target.is_one("cpu") and not target.is_exported and library.is_available()
-
-
-def has_plain_bytes(dtype: DType) -> bool:
-    return dtype_kind(dtype) != "key" and bit_width(dtype) >= 8
 
 
 def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
@@ -38,7 +25,7 @@ def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
         return loop_free.take_runs(x, ids(plan.size, counts, past_end), padding, plan.axis)
     padding = jnp.broadcast_to(padding.reshape(examples, 1), (examples, width))
     shape = resized(rows.shape, 2, plan.size)
-    expanded = _call(library.EXPAND, shape, x.dtype, rows, _by_example(counts), padding)
+    expanded = call(library.EXPAND, shape, x.dtype, rows, _by_example(counts), padding)
     return expanded.reshape(resized(x.shape, plan.axis, plan.size))
 
 
@@ -59,7 +46,7 @@ def extremes(plan: Extreme, x: Array, counts: Array) -> Array:
 def _reduced(handler: str, plan: Expand, expanded: Array, counts: Array) -> Array:
     rows, length = _as_rows(expanded, counts, plan.axis), counts.shape[-1]
     shape = resized(rows.shape, 2, length)
-    reduced = _call(handler, shape, expanded.dtype, rows, _by_example(counts))
+    reduced = call(handler, shape, expanded.dtype, rows, _by_example(counts))
     return reduced.reshape(resized(expanded.shape, plan.axis, length))
 
 
@@ -75,30 +62,30 @@ def slotted(plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
         else (library.PACK, slots, line, counts)
     )
     operands = x.reshape(source), _by_example(layout), padding.ravel()
-    return _call(handler, target, x.dtype, *operands).reshape(shape)
+    return call(handler, target, x.dtype, *operands).reshape(shape)
 
 
 def ids(size: int, counts: Array, padding: Array) -> Array:
     table = _by_example(counts)
-    numbered = _call(library.IDS, (table.shape[0], size), padding.dtype, table, padding.ravel())
+    numbered = call(library.IDS, (table.shape[0], size), padding.dtype, table, padding.ravel())
     return numbered.reshape(*counts.shape[:-1], size)
 
 
 def positions(size: int, counts: Array) -> Array:
     table = _by_example(counts)
-    numbered = _call(library.POSITIONS, (table.shape[0], size), index_dtype(size), table)
+    numbered = call(library.POSITIONS, (table.shape[0], size), index_dtype(size), table)
     return numbered.reshape(*counts.shape[:-1], size)
 
 
 def total(size: int, counts: Array) -> Array:
     table = _by_example(counts)
-    sums = _call(library.TOTAL, table.shape[:1], unsigned(index_dtype(size)), table, size=size)
+    sums = call(library.TOTAL, table.shape[:1], unsigned(index_dtype(size)), table, size=size)
     return sums.reshape(*counts.shape[:-1], 1)
 
 
 def bounds(size: int, counts: Array) -> Array:
     examples, length = (table := _by_example(counts)).shape
-    found = _call(library.BOUNDS, (examples, length + 1), index_dtype(size), table, size=size)
+    found = call(library.BOUNDS, (examples, length + 1), index_dtype(size), table, size=size)
     return found.reshape(*counts.shape[:-1], length + 1)
 
 
@@ -110,9 +97,3 @@ def _as_rows(data: Array, counts: Array, axis: int) -> Array:
     """`data` as the handlers take it: examples, the lines of each, `axis`, and a row."""
     width = math.prod(data.shape[axis + 1 :])
     return data.reshape(math.prod(counts.shape[:-1]), -1, data.shape[axis], width)
-
-
-def _call(handler: str, shape: Shape, dtype: DType, *operands: Array, **attributes: int) -> Array:
-    call = jax.ffi.ffi_call(handler, jax.ShapeDtypeStruct(shape, dtype))
-    result = call(*operands, **{name: np.int64(value) for name, value in attributes.items()})
-    return varying_alike(result, *operands)[0]

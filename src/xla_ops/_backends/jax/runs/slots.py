@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import calling, primitives
 from xla_ops._backends.jax.casts import XP, cast, widened
 from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.padding import lengthened
@@ -74,7 +74,7 @@ def _lower(target: Target, plan: Slots, x: Array, counts: Array, padding: Array)
     padding, shape = cast(padding, x.dtype), plan.result_shape(x.shape, counts.shape[-1])
     if not x.size or is_empty(shape):
         return lax.broadcast_in_dim(padding, shape, tuple(range(padding.ndim)))
-    if native.serves(target) and native.has_plain_bytes(x.dtype):
+    if calling.serves(target) and calling.has_plain_bytes(x.dtype):
         return native.slotted(plan, x, counts, padding)
     return _gathered(plan, x, counts, padding)
 

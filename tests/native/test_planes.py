@@ -1,0 +1,155 @@
+"""The native turns, rolls and shifts: which calls take them, and their values."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import PartitionSpec as P
+
+import xla_ops as xo
+from tests.every_op import test_properties as properties
+from tests.support import backends
+from tests.support.helpers import (
+    assert_same,
+    built_for,
+    compiled_text,
+    for_each_example,
+    kernels_called,
+    loop_edge_shift,
+)
+from tests.support.meshes import make_mesh, put
+from tests.support.transposes import batches, of_floats, reference_transpose, weights_for
+from tests.tables.samples import CORE, each
+from xla_ops._backends.jax import tuning
+
+THRESHOLDS = [
+    *("NATIVE_TURN_BYTES", "UNCACHED_PLANE_BYTES", "ALIASING_ROW_BYTES", "SHORTEST_TURNED_SIDE"),
+    *("SHORTEST_SLID_ROW_BYTES", "SHORTEST_IMAGE_ROW_BYTES"),
+]
+
+
+def pixels(shape, dtype=np.uint8):
+    return np.random.default_rng(0).integers(0, 200, shape, np.uint8).astype(dtype)
+
+
+class TestAtAnySize:
+    @pytest.fixture(autouse=True, scope="class")
+    @staticmethod
+    def _no_thresholds():
+        with pytest.MonkeyPatch.context() as patch:
+            for name in THRESHOLDS:
+                patch.setattr(tuning, name, 1)
+            jax.clear_caches()
+            assert kernels_called(xo.rot90, pixels((2, 3))) == ["turn"]
+            assert kernels_called(xo.roll, pixels(2), 1) == ["slide"]
+            yield
+        jax.clear_caches()
+
+    @pytest.mark.parametrize("name", ["roll", "roll_flat", "shift", "shift_axes", "rot90"])
+    def test_properties(self, name, pytestconfig):
+        check = getattr(properties, name)
+        properties.holds(check, backends.ALL["jax"], 2 * pytestconfig.option.examples)
+
+    @each([sample for sample in CORE if sample.op in ("roll", "shift", "rot90")])
+    def test_samples_in_batches_and_backward(self, sample):
+        for mapped, stacked, examples in batches(sample):
+            batched = jax.vmap(sample.call, [0 if flag else None for flag in mapped])
+            assert_same(batched(*stacked), np.stack([sample.reference(*e) for e in examples]))
+        if sample.x.dtype == np.float32:
+            weights, (function, floats) = weights_for(sample), of_floats(sample.call, sample.arrays)
+            gradients = jax.vjp(function, *floats)[1](weights)
+            np.testing.assert_equal(
+                jax.device_get(gradients), reference_transpose(sample, sample.arrays, weights)
+            )
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "dtype", "is_native"),
+    [
+        ((100, 131), (0, 1), np.uint8, True),
+        ((100, 131), (1, 0), np.bool_, True),
+        ((3, 67, 45, 3), (1, 2), np.uint8, True),
+        ((40, 3, 90), (2, 0), np.int8, True),
+        ((700, 801), (0, 1), jnp.bfloat16, True),
+        ((2, 513, 512), (2, 1), np.float32, True),
+        ((515, 256), (0, 1), np.complex64, True),
+        ((515, 257), (0, 1), np.complex64, False),
+        ((300, 300), (0, 1), np.float32, False),
+        ((400, 400, 3), (0, 1), np.float32, False),
+        ((1000, 8, 8), (1, 2), np.uint8, False),
+        ((40, 40), (0, 1), np.uint8, False),
+        ((100, 131), (0, 1), jnp.int4, False),
+    ],
+    ids=str,
+)
+def test_known_turns(shape, axes, dtype, is_native):
+    x = pixels(shape, dtype)
+    for k in (1, 3):
+        turn = functools.partial(xo.rot90, k=k, axes=axes)
+        assert_same(turn(jnp.asarray(x)), np.rot90(x, k, axes))
+    assert kernels_called(turn, x) == ["turn"] * is_native
+    assert_same(built_for("cpu", turn, x)(x), np.rot90(x, 3, axes))
+    if dtype is np.float32:
+        result, pullback = jax.vjp(turn, x)
+        assert_same(pullback(result)[0], x)
+
+
+def test_a_turn_is_one_call_and_no_copy():
+    text = compiled_text(lambda x: xo.rot90(x, 1, (1, 2)), pixels((2, 99, 80, 1)))
+    assert text.count("custom-call(") == 1
+    assert " copy(" not in text
+
+
+def test_shifts_of_one_axis_add_up():
+    x, roll = pixels((300, 300)), jax.jit(lambda x, shifts: xo.roll(x, shifts, (1, 0, 1)))
+    assert_same(roll(x, np.int32([200, 5, 170])), np.roll(x, (5, 70), (0, 1)))
+
+
+def augment(images, turns, steps):
+    turned = xo.rot90(images, turns, (2, 1), batch_dims=1)
+    rolled = xo.roll(turned, steps, (1, 2), batch_dims=1)
+    shifted = xo.shift(rolled, steps // 2, (2, 1), batch_dims=1, fill_value=7)
+    return xo.shift(shifted, steps // 4, (1, 2), batch_dims=1, mode="edge")
+
+
+def augmented(image, turns, steps):
+    rolled = np.roll(np.rot90(image, turns, (1, 0)), steps, (0, 1))
+    (across, down), (side, *_) = steps // 2, image.shape
+    wide = np.pad(rolled, [(side, side), (side, side), (0, 0)], constant_values=7)
+    return loop_edge_shift(wide[side - down :, side - across :][:side, :side], steps // 4, (0, 1))
+
+
+@pytest.mark.parametrize("kind", [None, "Auto", "Explicit", "Manual"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_each_image_is_augmented(channels, kind):
+    rng, images = np.random.default_rng(0), pixels((8, 301, 301, channels))
+    arguments = images, np.arange(-3, 5, dtype=np.int32), rng.integers(-400, 400, (8, 2), np.int32)
+    expected, function = for_each_example(augmented, 1)(*arguments), augment
+    if kind:
+        mesh = make_mesh("Auto" if kind == "Manual" else kind, (2,))
+        arguments = [put(array, mesh, "a") for array in arguments]
+    if kind == "Manual":
+        function = jax.shard_map(augment, mesh=mesh, in_specs=P("a"), out_specs=P("a"))
+    assert_same(jax.jit(function)(*arguments), expected)
+    is_partitioned = kind in ("Auto", "Explicit")
+    assert kernels_called(function, *arguments) == ["turn", *["slide"] * 3] * (not is_partitioned)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "shift", "known", "traced"),
+    [
+        ((1100, 2000), np.uint8, 700, True, True),
+        ((1100, 2000), np.uint8, 1, False, True),
+        ((300, 2000), np.float32, 700, False, True),
+        ((300, 700, 3), np.float32, 300, False, False),
+        ((300, 60), np.float32, 30, False, False),
+    ],
+    ids=str,
+)
+def test_which_rolls_by_one_shift_are_native(shape, dtype, shift, known, traced):
+    x, roll = pixels(shape, dtype), functools.partial(xo.roll, axis=1)
+    for function, *rest, is_native in [(lambda x: roll(x, shift), known), (roll, shift, traced)]:
+        assert kernels_called(function, x, *rest) == ["slide"] * is_native
+        assert_same(jax.jit(function)(x, *rest), np.roll(x, shift, 1))
