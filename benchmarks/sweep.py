@@ -204,6 +204,8 @@ def measure(op, size, layout, dtype, context):
     if stacked:
         arrays = [np.stack([array] * EXAMPLES) for array in arrays]
     with jax.enable_x64(dtype == "float64"):
+        # One copy for both, since where it lies can change the speed of XLA's pads several times.
+        arrays = list(map(jnp.asarray, arrays))
         calls = [jitted(wrap(function), *arrays) for function in functions]
         ours, theirs = (np.asarray(call()) for call in calls)
         if not np.array_equal(ours, theirs):

@@ -37,16 +37,20 @@ def test_benchmark_saves_every_row(tmp_path, pytestconfig):
     assert all(set(row) & set(report.PEERS) for row in rows.values())
 
 
-def test_chosen_rows_reach_the_page_and_its_chart(tmp_path):
-    results, page = tmp_path / "results.json", tmp_path / "page.md"
-    page.write_text("before\n<!-- table -->\nold\n<!-- end of table -->\nafter\n")
-    benchmark.main(["ragged_ids_[5]*", "--rounds", "1", "--json", str(results)])
-    report.main([str(results), "--page", str(page)])
-    text = page.read_text()
-    assert [name for name in benchmark.ROWS if f"| {name} |" in text] == ["ragged_ids_5"]
-    assert all(word in text for word in ("before", "after", "first call", "10x size"))
-    assert "old" not in text
-    assert (tmp_path / "page.png").read_bytes().startswith(b"\x89PNG")
+def test_each_figure_reaches_one_page(tmp_path):
+    results = tmp_path / "results.json"
+    pages = [tmp_path / name for name in ("performance.md", "measurements.md")]
+    for page in pages:
+        page.write_text("before\n<!-- table -->\nstale\n<!-- end of table -->\nafter\n")
+    benchmark.main(["ragged_ids_[5]*", "flip", "--rounds", "1", "--json", str(results)])
+    report.main([str(results), "--docs", str(tmp_path)])
+    leading, rest = (page.read_text() for page in pages)
+    assert [name for name in benchmark.ROWS if f"`{name}`" in leading] == ["flip"]
+    assert [name for name in benchmark.ROWS if f"| {name} |" in rest] == ["ragged_ids_5", "flip"]
+    assert "| flip |  |  |" in rest
+    assert all(word in rest for word in ("before", "after", "first call", "10x size"))
+    assert "stale" not in leading + rest
+    assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_runs_without_the_kernels_get_their_own_column():
@@ -57,11 +61,11 @@ def test_runs_without_the_kernels_get_their_own_column():
         }
         for kernels, ms, ratio in [("native", 2, 30), ("portable", 40, 1.5)]
     ]
-    assert report.table(runs, report.medians_by_version(runs)).endswith("| a | 2 | 30 | 1.5 |")
+    assert report.table(report.medians_by_version(runs)).endswith("| a | 2 | 30 | 1.5 |")
 
 
 def test_sweep_checks_the_chosen_points(capsys):
-    sweep.main(["10", "float32"])
+    sweep.main(["10", "alone"])
     assert f" of {len(sweep.OPS)} points" in capsys.readouterr().out
 
 

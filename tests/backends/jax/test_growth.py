@@ -94,8 +94,8 @@ def test_the_size_limit_sees_the_whole_batch(op, call):
 
 @pytest.mark.parametrize("op", [xo.flip, xo.rot90, xo.atleast_3d])
 def test_a_large_array_is_flipped_by_jaxs_own_primitives(op):
-    """`sparsify` has rules for those alone."""
-    assert "xla_ops" not in str(jax.make_jaxpr(op)(jax.ShapeDtypeStruct((10**4, 10**4), "f4")))
+    """Other interpreters have rules for those alone. Only a turn of narrow cells needs ours."""
+    assert "xla_ops" not in str(jax.make_jaxpr(op)(jax.ShapeDtypeStruct((10**4, 10**4, 3), "f4")))
 
 
 def test_a_result_that_is_marked_for_the_limit_is_still_differentiable():

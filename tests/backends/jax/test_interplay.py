@@ -136,6 +136,8 @@ def test_partial_sums_inside_shard_map(sample, kind):
     def on_device(terms, *operands):
         x = lax.pcast(terms if kind == "unreduced" else lax.psum(terms, "a"), "a", to=kind)
         result = jax.vmap(lambda x: sample.call(x, *operands))(x)
+        if kind == "unreduced" and not sample.is_linear:
+            return result  # The terms had to be added first.
         assert getattr(jax.typeof(result).manual_axis_type, kind) == {"a"}
         return lax.psum(
             result if kind == "unreduced" else lax.pcast(result, "a", to="varying") / 2, "a"
@@ -174,6 +176,9 @@ def test_sparsify(use_tracer):
     assert_same(sparsified(lambda x: xo.roll(x, (1, -1), (0, 1))), np.roll(x, (1, -1), (0, 1)))
     assert_same(sparsified(lambda x: xo.roll(x, jnp.uint8(255))), np.roll(x, 255))
     assert_same(sparsified(xo.rot90), np.rot90(x))
+    large = np.eye(100, 90, dtype=np.uint8)
+    turned = sparse.sparsify(xo.rot90, use_tracer)(sparse.BCOO.fromdense(large))
+    assert_same(turned.todense(), np.rot90(large))
     for call in (lambda x: xo.shift(x, 1, 0), lambda x: xo.repeat(x, COUNTS, 1)):
         with pytest.raises(TypeError, match=r"^xla_ops: under `sparsify`.*todense"):
             sparsified(call)

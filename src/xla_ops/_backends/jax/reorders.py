@@ -26,7 +26,7 @@ def turn(on: Whole, plan: plans.Along, x: Array, turns: Array) -> Array:
 
 
 def flip_where(on: Whole, plan: plans.Along, x: Array, where: Array) -> Array:
-    return casts.cast(reordering.flip_where(XP, plan, casts.widened(x), where), x.dtype)
+    return on.move(moves.Mirror(plan.axes), x, where)
 
 
 def flip_head(on: Whole, plan: plans.Along, x: Array, lengths: Array, where: Array | None) -> Array:
@@ -79,6 +79,4 @@ def _shift_edges_in(on: Whole, plan: plans.Shift, x: Array, steps: tuple[Array, 
             x,
             *(steps or (jnp.asarray(n, index_dtype(*x.shape)) for n in plan.steps)),
         )
-    # Cuts and joins fuse into a stencil, and on a mesh they reach only the neighbours.
-    joined = reordering.shift(XP, plan, casts.unpacked(casts.widened(x)), None, None)
-    return casts.cast(joined, x.dtype)
+    return on.move(moves.Smear(plan.axes, plan.steps), x)

@@ -34,8 +34,8 @@ PATCHED_ROWS = 256
 SMALL_PATCH_DIVISOR = 8
 
 # roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on,
-# and sooner for two offsets in each example. XLA gathers cells this wide at the speed of a copy,
-# and can fuse that.
+# and sooner for two offsets in each example. XLA moves cells this wide, or a few long rows of
+# words, at about the speed of a copy, and can fuse that.
 SHORTEST_SLID_ROW_BYTES = 256
 SHORTEST_IMAGE_ROW_BYTES = 24
 GATHERED_CELL_BYTES = 8
@@ -119,8 +119,9 @@ def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
     row_bytes = x.shape[max(axes)] * cell
     if per_example and len(axes) > 1:
         return bool(row_bytes >= SHORTEST_IMAGE_ROW_BYTES)
-    gathers_well = cell >= GATHERED_CELL_BYTES and x.size * x.dtype.itemsize >= PARALLEL_BYTES
-    return bool(row_bytes >= SHORTEST_SLID_ROW_BYTES and not gathers_well)
+    size = x.size * x.dtype.itemsize
+    is_plain = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size < PATCHED_ROWS * row_bytes)
+    return bool(row_bytes >= SHORTEST_SLID_ROW_BYTES and not (is_plain and size >= PARALLEL_BYTES))
 
 
 def is_near(shift: int, length: int) -> bool:

@@ -40,12 +40,16 @@ def plainly(plan: Move, x: Array, *shifts: Array) -> Array:
 
 def _lower(
     target: Target,
-    plan: moves.Cycle | moves.Slide | moves.Smear | moves.FlipHead | moves.Turn,
+    plan: moves.Cycle | moves.Slide | moves.Smear | moves.Mirror | moves.FlipHead | moves.Turn,
     x: Array,
     *operands: Array,
 ) -> Array:
     if isinstance(plan, moves.Turn):
         return _turn(target, plan, x, modulo(operands[0], 4))
+    if isinstance(plan, moves.Mirror):
+        return reordering.flip_where(XP, plans.Along(plan.axes), x, *operands)
+    if isinstance(plan, moves.Smear) and not operands:
+        return shifting.smear_by_joins(plan, x)
     if isinstance(plan, moves.Slide) and not operands:
         return slid(x, plan.axes, plan.steps, plan.entering(x.dtype))
     if isinstance(plan, moves.Cycle):

@@ -1,4 +1,4 @@
-"""The plans of the `move` primitive. Its operands are integers."""
+"""The plans of the `move` primitive. Its operands are integers or flags."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -32,7 +32,15 @@ class Slide:
 
 @dataclass(frozen=True)
 class Smear:
-    """Move along `axes` by operands in `-n..n`, with the nearest element entering."""
+    """Move along `axes` by `steps`, or by operands in `-n..n`. The nearest element enters."""
+
+    axes: Axes
+    steps: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Reverse `axes` where an operand is true."""
 
     axes: Axes
 
@@ -58,4 +66,4 @@ class Turn:
     axes: Axes
 
 
-Move: TypeAlias = Cycle | Slide | Smear | FlipHead | QuarterTurn | Turn
+Move: TypeAlias = Cycle | Slide | Smear | Mirror | FlipHead | QuarterTurn | Turn

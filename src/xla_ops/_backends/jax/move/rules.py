@@ -15,7 +15,7 @@ from jax import Array
 from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
-from xla_ops._backends.jax.casts import modulo
+from xla_ops._backends.jax.casts import cast, modulo, widened
 from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.move import lowerings, moves, shifting
 from xla_ops._backends.jax.move.moves import Move
@@ -44,9 +44,10 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
         return [None, *unaffected]
 
     if isinstance(plan, moves.Smear):
-        smear = functools.partial(shifting.by_rolls, move, plan)
-        _, pullback = jax.vjp(lambda x: smear(x, *operands), cotangent)
-        return [*pullback(cotangent), *unaffected]
+        way = functools.partial(shifting.by_rolls, move) if operands else shifting.smear_by_joins
+        smear, wide = functools.partial(way, plan), widened(cotangent)
+        (summed,) = jax.vjp(lambda x: smear(x, *operands), wide)[1](wide)
+        return [cast(summed, cotangent.dtype), *unaffected]
     if isinstance(plan, moves.Cycle):
         lengths = [cotangent.shape[axis] for axis in plan.axes]
         shifts = tuple(-shift % length for shift, length in zip(plan.shifts, lengths, strict=False))

@@ -1,4 +1,4 @@
-"""Shifts by operands, in plain operations."""
+"""Shifts in plain operations."""
 
 import functools
 import operator
@@ -13,8 +13,14 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import on_axis
 from xla_ops._core.types import Axes
-from xla_ops._reference.reordering import edge_of, has_source
+from xla_ops._reference.reordering import edge_of, has_source, shift
 from xla_ops._reference.reshaping import along
+
+
+def smear_by_joins(plan: moves.Smear, x: Array) -> Array:
+    """For known steps. These fuse into a stencil, and on a mesh they reach only the neighbours."""
+    edges = plans.Shift(plan.axes, plan.steps, edge=True)
+    return cast(shift(XP, edges, unpacked(x), None, None), x.dtype)
 
 
 def smear_by_gather(plan: moves.Smear, x: Array, *steps: Array) -> Array:
