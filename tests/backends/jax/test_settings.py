@@ -1,6 +1,6 @@
 """The op table under the settings and tools that a user may turn on, on one device and sharded.
 
-Each test takes its turn of the samples. `--examples 320` gives each of them all.
+Each test takes its turn of the samples. `--examples 500` gives each of them all.
 """
 
 import contextlib
