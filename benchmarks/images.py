@@ -29,7 +29,9 @@ def cropped(mode, image, steps):
     return lax.dynamic_slice(wide, (*(REACH - steps), 0), image.shape)
 
 
-def rot90(rng, shape, dtype, axes=(0, 1), versus=compare):
+def rot90(rng, dtype, side=None, versus=compare):
+    """A square, or without a side the images."""
+    shape, axes = ((side, side), (0, 1)) if side else (IMAGES, (1, 2))
     return versus(
         (pixels(rng, shape, dtype),),
         lambda x: xla_ops.rot90(x, 1, axes),
@@ -84,19 +86,19 @@ def shifted_each(rng, dtype, mode="constant", versus=compare):
 
 # These take uint8, or float32 for their gradients.
 BATCHES = {
-    "rot90_images": functools.partial(rot90, shape=IMAGES, axes=(1, 2)),
+    "rot90_images": rot90,
     "rot90_each": turned_each,
     "roll_each": rolled_each,
     "shift_each": shifted_each,
     "shift_each_edge": functools.partial(shifted_each, mode="edge"),
 }
 ROWS = {
-    "rot90_uint8": functools.partial(rot90, shape=(4000, 4000), dtype="uint8"),
+    "rot90_uint8": functools.partial(rot90, side=4000, dtype="uint8"),
     **both_ways(
         {
-            "rot90_bfloat16": functools.partial(rot90, shape=(2800, 2800), dtype="bfloat16"),
-            "rot90_2000": functools.partial(rot90, shape=(2000, 2000), dtype="float32"),
-            "rot90_2048": functools.partial(rot90, shape=(2048, 2048), dtype="float32"),
+            "rot90_bfloat16": functools.partial(rot90, side=2800, dtype="bfloat16"),
+            "rot90_2000": functools.partial(rot90, side=2000, dtype="float32"),
+            "rot90_2048": functools.partial(rot90, side=2048, dtype="float32"),
         }
     ),
     **{name: functools.partial(row, dtype="uint8") for name, row in BATCHES.items()},

@@ -19,7 +19,7 @@ def ids_by_hand(counts, size):
 def reduced_by_hand(how, x, counts):
     scatter = getattr(jax.ops, "segment_sum" if how == "mean" else f"segment_{how}")
     result = scatter(x, ids_by_hand(counts, len(x)), len(counts), indices_are_sorted=True)
-    return (result.T / jnp.maximum(counts, 1)).T if how == "mean" else result
+    return (result.T / jnp.maximum(counts, 1).astype(x.dtype)).T if how == "mean" else result
 
 
 def packed_by_hand(size, x, lengths):

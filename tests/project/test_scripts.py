@@ -2,11 +2,12 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmark
-from benchmarks import measure, ragged, report, sweep
+from benchmarks import images, measure, ragged, report, sweep
 from benchmarks.measure import median_seconds
 from benchmarks.work import Work
 from examples import label_text
@@ -16,7 +17,11 @@ from xla_ops._backends.jax import library
 @pytest.fixture(autouse=True)
 def _short_rows(monkeypatch):
     monkeypatch.setattr(ragged, "OUTPUTS", 100_000)
+    monkeypatch.setattr(images, "IMAGES", (4, 224, 224, 3))
     monkeypatch.setattr(measure, "SETTLING_SECONDS", 0)
+    # The commands run under JAX's defaults.
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
 
 
 def test_demo(capsys):
