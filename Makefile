@@ -62,7 +62,7 @@ lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/mypy
 	$(VENVS)/lint/bin/mypy tests/project/inferred_types.py
 	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(NATIVE_SOURCES) tests/native/fuzz.cc
-	$(STRICT_CXX) -O3 -c $(NATIVE)/handlers.cc -o /dev/null -DXLA_OPS_JAXLIB_VERSION='""' \
+	$(STRICT_CXX) -O1 -c $(NATIVE)/handlers.cc -o /dev/null -DXLA_OPS_JAXLIB_VERSION='""' \
 		-isystem "$$($(VENVS)/lint/bin/python -c 'import jax; print(jax.ffi.include_dir())')"
 
 bench: $(VENVS)/bench/installed
