@@ -41,5 +41,5 @@ def test_a_roll_of_few_long_lines_keeps_every_bit(shift):
     x = np.random.default_rng(0).choice(np.float32([-0.0, 0, 1e-40, 1, -2, np.inf]), (4, 140_000))
     result, pullback = jax.vjp(jax.jit(lambda x: xo.roll(x, shift, 1)), x)
     assert_same(result, np.roll(x, shift, 1))
-    cotangent = np.where(x == np.float32(1e-40), 3, x)
+    cotangent = np.where(abs(x) < 1, 3, x)
     assert_same(pullback(cotangent)[0], np.roll(cotangent, -shift, 1))

@@ -39,8 +39,10 @@ def choose(
         return _roll_by_slices  # These come down to block copies.
     patchable = not traced and len(plan.axes) == 1 and cell_bytes == itemsize
     if patchable and length * itemsize >= tuning.PATCHED_ROW_BYTES:
-        pays = lines >= tuning.PATCHED_ROWS or tuning.is_near(plan.shifts[0], length)
-        if large and x.dtype in (np.float32, np.float64) and (plan.is_gradient or not pays):
+        is_near = tuning.is_near(plan.shifts[0], length)
+        pays = is_near or lines >= tuning.PATCHED_ROWS
+        by_pads = not is_near and (plan.is_gradient or not pays)
+        if by_pads and large and x.dtype in (np.float32, np.float64):
             return _roll_by_pads
         return _roll_by_patch if pays and _updates_in_place(x) else _roll_by_slices
     # A gather moves narrow elements one at a time.
@@ -79,8 +81,7 @@ def _roll_by_patch(plan: moves.Cycle, x: Array) -> Array:
 def _roll_by_pads(plan: moves.Cycle, x: Array) -> Array:
     """Slide each part into place, and lay one over the other. XLA vectorises a sum best."""
     (axis,), (shift,) = plan.axes, plan.shifts
-    nothing = np.asarray(-0.0, x.dtype)
-    head, tail = (slid(x, plan.axes, [n], nothing) for n in (shift, shift - x.shape[axis]))
+    head, tail = (slid(x, plan.axes, [n]) for n in (shift, shift - x.shape[axis]))
     if plan.is_gradient:
         return tail + head
     return lax.select(lax.broadcasted_iota(np.int32, x.shape, axis) < shift, tail, head)

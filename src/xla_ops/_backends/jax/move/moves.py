@@ -14,7 +14,7 @@ class Cycle:
 
     axes: Axes
     shifts: tuple[int, ...] = ()
-    # Its values may then pass through a sum, which flushes subnormal numbers.
+    # Its values may then pass through a sum, which makes 0.0 of -0.0 and subnormal numbers.
     is_gradient: bool = False
 
 
