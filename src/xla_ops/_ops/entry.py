@@ -17,15 +17,25 @@ _TO_DEVICE, _TO_HOST = jax.transfer_guard_host_to_device, jax.transfer_guard_dev
 OPS: list[Callable[..., Any]] = []
 
 
+class _Modules:
+    """The imported modules as attributes. Shown the dict, Dynamo would take a second to wrap it."""
+
+    def __init__(self) -> None:
+        self.__dict__ = sys.modules
+
+
+_MODULES = _Modules()
+
+
 def public(op: _F) -> _F:
     """Lets `op` run inside `torch.compile`, under a transfer guard and on wrapped arrays."""
     number = len(OPS)
 
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
-        # A JAX program may have imported any release of PyTorch, or none.
-        compiler = sys.modules.get("torch.compiler")
-        if compiler is not None and getattr(compiler, "is_dynamo_compiling", bool)():
+        # A JAX program may have imported any release of PyTorch, a mock of it, or none.
+        compiler = getattr(getattr(_MODULES, "torch", None), "compiler", None)
+        if compiler is not None and getattr(compiler, "is_dynamo_compiling", bool)() is True:
             from xla_ops._ops import dynamo
 
             return dynamo.traced(number, *args, **kwargs)
