@@ -78,6 +78,14 @@ def test_jet_tells_a_constant_fill_value_from_a_varying_one():
     assert term.tolist() == [[0, -1, -2, -4], [-8, -1, -2, -4]]
 
 
+def test_jet_through_a_mean():
+    def means(x):
+        return xo.segment_reduce(x, "mean", counts=jnp.array([2, 0, 2]))
+
+    primal, (term,) = jet.jet(means, (Y,), ((-Y,),))
+    assert (primal.tolist(), term.tolist()) == ([1.5, 0, 6], [-1.5, 0, -6])
+
+
 def test_jet_through_a_diagonal():
     x = numbered(3, 3)
     _, (term,) = jet.jet(lambda x: xo.fill_diagonal(x, x[0, 1]), (x,), ((-x,),))

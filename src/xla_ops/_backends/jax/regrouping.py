@@ -44,7 +44,8 @@ def segment_reduce(on: Whole, plan: plans.Reduce, x: Array, integers: Array, val
     bounds = layout.bounds(size, counts)
     present = along(XP, bounds[..., 1:] - bounds[..., :-1], axis, x.ndim)
     if plan.how == "mean":
-        reduced /= jnp.maximum(present, 1).astype(reduced.dtype)
+        # Not `maximum`, for which `jet` has a rule that takes only floats.
+        reduced /= jnp.where(present > 0, present, 1).astype(reduced.dtype)
     reduced = reduced.astype(plan.dtype)
     if plan.fills or (is_extreme and plan.working != plan.dtype):
         return jnp.where(present > 0, reduced, casts.spread_into(reduced, value, reduced.shape))
