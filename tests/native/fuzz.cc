@@ -16,6 +16,7 @@
 
 #include "expand.h"
 #include "pack.h"
+#include "pile.h"
 #include "reduce.h"
 #include "slide.h"
 #include "turn.h"
@@ -279,15 +280,40 @@ void check_turn(const Pool& pool) {
   require_equal("turn", actual, expected);
 }
 
+std::vector<int32_t> wild_offsets(const Planes& planes) {
+  auto offsets = wild_counts<int32_t>(
+      2 * planes.examples, one_of({2, planes.rows / 2, planes.columns / 2}), planes.columns);
+  for (int32_t& offset : offsets) offset = below(2) ? offset : ~offset;
+  return offsets;
+}
+
+template <typename T>
+void check_pile(const Pool& pool) {
+  Planes planes = random_planes(false);
+  const int64_t cell = planes.cell_bytes, rows = planes.rows, columns = planes.columns;
+  planes.cell_bytes *= sizeof(T);
+  const auto x = random_values<T>(planes.count() * rows * columns * cell, 8);
+  const auto offsets = wild_offsets(planes);
+  std::vector<T> actual(x.size(), -1), expected(x.size());
+  for (int64_t index = 0; index < static_cast<int64_t>(x.size()); ++index) {
+    const int64_t j = index / cell % columns, flat_row = index / cell / columns;
+    const int64_t i = flat_row / planes.between % rows;
+    const int32_t* offset = &offsets[flat_row / planes.between / rows / planes.lines * 2];
+    const int64_t down = std::clamp<int64_t>(i - offset[0], 0, rows - 1) - i;
+    const int64_t across = std::clamp<int64_t>(j - offset[1], 0, columns - 1) - j;
+    expected[index + (down * planes.between * columns + across) * cell] += x[index];
+  }
+  pile(pool, planes, offsets.data(), x.data(), actual.data());
+  require_equal("pile", actual, expected);
+}
+
 void check_slide(const Pool& pool) {
   const Planes planes = random_planes(false);
   const auto x = random_cells(planes);
   const int64_t cell = planes.cell_bytes;
   const auto value = random_values<std::byte>(std::min(cell & -cell, one_of({1, 16})), 255);
   const auto entering = static_cast<Entering>(below(3));
-  auto offsets = wild_counts<int32_t>(
-      2 * planes.examples, one_of({2, planes.rows / 2, planes.columns / 2}), planes.columns);
-  for (int32_t& offset : offsets) offset = below(2) ? offset : ~offset;
+  const auto offsets = wild_offsets(planes);
   const auto source = [&](int64_t place, int64_t length) -> int64_t {
     if (entering == Entering::kWrapped) return (place % length + length) % length;
     if (entering == Entering::kNearest) return std::clamp<int64_t>(place, 0, length - 1);
@@ -316,6 +342,7 @@ int main(int argc, char** argv) {
     if (seed % 2) check<int32_t, uint32_t, float>(pool);
     if (seed % 2 == 0) check<int64_t, uint64_t, double>(pool);
     seed % 2 ? check_turn(pool) : check_slide(pool);
+    if (seed % 2) seed % 4 == 1 ? check_pile<float>(pool) : check_pile<double>(pool);
     for (std::thread& helper : helpers) helper.join();
   }
   std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,

@@ -137,6 +137,39 @@ def test_each_image_is_augmented(channels, kind):
     assert kernels_called(function, *arguments) == ["turn", *["slide"] * 3] * (not is_partitioned)
 
 
+def edge_shift_gradient(weights, steps, axes):
+    shift = functools.partial(xo.shift, steps=steps, axis=axes, batch_dims=1, mode="edge")
+    return jax.vjp(shift, weights)[1](weights)[0]
+
+
+@pytest.mark.thinned("dtype", keep=2)
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize(
+    ("axes", "calls"), [((1, 2), 1), ((3, 1), 1), ((2,), 1), ((3, 1, 2), 2)], ids=str
+)
+def test_the_gradient_of_an_edge_shift(axes, calls, dtype):
+    rng, shape = np.random.default_rng(0), (6, 9, 40, 3)
+    steps = rng.integers(-4, 5, (6, len(axes)), np.int32)
+    steps[:2] = [[np.iinfo(np.int32).min], [np.iinfo(np.int32).max]]
+    weights = rng.integers(-9, 10, shape) * (1 + 2j if dtype is np.complex64 else 1)
+    expected, places = np.zeros_like(weights), np.arange(weights[0].size).reshape(shape[1:])
+    for sums, example, step in zip(expected, weights, steps.tolist(), strict=True):
+        sources = loop_edge_shift(places, step, [axis - 1 for axis in axes])
+        np.add.at(sums.reshape(-1), sources, example)
+
+    gradient = jax.jit(functools.partial(edge_shift_gradient, axes=axes))
+    with jax.enable_x64(dtype is np.float64):
+        assert kernels_called(gradient, weights.astype(dtype), steps) == ["pile"] * calls
+        assert_same(gradient(weights.astype(dtype), steps), expected.astype(dtype))
+
+
+def test_a_corner_sums_a_whole_plane_accurately():
+    weights = np.full((1, 1000, 1000), 0.1, np.float32)
+    gradient = jax.jit(edge_shift_gradient, static_argnums=2)
+    corner = gradient(weights, np.int32([[1000, -1000]]), (1, 2))[0, 0, -1]
+    np.testing.assert_allclose(corner, 100_000, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "shift", "known", "traced"),
     [

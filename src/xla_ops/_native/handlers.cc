@@ -12,6 +12,7 @@
 
 #include "expand.h"
 #include "pack.h"
+#include "pile.h"
 #include "reduce.h"
 #include "runs.h"
 #include "slide.h"
@@ -196,6 +197,19 @@ ffi::Error Slide(ffi::ThreadPool threads, Input x, Int32s offsets, Input value, 
   });
 }
 
+// `offsets` is (examples, 2).
+ffi::Error Pile(ffi::ThreadPool threads, Input x, Int32s offsets, Lengths lengths, Output result) {
+  const auto run_on = [&](auto* piled) {
+    return on_pool(threads, [&](const Pool& pool) {
+      pile(pool, planes_of(lengths), offsets.typed_data(),
+           static_cast<decltype(piled)>(x.untyped_data()), piled);
+    });
+  };
+  if (ffi::ToReal(x.element_type()) == ffi::F32) return run_on(data<float>(*result));
+  if (ffi::ToReal(x.element_type()) == ffi::F64) return run_on(data<double>(*result));
+  return ffi::Error::InvalidArgument("xla_ops: piles need floats of 32 or 64 bits");
+}
+
 auto bind() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Input>(); }
 
 }  // namespace
@@ -228,6 +242,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_slide_v1, Slide,
                                   .Attr<Lengths>("planes")
                                   .Attr<int64_t>("entering")
                                   .Ret<ffi::AnyBuffer>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_pile_v1, Pile,
+                              bind().Arg<Int32s>().Attr<Lengths>("planes").Ret<ffi::AnyBuffer>());
 
 // The jaxlib whose headers these were built with.
 extern "C" const char* xla_ops_jaxlib_version() { return XLA_OPS_JAXLIB_VERSION; }

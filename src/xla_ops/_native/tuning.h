@@ -52,6 +52,8 @@ constexpr bool kShufflesBytes = true;
 // tiles put together in a buffer and prefetching were all slower.
 constexpr int64_t kTileReadBytes = 512;
 constexpr int64_t kTileColumns = 1024;
+// shift_each_edge_grad: this many sums are kept at once, and cleared for every edge of every row.
+constexpr int64_t kPiledValues = 16;
 
 // Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
 constexpr int64_t kBlockRows = 256;

@@ -23,8 +23,9 @@ PACK = "xla_ops_pack_v1"
 UNPACK = "xla_ops_unpack_v1"
 TURN = "xla_ops_turn_v1"
 SLIDE = "xla_ops_slide_v1"
+PILE = "xla_ops_pile_v1"
 _RAGGED = (EXPAND, SUM_RUNS, IDS, POSITIONS, TOTAL, BOUNDS, MAX_RUNS, MIN_RUNS, PACK, UNPACK)
-HANDLERS = (*_RAGGED, TURN, SLIDE)
+HANDLERS = (*_RAGGED, TURN, SLIDE, PILE)
 
 PATH = str(resources.files("xla_ops._native") / "libkernels.so")
 # The newest jaxlib series that the tests have seen accept handlers built for the oldest.

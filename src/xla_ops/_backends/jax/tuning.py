@@ -95,14 +95,14 @@ def cell_bytes(x: Array, axes: Sequence[int]) -> int:
     return int(math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize)
 
 
-def _fits_a_kernel(x: Array, axes: Axes) -> bool:
+def fits_a_kernel(x: Array, axes: Axes) -> bool:
     if is_symbolic(*x.shape) or not has_plain_bytes(x.dtype):
         return False
     return max(x.shape[axis] for axis in axes) <= INT32_MAX
 
 
 def turns_natively(x: Array, plane: Axes) -> bool:
-    if not _fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
+    if not fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
         return False
     cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in sorted(plane))
     is_uncached = rows * columns * cell >= UNCACHED_PLANE_BYTES
@@ -113,7 +113,7 @@ def turns_natively(x: Array, plane: Axes) -> bool:
 
 def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
     """For a roll or a shift by operands."""
-    if not _fits_a_kernel(x, axes):
+    if not fits_a_kernel(x, axes):
         return False
     cell = cell_bytes(x, axes)
     row_bytes = x.shape[max(axes)] * cell

@@ -1,4 +1,4 @@
-"""How each move is computed."""
+"""How each move that copies is computed."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from xla_ops._core import plans
 from xla_ops._reference import reordering
 
 
-def lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
+def lower(target: Target, plan: moves.Copy, x: Array, *operands: Array) -> Array:
     if isinstance(plan, moves.QuarterTurn):
         if calling.serves(target):
             return planes.turn(plan.axes, x, jnp.int32(1))

@@ -39,6 +39,13 @@ class Smear:
 
 
 @dataclass(frozen=True)
+class Pile:
+    """The transpose of a smear by operands, for floats of at least 32 bits."""
+
+    axes: Axes
+
+
+@dataclass(frozen=True)
 class Mirror:
     """Reverse `axes` where an operand is true."""
 
@@ -66,4 +73,6 @@ class Turn:
     axes: Axes
 
 
-Move: TypeAlias = Cycle | Slide | Smear | Mirror | FlipHead | QuarterTurn | Turn
+# These only copy elements, where a pile adds some.
+Copy: TypeAlias = Cycle | Slide | Smear | Mirror | FlipHead | QuarterTurn | Turn
+Move: TypeAlias = Copy | Pile

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,18 +28,29 @@ def turn(axes: Axes, x: Array, turns: Array) -> Array:
 
 
 def slide(plan: moves.Cycle | moves.Smear | moves.Slide, x: Array, *offsets: Array) -> Array:
-    """One call moves two axes, and the innermost go together."""
     known = plan.entering(x.dtype) if isinstance(plan, moves.Slide) else None
     value = jnp.zeros((), x.dtype) if known is None else jnp.asarray(known)
-    left = sorted(zip(plan.axes, offsets, strict=True), key=lambda move: move[0])
+    entering = _ENTERING[type(plan)]
+    for pairs, planes in _two_at_a_time(x, plan.axes, offsets):
+        x = call(library.SLIDE, x.shape, x.dtype, x, pairs, value, planes=planes, entering=entering)
+    return x
+
+
+def pile(plan: moves.Pile, x: Array, *offsets: Array) -> Array:
+    for pairs, planes in _two_at_a_time(x, plan.axes, offsets):
+        x = call(library.PILE, x.shape, x.dtype, x, pairs, planes=planes)
+    return x
+
+
+def _two_at_a_time(x: Array, axes: Axes, offsets: Sequence[Array]) -> Iterator[tuple[Array, Shape]]:
+    """Each call's offsets and planes. One moves two axes, and the innermost go together."""
+    left = sorted(zip(axes, offsets, strict=True), key=lambda move: move[0])
     while left:
         axis, across = left.pop()
         # A roll may name an axis twice.
         outer, down = left.pop() if left and left[-1][0] != axis else (axis, 0 * across)
-        pairs, axes = jnp.stack([down, across], -1).reshape(-1, 2).astype(np.int32), (outer, axis)
-        how = {"planes": _as_planes(x, offsets[0].ndim, axes), "entering": _ENTERING[type(plan)]}
-        x = call(library.SLIDE, x.shape, x.dtype, x, pairs, value, **how)
-    return x
+        pairs = jnp.stack([down, across], -1).reshape(-1, 2).astype(np.int32)
+        yield pairs, _as_planes(x, offsets[0].ndim, (outer, axis))
 
 
 def _as_planes(x: Array, batch_ndim: int, axes: Sequence[int]) -> Shape:

@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import calling, primitives, tuning
 from xla_ops._backends.jax.casts import cast, modulo, widened
 from xla_ops._backends.jax.mesh.constraints import varying_alike
-from xla_ops._backends.jax.move import lowerings, moves, shifting
+from xla_ops._backends.jax.move import lowerings, moves, planes, shifting
 from xla_ops._backends.jax.move.moves import Move
+from xla_ops._backends.jax.targets import Target
 from xla_ops._core.shapes import swapped
 
 
@@ -44,11 +44,15 @@ def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Arr
         return [None, *unaffected]
 
     if isinstance(plan, moves.Smear):
-        way = functools.partial(shifting.by_rolls, move) if operands else shifting.smear_by_joins
-        smear, wide = functools.partial(way, plan), widened(cotangent)
-        (summed,) = jax.vjp(lambda x: smear(x, *operands), wide)[1](wide)
+        wide = widened(cotangent)
+        if operands:
+            summed = move(moves.Pile(plan.axes), wide, *operands)
+        else:
+            summed = shifting.transposed(functools.partial(shifting.smear_by_joins, plan), wide)
         return [cast(summed, cotangent.dtype), *unaffected]
-    if isinstance(plan, moves.Cycle):
+    if isinstance(plan, moves.Pile):
+        plan = moves.Smear(plan.axes)
+    elif isinstance(plan, moves.Cycle):
         lengths = [cotangent.shape[axis] for axis in plan.axes]
         shifts = tuple(-shift % length for shift, length in zip(plan.shifts, lengths, strict=False))
         # An operand is reduced first, since it may be unsigned or the lowest of its dtype.
@@ -84,10 +88,20 @@ def _sparse(plan: Move, x: Any, *operands: Array) -> Callable[..., Array] | None
     return None
 
 
+def _lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
+    if not isinstance(plan, moves.Pile):
+        return lowerings.lower(target, plan, x, *operands)
+    if x.size and tuning.fits_a_kernel(x, plan.axes) and calling.serves(target):
+        return planes.pile(plan, x, *operands)
+    return shifting.transposed(
+        lambda x: shifting.by_rolls(move, moves.Smear(plan.axes), x, *operands), x
+    )
+
+
 _move_p = primitives.define(
     "move",
     _result_type,
-    lowerings.lower,
+    _lower,
     batch=_batch,
     jvp=_jvp,
     transpose=_transpose,

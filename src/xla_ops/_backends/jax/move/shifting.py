@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -46,6 +47,11 @@ def by_rolls(
         rolled = move(moves.Cycle((axis,)), wide, distance)
         wide = jnp.where(arrivals(x, (axis,), (distance,)), rolled, edge)
     return cast(wide, x.dtype)
+
+
+def transposed(smear: Callable[[Array], Array], cotangent: Array) -> Array:
+    summed: Array = jax.vjp(smear, cotangent)[1](cotangent)[0]
+    return summed
 
 
 def arrivals(x: Array, axes: Axes, steps: Sequence[Array | int]) -> Array:
