@@ -83,6 +83,7 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
             xo.pack(rows, counts, output_size=9),
             *reduced,
             xo.roll(xo.rot90(xo.tile(x.astype(np.uint8), (400, 1))), counts[0], 1),
+            jax.grad(lambda x: xo.shift(x, counts[1], 0, mode="edge").sum())(x),
         )
 
     mesh, counts = make_mesh(kind, (2,)), np.arange(64, dtype=np.int32) % 5
