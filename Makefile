@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENVS ?= .venv
 # Extra requirements for a new environment, such as PINS="jax==0.10.2".
 PINS ?=
+# What a new environment installs: the clone, or the path of a wheel.
+PACKAGE ?= --editable .
 
 EXTRAS_test = [test]
 EXTRAS_lint = [lint]
@@ -108,5 +110,5 @@ $(VENVS)/%/created: pyproject.toml
 	touch $@
 
 $(VENVS)/%/installed: $(VENVS)/%/created CMakeLists.txt $(NATIVE_SOURCES)
-	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS_$*)" $(NEEDS_$*) $(PINS)
+	$(@D)/bin/python -m pip install --quiet $(PACKAGE)"$(EXTRAS_$*)" $(NEEDS_$*) $(PINS)
 	touch $@

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import backends
-from tests.support.thinning import thinned
+from tests.support.thinning import halved, thinned
 from xla_ops._backends.jax import library, primitives, targets
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
@@ -36,6 +36,7 @@ def pytest_addoption(parser):
     parser.addoption("--examples", type=int, help="examples for each property test")
     parser.addoption("--lower-for", choices=["gpu", "tpu"], help="use its lowerings on the CPU")
     parser.addoption("--full", action="store_true", help="run the full cross of every test")
+    parser.addoption("--half", type=int, choices=[0, 1], help="share the slow cases with a run")
 
 
 def pytest_configure(config):
@@ -58,11 +59,15 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if not config.option.full:
         items[:] = thinned(items)
+    if config.option.half is not None:
+        items[:] = halved(items, config.option.half)
 
 
 def pytest_terminal_summary(terminalreporter):
     if not terminalreporter.config.option.full:
         terminalreporter.write_line("Left out: the full crosses, which --full runs", yellow=True)
+    if terminalreporter.config.option.half is not None:
+        terminalreporter.write_line("Left out: the other --half of the slow cases", yellow=True)
     for line in backends.LEFT_OUT:
         terminalreporter.write_line(f"Left out: {line}", yellow=True)
 
