@@ -65,7 +65,8 @@ def median_seconds(work: Work, rounds: int) -> dict[str, float]:
     check(work)
     limit = work.limit
     if isinstance(limit, np.ndarray):
-        limit = jitted(lambda array: array + 1, limit)
+        # On some processors XLA takes seven times as long over an odd length, which is no limit.
+        limit = jitted(lambda array: array + 1, limit.ravel()[: limit.size // 64 * 64])
     return take_turns(work.contenders | ({"copy": limit} if limit else {}), rounds)
 
 
