@@ -145,10 +145,19 @@ def edge_shift_gradient(weights, steps, axes):
 @pytest.mark.thinned("dtype", keep=2)
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32, np.float64, np.complex64])
 @pytest.mark.parametrize(
-    ("axes", "calls"), [((1, 2), 1), ((3, 1), 1), ((2,), 1), ((3, 1, 2), 2)], ids=str
+    ("axes", "channels", "kernels"),
+    [
+        ((1, 2), 3, ["pile"]),
+        ((3, 1), 16, ["pile"]),
+        ((2,), 3, ["pile"]),
+        ((3, 1, 2), 16, ["pile", "pile"]),
+        # Narrow rows are left to rolls and sums, and the roll of the other axis is native.
+        ((3, 1), 3, ["slide"]),
+    ],
+    ids=str,
 )
-def test_the_gradient_of_an_edge_shift(axes, calls, dtype):
-    rng, shape = np.random.default_rng(0), (6, 9, 40, 3)
+def test_the_gradient_of_an_edge_shift(axes, channels, kernels, dtype):
+    rng, shape = np.random.default_rng(0), (6, 9, 40, channels)
     steps = rng.integers(-4, 5, (6, len(axes)), np.int32)
     steps[:2] = [[np.iinfo(np.int32).min], [np.iinfo(np.int32).max]]
     weights = rng.integers(-9, 10, shape) * (1 + 2j if dtype is np.complex64 else 1)
@@ -159,7 +168,7 @@ def test_the_gradient_of_an_edge_shift(axes, calls, dtype):
 
     gradient = jax.jit(functools.partial(edge_shift_gradient, axes=axes))
     with jax.enable_x64(dtype is np.float64):
-        assert kernels_called(gradient, weights.astype(dtype), steps) == ["pile"] * calls
+        assert kernels_called(gradient, weights.astype(dtype), steps) == kernels
         assert_same(gradient(weights.astype(dtype), steps), expected.astype(dtype))
 
 

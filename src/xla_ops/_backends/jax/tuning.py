@@ -40,6 +40,10 @@ SHORTEST_SLID_ROW_BYTES = 256
 SHORTEST_IMAGE_ROW_BYTES = 24
 GATHERED_CELL_BYTES = 8
 
+# The gradient of an edge shift: the kernel pays for both edges of every row, and draws level with
+# rolls and sums only at this row length. At a quarter of it, it is up to four times as slow.
+SHORTEST_PILED_ROW_BYTES = 64
+
 # Fused into one loop, each axis that is cut and joined doubles the code. Beyond this many, gathers
 # keep the compilation linear.
 JOINED_AXES = 4
@@ -95,14 +99,14 @@ def cell_bytes(x: Array, axes: Sequence[int]) -> int:
     return int(math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize)
 
 
-def fits_a_kernel(x: Array, axes: Axes) -> bool:
+def _fits_a_kernel(x: Array, axes: Axes) -> bool:
     if is_symbolic(*x.shape) or not has_plain_bytes(x.dtype):
         return False
     return max(x.shape[axis] for axis in axes) <= INT32_MAX
 
 
 def turns_natively(x: Array, plane: Axes) -> bool:
-    if not fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
+    if not _fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
         return False
     cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in sorted(plane))
     is_uncached = rows * columns * cell >= UNCACHED_PLANE_BYTES
@@ -113,7 +117,7 @@ def turns_natively(x: Array, plane: Axes) -> bool:
 
 def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
     """For a roll or a shift by operands."""
-    if not fits_a_kernel(x, axes):
+    if not _fits_a_kernel(x, axes):
         return False
     cell = cell_bytes(x, axes)
     row_bytes = x.shape[max(axes)] * cell
@@ -122,6 +126,12 @@ def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
     size = x.size * x.dtype.itemsize
     is_plain = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size < PATCHED_ROWS * row_bytes)
     return bool(row_bytes >= SHORTEST_SLID_ROW_BYTES and not (is_plain and size >= PARALLEL_BYTES))
+
+
+def piles_natively(x: Array, axes: Axes) -> bool:
+    if not _fits_a_kernel(x, axes) or not x.size:
+        return False
+    return bool(x.shape[max(axes)] * cell_bytes(x, axes) >= SHORTEST_PILED_ROW_BYTES)
 
 
 def is_near(shift: int, length: int) -> bool:

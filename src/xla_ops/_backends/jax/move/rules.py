@@ -91,7 +91,7 @@ def _sparse(plan: Move, x: Any, *operands: Array) -> Callable[..., Array] | None
 def _lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:
     if not isinstance(plan, moves.Pile):
         return lowerings.lower(target, plan, x, *operands)
-    if x.size and tuning.fits_a_kernel(x, plan.axes) and calling.serves(target):
+    if tuning.piles_natively(x, plan.axes) and calling.serves(target):
         return planes.pile(plan, x, *operands)
     return shifting.transposed(
         lambda x: shifting.by_rolls(move, moves.Smear(plan.axes), x, *operands), x
