@@ -21,7 +21,14 @@ from benchmarks.work import jitted
 SIZES = (10, 10**3, 10**5, 10**7)
 DTYPES = ("uint8", "bfloat16", "float32", "float64")
 # The lengths before and after the op's axis.
-LAYOUTS = {"vector": (1, 1), "rows3": (1, 3), "rows64": (1, 64), "last": (16, 1), "middle": (16, 8)}
+LAYOUTS = {
+    "vector": (1, 1),
+    "rows3": (1, 3),
+    "rows64": (1, 64),
+    "last": (16, 1),
+    "middle": (16, 8),
+    "pixels": (16, 4),
+}
 LIMIT = 1.2
 
 
@@ -181,7 +188,7 @@ def points():
             continue
         # The other dtypes and contexts are crossed with two layouts, to keep the run short.
         crossed = layout in ("vector", "rows3") and size >= 10**5
-        for dtype in DTYPES if crossed else ["float32"]:
+        for dtype in DTYPES if crossed else ["uint8" if layout == "pixels" else "float32"]:
             contexts = CONTEXTS if crossed and dtype == "float32" else ("alone", "between")
             yield from ((op, size, layout, dtype, context) for context in contexts)
 

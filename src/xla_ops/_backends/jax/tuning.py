@@ -33,8 +33,12 @@ PATCHED_ROW_BYTES = 256
 PATCHED_ROWS = 256
 SMALL_PATCH_DIVISOR = 8
 
+# The sweep's rolls of pixels: along one long axis, XLA joins two slices of cells under this size up
+# to five times as fast as it gathers them, and fuses that.
+JOINED_CELL_BYTES = 64
+
 # roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on,
-# and sooner for two offsets in each example. XLA moves cells this wide, or a few long rows of
+# and sooner for two offsets in each example. XLA moves cells this wide, or a single row of
 # words, at about the speed of a copy, and can fuse that.
 SHORTEST_SLID_ROW_BYTES = 256
 SHORTEST_IMAGE_ROW_BYTES = 24
@@ -124,7 +128,7 @@ def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
     if per_example and len(axes) > 1:
         return bool(row_bytes >= SHORTEST_IMAGE_ROW_BYTES)
     size = x.size * x.dtype.itemsize
-    is_plain = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size < PATCHED_ROWS * row_bytes)
+    is_plain = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size == row_bytes)
     return bool(row_bytes >= SHORTEST_SLID_ROW_BYTES and not (is_plain and size >= PARALLEL_BYTES))
 
 
@@ -138,9 +142,18 @@ def is_near(shift: int, length: int) -> bool:
     return min(shift, length - shift) * SMALL_PATCH_DIVISOR <= length
 
 
+def joins_well(x: Array, axes: Axes) -> bool:
+    """For known shifts."""
+    cell = cell_bytes(x, axes)
+    is_pixel = x.dtype.itemsize < cell < JOINED_CELL_BYTES
+    return bool(len(axes) == 1 and is_pixel and x.shape[axes[0]] * cell >= PATCHED_ROW_BYTES)
+
+
 def rolls_natively(x: Array, axes: Axes, shifts: tuple[int, ...]) -> bool:
     """For known shifts. Fused or not, XLA moves narrow elements far no faster than three copies."""
     if not slides_natively(x, axes, per_example=False) or x.dtype.itemsize >= 4:
+        return False
+    if joins_well(x, axes):
         return False
     axis, shift = max(zip(axes, shifts, strict=True))
     has_lines = math.prod(x.shape[:axis]) > 1

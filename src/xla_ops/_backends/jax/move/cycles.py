@@ -37,6 +37,8 @@ def choose(
     large = x.size * itemsize >= tuning.PARALLEL_BYTES
     if lines == 1 or (batch_ndim and len(plan.axes) > 1):
         return _roll_by_slices  # These come down to block copies.
+    if not traced and tuning.joins_well(x, plan.axes):
+        return _roll_by_slices
     patchable = not traced and len(plan.axes) == 1 and cell_bytes == itemsize
     if patchable and length * itemsize >= tuning.PATCHED_ROW_BYTES:
         is_near = tuning.is_near(plan.shifts[0], length)
