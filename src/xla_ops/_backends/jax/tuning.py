@@ -39,7 +39,7 @@ JOINED_CELL_BYTES = 64
 
 # roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on,
 # and sooner for two offsets in each example. XLA moves cells this wide, or a single row of
-# words, at about the speed of a copy, and can fuse that.
+# words, more slowly alone, but fuses that, and so is faster between neighbours.
 SHORTEST_SLID_ROW_BYTES = 256
 SHORTEST_IMAGE_ROW_BYTES = 24
 GATHERED_CELL_BYTES = 8
@@ -103,6 +103,10 @@ def cell_bytes(x: Array, axes: Sequence[int]) -> int:
     return int(math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize)
 
 
+def _row_bytes(x: Array, axes: Axes) -> int:
+    return int(x.shape[max(axes)] * cell_bytes(x, axes))
+
+
 def _fits_a_kernel(x: Array, axes: Axes) -> bool:
     if is_symbolic(*x.shape) or not has_plain_bytes(x.dtype):
         return False
@@ -123,8 +127,7 @@ def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
     """For a roll or a shift by operands."""
     if not _fits_a_kernel(x, axes):
         return False
-    cell = cell_bytes(x, axes)
-    row_bytes = x.shape[max(axes)] * cell
+    cell, row_bytes = cell_bytes(x, axes), _row_bytes(x, axes)
     if per_example and len(axes) > 1:
         return bool(row_bytes >= SHORTEST_IMAGE_ROW_BYTES)
     size = x.size * x.dtype.itemsize
@@ -135,7 +138,7 @@ def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
 def piles_natively(x: Array, axes: Axes) -> bool:
     if not _fits_a_kernel(x, axes) or not x.size:
         return False
-    return bool(x.shape[max(axes)] * cell_bytes(x, axes) >= SHORTEST_PILED_ROW_BYTES)
+    return _row_bytes(x, axes) >= SHORTEST_PILED_ROW_BYTES
 
 
 def is_near(shift: int, length: int) -> bool:
@@ -144,9 +147,8 @@ def is_near(shift: int, length: int) -> bool:
 
 def joins_well(x: Array, axes: Axes) -> bool:
     """For known shifts."""
-    cell = cell_bytes(x, axes)
-    is_pixel = x.dtype.itemsize < cell < JOINED_CELL_BYTES
-    return bool(len(axes) == 1 and is_pixel and x.shape[axes[0]] * cell >= PATCHED_ROW_BYTES)
+    is_pixel = x.dtype.itemsize < cell_bytes(x, axes) < JOINED_CELL_BYTES
+    return bool(len(axes) == 1 and is_pixel and _row_bytes(x, axes) >= PATCHED_ROW_BYTES)
 
 
 def rolls_natively(x: Array, axes: Axes, shifts: tuple[int, ...]) -> bool:
