@@ -1,15 +1,15 @@
 import gc
 import os
+from collections import Counter
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
 
 from tests.support import backends
-from tests.support.thinning import halved, thinned
+from tests.support.thinning import thinned
 from xla_ops._backends.jax import library, primitives, targets
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
@@ -18,10 +18,6 @@ gc.set_threshold(200_000, 50, 100)
 chex.set_n_cpu_devices(8)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
-)
-settings.load_profile("seeded")
 
 NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_op/test_opinfo.py"]
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
@@ -33,20 +29,21 @@ if NATIVE_IS_OFF:
 
 def pytest_addoption(parser):
     parser.addoption("--require-torch", action="store_true", help="fail if PyTorch is missing")
-    parser.addoption("--examples", type=int, help="examples for each property test")
+    parser.addoption("--cases", type=int, default=2, help="differential cases per op and way")
+    parser.addoption("--seed", type=int, default=0, help="of the differential test")
     parser.addoption("--lower-for", choices=["gpu", "tpu"], help="use its lowerings on the CPU")
     parser.addoption("--full", action="store_true", help="run the full cross of every test")
-    parser.addoption("--half", type=int, choices=[0, 1], help="share the slow cases with a run")
+    parser.addoption("--commands", action="store_true", help="also test the benchmark commands")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thinned(*names, keep=1): see tests/support/thinning.py")
+    config.addinivalue_line("markers", "independent_of_jax: one JAX version is enough for it")
+    config.addinivalue_line("markers", "command: it runs a benchmark command, which is slow")
     # This spares LLVM's optimiser, though not XLA's own passes.
     jax.config.update("jax_disable_most_optimizations", not config.option.full)
     if platform := config.option.lower_for:
         primitives.target_of = lambda context, _: targets.target_of(context, platform)
-    if config.option.examples is None:
-        config.option.examples = 40 if config.option.full else 20
     if config.getoption("--require-torch") and "torch" not in backends.ALL:
         raise pytest.UsageError("--require-torch was given, but PyTorch is not installed")
     if not NATIVE_IS_OFF and (obstacle := library.obstacle()):
@@ -59,25 +56,36 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if not config.option.full:
         items[:] = thinned(items)
-    if config.option.half is not None:
-        items[:] = halved(items, config.option.half)
+    if not (config.option.commands or config.option.full):
+        items[:] = [item for item in items if not item.get_closest_marker("command")]
 
 
 def pytest_terminal_summary(terminalreporter):
-    if not terminalreporter.config.option.full:
-        terminalreporter.write_line("Left out: the full crosses, which --full runs", yellow=True)
-    if terminalreporter.config.option.half is not None:
-        terminalreporter.write_line("Left out: the other --half of the slow cases", yellow=True)
-    for line in backends.LEFT_OUT:
+    passed, option = terminalreporter.stats.get("passed", []), terminalreporter.config.option
+    ways = Counter(way for report in passed for key, way in report.user_properties if key == "way")
+    if ways:
+        counts = ", ".join(f"{way} {count}" for way, count in sorted(ways.items()))
+        terminalreporter.write_line(f"{ways.total()} differential cases passed: {counts}")
+    left_out = ["the full crosses, which --full runs"] * (not option.full)
+    left_out += ["the benchmark commands, which --commands runs"] * (
+        not (option.commands or option.full)
+    )
+    for line in left_out + backends.LEFT_OUT:
         terminalreporter.write_line(f"Left out: {line}", yellow=True)
 
 
-@pytest.fixture(params=backends.ALL)
+def backend_params(names):
+    return [pytest.param(name, marks=backends.marks_for(name)) for name in names]
+
+
+@pytest.fixture(params=backend_params(backends.ALL))
 def backend(request):
     return backends.ALL[request.param]
 
 
-@pytest.fixture(params=[name for name in backends.ALL if name not in ("jax", "numpy")])
+@pytest.fixture(
+    params=backend_params(name for name in backends.ALL if name not in ("jax", "numpy"))
+)
 def other_backend(request):
     """The libraries that the `xp` fixture does not cover."""
     return backends.ALL[request.param]

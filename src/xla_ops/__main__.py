@@ -6,6 +6,7 @@ from importlib.metadata import version
 import jax
 
 from xla_ops._backends.jax import library
+from xla_ops._core import compat
 
 
 def report() -> str:
@@ -17,6 +18,8 @@ def report() -> str:
         lines += [f"Reason: {obstacle.reason}", f"Remedy: {obstacle.remedy}"]
     else:
         lines.append(f"On the CPU: native kernels, from {library.path_in_use()}")
+    for name, feature in compat.ABSENT.items():
+        lines.append(f"This JAX lacks {name}, which is needed for {feature}")
     return "\n".join(lines)
 
 

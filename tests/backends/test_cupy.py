@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import xla_ops as xo
 from tests.support import cupy_stand_in
@@ -21,5 +22,6 @@ def run_on_a_second_gpu():
     assert_same(xo.fill(cupy.array(halves), 3).get(), halves + halves + halves)
 
 
+@pytest.mark.independent_of_jax
 def test_samples_on_a_second_gpu_without_waiting_for_it():
     run_python("-c", f"import {__name__} as module; module.run_on_a_second_gpu()")

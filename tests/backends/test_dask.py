@@ -14,6 +14,7 @@ from tests.support.backends import from_dask, to_dask
 from tests.support.helpers import assert_same, run_python
 from tests.tables.samples import CORE, EDGES, each
 
+pytestmark = pytest.mark.independent_of_jax
 MIB = 2**20
 
 

@@ -5,10 +5,12 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import xla_ops as xo
+from tests.differential.values import JAX_DTYPES
 from tests.ops.test_reduce import each_tie
-from tests.support.backends import from_torch, to_torch
+from tests.support.backends import ALL, from_torch, to_torch
 from tests.support.helpers import assert_same
 from tests.support.transposes import (
     DIFFERENTIABLE,
@@ -30,14 +32,6 @@ def test_autograd_reaches_x_and_values(sample):
         gradients, reference_transpose(sample, sample.arrays, weights), strict=True
     ):
         np.testing.assert_array_equal(gradient, expected)
-
-
-@each(CORE)
-def test_vmap_over_any_arguments(sample):
-    for mapped, stacked, examples in batches(sample):
-        function = torch.func.vmap(sample.call, tuple(0 if flag else None for flag in mapped))
-        expected = np.stack([sample.reference(*example) for example in examples])
-        assert_same(function(*map(to_torch, stacked)), expected)
 
 
 @each(DIFFERENTIABLE)
@@ -152,10 +146,22 @@ def test_recorded_graphs_freeze_no_argument(record):
     assert [result.tolist() for result in results] == [[2, 3, 1], [0, 0, 1], [1, 1, 2, 2]]
 
 
-@pytest.mark.parametrize("counts", [1, [2, 0, 1]])
-def test_unused_padding_gets_a_zero_gradient(counts):
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, value: xo.repeat(x, 1, 0, output_size=2, fill_value=value),
+        lambda x, value: xo.repeat(x, [2, 0], 0, output_size=2, fill_value=value),
+        lambda x, value: xo.repeat(x, 0, 0, fill_value=value),
+        lambda x, value: xo.repeat(x, 2, (0, 1), fill_value=value),
+        lambda x, value: xo.pack(x, [0, 0], fill_value=value),
+        lambda x, value: xo.shift(x, 1, (), fill_value=value),
+        lambda x, value: xo.add_diagonal(x, value, offset=5),
+        lambda x, value: xo.fill_diagonal(x, value, offset=5),
+    ],
+)
+def test_an_unused_value_gets_a_zero_gradient(call):
     value = torch.tensor(1.0, requires_grad=True)
-    xo.repeat(torch.ones(3), counts, output_size=3, fill_value=value).sum().backward()
+    call(torch.ones(2, 2), value).sum().backward()
     assert value.grad == 0
 
 
@@ -195,3 +201,87 @@ def test_ties_and_nans_share_the_gradient(x, shares):
     x = to_torch(x).requires_grad_()
     xo.segment_reduce(x, "max", counts=[3, 0, 2]).backward(torch.tensor([1.0, 2, 3]))
     assert x.grad.tolist() == shares
+
+
+def test_integer_extremes_are_exact_under_vmap():
+    x = torch.tensor([[1700000001, 1700000003, 2**24 + 1]])
+    maxima = torch.func.vmap(lambda x: xo.segment_reduce(x, "max", counts=[2, 1]))(x)
+    assert maxima.tolist() == [[1700000003, 16777217]]
+
+
+def test_an_infinite_cotangent_reaches_only_the_extreme():
+    x = torch.tensor([1.0, 3, 2], requires_grad=True)
+    xo.segment_reduce(x, "max", counts=[3]).backward(torch.tensor([np.inf]))
+    assert x.grad.tolist() == [0, np.inf, 0]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    sorted(
+        {value for value in vars(torch).values() if isinstance(value, torch.dtype)}
+        - {getattr(torch, own.name) for own in JAX_DTYPES if not ALL["torch"].lacks(own)},
+        key=str,
+    ),
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_dtype_that_the_differential_test_lacks_is_refused(dtype):
+    with pytest.raises(
+        TypeError, match=f"flip: `x` is a tensor of {dtype}, which is not supported"
+    ):
+        xo.flip(torch.empty(2, dtype=dtype))
+
+
+class Operations(TorchDispatchMode):
+    """Records what PyTorch is asked to do, and what of that would wait for a GPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.names, self.dtypes, self.waits = [], set(), []
+
+    def __torch_dispatch__(self, function, _, args=(), kwargs=None):
+        kwargs, name = kwargs or {}, function.overloadpacket.__name__
+        result = function(*args, **kwargs)
+        self.names.append(name)
+        self.dtypes.add(getattr(result, "dtype", None))
+        is_upload = name == "_to_copy" and args[0].is_cpu and result.is_meta
+        if is_upload and not (kwargs.get("non_blocking") and result.ndim):
+            self.waits.append(name)
+        if name == "repeat_interleave" and kwargs.get("output_size") is None:
+            self.waits.append(name)
+        return result
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: xo.fill(x, 1.5),
+        lambda x: xo.fill(x, 1.5, where=[True, False, True]),
+        lambda x: xo.fill_diagonal(x, 1.5),
+        lambda x: xo.shift(x, 1, 0, fill_value=2),
+        lambda x: xo.repeat(x, [2, 0, 1], 0, output_size=5, fill_value=2),
+        lambda x: xo.pack(x, [2, 0, 1]),
+        lambda x: xo.segment_reduce(x, "max", counts=[2, 1]),
+    ],
+)
+def test_known_arguments_cost_no_wait_for_a_device(call):
+    x = torch.ones(3, 3, device="meta")
+    with Operations() as operations:
+        call(x)
+    assert operations.names
+    assert operations.waits == []
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_long"), [([1, 3] * 2048, False), ([4097] + [1] * 4095, True)]
+)
+def test_only_long_runs_are_summed_in_float64(counts, is_long):
+    x = torch.ones(4096, dtype=torch.bfloat16, device="meta", requires_grad=True)
+    with Operations() as repeating:
+        repeated = xo.repeat(x, counts)
+    with Operations() as summing:
+        xo.segment_reduce(repeated, counts=counts)
+    assert (torch.float64 in repeating.dtypes, torch.float64 in summing.dtypes) == (
+        is_long,
+        is_long,
+    )

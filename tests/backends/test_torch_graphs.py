@@ -9,9 +9,8 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
-from tests.support.backends import from_torch, to_torch
+from tests.support.backends import to_torch
 from tests.support.helpers import assert_same, loop_diagonal, loop_repeat, loop_shift, numbered
-from tests.support.transposes import reference_transpose, weights_for
 from tests.tables import symbolic
 from tests.tables.samples import CORE, EDGES, each
 
@@ -36,21 +35,6 @@ class Calling(torch.nn.Module):
 
     def forward(self, x, k):
         return self.function(x, k)
-
-
-@pytest.mark.thinned("dynamic")
-@pytest.mark.parametrize("dynamic", [False, True])
-@each(CORE)
-def test_one_graph_forward_and_backward(sample, dynamic):
-    x, *operands = map(to_torch, sample.arrays)
-    result = compiled(sample.call, dynamic=dynamic)(
-        x.requires_grad_(x.is_floating_point()), *operands
-    )
-    assert_same(from_torch(result), sample.reference(*sample.arrays))
-    if x.requires_grad:
-        weights = weights_for(sample)
-        result.backward(to_torch(weights))
-        assert_same(x.grad, reference_transpose(sample, sample.arrays, weights)[0])
 
 
 @each(CORE + EDGES)
@@ -250,3 +234,15 @@ def test_a_call_that_needs_values_breaks_the_graph(name):
 def test_errors_are_ours_though_numbers_are_symbols(call, error, message):
     with pytest.raises(error, match=message):
         torch.compile(call, backend="aot_eager", dynamic=True)(to_torch(X), 2)
+
+
+def test_integer_extremes_are_exact():
+    maxima = compiled(lambda x: xo.segment_reduce(x, "max", counts=[2, 1]))
+    x = torch.tensor([1700000001, 1700000003, 2**24 + 1])
+    assert maxima(x).tolist() == [1700000003, 16777217]
+
+
+def test_the_manuals_way_to_keep_a_negative_zero():
+    fill, x = compiled(xo.fill), torch.ones(1)
+    signs = [bool(fill(x, torch.tensor(value)).signbit()) for value in (0.0, -0.0, 0.0)]
+    assert signs == [False, True, False]

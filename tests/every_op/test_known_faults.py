@@ -1,5 +1,7 @@
 """Inputs that some array library gets wrong, on every backend."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -89,3 +91,53 @@ for name, x in inputs:
 def test_absurd_sizes_are_refused_within_capped_memory_and_time():
     printed = run_python("-c", ABSURD_SIZES).splitlines()
     assert printed == [f"{name} True" for name in backends.ALL for _ in range(13)]
+
+
+@pytest.mark.parametrize(
+    "first", [np.int64(2**31), np.int64(-(2**62) - 9), np.uint64(2**64 - 9), 2**70], ids=str
+)
+def test_only_the_differences_of_unchecked_offsets_count(first, backend):
+    x, offsets = backend.asarray(np.arange(1, 6, dtype=np.float32)), [first + n for n in (0, 2, 5)]
+    options = {"offsets": offsets, "check": False}
+    assert backend.to_numpy(xo.segment_reduce(x, **options)).tolist() == [3, 12]
+    rows = xo.unpack(x, max_length=3, **options)
+    assert backend.to_numpy(rows).tolist() == [[1, 2, 0], [3, 4, 5]]
+    assert backend.to_numpy(xo.pack(rows, output_size=5, **options)).tolist() == [1, 2, 3, 4, 5]
+    layout = xo.segments(output_size=5, **options)
+    assert (layout.ids.tolist(), bool(layout.ok)) == ([0, 0, 1, 1, 1], False)
+
+
+def test_large_offsets_beside_traced_entries():
+    def sums(*offsets):
+        return xo.segment_reduce(jnp.arange(1.0, 6), offsets=list(offsets))
+
+    first = np.uint32(2**31)
+    assert jax.jit(lambda n: sums(n, n + 2, 2**31 + 5))(first).tolist() == [3, 12]
+    assert jax.jit(lambda n: sums(0, n, 2**70))(2).tolist() == [3, 12]
+    with pytest.raises(ValueError, match="`offsets` must fit in int32, got 2147483648"):
+        jax.jit(lambda n: sums(n, 2**31, 2**31 + 3))(2**31 - 2)
+
+
+@pytest.mark.parametrize("numbers", [range(10**12), range(10**30), [range(10**12)]], ids=str)
+@pytest.mark.parametrize(
+    ("op", "name", "others"),
+    [
+        ("roll", "shift", {"axis": 0}),
+        ("flip", "axis", {}),
+        ("tile", "reps", {}),
+        ("repeat", "repeats", {}),
+        ("pack", "offsets", {}),
+        ("shift", "fill_value", {"steps": 1, "axis": 0}),
+        ("fill_quantized", "scale", {"value": 1, "zero_point": 0}),
+        ("segments", "counts", {}),
+    ],
+)
+def test_an_endless_range_is_not_read(op, name, others, numbers, xp):
+    x = [] if op == "segments" else [xp.asarray(M)]
+    with pytest.raises(ValueError, match=f"^{op}: `{name}` has far too many entries, got range"):
+        getattr(xo, op)(*x, **others, **{name: numbers})
+
+
+def test_a_long_range_that_suits_x_is_read():
+    x = np.ones(2**20 + 1, np.int8)
+    assert xo.segment_reduce(x, offsets=range(len(x) + 1)).sum() == len(x)

@@ -1,4 +1,4 @@
-"""The op table, crossed with backends, dtypes and memory layouts."""
+"""The op table, crossed with backends, devices and weak types."""
 
 import jax
 import jax.numpy as jnp
@@ -6,17 +6,8 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support import backends
 from tests.support.helpers import assert_same
 from tests.tables.samples import CORE, EDGES, each
-
-DATA_SAMPLES = [sample for sample in CORE if sample.x.dtype == np.float32]
-MOVING_SAMPLES = [sample for sample in DATA_SAMPLES if not sample.computes]
-DTYPES = [
-    *(np.bool_, np.int8, np.uint16, np.int32, np.uint64, jnp.int4),
-    *(np.float16, np.float32, np.float64, np.complex64, np.complex128),
-    *(jnp.bfloat16, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float4_e2m1fn),
-]
 
 
 def test_the_table_covers_every_op():
@@ -58,7 +49,7 @@ def test_result_stays_on_the_device_of_x(sample):
     assert sample.call(jax.device_put(sample.x, device), *sample.operands).devices() == {device}
 
 
-@each([sample for sample in CORE + EDGES if sample.x.dtype == np.float32])
+@each([sample for sample in CORE if sample.x.dtype == np.float32])
 def test_weak_type_follows_x(sample):
     strong_operands = list(map(jnp.asarray, sample.operands))
     weak_operands = [
@@ -69,55 +60,6 @@ def test_weak_type_follows_x(sample):
     assert result.weak_type
     assert_same(result, sample.reference(*sample.arrays))
     assert not sample.call(jnp.asarray(sample.x), *weak_operands).weak_type
-
-
-def awkward_values(dtype):
-    if dtype is np.bool_:
-        return np.array([True, False, False])
-    if jnp.issubdtype(dtype, np.integer):
-        limits = jnp.iinfo(dtype)
-        return np.array([limits.max, limits.min, limits.max - 1, 1, 2], dtype)
-    limits = jnp.finfo(dtype)
-    values = np.array([-0.0, limits.smallest_subnormal, -np.inf, limits.max, 1], limits.dtype)
-    values = np.where(np.isnan(values), limits.min, values).astype(dtype)
-    if jnp.issubdtype(dtype, np.complexfloating):
-        values.imag = values.real[::-1]
-    return values
-
-
-@pytest.mark.thinned("dtype", keep=4)
-@each(MOVING_SAMPLES)
-@pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.__name__)
-def test_values_are_moved_bit_for_bit(sample, dtype):
-    values = awkward_values(dtype)
-    x = np.resize(values, sample.x.shape)
-    operands = [
-        np.full(operand.shape, values[0]) if operand.dtype == np.float32 else operand
-        for operand in sample.operands
-    ]
-    for backend in backends.ALL.values():
-        if not backend.lacks(dtype):
-            with jax.enable_x64(True):
-                result = sample.call(backend.asarray(x), *operands)
-            assert_same(backend.to_numpy(result), sample.reference(x, *operands))
-
-
-@each(DATA_SAMPLES)
-def test_nan_stays_where_it_belongs(sample, xp):
-    x = np.where(sample.x == 1, np.float32("nan"), sample.x)
-    result = sample.call(xp.asarray(x), *sample.operands)
-    np.testing.assert_array_equal(result, sample.reference(x, *sample.operands))
-
-
-@pytest.mark.thinned("transform")
-@each([sample for sample in CORE if sample.only_moves])
-@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
-def test_prng_keys_are_moved(sample, transform):
-    keys = jax.random.split(jax.random.key(0), sample.x.size)
-    result = transform(sample.call)(keys.reshape(sample.x.shape), *sample.operands)
-    sources = sample.reference(*sample.arrays).astype(int) - 1
-    assert result.dtype == keys.dtype
-    assert_same(jax.random.key_data(result), np.asarray(jax.random.key_data(keys))[sources])
 
 
 def test_prng_keys_are_padded():

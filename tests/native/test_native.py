@@ -22,17 +22,20 @@ from tests.backends.jax.test_lowerings import (
     each_ragged_program,
     repeat_to_4096,
 )
+from tests.differential.values import JAX_DTYPES
 from tests.support.helpers import (
     assert_same,
     compiled_text,
     kernels_called,
     loop_ids,
+    loop_pack,
     loop_repeat,
     numbered,
     run_python,
 )
 from tests.support.meshes import make_mesh, put
 from xla_ops._backends.jax import library
+from xla_ops._core.dtypes import bit_width
 
 
 @each_ragged_program
@@ -253,7 +256,7 @@ with open(sys.argv[1], "rb") as file:
 print(function(jnp.array([1, 3])))
 """
 # A jaxlib that is newer than any that was tested.
-UNTESTED = "import jaxlib.version; jaxlib.version.__version_info__ = (99, 0, 0)\n"
+UNTESTED = "import jaxlib.version; jaxlib.version.__version__ = '99.0.0'\n"
 
 
 def test_a_serialised_executable_needs_only_the_import(tmp_path):
@@ -262,3 +265,56 @@ def test_a_serialised_executable_needs_only_the_import(tmp_path):
         assert run_python("-c", LOAD.format(first=first), tmp_path / "saved") == "[2 6 6 6]\n"
     documented_step = UNTESTED + "import xla_ops; xla_ops.repeat_interleave(jnp.array([1, 2]))"
     assert run_python("-c", LOAD.format(first=documented_step), tmp_path / "saved") == "[2 6 6 6]\n"
+
+
+TWO_COPIES = """
+import sys
+import jax, jax.numpy as jnp
+
+copies = []
+for folder in sys.argv[1:]:
+    sys.path.insert(0, folder)
+    import xla_ops
+    copies.append((xla_ops, sys.modules["xla_ops._backends.jax.library"]))
+    for name in [name for name in sys.modules if name.partition(".")[0] == "xla_ops"]:
+        del sys.modules[name]
+assert len({library.path_in_use() for _, library in copies}) == 2
+print(jnp.ones(2))
+for copy, library in copies:
+    print(copy.repeat(jnp.arange(3), [2, 0, 1]), library.obstacle())
+"""
+
+
+def test_two_copies_of_the_package_work_in_one_process(tmp_path):
+    for folder in ("first", "second"):
+        shutil.copytree(Path(xo.__file__).parent, tmp_path / folder / "xla_ops")
+        for built in Path(library.PATH).parent.glob("*.so"):
+            shutil.copy(built, tmp_path / folder / "xla_ops" / "_native")
+    variables = os.environ | {"PYTHONPATH": str(Path(jax.__file__).parent.parent)}
+    printed = run_python(
+        "-S", "-c", TWO_COPIES, tmp_path / "first", tmp_path / "second", env=variables
+    )
+    assert printed == "[1. 1.]\n[0 0 2] None\n[0 0 2] None\n"
+
+
+@pytest.mark.parametrize("dtype", [d for d in JAX_DTYPES if bit_width(d) == 8], ids=str)
+def test_every_byte_sized_dtype_is_copied_natively(dtype):
+    """The newest of them are unknown to the headers that the library is built with."""
+    x = (
+        (np.arange(4096).reshape(4, 1024) % 2 + 56 * (dtype.kind != "b"))
+        .astype(np.uint8)
+        .view(dtype)
+    )
+    lengths = np.int32([300, 0, 1024, 7])
+
+    def calls(x, n):
+        return (
+            xo.repeat(x[0, :4], n, output_size=1331),
+            xo.pack(x, n, output_size=1331),
+            xo.roll(x, n[0], 1),
+        )
+
+    assert sorted(kernels_called(calls, x, lengths)) == ["expand", "pack", "slide"]
+    expected = np.repeat(x[0, :4], lengths), loop_pack(x, lengths, 1331), np.roll(x, 300, 1)
+    for pair in zip(jax.jit(calls)(x, lengths), expected, strict=True):
+        assert_same(*pair)

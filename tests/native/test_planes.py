@@ -9,8 +9,9 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
-from tests.every_op import test_properties as properties
-from tests.support import backends
+from tests.differential.ops import ROWS
+from tests.differential.trial import check_case
+from tests.differential.ways import WAYS
 from tests.support.helpers import (
     assert_same,
     built_for,
@@ -20,8 +21,6 @@ from tests.support.helpers import (
     loop_edge_shift,
 )
 from tests.support.meshes import make_mesh, put
-from tests.support.transposes import batches, of_floats, reference_transpose, weights_for
-from tests.tables.samples import CORE, each
 from xla_ops._backends.jax import tuning
 
 THRESHOLDS = [
@@ -47,21 +46,12 @@ class TestAtAnySize:
             yield
         jax.clear_caches()
 
-    @pytest.mark.parametrize("name", ["roll", "roll_flat", "shift", "shift_axes", "rot90"])
-    def test_properties(self, name, pytestconfig):
-        check = getattr(properties, name)
-        properties.holds(check, backends.ALL["jax"], 2 * pytestconfig.option.examples)
-
-    @each([sample for sample in CORE if sample.op in ("roll", "shift", "rot90")])
-    def test_samples_in_batches_and_backward(self, sample):
-        for mapped, stacked, examples in batches(sample):
-            batched = jax.vmap(sample.call, [0 if flag else None for flag in mapped])
-            assert_same(batched(*stacked), np.stack([sample.reference(*e) for e in examples]))
-        if sample.x.dtype == np.float32:
-            weights, (function, floats) = weights_for(sample), of_floats(sample.call, sample.arrays)
-            gradients = jax.vjp(function, *floats)[1](weights)
-            np.testing.assert_equal(
-                jax.device_get(gradients), reference_transpose(sample, sample.arrays, weights)
+    @pytest.mark.parametrize("way", ["eager", "jit", "vmap"])
+    @pytest.mark.parametrize("row", ["roll", "shift", "edge_shift", "rot90"])
+    def test_drawn_cases(self, row, way, pytestconfig):
+        for number in range(2 * pytestconfig.option.cases):
+            check_case(
+                ROWS[row], WAYS[way], pytestconfig.option.seed, f"native {way} {row} {number}"
             )
 
 

@@ -1,5 +1,6 @@
 """Fill values, donation and quantization."""
 
+import re
 from functools import partial
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, diagonal_filled, loop_diagonal
+from tests.support.helpers import assert_same, compiled_text, diagonal_filled, loop_diagonal
 
 TALL = (512, 256)
 ODD = np.arange(256) % 2 == 1
@@ -113,8 +114,9 @@ def test_wrapped_diagonal_of_a_view():
         (partial(xo.fill_diagonal, wrap=True), partial(diagonal_filled, wrap=True), TALL),
         (partial(xo.fill, where=ODD), lambda x, v: np.where(ODD, v, x), TALL),
         (partial(xo.fill_diagonal, **PLANE), partial(loop_diagonal, **PLANE), (2, 256, 512)),
+        (xo.add_diagonal, partial(loop_diagonal, adds=True), TALL),
     ],
-    ids=["fill", "zero", "diagonal", "wrapped", "where", "batched"],
+    ids=["fill", "zero", "diagonal", "wrapped", "where", "batched", "added"],
 )
 def test_a_donated_buffer_is_reused(call, reference, shape, dtype):
     ones, value = np.ones(shape, dtype), np.array(2, dtype)
@@ -127,6 +129,12 @@ def test_a_donated_buffer_is_reused(call, reference, shape, dtype):
     result = program(x, value)
     assert result.unsafe_buffer_pointer() == address
     assert_same(result, reference(ones, value))
+
+
+def test_add_diagonal_fuses_with_a_sum():
+    x = np.ones((4, 300, 300), np.float32)
+    text = compiled_text(lambda x: xo.add_diagonal(x, 2, axes=(1, 2)).sum(-1), x)
+    assert not re.search(r" (scatter|while)\(", text)
 
 
 def loop_code(value, scale, zero_point, dtype):

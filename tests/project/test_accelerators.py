@@ -71,6 +71,7 @@ def test_make_gpu_stops_at_once_without_a_card(tmp_path):
     assert not (tmp_path / "venvs").exists()
 
 
+@pytest.mark.command
 def test_make_gpu_tests_and_times_in_an_environment_that_exists(tmp_path):
     process = make_gpu(
         tmp_path,

@@ -31,6 +31,7 @@ def test_demo(capsys):
     assert ("ran natively" in printed) == (library.obstacle() is None)
 
 
+@pytest.mark.command
 def test_benchmark_saves_every_row(tmp_path, pytestconfig):
     path, names = tmp_path / "results.json", list(benchmark.ROWS)
     # Rows whose names differ only in a closing number differ only in a mean count or a width.
@@ -42,6 +43,7 @@ def test_benchmark_saves_every_row(tmp_path, pytestconfig):
     assert all(set(row) & set(report.PEERS) for row in rows.values())
 
 
+@pytest.mark.command
 def test_each_figure_reaches_one_page(tmp_path):
     results = tmp_path / "results.json"
     pages = [tmp_path / name for name in ("performance.md", "measurements.md")]
@@ -69,6 +71,7 @@ def test_runs_without_the_kernels_get_their_own_column():
     assert report.table(report.medians_by_version(runs)).endswith("| a | 2 | 30 | 1.5 |")
 
 
+@pytest.mark.command
 def test_sweep_checks_the_chosen_points(capsys):
     sweep.main(["10", "alone"])
     assert f" of {len(sweep.OPS)} points" in capsys.readouterr().out

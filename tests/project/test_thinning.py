@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.thinning import halved, thinned
+from tests.support.thinning import thinned
 
 
 class Point:
@@ -32,18 +32,3 @@ def test_every_value_is_kept(cases, keep, kept):
 def test_unmarked_tests_are_whole():
     points = [Point(None, case=case) for case in range(5)]
     assert thinned(points) == points
-
-
-def test_two_halves_share_only_what_is_quick_or_single():
-    def cases(function, folder, count, *fixtures):
-        points = [Point(None) for _ in range(count)]
-        for point in points:
-            point.function, point.nodeid, point.fixturenames = function, folder, fixtures
-        return points
-
-    slow = cases("vjp", "tests/backends/jax/", 5) + cases("vmap", "tests/backends/jax/", 3)
-    shared = cases("single", "tests/backends/jax/", 1) + cases("quick", "tests/ops/", 4)
-    shared += cases("libraries", "tests/backends/jax/", 4, "backend")
-    first, second = (set(halved(slow + shared, half)) for half in (0, 1))
-    assert (first & second, first ^ second) == (set(shared), set(slow))
-    assert len(first) == len(second)

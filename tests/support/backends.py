@@ -10,6 +10,7 @@ import dask.array as da
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 
 class Backend(NamedTuple):
@@ -100,7 +101,9 @@ if importlib.util.find_spec("torch"):
         return tensor.detach().view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
 
     def torch_lacks(dtype):
-        return is_extension(dtype) and not np.dtype(dtype).name.startswith(("bfloat", "float8"))
+        name = np.dtype(dtype).name
+        is_usable = hasattr(torch, name) and name.startswith(("bfloat", "float8"))
+        return is_extension(dtype) and not is_usable
 
     BACKENDS.append(Backend("torch", to_torch, checked(torch.Tensor, from_torch), torch_lacks))
     if torch.cuda.is_available():
@@ -120,3 +123,8 @@ else:
     LEFT_OUT.append("the CuPy backend, which needs CuPy and a GPU")
 
 ALL = {backend.name: backend for backend in BACKENDS}
+
+
+def marks_for(name):
+    """One JAX version is enough for the other libraries. NumPy's dtypes come with JAX's."""
+    return [] if name in ("jax", "numpy") else [pytest.mark.independent_of_jax]

@@ -109,9 +109,8 @@ def loop_segments(counts, size):
     """Ids, positions, mask and ok for one example."""
     ids = loop_ids(counts, size)
     mask = ids < len(counts)
-    positions = [np.sum(ids[:place] == ids[place]) * mask[place] for place in range(size)]
     ok = min(map(int, counts), default=0) >= 0 and sum(map(int, counts)) <= size
-    return ids, np.array(positions, np.int32), mask, np.array(ok)
+    return ids, loop_positions(ids) * mask, mask, np.array(ok)
 
 
 def loop_diagonal(x, value, offset=0, axes=(0, 1), wrap=False, adds=False):

@@ -8,8 +8,6 @@ import math
 import random
 from collections import defaultdict
 
-SLOW_TO_COMPILE = ("tests/backends/jax/", "tests/every_op/test_values.py")
-
 
 def thinned(items):
     crosses, dropped = defaultdict(lambda: defaultdict(list)), set()
@@ -23,19 +21,6 @@ def thinned(items):
         for turn, points in enumerate(cases):
             start = turn * keep % len(points)
             dropped.update((points[start:] + points[:start])[keep:])
-    return [item for item in items if item not in dropped]
-
-
-def halved(items, half):
-    """Every other case of the tests that compile most. Halves 0 and 1 together have them all."""
-    cases = defaultdict(list)
-    for item in items:
-        # Which other libraries are installed would change the turns.
-        is_jax_only = not {"backend", "other_backend"} & set(item.fixturenames)
-        if is_jax_only and item.nodeid.startswith(SLOW_TO_COMPILE):
-            cases[item.function].append(item)
-    crosses = [cross for cross in cases.values() if len(cross) > 1]
-    dropped = {item for turn, cross in enumerate(crosses) for item in cross[(turn + half) % 2 :: 2]}
     return [item for item in items if item not in dropped]
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xla_ops._args import limits, static
-from xla_ops._args.integers import Known, is_known, saturated
-from xla_ops._args.sequences import is_scalar, shape_of
+from xla_ops._args.integers import Known, first_outside, is_known, saturated
+from xla_ops._args.sequences import Entries, is_scalar, shape_of
 from xla_ops._args.wording import describe, first_where, way_to_know
 from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy
@@ -187,6 +187,38 @@ def as_operand(
     return counts.astype(np.int64, copy=False), counts.shape == (length,)
 
 
+def as_runs_operand(asked: Request, integers: HostArray, *, on_jax: bool) -> HostArray:
+    """Known counts or offsets in the backend's widest integers, where they mean the same runs."""
+    held = saturated(integers, on_jax=on_jax)
+    if not asked.from_offsets or held is integers or (held == integers).all():
+        return held
+    # Only their differences count, so they start anew: at 0, or at -1 to show that they are bad.
+    counts = np.diff(integers.astype(object))
+    is_bad = (integers[..., :1] != 0) | (counts < 0).any(axis=-1, keepdims=True)
+    steps = np.concat([-is_bad.astype(int), np.maximum(counts, 0)], axis=-1, dtype=object)
+    return saturated(np.cumsum(steps, axis=-1), on_jax=on_jax)
+
+
+def stacking_dtype(op: str, offsets: Entries, widest: DType) -> DType:
+    """A dtype for a sequence of offsets with unread entries, in which no difference is lost."""
+    known = [leaf for leaf in offsets.leaves if is_known(leaf)]
+    unread = {dtype_of(leaf) for leaf in offsets.leaves if not is_known(leaf)}
+    unsigned = np.dtype(f"u{widest.name}")
+    dtype = unsigned if unread == {unsigned} and all(np.all(n >= 0) for n in known) else widest
+    low, high = integer_range(dtype)
+    # Counted from 0, an offset that saturates lies beyond any size.
+    first = offsets.leaves[0]
+    if len(offsets.shape) == 1 and isinstance(first, int) and first == 0:
+        high = max([high, *(int(np.max(leaf)) for leaf in known)])
+    for leaf in known:
+        if (outlier := first_outside(leaf, low, high)) is not None:
+            raise ValueError(
+                f"{op}: beside traced entries, `offsets` must fit in {dtype}, got "
+                f"{describe(outlier)}. Subtract the first offset from all of them."
+            )
+    return dtype
+
+
 def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> DType:
     """The dtype that numbers `length` runs: that of the counts, if it is int32 or int64."""
     is_int32 = is_array(written) and dtype_of(written) == np.int32
@@ -214,7 +246,10 @@ def _negative(asked: Request, counts: HostArray) -> ValueError:
 def _counts_between(op: str, offsets: HostArray) -> HostArray:
     first, before, after = offsets[..., :1], offsets[..., :-1], offsets[..., 1:]
     if first.any():
-        raise ValueError(f"{op}: `offsets` must start at 0, got {first[first != 0][0]}")
+        raise ValueError(
+            f"{op}: `offsets` must start at 0, got {first[first != 0][0]}. If the data was sliced "
+            "with them, subtract the first offset. If not, put a 0 in front and drop that run."
+        )
     if (decreases := after < before).any():
         index = first_where(decreases)
         raise ValueError(

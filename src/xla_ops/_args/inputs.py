@@ -1,17 +1,18 @@
 """Decides which library a call runs on, and makes `x` one of its arrays."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
 from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops._args import limits
 from xla_ops._args.wording import describe
-from xla_ops._core.dtypes import dtype_kind, integer_range
+from xla_ops._core.compat import REFS, Tracer
+from xla_ops._core.dtypes import INT32_MAX, dtype_kind, integer_range
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, library_of, snapshot
 from xla_ops._core.shapes import is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array
@@ -19,10 +20,11 @@ from xla_ops._core.types import Array
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
 _JAX_TAKES = (JAX, Library.NUMPY)
+_LONG_RANGE = 2**20
 _HINTS = [
     ((list, tuple), " Convert it with jnp.asarray or np.asarray."),
     ((jax.ShapeDtypeStruct,), " For the result's shape alone, call the op in `jax.eval_shape`."),
-    ((jax.Ref,), " Read a Ref with `[...]`."),
+    (REFS, " Read a Ref with `[...]`."),
 ]
 
 
@@ -63,7 +65,7 @@ def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
     if _is_plain_eager_call(x, arguments):
         return array
     own = library_of(x)
-    if own is None or (own is JAX and isinstance(x, jax.Ref)):
+    if own is None or (own is JAX and isinstance(x, REFS)):
         _check_scalar(op, x)
     library = library_for(op, "x", x, **arguments)
     if own is Library.NUMPY:
@@ -108,8 +110,11 @@ def library_for(op: str, name: str, leader: object, /, **arguments: object) -> L
         if type(value) in _HOST:
             continue
         for array in foreign_arrays(value):
+            if isinstance(array, range):
+                _check_length(op, argument, array, leader)
+                continue
             found = library_of(array) or (Library.TORCH if is_torch_symbol(array) else JAX)
-            if found is JAX and isinstance(array, jax.Ref):
+            if found is JAX and isinstance(array, REFS):
                 raise TypeError(f"{op}: `{argument}` is a Ref. Read it with `[...]`.")
             if found is Library.JAX and library is Library.NUMPY:
                 library = Library.JAX
@@ -128,7 +133,10 @@ def library_for(op: str, name: str, leader: object, /, **arguments: object) -> L
 
 
 def foreign_arrays(value: object) -> Iterator[object]:
-    """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's."""
+    """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's.
+
+    Ranges that are too long to read blindly come out too.
+    """
     if is_numpy(value):
         return
     if is_array(value):
@@ -136,7 +144,11 @@ def foreign_arrays(value: object) -> Iterator[object]:
         return
     if _wraps_array(value):
         raise WrappedArrayError
-    if isinstance(value, (NamedSharding, PartitionSpec, jax.Ref)) or is_symbolic(value):
+    if (
+        isinstance(value, (NamedSharding, PartitionSpec, *REFS))
+        or is_symbolic(value)
+        or (isinstance(value, range) and value[_LONG_RANGE:])
+    ):
         yield value
     elif isinstance(value, list | tuple):
         # Lists of counts are long, and one entry of each type tells whether any needs a look.
@@ -144,6 +156,17 @@ def foreign_arrays(value: object) -> Iterator[object]:
         if any(not isinstance(sample, int | float | np.generic) for sample in samples):
             for entry in value:
                 yield from foreign_arrays(entry)
+
+
+def _check_length(op: str, name: str, numbers: range, leader: object) -> None:
+    """A range costs nothing to write, but may take hours to read."""
+    # No argument needs more entries than `x` has, except for the offset that ends its last run.
+    most = math.prod(filter(None, leader.shape)) + 1 if is_array(leader) else INT32_MAX
+    if not is_symbolic(most) and numbers[most:]:
+        raise ValueError(
+            f"{op}: `{name}` has far too many entries, got {describe(numbers)}. "
+            "If they are meant, pass an array."
+        )
 
 
 def _obstacle(array: Any, leader: object) -> str | None:

@@ -1,4 +1,4 @@
-"""Answers the keywords of `jax.numpy`, NumPy and PyTorch with ours."""
+"""Answers calls that are written for `jax.numpy`, NumPy or PyTorch with our keywords."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -21,21 +21,33 @@ _ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
 _ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "indices_are_sorted")
 NO_IDS = (
     "Unlike `jax.ops.segment_sum`, this takes the length of each run, as `counts=` or `offsets=`, "
-    "and no ids. For sorted ids, pass `counts=jnp.bincount(ids, length=n)`."
+    "and no ids. For sorted ids, count once with `jnp.bincount(ids, length=n)` and reuse the "
+    "counts: counting at every call is slower than `segment_sum`."
 )
 
 
-def refuse_foreign(op: Callable[..., object], given: Iterable[str]) -> None:
-    """Raise for the first keyword that `op` does not take."""
+def refuse_foreign(op: Callable[..., object], by_position: int, given: Iterable[str]) -> None:
+    """Raise for too many arguments by position, or for the first keyword that `op` lacks."""
     parameters = inspect.signature(op).parameters
     ours = [name for name in parameters if name != "arrays"]
+    named = [name for name in ours if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY]
+    if named and by_position > len(ours) - len(named):
+        hint = NO_IDS if "reduce" in ours else f"Pass {_listed(named)} by keyword."
+        raise TypeError(
+            f"{op.__name__}: only {_listed(ours[: -len(named)])} may be passed by position, got "
+            f"{by_position} arguments. {hint}"
+        ) from None
     advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if "reduce" in ours else {})
     for name in given:
         if name in ours:
             continue
         matches = (own for group in _SYNONYMS if name in group for own in group if own in ours)
         advice = advices.get(name) or next((f"Pass `{own}=`." for own in matches), None)
-        takes = ", ".join(f"`{own}`" for own in ours) or "arrays by position"
+        takes = _listed(ours) or "arrays by position"
         raise TypeError(
             f"{op.__name__}: there is no argument `{name}`. {advice or f'It takes {takes}.'}"
         ) from None
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from xla_ops._core.dtypes import INT32_MAX, widest_integer
+from xla_ops._core.dtypes import INT32_MAX, is_x64
 from xla_ops._core.shapes import MAX_RESULT_BYTES, exceeds, is_symbolic
 from xla_ops._core.types import Shape
 
@@ -26,7 +24,7 @@ def check_jax_can_index(op: str, name: str, *lengths: int) -> None:
     for length in lengths:
         if type(length) is int and length <= INT32_MAX:
             continue
-        if exceeds(length, INT32_MAX) and widest_integer(on_jax=True) != np.int64:
+        if exceeds(length, INT32_MAX) and not is_x64():
             raise ValueError(
                 f"{op}: `{name}` needs an axis of length {length}, which 32-bit indices cannot "
                 "address. Turn on `jax_enable_x64`."

@@ -6,6 +6,7 @@ import jax
 from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops._args.wording import describe
+from xla_ops._core import compat
 from xla_ops._core.libraries import is_jax, is_on_one_device
 from xla_ops._core.meshes import axis_names, explicit_mesh, shard_count, spec_of
 from xla_ops._core.types import Array, Shape
@@ -37,35 +38,37 @@ def _requested(op: str, sharding: Any, x: Array, shape: Shape) -> NamedSharding:
             f"{op}: `out_sharding` must be a NamedSharding or a PartitionSpec, "
             f"got {describe(sharding)}"
         )
-    in_use = jax.sharding.get_abstract_mesh()
-    if in_use.empty and is_jax(x):
+    in_use = compat.get_abstract_mesh()
+    if not in_use.axis_names and is_jax(x):
         in_use = jax.typeof(x).sharding.mesh
     mesh, spec = (
         (in_use, sharding)
         if isinstance(sharding, PartitionSpec)
         else (sharding.mesh, sharding.spec)
     )
-    if not in_use.empty and mesh.abstract_mesh != in_use:
+    if in_use.axis_names and compat.abstract_mesh(mesh) != in_use:
         raise ValueError(f"{op}: `out_sharding` must be on the mesh in use, {in_use}, got {mesh}")
-    names = axis_names(*spec.partitions, *spec.reduced)
-    if not mesh.explicit_axes or not set(names) <= set(mesh.explicit_axes):
+    entries, reduced, unreduced = compat.spec_parts(spec)
+    names, explicit = axis_names(*entries, *reduced), compat.mesh_axes(mesh, "Explicit")
+    if not explicit or not set(names) <= set(explicit):
         raise ValueError(
             f"{op}: `out_sharding` must name explicit axes of a mesh, got {spec} where those are "
-            f"{mesh.explicit_axes}. Use `jax.set_mesh`, or `with_sharding_constraint` for "
+            f"{explicit}. Use `jax.set_mesh`, or `with_sharding_constraint` for "
             "automatic axes."
         )
-    spare = len(shape) - len(spec.partitions)
-    if spare < 0 or len(set(names)) < len(names) or spec.unreduced:
+    spare = len(shape) - len(entries)
+    if spare < 0 or len(set(names)) < len(names) or unreduced:
         raise ValueError(
             f"{op}: `out_sharding` does not suit a result of shape {shape}, got {spec}"
         )
-    result = NamedSharding(mesh, spec.update(partitions=(*spec.partitions, *(None,) * spare)))
+    result = NamedSharding(mesh, PartitionSpec(*entries, *(None,) * spare, reduced=reduced))
     _check_division(op, result, shape, "Pass another `out_sharding`.")
     return result
 
 
 def _check_division(op: str, sharding: NamedSharding, shape: Shape, way_out: str) -> None:
-    for axis, (length, entry) in enumerate(zip(shape, sharding.spec.partitions, strict=True)):
+    entries = compat.spec_parts(sharding.spec).entries
+    for axis, (length, entry) in enumerate(zip(shape, entries, strict=True)):
         shards = shard_count(sharding.mesh, entry)
         if length % shards != 0:
             raise ValueError(

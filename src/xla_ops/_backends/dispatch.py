@@ -90,6 +90,13 @@ def prefers_operands(x: Array) -> bool:
     return x.is_fully_replicated or any(spec_of(x))
 
 
+def tied_to(unused: object, result: Any) -> Any:
+    """`result`, such that a fill value which it did not need gets a gradient of zero, not none."""
+    if library_of(unused) is not Library.TORCH:
+        return result
+    return _backend(Library.TORCH).tied_to(unused, result)
+
+
 def checked(check: CountCheck, validate: Validate, unread: Array) -> Array:
     """`unread`, whose errors are reported once it has values: by checkify, or by `validate`."""
     if is_jax(unread):

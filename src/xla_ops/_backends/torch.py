@@ -14,8 +14,9 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._core import plans
+from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.kernel import Job, Kernel
-from xla_ops._core.libraries import is_numpy, is_traced, is_wrapped_tensor, to_host
+from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor, to_host
 from xla_ops._core.shapes import exceeds, is_symbolic, resized
 from xla_ops._core.types import DType, Validate
 from xla_ops._reference import (
@@ -32,21 +33,41 @@ from xla_ops._reference import (
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 # PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
 _LONG_RUN = 4096
+# The place among its arrays where each of these kernels takes its counts or offsets.
+_COUNTS_AT = {numbering.REPEAT_INDICES: 0, repeating.REPEAT_RAGGED: 1, packing.PACK: 1}
+_COUNTS_AT |= dict.fromkeys(reducing.KERNELS, 1)
 # The standard's namespace, but for an `arange` that asks nothing of a length that is a symbol.
 _XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(_XP).update(vars(array_api_compat.torch), arange=torch.arange)
 
 
+class _WithCounts:
+    """The namespace for one ragged call, which knows its counts if they lie on the host."""
+
+    def __init__(self, plan: object, integers: Any) -> None:
+        is_readable = is_numpy(integers) or (integers.is_cpu and not is_traced(integers))
+        are_counts = is_readable and not getattr(plan, "from_offsets", False)
+        self.counts = to_host(integers) if are_counts else None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_XP, name)
+
+    def repeat(self, x: Tensor, counts: Tensor, axis: int) -> Tensor:
+        """For settled counts. Without their sum, PyTorch would wait for the device to read it."""
+        assert self.counts is not None
+        return x.repeat_interleave(counts, axis, output_size=int(self.counts.sum()))
+
+    def may_have_long_runs(self, size: int) -> bool:
+        if self.counts is not None and self.counts.max(initial=0) <= _LONG_RUN:
+            return False
+        return not exceeds(_LONG_RUN + 1, size)
+
+
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
-    kernel = job.kernel
+    kernel, plan = job.kernel, job.plan
+    xp = _WithCounts(plan, arrays[_COUNTS_AT[kernel]]) if kernel in _COUNTS_AT else _XP
     x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
-    # Counts on the meta device or in a graph have lost their sum.
-    plan = (
-        plans.unsettled(job.plan)
-        if getattr(job.plan, "settled", False) and is_traced(x)
-        else job.plan
-    )
-    function = functools.partial(_OVERRIDES.get(kernel, kernel.reference), _XP, plan)
+    function = functools.partial(_OVERRIDES.get(kernel, kernel.reference), xp, plan)
     if kernel.like_x and not kernel.is_view:
         return _in_working_dtype(job, function, x, *operands)
     return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
@@ -71,7 +92,7 @@ def _in_working_dtype(
 def _tracked(*tensors: Tensor) -> bool:
     """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
     return any(
-        tensor.requires_grad or is_wrapped_tensor(tensor)
+        tensor.requires_grad or is_wrapped_tensor(tensor) or unpack_dual(tensor).tangent is not None
         for tensor in tensors
         if tensor is not None
     )
@@ -81,8 +102,12 @@ def _placed(array: Any, device: torch.device) -> Tensor:
     if not is_numpy(array):
         return array.to(device)
     readable, dtype = _dtypes_for(array.dtype)
+    if not array.ndim:
+        return torch.full((), array.item(), dtype=dtype, device=device)
     # PyTorch reads neither read-only nor reversed memory.
-    return torch.from_numpy(np.array(array, readable, order="C").view(readable)).to(device, dtype)
+    copy = torch.from_numpy(np.array(array, readable, order="C").view(readable))
+    # CUDA has read the copy when this returns. Other devices may read it after it is freed.
+    return copy.to(device, dtype, non_blocking=device.type in ("cuda", "meta"))
 
 
 @functools.cache
@@ -103,7 +128,7 @@ def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
     value = x.new_zeros(()) if value is None else value
     if mask is None and not _tracked(x, value):
         # PyTorch fills from a number twice as fast as from a tensor.
-        plain = value.is_cpu and not is_traced(value) and unpack_dual(value).tangent is None
+        plain = value.is_cpu and not is_traced(value)
         result = torch.empty_like(x)
         return result.fill_(value.item()) if plain and not value.ndim else result.copy_(value)
     # Where `x` is used, autograd gives it a gradient of zero instead of none.
@@ -123,7 +148,7 @@ def _fill_diagonal(xp: Any, plan: plans.Diagonal, x: Tensor, value: Tensor) -> T
 
 
 def _pack(xp: Any, plan: plans.Pack, x: Tensor, integers: Tensor, padding: Tensor | None) -> Tensor:
-    return _tied_to(padding, packing.pack(xp, plan, x, integers, padding))
+    return tied_to(padding, packing.pack(xp, plan, x, integers, padding))
 
 
 def _segment_reduce(
@@ -143,8 +168,11 @@ def _scatter_runs(xp: Any, plan: plans.Reduce, x: Tensor, bounds: Tensor) -> Ten
     ids = reshaping.along(xp, endings.cumsum(-1)[..., :-1], axis, x.ndim)
     shape = resized(tuple(x.shape), axis, runs + 1)  # The last is for the padding.
     if plan.how in ("sum", "mean"):
-        x = x if exceeds(_LONG_RUN + 1, size) else _in_double_precision(x)
+        x = _in_double_precision(x) if xp.may_have_long_runs(size) else x
         reduced = x.new_zeros(shape).scatter_add(axis, ids.expand(x.shape), x)
+    elif x.is_floating_point() and _tracked(x):
+        x = _in_double_precision(x) if xp.may_have_long_runs(size) else x  # Ties are summed.
+        reduced = _differentiable_extremes(plan, x, ids.expand(x.shape), shape)
     else:
         reduced = _extremes(plan, x, ids.expand(x.shape), shape)
     return reduced.narrow(axis, 0, runs)
@@ -153,16 +181,20 @@ def _scatter_runs(xp: Any, plan: plans.Reduce, x: Tensor, bounds: Tensor) -> Ten
 def _extremes(plan: plans.Reduce, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
     # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
     start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
-    reduce = functools.partial(
-        start.scatter_reduce, plan.axis, ids, reduce=f"a{plan.how}", include_self=False
-    )
-    if not _tracked(x):
-        return reduce(x)
-    # A NaN would make the gradients of its whole run NaN, even where that is unused.
+    return start.scatter_reduce(plan.axis, ids, x, f"a{plan.how}", include_self=False)
+
+
+def _differentiable_extremes(
+    plan: plans.Reduce, x: Tensor, ids: Tensor, shape: tuple[int, ...]
+) -> Tensor:
+    """PyTorch's own derivative multiplies by a mask, so a NaN would reach all of its run."""
+    constant = x.detach()
+    is_extreme = constant == _extremes(plan, constant, ids, shape).gather(plan.axis, ids)
     is_nan, summed = x.isnan(), functools.partial(x.new_zeros(shape).scatter_add, plan.axis, ids)
     nans = summed(is_nan.to(x.dtype))
     spoilt = summed(torch.where(is_nan, x, 0)) / nans.clamp(min=1)
-    return torch.where(nans > 0, spoilt, reduce(torch.where(is_nan, 0, x)))
+    candidates = torch.where(is_extreme, x, torch.where(is_nan, 0, constant))
+    return torch.where(nans > 0, spoilt, _extremes(plan, candidates, ids, shape))
 
 
 def _in_double_precision(x: Tensor) -> Tensor:
@@ -175,30 +207,26 @@ def _in_double_precision(x: Tensor) -> Tensor:
 def _repeat_uniform(
     xp: Any, plan: plans.UniformRepeat, x: Tensor, padding: Tensor | None
 ) -> Tensor:
-    return _tied_to(padding, repeating.repeat_uniform(xp, plan, x, padding))
+    return tied_to(padding, repeating.repeat_uniform(xp, plan, x, padding))
 
 
 def _repeat_ragged(
     xp: Any, plan: plans.RaggedRepeat, x: Tensor, counts: Tensor, padding: Tensor | None
 ) -> Tensor:
     dtype = x.dtype
-    if not exceeds(_LONG_RUN + 1, plan.size) and _may_sum_long_runs(x, counts):
+    if _tracked(x) and xp.may_have_long_runs(plan.size):
         x = _in_double_precision(x)
         padding = None if padding is None else padding.to(x.dtype)
-    return _tied_to(padding, repeating.repeat_ragged(xp, plan, x, counts, padding)).to(dtype)
+    return tied_to(padding, repeating.repeat_ragged(xp, plan, x, counts, padding)).to(dtype)
 
 
-def _may_sum_long_runs(x: Tensor, counts: Tensor) -> bool:
-    if not _tracked(x):
-        return False
-    return not counts.is_cpu or is_traced(counts) or bool((counts.long() > _LONG_RUN).any())
-
-
-def _tied_to(padding: Tensor | None, result: Tensor) -> Tensor:
+def tied_to(padding: Tensor | None, result: Tensor) -> Tensor:
     """A learned padding must stay in the graph on the batches that happen to need none."""
-    if padding is None or not padding.requires_grad:
+    if padding is None or not _tracked(padding) or not is_inexact(dtype_of(result)):
         return result
-    return torch.where(result.new_ones((), dtype=torch.bool), result, padding)
+    wide = result.float() if result.itemsize == 1 else result  # float8 has no sums.
+    nothing = padding.real.float().flatten()[:0].sum().to(wide.device, wide.dtype)
+    return torch.where(wide.new_ones((), dtype=torch.bool), wide, nothing).to(result.dtype)
 
 
 _OVERRIDES: dict[Kernel, Callable[..., Tensor]] = {

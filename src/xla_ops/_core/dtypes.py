@@ -38,6 +38,10 @@ def bit_width(dtype: DType) -> int:
     return int(8 * dtype.itemsize)
 
 
+def is_x64() -> bool:
+    return bool(widest_integer(on_jax=True) == _INT64)
+
+
 def widest_integer(*, on_jax: bool) -> DType:
     return jax.dtypes.canonicalize_dtype(_INT64) if on_jax else _INT64
 

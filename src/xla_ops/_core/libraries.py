@@ -12,9 +12,9 @@ import array_api_compat
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
 from jax.sharding import NamedSharding
 
+from xla_ops._core.compat import Tracer
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.shapes import is_torch_symbol
 from xla_ops._core.types import Array, DType, HostArray

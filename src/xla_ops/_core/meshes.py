@@ -4,7 +4,8 @@ import math
 from typing import Any, TypeAlias
 
 import jax
-from jax.sharding import AbstractMesh
+
+from xla_ops._core.compat import AbstractMesh, mesh_axes, spec_parts
 
 # For each axis of an array: None, the name of a mesh axis, or a tuple of names.
 Spec: TypeAlias = tuple[Any, ...]
@@ -15,13 +16,13 @@ def explicit_mesh(*arrays: jax.Array | None) -> AbstractMesh | None:
     for array in arrays:
         if array is not None:
             mesh: AbstractMesh = jax.typeof(array).sharding.mesh
-            if mesh.explicit_axes:
+            if mesh_axes(mesh, "Explicit"):
                 return mesh
     return None
 
 
 def spec_of(array: jax.Array) -> Spec:
-    spec = jax.typeof(array).sharding.spec.partitions
+    spec = spec_parts(jax.typeof(array).sharding.spec).entries
     return (*spec, *(None,) * (array.ndim - len(spec)))
 
 

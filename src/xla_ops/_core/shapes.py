@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 
+from xla_ops._core import compat
 from xla_ops._core.types import Axes, Shape
 
 MAX_RESULT_BYTES = 2**48
@@ -58,11 +59,11 @@ def exceeds(first: Any, second: Any) -> bool:
 
 
 def smaller(first: int, second: int) -> int:
-    return _chosen(min, "sym_min", jax.core.min_dim, first, second)
+    return _chosen(min, "sym_min", compat.min_dim, first, second)
 
 
 def larger(first: int, second: int) -> int:
-    return _chosen(max, "sym_max", jax.core.max_dim, first, second)
+    return _chosen(max, "sym_max", compat.max_dim, first, second)
 
 
 def _chosen(plain: _Choice, in_torch: str, in_jax: _Choice, first: int, second: int) -> int:

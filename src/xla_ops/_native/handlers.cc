@@ -33,6 +33,31 @@ T* data(Input buffer) {
   return static_cast<T*>(buffer.untyped_data());
 }
 
+// A later XLA has types that these headers lack, for which `ffi::ByteWidth` is undefined. The
+// caller passes such a type only if it is one byte wide.
+int64_t element_bytes(Input buffer) {
+  switch (buffer.element_type()) {
+    case ffi::S16:
+    case ffi::U16:
+    case ffi::F16:
+    case ffi::BF16:
+      return 2;
+    case ffi::S32:
+    case ffi::U32:
+    case ffi::F32:
+      return 4;
+    case ffi::S64:
+    case ffi::U64:
+    case ffi::F64:
+    case ffi::C64:
+      return 8;
+    case ffi::C128:
+      return 16;
+    default:
+      return 1;
+  }
+}
+
 template <typename Kernel>
 ffi::Error on_pool(ffi::ThreadPool threads, Kernel kernel) {
   try {
@@ -62,7 +87,7 @@ ffi::Error run(ffi::ThreadPool threads, Input counts, int64_t lines, int64_t siz
 // `padding` is (examples, width).
 ffi::Error Expand(ffi::ThreadPool threads, Input x, Input counts, Input padding, Output result) {
   const auto shape = result->dimensions();
-  const int64_t row_bytes = shape[3] * ffi::ByteWidth(x.element_type());
+  const int64_t row_bytes = shape[3] * element_bytes(x);
   if (row_bytes > kWidestRowBytes) return ffi::Error::InvalidArgument("xla_ops: rows too wide");
   return run(threads, counts, shape[1], shape[2], [&](const Pool& pool, const auto& runs) {
     expand(pool, runs, row_bytes, data<std::byte>(x), data<std::byte>(padding),
@@ -75,7 +100,7 @@ ffi::Error reduce_with(ffi::ThreadPool threads, Input expanded, Input counts, Ou
   using T = typename Reducer::Value;
   const auto shape = expanded.dimensions();
   // A complex number is two values.
-  const int64_t width = shape[3] * ffi::ByteWidth(expanded.element_type()) / sizeof(T);
+  const int64_t width = shape[3] * element_bytes(expanded) / sizeof(T);
   return run(threads, counts, shape[1], shape[2], [&](const Pool& pool, const auto& runs) {
     reduce<Reducer>(pool, runs, width, data<T>(expanded), data<T>(*result));
   });
@@ -117,7 +142,7 @@ ffi::Error Extremes(ffi::ThreadPool threads, Input expanded, Input counts, Outpu
 // `slotted` is (examples, lines, length, slot's rows, width), and `padding` is (examples,).
 Slots slots_of(Input slotted, Input padding) {
   const auto shape = slotted.dimensions();
-  const int64_t value_bytes = ffi::ByteWidth(slotted.element_type());
+  const int64_t value_bytes = element_bytes(slotted);
   return {shape[3], shape[4] * value_bytes, value_bytes, data<std::byte>(padding)};
 }
 
@@ -140,7 +165,7 @@ ffi::Error Unpack(ffi::ThreadPool threads, Input x, Input bounds, Input padding,
 // Calls `kernel` with the data of `result`, whose integers have 32 or 64 bits, as unsigned ones.
 template <typename Kernel>
 void with_indices(Output result, Kernel kernel) {
-  if (ffi::ByteWidth(result->element_type()) == 4) return kernel(data<uint32_t>(*result));
+  if (element_bytes(*result) == 4) return kernel(data<uint32_t>(*result));
   kernel(data<uint64_t>(*result));
 }
 
@@ -190,7 +215,7 @@ ffi::Error Turn(ffi::ThreadPool threads, Input x, Int32s turns, Lengths lengths,
 // `offsets` is (examples, 2), and `value` is one element.
 ffi::Error Slide(ffi::ThreadPool threads, Input x, Int32s offsets, Input value, Lengths lengths,
                  int64_t entering, Output result) {
-  const Bytes pattern = repeated(data<std::byte>(value), ffi::ByteWidth(x.element_type()));
+  const Bytes pattern = repeated(data<std::byte>(value), element_bytes(x));
   return on_pool(threads, [&](const Pool& pool) {
     slide(pool, planes_of(lengths), offsets.typed_data(), static_cast<Entering>(entering), pattern,
           data<std::byte>(x), data<std::byte>(*result));

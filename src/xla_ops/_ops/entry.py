@@ -9,10 +9,10 @@ import jax
 
 from xla_ops._args import keywords
 from xla_ops._args.inputs import WrappedArrayError, unwrapped
+from xla_ops._core.compat import may_guard_transfers
 from xla_ops._core.libraries import is_numpy
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_TO_DEVICE, _TO_HOST = jax.transfer_guard_host_to_device, jax.transfer_guard_device_to_host
 # A graph can hold the number of an op, but no function.
 OPS: list[Callable[..., Any]] = []
 
@@ -40,7 +40,7 @@ def public(op: _F) -> _F:
 
             return dynamo.traced(number, *args, **kwargs)
         try:
-            if (_TO_DEVICE.value or _TO_HOST.value) and not (args and is_numpy(args[0])):
+            if may_guard_transfers() and not (args and is_numpy(args[0])):
                 # What `jax.numpy` compiles in, we pass as operands or read to check.
                 with jax.transfer_guard("allow"):
                     return op(*args, **kwargs)
@@ -48,7 +48,7 @@ def public(op: _F) -> _F:
         except WrappedArrayError:
             pass
         except TypeError:
-            keywords.refuse_foreign(op, kwargs)
+            keywords.refuse_foreign(op, len(args), kwargs)
             raise
         return call(*unwrapped(args), **{name: unwrapped(kwargs[name]) for name in kwargs})
 

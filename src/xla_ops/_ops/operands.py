@@ -39,6 +39,8 @@ def read(
         plan = plans.Stack(found.shape, index_dtype(modulus).name, modulus=modulus)
         return stacked(plan, (integers.modulo(leaf, modulus) for leaf in found.leaves))
     dtype = widest_integer(on_jax=on_jax)
+    if name == "offsets":
+        dtype = counting.stacking_dtype(op, found, dtype)
     plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
     return stacked(plan, (integers.clipped(leaf, *integer_range(dtype)) for leaf in found.leaves))
 
@@ -81,7 +83,7 @@ def runs(asked: counting.Request, integers: Array, *, on_jax: bool) -> Runs:
     else:
         size = counting.required_size(asked, integers)
         operand = (
-            saturated(integers, on_jax=on_jax)
+            counting.as_runs_operand(asked, integers, on_jax=on_jax)
             if is_numpy(integers)
             else checked_later(asked, integers, length, size)
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from xla_ops._args import counting, limits, values
 from xla_ops._args.inputs import as_source
-from xla_ops._backends.dispatch import Call
+from xla_ops._backends.dispatch import Call, tied_to
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import dtype_of, is_jax, is_numpy
@@ -160,7 +160,7 @@ def _run(
     padding = values.entry_padding(kernel.op, fill_value, dtype, tuple(entry))
     limits.check_result_size(kernel.op, cause, shape, dtype.itemsize)
     if is_empty(shape):
-        return Call(EMPTY, plans.Reshape(shape), shape).run(x, runs.integers)
+        return tied_to(padding, Call(EMPTY, plans.Reshape(shape), shape).run(x, runs.integers))
     if is_jax(x):
         limits.check_jax_can_index(kernel.op, "x" if kernel is PACK else cause, runs.length * width)
     settled = runs.settled and not is_jax(x) and not is_symbolic(runs.size, width)

@@ -15,7 +15,7 @@ from xla_ops._args.inputs import as_source, library_for
 from xla_ops._args.integers import is_known
 from xla_ops._args.sequences import is_scalar, shape_of
 from xla_ops._args.wording import describe
-from xla_ops._backends.dispatch import COPYING, Call, prefers_operands
+from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.libraries import JAX, dtype_of, is_jax
@@ -209,7 +209,8 @@ def _repeat(
         planned = _by_counts(op, array, line, repeats, size, fill_value, check)
     call, shape, arrays = planned
     wanted = sharding.for_result(op, out_sharding, array, shape, flatten=named is None)
-    return call.sharded(wanted).run(array, *arrays)
+    result = call.sharded(wanted).run(array, *arrays)
+    return tied_to(fill_value, result) if call.kernel is EMPTY else result
 
 
 def _repeat_grid(
@@ -242,7 +243,8 @@ def _repeat_grid(
     by_axis = dict(zip(axes, itertools.cycle(counts)))
     copies = tuple(by_axis.get(axis, 1) for axis in range(len(shape)))
     call = _plan_grid((*shape, *copies), op, dtype)
-    return call.sharded(sharding.for_result(op, out_sharding, x, call.shape or ())).run(x)
+    wanted = sharding.for_result(op, out_sharding, x, call.shape or ())
+    return tied_to(fill_value, call.sharded(wanted).run(x))
 
 
 def _by_counts(
@@ -258,11 +260,8 @@ def _by_counts(
     counts = operands.read(op, "repeats", repeats, from_device=asked.reads_device)
     if size is None and not is_known(counts) and is_symbolic(repeats):
         asked = asked._replace(size=repeats * line.length)
-    if line.flatten and x.ndim > 1 and shape_of(counts) == (x.ndim,) != (line.length,):
-        raise ValueError(
-            f"{op}: `repeats` must have one count, or one for each of the {line.length} elements, "
-            f"got {x.ndim}. For PyTorch's `Tensor.repeat`, with a count for each axis, use `tile`."
-        )
+    if line.flatten and x.ndim > 1:
+        _check_meant_to_flatten(op, tuple(x.shape), shape_of(counts))
     counts, shape = _settled(asked, counts, line, dtype)
     if is_empty(shape):
         # A lazy backend computes unread counts even so, since they may hold a check.
@@ -273,6 +272,22 @@ def _by_counts(
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
     counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=is_jax(x))
     return _plan_ragged(shape, line.flatten, line.axis, settled), shape, (counts, padding)
+
+
+def _check_meant_to_flatten(op: str, shape: Shape, counts_shape: Shape) -> None:
+    """Explain counts that suit one axis of `x`, or its number of axes, but not its elements."""
+    if len(counts_shape) != 1 or (given := counts_shape[0]) in (1, math.prod(shape)):
+        return
+    hints = (
+        [f"To repeat along one axis, pass `axis={shape.index(given)}`."] if given in shape else []
+    )
+    if given == len(shape):
+        hints.append("For PyTorch's `Tensor.repeat`, with a count for each axis, use `tile`.")
+    if hints:
+        raise ValueError(
+            f"{op}: `repeats` must have one count, or one for each of the {math.prod(shape)} "
+            f"elements, got {given}. {' '.join(hints)}"
+        )
 
 
 def _repeat_indices(

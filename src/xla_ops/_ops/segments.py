@@ -7,7 +7,7 @@ import jax
 
 from xla_ops._args import counting, dims, limits, static
 from xla_ops._args.inputs import library_for
-from xla_ops._args.integers import read_ids, saturated
+from xla_ops._args.integers import read_ids
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.libraries import JAX, is_numpy
@@ -111,7 +111,8 @@ def segments(
     if on_jax:
         counting.check_jax_can_index(asked, length, size)
     if is_numpy(integers):
-        integers = operands.placed(saturated(integers, on_jax=on_jax), written, on_jax=on_jax)
+        integers = counting.as_runs_operand(asked, integers, on_jax=on_jax)
+        integers = operands.placed(integers, written, on_jax=on_jax)
     else:
         integers = operands.checked_later(asked, integers, length, size)
     return Segments(*_plan(shape, dtype, asked.from_offsets).run_beside(written, integers))

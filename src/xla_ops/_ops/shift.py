@@ -7,8 +7,9 @@ from xla_ops._args import dims, integers, limits, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.sequences import shape_of
 from xla_ops._args.wording import describe
-from xla_ops._backends.dispatch import COPYING, Call, prefers_operands
+from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
 from xla_ops._core import plans
+from xla_ops._core.dtypes import bit_width
 from xla_ops._core.libraries import dtype_of, is_jax, is_numpy, is_traced
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import broadcasts_to, is_empty, is_symbolic
@@ -88,8 +89,11 @@ def shift(
         raise ValueError(f'{_OP}: `mode="edge"` takes no `fill_value`, got {describe(fill_value)}')
     value = None if edge else values.padding(_OP, fill_value, dtype_of(array), shape, axes)
     ids = None if segment_ids is None else _segment_ids(segment_ids, shape, call.plan)
-    is_idle = not axes or is_empty(shape)
-    result: ArrayT = COPYING.run(array) if is_idle else _run(call, array, value, ids, distances)
+    result: ArrayT
+    if not axes or is_empty(shape):
+        result = tied_to(value, COPYING.run(array))
+    else:
+        result = _run(call, array, value, ids, distances)
     return result
 
 
@@ -112,7 +116,8 @@ def _run(
         for steps, length in pairs
         if isinstance(steps, int) and not is_symbolic(length)
     )
-    if is_traced(x) and is_jax(x) and is_numpy(value) and not value.ndim:
+    is_compiled = is_traced(x) and is_jax(x)
+    if is_compiled and is_numpy(value) and not value.ndim and bit_width(value.dtype) >= 8:
         call = Call(SHIFT, replace(call.plan, known_value=value.tobytes()))
     if len(known) < len(pairs) or prefers_operands(x):
         return call.run(x, value, ids, *(integers.clipped(steps, -n, n) for steps, n in pairs))

@@ -12,6 +12,8 @@ from xla_ops._core.types import A, Namespace
 from xla_ops._reference.narrowing import clipped
 from xla_ops._reference.reshaping import arange_beside, flattened_if, padded, take_per_example
 
+_HUGE = 2**62
+
 
 def run_bounds(xp: Namespace[A], counts: A, size: int) -> A:
     """Where each run starts, then where the last ends. `size + 1` stands for anything larger."""
@@ -66,8 +68,15 @@ def layout(xp: Namespace[A], plan: plans.Segments, integers: A) -> tuple[A, A]:
 
 
 def counts_in(xp: Namespace[A], integers: A, from_offsets: bool) -> A:
-    signed = clipped(xp, integers, -(2**62), 2**62 - 1)
-    return signed[..., 1:] - signed[..., :-1] if from_offsets else signed
+    """Counts in int64, which saturate. Offsets that decrease give -1."""
+    if not from_offsets:
+        return clipped(xp, integers, -_HUGE, _HUGE)
+    signed = xp.astype(integers, xp.int64, copy=False)
+    if integers.dtype == xp.uint64:  # With the top bit turned over, they keep their order.
+        signed = signed ^ -(2**63)
+    before, after = signed[..., :-1], signed[..., 1:]
+    differences = after - before  # Those above 2**63 wrap.
+    return xp.where(after < before, -1, xp.where(differences < 0, _HUGE, differences))
 
 
 def bounds_within(xp: Namespace[A], integers: A, from_offsets: bool, size: int) -> A:

@@ -1,6 +1,6 @@
 """The op table under the settings and tools that a user may turn on, on one device and sharded.
 
-Each test takes its turn of the samples. `--examples 500` gives each of them all.
+Each test takes its turn of the samples. `--cases 50` gives each of them all.
 """
 
 import contextlib
@@ -108,7 +108,7 @@ each_placement = pytest.mark.parametrize("placement", ["one device", "Auto", "Ex
 @pytest.fixture
 def turn(request):
     """This test's share of some samples."""
-    start, count = zlib.crc32(request.node.name.encode()), request.config.option.examples // 10
+    start, count = zlib.crc32(request.node.name.encode()), request.config.option.cases
 
     def share(samples):
         rotated = samples[start % len(samples) :] + samples[: start % len(samples)]

@@ -1,4 +1,4 @@
-"""The op table, crossed with JAX's transformations."""
+"""The op table, crossed with the transformations that the differential test does not draw."""
 
 import chex
 import jax
@@ -7,79 +7,17 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import checkify
-from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P
 
 from tests.support.helpers import assert_same
 from tests.support.transposes import (
     DIFFERENTIABLE,
     batches,
-    float_positions,
     of_floats,
     reference_derivative,
     reference_transpose,
-    variant,
     weights_for,
 )
 from tests.tables.samples import CORE, EDGES, each
-
-
-def two_devices():
-    return Mesh(np.array(jax.devices("cpu")[:2]), ("devices",))
-
-
-def sharded_over_examples(function, mapped):
-    def local(*arrays):
-        return function(*(a[0] if flag else a for a, flag in zip(arrays, mapped, strict=True)))[
-            None
-        ]
-
-    in_specs = tuple(P("devices") if flag else P() for flag in mapped)
-    return jax.shard_map(local, mesh=two_devices(), in_specs=in_specs, out_specs=P("devices"))
-
-
-def mapped_over_examples(function, mapped):
-    return jax.vmap(function, tuple(0 if flag else None for flag in mapped))
-
-
-each_mapping = pytest.mark.parametrize("mapping", [mapped_over_examples, sharded_over_examples])
-
-
-@pytest.mark.thinned("mapping")
-@each(CORE)
-@each_mapping
-def test_maps_over_any_arguments(sample, mapping):
-    for mapped, stacked, examples in batches(sample):
-        expected = np.stack([sample.reference(*example) for example in examples])
-        assert_same(jax.jit(mapping(sample.call, mapped))(*stacked), expected)
-
-
-@pytest.mark.thinned("mapping")
-@each(DIFFERENTIABLE)
-@each_mapping
-def test_gradient_of_a_map_sums_over_shared_arguments(sample, mapping):
-    weights = weights_for(sample)
-    positions = float_positions(sample.arrays)
-    for mapped, stacked, examples in batches(sample):
-        function = mapping(sample.call, mapped)
-        loss = jax.grad(lambda *a, f=function: jnp.sum(f(*a) * weights[None]), positions)
-        per_example = [reference_transpose(sample, example, weights) for example in examples]
-        for which, gradient in enumerate(jax.jit(loss)(*stacked)):
-            expected = np.stack([gradients[which] for gradients in per_example])
-            expected = expected if mapped[positions[which]] else expected.sum(0)
-            np.testing.assert_array_equal(gradient, expected)
-
-
-@pytest.mark.thinned("x64")
-@each(CORE)
-def test_nested_vmap_over_trailing_axes(sample, x64):
-    stacked = [np.stack([array, variant(array)], -1) for array in sample.arrays]
-    xs = np.stack([stacked[0], np.flip(stacked[0], -1)], -1)
-    inner = jax.vmap(sample.call, -1)
-    result = jax.vmap(inner, (-1, *[None] * len(sample.operands)))(xs, *stacked[1:])
-    for i, j in np.ndindex(2, 2):
-        operands = [operand[..., j] for operand in stacked[1:]]
-        assert_same(result[i, j], sample.reference(xs[..., j, i], *operands))
 
 
 @each(CORE)
@@ -88,18 +26,7 @@ def test_vmap_over_no_examples(sample):
     assert_same(result, np.asarray(sample.reference(*sample.arrays))[None][:0])
 
 
-@pytest.mark.thinned("x64")
-@each(DIFFERENTIABLE)
-def test_jvp(sample, x64):
-    function, floats = of_floats(sample.call, sample.arrays)
-    reference, _ = of_floats(sample.reference, sample.arrays)
-    tangents = tuple(map(variant, floats))
-    primal, tangent = jax.jvp(function, floats, tangents)
-    assert_same(primal, reference(*floats))
-    assert_same(tangent, reference_derivative(sample, sample.arrays)(*tangents))
-
-
-@each(DIFFERENTIABLE + EDGES)
+@each(EDGES)
 def test_vjp(sample):
     function, floats = of_floats(sample.call, sample.arrays)
     weights = weights_for(sample)
@@ -182,9 +109,3 @@ def test_checkify_finds_no_bad_index(sample):
 @each(CORE)
 def test_no_effects_by_default(sample):
     assert not jax.make_jaxpr(sample.call)(*sample.arrays).effects
-
-
-@each([sample for sample in CORE if sample.x.ndim and len(sample.x) % 2 == 0])
-def test_values_on_an_automatic_mesh(sample):
-    x = jax.device_put(sample.x, NamedSharding(two_devices(), P("devices")))
-    assert_same(jax.jit(sample.call)(x, *sample.operands), sample.reference(*sample.arrays))

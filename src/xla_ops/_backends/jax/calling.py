@@ -12,6 +12,10 @@ from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import bit_width, dtype_kind
 from xla_ops._core.types import DType, Shape
 
+# `element_bytes` in _native/handlers.cc.
+_WIDE_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)}
+_WIDE_DTYPES |= {"bfloat16", "complex64", "complex128"}
+
 library.register_early()
 
 
@@ -20,7 +24,8 @@ def serves(target: Target) -> bool:
 
 
 def has_plain_bytes(dtype: DType) -> bool:
-    return dtype_kind(dtype) != "key" and bit_width(dtype) >= 8
+    """Whether the handlers can copy it. They take a dtype that they do not know for one byte."""
+    return dtype.name in _WIDE_DTYPES or (dtype_kind(dtype) != "key" and bit_width(dtype) == 8)
 
 
 def call(handler: str, shape: Shape, dtype: DType, *operands: Array, **attributes: Any) -> Array:

@@ -89,20 +89,31 @@ def wide_padding(padding: Array | None, x: Array) -> Array:
     return jnp.zeros((), dtype) if padding is None else cast(padding, dtype)
 
 
-def unpacked(x: Array) -> Array:
-    """`x` with 2-bit integers in bytes: JAX 0.10 aborts when it concatenates them on the CPU."""
-    return x.astype(np.int8) if x.dtype.name in ("int2", "uint2") else x
-
-
 def spread(value: Array, shape: Shape, dtype: DType) -> Array:
     """Broadcast and cast `value`, such that its gradient is summed in at least float32."""
     return cast(jnp.broadcast_to(widened(value), shape), dtype)
 
 
-def spread_into(x: Array, value: Array, shape: Shape) -> Array:
-    """`value` broadcast to `shape` in the dtype of `x`, which is not empty."""
-    if is_narrow_float(x.dtype):
-        # Tied to `x`, a shared value is mapped with it while still wide, and so summed wide.
-        anchor = widened(x[(0,) * x.ndim])
-        value = jnp.where(True, value.astype(anchor.dtype), anchor)
-    return spread(value, shape, x.dtype)
+def mapped_with(x: Array, *others: Array) -> Array:
+    """`x`, which a map that shares it copies while it is wide, if it maps any of `others`.
+
+    The gradients of the copies are then summed wide. This compiles to nothing.
+    """
+    if not is_narrow_float(x.dtype):
+        return x
+    anchor = jnp.zeros((), np.float32)
+    for other in others:
+        first = other[(0,) * other.ndim]
+        if other.dtype == bool:
+            anchor = jnp.where(first, anchor, anchor)
+        else:
+            anchor = jnp.where(True, anchor, first.astype(np.float32))
+    return jnp.where(True, widened(x), anchor).astype(x.dtype)
+
+
+def filled(mask: Array, value: Array, x: Array) -> Array:
+    """`x` with `value` where `mask` is true. Both broadcast to it."""
+    if not x.size:
+        return x
+    values = spread(value, x.shape, x.dtype)
+    return jnp.where(mask, mapped_with(values, x, mask), mapped_with(x, values, mask))

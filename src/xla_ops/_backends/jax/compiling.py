@@ -6,16 +6,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.sharding import NamedSharding
 
-from xla_ops._backends.jax import sparsity
 from xla_ops._backends.jax.batch_limit import marked
+from xla_ops._backends.jax.conversion import converted, working_dtype
 from xla_ops._backends.jax.mesh import explicit, partial_sums
 from xla_ops._backends.jax.mesh.constraints import on_mesh
 from xla_ops._backends.jax.overrides import override_for
-from xla_ops._backends.jax.primitives import per_example
+from xla_ops._backends.jax.primitives import register_sparse_rules, with_weak_type_of
 from xla_ops._backends.jax.whole import Whole
+from xla_ops._core import compat
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.meshes import explicit_mesh
 from xla_ops._core.shapes import exceeds
@@ -27,7 +28,7 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
     override = override_for(kernel)
 
     def run(*operands: Any) -> Any:
-        sparsity.register()
+        register_sparse_rules()
         # With `jit` disabled, NumPy operands arrive unconverted.
         arrays = jax.tree.map(jnp.asarray, operands)
         if partial_sums.are_among(*arrays):
@@ -36,7 +37,11 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
         return run_on(Whole(), *arrays)
 
     def run_on(on: Whole, *arrays: Array) -> Any:
-        mesh = explicit_mesh(*arrays) if sharding is None else sharding.mesh.abstract_mesh
+        x = arrays[0]
+        if kernel.like_x and working_dtype(x.dtype) != x.dtype:
+            arrays = kernel.with_value_cast(plan, arrays, lambda a, *_: converted(a, x.dtype))
+        arrays = jax.tree.map(lambda a: converted(a, working_dtype(a.dtype)), arrays)
+        mesh = explicit_mesh(*arrays) if sharding is None else compat.abstract_mesh(sharding.mesh)
         if mesh is None:
             result = override.function(on, plan, *arrays)
         else:
@@ -47,8 +52,8 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
             with jax.disable_jit(False):  # The steps inside cannot run one by one.
                 result = jax.jit(on_mesh_axes, inline=True)(*arrays)
         if kernel.like_x:
-            result = _with_weak_type_of(arrays[0], result)
-        if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, arrays[0].size):
+            result = with_weak_type_of(x, converted(result, x.dtype))
+        if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, x.size):
             return result  # No batch of these outgrows its input.
         return jax.tree.map(functools.partial(marked, kernel.op), result)
 
@@ -57,10 +62,3 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
     if sharding is None:
         return jitted
     return lambda *arrays: jitted(*(on_mesh(sharding.mesh, array) for array in arrays))
-
-
-def _with_weak_type_of(x: Array, result: Array) -> Array:
-    if result.dtype != x.dtype or jax.typeof(result).weak_type == jax.typeof(x).weak_type:
-        return result
-    # JAX has no public cast to a weak type, but `full_like` does one for a scalar.
-    return per_example(lambda element: lax.full_like(x, element, shape=()), result.ndim)(result)

@@ -18,15 +18,14 @@ from xla_ops._reference.reshaping import or_zero
 
 
 def fill(on: Whole, _: None, x: Array, value: Array | None, mask: Array | None) -> Array:
-    if not x.size:
-        return x
     # Unlike `full_like`, this always uses `x`, which keeps its sharding and its donated buffer.
-    chosen = True if mask is None else jnp.broadcast_to(mask, x.shape)
-    return jnp.where(chosen, casts.spread_into(x, or_zero(XP, value, x), x.shape), x)
+    chosen = jnp.asarray(True) if mask is None else jnp.broadcast_to(mask, x.shape)
+    return casts.filled(chosen, or_zero(XP, value, x), x)
 
 
 def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Array:
-    if is_symbolic(*x.shape) or tuning.diagonals_are_dense(x, plan.cells(x.shape)):
+    # A sum on the diagonal is mostly one step of a formula, and only a mask fuses with the others.
+    if plan.adds or is_symbolic(*x.shape) or tuning.diagonals_are_dense(x, plan.cells(x.shape)):
         return _mask_diagonal(plan, x, value)
     scatter = functools.partial(_scatter_diagonal, plan)
     if tuning.cpu_scatters_in_place(x.dtype):
@@ -38,9 +37,13 @@ def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Ar
 
 def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     places = [lax.iota(index_dtype(*x.shape), x.shape[axis]) for axis in plan.axes]
-    values = filling.values_by_row(XP, plan, x.shape, value, places[0])
+    values = value
+    if value.ndim:
+        by_row = functools.partial(filling.values_by_row, XP, plan, x.shape)
+        wide = casts.wide_padding(value, x)
+        values = linear_call(by_row, (0,), *varying_alike(wide, places[0]), moves=True)
     if plan.adds:
-        values = x + casts.spread_into(x, values, x.shape)
+        values = casts.widened(x) + casts.widened(casts.spread(values, x.shape, x.dtype))
     return fill(Whole(), None, x, values, filling.on_diagonal(XP, plan, x.shape, places))
 
 
@@ -48,11 +51,12 @@ def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     def scatter(x: Array, values: Array) -> Array:
         # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
         cells = x.at[filling.diagonal_indices(XP, plan, x)]
-        return (cells.add if plan.adds else cells.set)(
+        return cells.set(
             values, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
         )
 
-    values = casts.spread_into(x, value, plan.cells(x.shape))
+    values = casts.spread(value, plan.cells(x.shape), x.dtype)
+    x, values = casts.mapped_with(x, values), casts.mapped_with(values, x)
     if not is_inexact(x.dtype):
         return scatter(x, values)
     return linear_call(scatter, (0, 1), *varying_alike(x, values))  # `jet` knows no scatter.

@@ -3,13 +3,15 @@
 import ctypes
 import functools
 import os
-import re
+import sys
 import warnings
 from importlib import resources
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
-import jaxlib.version
+
+from xla_ops._core import compat
 
 EXPAND = "xla_ops_expand_v1"
 SUM_RUNS = "xla_ops_sum_runs_v1"
@@ -82,8 +84,12 @@ def _built_for(library: ctypes.CDLL) -> str:
 
 
 def _register(library: ctypes.CDLL) -> None:
+    # XLA refuses a second handler of one name, and that can break its whole CPU backend. A name
+    # has one meaning, so all copies of the package in a process use the first handler to claim it.
+    claimed = vars(sys.modules.setdefault("_xla_ops_handlers", ModuleType("_xla_ops_handlers")))
     for name in HANDLERS:
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), "cpu")
+        handler = claimed.setdefault(name, getattr(library, name))
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), "cpu")
 
 
 def register_early() -> None:
@@ -92,11 +98,10 @@ def register_early() -> None:
     JAX holds a registration back until its CPU backend starts, and a refusal then would break that
     backend. So this is only for the jaxlibs that are known to accept them.
     """
-    library, running = _opened(), jaxlib.version.__version_info__
+    library, running = _opened(), compat.release(compat.JAXLIB_VERSION)
     if isinstance(library, Obstacle):
         return
-    built = tuple(map(int, re.findall(r"\d+", _built_for(library))[:3]))
-    if built <= running and running[:2] <= NEWEST_TESTED:
+    if compat.release(_built_for(library)) <= running and running[:2] <= NEWEST_TESTED:
         _register(library)
 
 
@@ -114,7 +119,7 @@ def obstacle() -> Obstacle | None:
         _register(library)
     except RuntimeError as error:
         return Obstacle(
-            f"jaxlib {jaxlib.version.__version__} refused the native library, which was built for "
+            f"jaxlib {compat.JAXLIB_VERSION} refused the native library, which was built for "
             f"jaxlib {_built_for(library)}: {error}",
             "Upgrade both xla_ops and JAX, or rebuild xla_ops against this jaxlib with "
             "`pip install scikit-build-core` and `pip install --no-build-isolation <its source>`.",

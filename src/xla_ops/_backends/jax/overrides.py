@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from jax import Array
-from jax.sharding import AbstractMesh, PartitionSpec
+from jax.sharding import PartitionSpec
 
 from xla_ops._backends.jax import casts, fills, regrouping, reorders, repeats
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
+from xla_ops._core.compat import AbstractMesh
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.meshes import axis_names, shard_count, spec_of
 from xla_ops._core.shapes import resized

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.shapes import larger
 from xla_ops._core.types import Axes
 
 
@@ -18,12 +19,9 @@ def padded(x: Array, edges: Sequence[tuple[int, int]], value: ArrayLike | None =
         keys: Array = jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
         return keys
     # On JAX 0.12, partitioning a negative padding of a replicated array gives wrong values.
-    starts = [jax.core.max_dim(-low, 0) for low, _ in edges]
-    stops = [
-        length - jax.core.max_dim(-high, 0)
-        for length, (_, high) in zip(x.shape, edges, strict=True)
-    ]
-    growth = [(jax.core.max_dim(low, 0), jax.core.max_dim(high, 0), 0) for low, high in edges]
+    starts = [larger(-low, 0) for low, _ in edges]
+    stops = [length - larger(-high, 0) for length, (_, high) in zip(x.shape, edges, strict=True)]
+    growth = [(larger(low, 0), larger(high, 0), 0) for low, high in edges]
     value = jnp.zeros((), x.dtype) if value is None else value
     return lax.pad(lax.slice(x, starts, stops), value, growth)
 

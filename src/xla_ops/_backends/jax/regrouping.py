@@ -1,11 +1,14 @@
 """JAX's kernels for `pack`, `unpack` and `segment_reduce`."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from xla_ops._backends.jax import casts
 from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.conversion import converted
 from xla_ops._backends.jax.mesh.constraints import keeping_sharding
+from xla_ops._backends.jax.mesh.short_axes import evenly_sharded
 from xla_ops._backends.jax.runs import layout, totals
 from xla_ops._backends.jax.runs.slots import holds_runs
 from xla_ops._backends.jax.runs.totals import Expand, Extreme, Slots
@@ -16,11 +19,14 @@ from xla_ops._reference.reshaping import along
 
 def pack(on: Whole, plan: plans.Pack, x: Array, integers: Array, padding: Array | None) -> Array:
     packed = _slotted(on, plan, x, integers, padding, unpacks=False)
-    return keeping_sharding(x[:, 0], packed) if x.size else packed
+    # Not `x[:, 0]`: on JAX 0.12, XLA can simplify that slice into an invalid program.
+    packed = keeping_sharding(x.reshape(-1, *x.shape[2:]), packed) if x.size else packed
+    return evenly_sharded(packed, 0)
 
 
 def unpack(on: Whole, plan: plans.Pack, x: Array, integers: Array, padding: Array | None) -> Array:
-    return keeping_sharding(x[:, None], _slotted(on, plan, x, integers, padding, unpacks=True))
+    unpacked = _slotted(on, plan, x, integers, padding, unpacks=True)
+    return evenly_sharded(keeping_sharding(x[:, None], unpacked), 0)
 
 
 def _slotted(
@@ -30,25 +36,25 @@ def _slotted(
     if padding is None or not padding.ndim:
         return on.slot(slots, x, counts, casts.wide_padding(padding, x))
     moved = on.slot(slots, x, counts, casts.wide_padding(None, x))
-    filling = casts.spread_into(moved, padding, moved.shape)
-    return jnp.where(holds_runs(slots, counts, moved.shape), moved, filling)
+    return casts.filled(~holds_runs(slots, counts, moved.shape), padding, moved)
 
 
 def segment_reduce(on: Whole, plan: plans.Reduce, x: Array, integers: Array, value: Array) -> Array:
     axis, size, is_extreme = plan.axis, x.shape[plan.axis], plan.how in ("max", "min")
-    counts, wide = _counts(plan, integers, size), x.astype(plan.working)
+    counts, wide = _counts(plan, integers, size), converted(x, np.dtype(plan.working))
     runs = Extreme(axis, size, plan.how == "max") if is_extreme else Expand(axis, size)
     reduced = keeping_sharding(wide, on.reduce(runs, wide, counts))
+    dtype = x.dtype if is_extreme else np.dtype(plan.dtype)
     if not reduced.size:
-        return reduced.astype(plan.dtype)
+        return casts.cast(reduced, dtype)
     bounds = layout.bounds(size, counts)
     present = along(XP, bounds[..., 1:] - bounds[..., :-1], axis, x.ndim)
     if plan.how == "mean":
         # Not `maximum`, for which `jet` has a rule that takes only floats.
         reduced /= jnp.where(present > 0, present, 1).astype(reduced.dtype)
-    reduced = reduced.astype(plan.dtype)
+    reduced = casts.cast(reduced, dtype)
     if plan.fills or (is_extreme and plan.working != plan.dtype):
-        return jnp.where(present > 0, reduced, casts.spread_into(reduced, value, reduced.shape))
+        return casts.filled(present == 0, value, reduced)
     return reduced
 
 

@@ -39,12 +39,11 @@ def flip_head(on: Whole, plan: plans.Along, x: Array, lengths: Array, where: Arr
 
 def roll(on: Whole, plan: plans.Roll, x: Array, *shifts: Array) -> Array:
     on = on.flattened() if plan.flatten else on
-    rolled = casts.unpacked(flattened_if(XP, plan.flatten, x))
+    rolled = flattened_if(XP, plan.flatten, x)
     if plan.axes:
         rolled = on.move(moves.Cycle(plan.axes, plan.shifts), rolled)
     if shifts:
         rolled = on.move(moves.Cycle(plan.operand_axes), rolled, *shifts)
-    rolled = casts.cast(rolled, x.dtype)
     return keeping_sharding(x, rolled.reshape(x.shape)) if plan.flatten else rolled
 
 
@@ -69,7 +68,7 @@ def shift(
     if ids is not None:
         ids = reordering.ids_per_example(XP, ids, plan.axes[0], steps[0].shape if steps else ())
         kept = kept & leading(XP, moved(ids) == ids, x.ndim)
-    return jnp.where(kept, moved(x), casts.spread_into(x, value, x.shape))
+    return casts.filled(~kept, value, moved(x))
 
 
 def _shift_edges_in(on: Whole, plan: plans.Shift, x: Array, steps: tuple[Array, ...]) -> Array:

@@ -1,14 +1,19 @@
 """JAX's kernels for the repeats, tile and the layout of segments."""
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import casts
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.mesh.constraints import keeping_sharding
+from xla_ops._backends.jax.mesh.constraints import keeping_sharding, varying_alike
+from xla_ops._backends.jax.mesh.opaque import linear_call
+from xla_ops._backends.jax.mesh.short_axes import evenly_sharded
 from xla_ops._backends.jax.padding import slid
 from xla_ops._backends.jax.runs import layout, totals
 from xla_ops._backends.jax.runs.expand import padding_mask
+from xla_ops._backends.jax.runs.scanning import prefix_sums
 from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._backends.jax.whole import Whole
 from xla_ops._core import plans
@@ -18,8 +23,11 @@ from xla_ops._reference import repeating
 
 def repeat_uniform(on: Whole, plan: plans.UniformRepeat, x: Array, padding: Array | None) -> Array:
     operands = casts.widened(x), casts.wide_padding(padding, x)
-    repeated = repeating.repeat_uniform(XP, plan, *map(casts.unpacked, operands))
-    return casts.cast(repeated, x.dtype)
+    repeat = functools.partial(repeating.repeat_uniform, XP, plan)
+    if plan.copies * (x.size if plan.flatten else x.shape[plan.axis]) == plan.size:
+        return casts.cast(repeat(*operands), x.dtype)
+    resized = linear_call(repeat, (0, 1), *varying_alike(*operands), moves=True)
+    return evenly_sharded(casts.cast(resized, x.dtype), plan.axis)
 
 
 def repeat_grid(on: Whole, plan: plans.GridRepeat, x: Array) -> Array:
@@ -41,10 +49,9 @@ def repeat_ragged(
     runs = Expand(plan.axis, plan.size)
     if padding is None or not padding.ndim:
         padding = jnp.broadcast_to(casts.wide_padding(padding, x), counts.shape[:-1])
-        return on.expand(runs, x, counts, padding)
+        return evenly_sharded(on.expand(runs, x, counts, padding), plan.axis)
     repeated = repeat_ragged(on, plan, x, counts, None)
-    filling = casts.spread_into(repeated, padding, repeated.shape)
-    return jnp.where(padding_mask(runs, counts, x.ndim), filling, repeated)
+    return casts.filled(padding_mask(runs, counts, x.ndim), padding, repeated)
 
 
 def repeat_indices(on: Whole, plan: plans.IndexRepeat, counts: Array, padding: Array) -> Array:
@@ -79,5 +86,5 @@ def segment_positions(on: Whole, plan: plans.Positions, ids: Array) -> Array:
     lines = jnp.moveaxis(casts.at_least_32_bits(ids), axis, -1)
     places = lax.broadcasted_iota(index_dtype(ids.shape[axis]), lines.shape, ids.ndim - 1)
     begins = lines != slid(lines, (ids.ndim - 1,), (1,))
-    starts = totals.prefix_sums(jnp.where(begins, places, 0), lax.max)
+    starts = prefix_sums(jnp.where(begins, places, 0), lax.max)
     return jnp.moveaxis((places - starts).astype(plan.dtype), -1, axis)

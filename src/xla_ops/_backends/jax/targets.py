@@ -1,8 +1,8 @@
-"""What a program is being lowered for. JAX does not promise the names that are read here."""
+"""What a program is being lowered for."""
 
 from typing import Any, NamedTuple
 
-from jax.interpreters import mlir
+from xla_ops._core import compat
 
 # JAX's names. Any other platform is None, and gets the forms that assume the least.
 PLATFORMS = (None, "cpu", "gpu", "tpu")
@@ -15,6 +15,11 @@ class Target(NamedTuple):
     # An exported program must run without this package, so it can call no native kernel.
     is_exported: bool
 
+    @property
+    def may_be_partitioned(self) -> bool:
+        """An exported program may yet be called on sharded arrays."""
+        return self.is_partitioned or self.is_exported
+
     def is_one(self, platform: str) -> bool:
         return self.platform == platform and not self.is_partitioned
 
@@ -25,14 +30,4 @@ ANYWHERE = Target(None, is_partitioned=True, is_exported=True)
 
 def target_of(context: Any, platform: str | None) -> Target:
     """The target of a lowering rule that was given `context`."""
-    module = context.module_context
-    return Target(
-        platform, _is_partitioned(module.axis_context), module.lowering_parameters.for_export
-    )
-
-
-def _is_partitioned(devices: Any) -> bool:
-    if isinstance(devices, mlir.SPMDAxisContext):  # Inside `shard_map`.
-        sizes = devices.mesh.shape
-        return any(sizes[name] > 1 for name in sizes if name not in devices.manual_axes)
-    return bool(devices.num_devices > 1)
+    return Target(platform, *compat.is_partitioned_and_exported(context))

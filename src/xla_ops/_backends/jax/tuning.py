@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from xla_ops._backends.jax.calling import has_plain_bytes
+from xla_ops._core import compat
 from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Axes, DType, Shape
@@ -23,6 +24,9 @@ SHARED_LINE_ROWS = 64
 
 # Not for speed: a float32 sum of this many terms, added one by one, is still good to about 1e-5.
 SUM_BLOCK = 1024
+
+# Not tuned: a prefix sum across devices goes by blocks, which cost the square of this length.
+SCAN_BLOCK = 256
 
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21
@@ -75,8 +79,10 @@ FEW_PAIRS = 2**22
 # which pays above this mean count.
 BITMAP_MEAN_COUNT = 1.5
 
-# Told that indices are sorted, the GPU gives each row of a scatter a warp. Narrower rows waste it.
-WARP_THREADS = 32
+# Told that indices are sorted, the GPU gives each row of a scatter one warp, whose threads keep the
+# row's sums in registers. Narrower rows waste the warp. Wider ones, with over 32 sums for each
+# thread, crowd its registers and leave too few warps to fill the card.
+SORTED_ROW_WIDTHS = range(32, 1025)
 
 
 def gathers_runs(lines: int, length: int, size: int, row_bytes: int) -> bool:
@@ -94,7 +100,7 @@ def diagonals_are_dense(x: Array, cells: Shape) -> bool:
 def cpu_scatters_in_place(dtype: DType) -> bool:
     """False where XLA would convert the whole array to a wider type, as memory analysis shows."""
     if dtype.name == "bfloat16":
-        return bool(jax.__version_info__ >= (0, 12))
+        return compat.release(jax.__version__) >= (0, 12)
     return bit_width(dtype) >= (16 if dtype_kind(dtype) == "floating" else 8)
 
 

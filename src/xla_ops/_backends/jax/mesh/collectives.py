@@ -25,7 +25,7 @@ from xla_ops._backends.jax.runs.expand import expand
 from xla_ops._backends.jax.runs.totals import Expand, Extreme, Slots, saturated_totals
 from xla_ops._backends.jax.targets import ANYWHERE
 from xla_ops._backends.jax.whole import Whole
-from xla_ops._core import plans
+from xla_ops._core import compat, plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.meshes import Spec, axis_names, shard_count
 from xla_ops._core.shapes import resized
@@ -82,7 +82,9 @@ def _move(spec: Spec, plan: Move, x: Array, *operands: Array) -> Array:
     )
     sharded = any(spec[axis] for axis in plan.axes)
     if sharded and operands and isinstance(plan, moves.Smear | moves.Slide):
-        return shifting.by_rolls(functools.partial(_move, spec), plan, x, *operands)
+        by_rolls = functools.partial(shifting.by_rolls, functools.partial(_move, spec), plan)
+        # The partitioner fetches the edges from their devices.
+        return linear_call(by_rolls, (0,), x, *operands, moves=isinstance(plan, moves.Smear))
     if not sharded or not isinstance(plan, moves.Cycle | moves.FlipHead):
         return rules.move(plan, x, *operands)
     if isinstance(plan, moves.FlipHead):
@@ -149,7 +151,7 @@ def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
     if hops % count == 0 or not x.size:
         return x
     # `ppermute` numbers devices in the mesh's order of axes, whatever the order of `names`.
-    mesh = jax.sharding.get_abstract_mesh()
+    mesh = compat.get_abstract_mesh()
     in_mesh_order = tuple(name for name in mesh.axis_names if name in names)
     numbers = np.arange(count).reshape([mesh.shape[name] for name in in_mesh_order])
     ring = numbers.transpose([in_mesh_order.index(name) for name in names]).ravel().tolist()
@@ -161,7 +163,7 @@ def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
 def _expand(spec: Spec, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
     """Each device receives whole lines of the input, and builds only its own part of the result."""
     axis, names = plan.axis, axis_names(spec[plan.axis])
-    size = plan.size // shard_count(jax.sharding.get_abstract_mesh(), names)
+    size = plan.size // shard_count(compat.get_abstract_mesh(), names)
 
     def expand_shard(x: Array, counts: Array, padding: Array) -> Array:
         if names:
@@ -182,7 +184,7 @@ def _expand(spec: Spec, plan: Expand, x: Array, counts: Array, padding: Array) -
 
 def _tile(spec: Spec, plan: plans.Tile, x: Array) -> Array:
     """Along a sharded axis with several copies, each device cuts its part from the whole axis."""
-    mesh = jax.sharding.get_abstract_mesh()
+    mesh = compat.get_abstract_mesh()
     gathered = [axis for axis, reps in enumerate(plan.reps) if spec[axis] and reps != 1]
 
     def tile_shard(x: Array) -> Array:

@@ -4,11 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from xla_ops._backends.jax.casts import cast, widened
 from xla_ops._backends.jax.padding import padded
+from xla_ops._core import compat
 from xla_ops._core.meshes import explicit_mesh
 
 
@@ -22,7 +23,7 @@ def on_mesh(mesh: Any, array: Any) -> Any:
 def replicated(array: Array) -> Array:
     """`array`, whole on every device of its explicit mesh."""
     mesh = explicit_mesh(array)
-    return array if mesh is None else jax.reshard(array, NamedSharding(mesh, PartitionSpec()))
+    return array if mesh is None else compat.reshard(array, NamedSharding(mesh, PartitionSpec()))
 
 
 def sharded_like(x: Array, result: Array) -> Array:
@@ -34,16 +35,17 @@ def sharded_like(x: Array, result: Array) -> Array:
 
 def keeping_sharding(x: Array, result: Array) -> Array:
     """`sharded_like`, if the type of `x` shows that it is on a mesh with automatic axes."""
-    return sharded_like(x, result) if jax.typeof(x).sharding.mesh.auto_axes else result
+    is_automatic = compat.mesh_axes(jax.typeof(x).sharding.mesh, "Auto")
+    return sharded_like(x, result) if is_automatic else result
 
 
 def varying_alike(*arrays: Array) -> list[Array]:
     """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
-    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    varying = [compat.manual_axes(array).varying for array in arrays]
     union = frozenset().union(*varying)
     # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
     return [
-        cast(lax.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
+        cast(compat.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
         if union - own
         else array
         for array, own in zip(arrays, varying, strict=True)

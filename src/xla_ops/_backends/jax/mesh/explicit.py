@@ -10,12 +10,13 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.sharding import AbstractMesh, PartitionSpec
+from jax.sharding import PartitionSpec
 
 from xla_ops._backends.jax.casts import accumulation_dtype, cast
 from xla_ops._backends.jax.mesh.collectives import Shards
 from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.whole import Whole
+from xla_ops._core import compat
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.meshes import axis_names, spec_of
@@ -25,29 +26,39 @@ def run(
     kernel: Kernel,
     override: Callable[..., Any],
     plan: object,
-    mesh: AbstractMesh,
+    mesh: compat.AbstractMesh,
     specs: Any,
     *arrays: Array,
 ) -> Any:
     """`specs` is the result's `PartitionSpec`, or a tuple of them that the largest result leads."""
+    if compat.partitions_by_itself():
+        raise ValueError(
+            f"{kernel.op}: arrays on an explicit mesh need XLA's partitioner. Turn off "
+            "`jax_partitioning`, or call the op inside `jax.shard_map`."
+        )
     on = Whole(must_be_linear=True)
-    spec = jax.tree.leaves(specs)[0]
+    entries, wanted_reduced, _ = compat.spec_parts(jax.tree.leaves(specs)[0])
     # JAX can neither transpose one `shard_map` inside another, nor fold the constants in one.
-    if not mesh.manual_axes and not jax.config.values["eager_constant_folding"]:
-        on = Shards(must_be_linear=True, spec=spec.partitions)
+    if not compat.mesh_axes(mesh, "Manual") and not compat.folds_constants():
+        on = Shards(must_be_linear=True, spec=entries)
     function = functools.partial(override, on, plan)
-    plain = jax.tree.map(lambda each: PartitionSpec(*each.partitions), specs)
-    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=plain)
-    inherited = jax.typeof(arrays[0]).sharding.spec.reduced if kernel.like_x else frozenset()
-    reduced = (spec.reduced | inherited) - set(axis_names(*spec.partitions))
-    with jax.sharding.use_abstract_mesh(mesh):
+    plain = jax.tree.map(lambda each: PartitionSpec(*compat.spec_parts(each).entries), specs)
+    automatic = compat.auto_axes(
+        function, axes=compat.mesh_axes(mesh, "Explicit"), out_sharding=plain
+    )
+    inherited = compat.spec_parts(jax.typeof(arrays[0]).sharding.spec).reduced
+    reduced = wanted_reduced | (inherited if kernel.like_x else frozenset())
+    reduced -= set(axis_names(*entries))
+    with compat.use_abstract_mesh(mesh):
         # This also sums an unreduced array, and takes the mark off a reduced one.
-        arrays = jax.tree.map(lambda a: jax.reshard(a, PartitionSpec(*spec_of(a))), arrays)
+        arrays = jax.tree.map(lambda a: compat.reshard(a, PartitionSpec(*spec_of(a))), arrays)
         if kernel.like_x and is_inexact(arrays[0].dtype):
             result = _as_linear_call(kernel, plan, automatic, arrays)
         else:
             result = automatic(*arrays)
-        return jax.reshard(result, spec.update(reduced=reduced)) if reduced else result
+        if reduced:
+            result = compat.reshard(result, PartitionSpec(*entries, reduced=reduced))
+    return result
 
 
 def _as_linear_call(

@@ -6,14 +6,16 @@ typed for an automatic mesh out to an explicit one. Neither may see what a kerne
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 from jax import Array
-from jax.interpreters import ad
 
 from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.bits import moved_exactly
+from xla_ops._backends.jax.targets import Target
+from xla_ops._core import compat
 from xla_ops._core.shapes import resized
 
 
@@ -24,6 +26,8 @@ class _Linear:
     linear: tuple[int, ...]
     # It is so only piece by piece, as a maximum is.
     piecewise: bool
+    # It only moves the values of those operands, which have one dtype, and takes any such dtype.
+    moves: bool
 
 
 def linear_call(
@@ -31,8 +35,9 @@ def linear_call(
     linear: tuple[int, ...],
     *operands: Array,
     piecewise: bool = False,
+    moves: bool = False,
 ) -> Array:
-    return primitives.bind(_call_p, _Linear(jax.jit(function), linear, piecewise), *operands)
+    return primitives.bind(_call_p, _Linear(jax.jit(function), linear, piecewise, moves), *operands)
 
 
 def _jvp(
@@ -41,7 +46,7 @@ def _jvp(
     if plan.piecewise:
         return primitives.bind(_call_p, plan, *primals), _piece(plan, primals, tangents)
     mixed = (
-        ad.instantiate_zeros(tangents[place]) if place in plan.linear else primal
+        compat.instantiate_zeros(tangents[place]) if place in plan.linear else primal
         for place, primal in enumerate(primals)
     )
     return primitives.bind(_call_p, plan, *primals), primitives.bind(_call_p, plan, *mixed)
@@ -53,22 +58,16 @@ def _piece(plan: _Linear, primals: Sequence[Array], tangents: Sequence[Any]) -> 
 
     def derivative(*arrays: Array) -> Any:
         dots, point = arrays[:count], arrays[count:]
-
-        def of_linear(*values: Array) -> Array:
-            given = dict(zip(plan.linear, values, strict=True))
-            return plan.function(*(given.get(*pair) for pair in enumerate(point)))
-
+        of_linear = functools.partial(_with_linear, plan, point)
         return jax.jvp(of_linear, tuple(point[place] for place in plan.linear), dots)[1]
 
-    dots = (ad.instantiate_zeros(tangents[place]) for place in plan.linear)
+    dots = (compat.instantiate_zeros(tangents[place]) for place in plan.linear)
     return linear_call(derivative, tuple(range(count)), *dots, *primals)
 
 
 def _transpose(cotangent: Any, *operands: Any, plan: _Linear) -> list[Array | None]:
-    if isinstance(cotangent, ad.Zero):
-        return [None] * len(operands)
     types = {
-        place: operand.aval if ad.is_undefined_primal(operand) else jax.typeof(operand)
+        place: compat.type_of(operand, cotangent)
         for place, operand in enumerate(operands)
         if place in plan.linear
     }
@@ -76,17 +75,17 @@ def _transpose(cotangent: Any, *operands: Any, plan: _Linear) -> list[Array | No
     def pull_back(place: int, cotangent: Array, *fixed: Array) -> Any:
         remaining = iter(fixed)
         point = tuple(
-            ad.instantiate_zeros(ad.Zero(types[index])) if index in types else next(remaining)
+            compat.zeros_of(types[index]) if index in types else next(remaining)
             for index in range(len(fixed) + len(types))
         )
-        # `linear_transpose` would refuse the `stop_gradient` that `vmap` puts into a `cond`.
-        _, pullback = jax.vjp(lambda a: plan.function(*resized(point, place, a)), point[place])
-        return pullback(cotangent)[0]
+        return primitives.pulled_back(
+            lambda a: plan.function(*resized(point, place, a)), point[place], cotangent
+        )
 
     fixed = [operand for place, operand in enumerate(operands) if place not in types]
     return [
         linear_call(functools.partial(pull_back, place), (0,), cotangent, *fixed)
-        if ad.is_undefined_primal(operand)
+        if compat.is_undefined_primal(operand)
         else None
         for place, operand in enumerate(operands)
     ]
@@ -95,14 +94,27 @@ def _transpose(cotangent: Any, *operands: Any, plan: _Linear) -> list[Array | No
 def _batch(
     operands: Sequence[Array], mapped: Sequence[int | None], *, plan: _Linear
 ) -> tuple[Array, int]:
-    function = jax.vmap(plan.function, tuple(mapped))
-    return linear_call(function, plan.linear, *operands, piecewise=plan.piecewise), 0
+    function = jax.jit(jax.vmap(plan.function, tuple(mapped)))
+    return primitives.bind(_call_p, replace(plan, function=function), *operands), 0
+
+
+def _lower(target: Target, plan: _Linear, *operands: Array) -> Array:
+    if not plan.moves:
+        return plan.function(*operands)
+    data = (operands[place] for place in plan.linear)
+    return moved_exactly(target, functools.partial(_with_linear, plan, operands), *data)
+
+
+def _with_linear(plan: _Linear, operands: Sequence[Array], *linear: Array) -> Array:
+    """The function's result, with `linear` in place of the operands that it is linear in."""
+    given = dict(zip(plan.linear, linear, strict=True))
+    return plan.function(*(given.get(*pair) for pair in enumerate(operands)))
 
 
 _call_p = primitives.define(
     "linear_call",
-    lambda call, *types: jax.make_jaxpr(call.function)(*types).out_avals[0],
-    lambda _, call, *operands: call.function(*operands),
+    lambda call, *types: compat.result_type(call.function, *types),
+    _lower,
     batch=_batch,
     jvp=_jvp,
     transpose=_transpose,

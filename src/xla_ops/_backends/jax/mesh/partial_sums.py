@@ -11,11 +11,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Primitive
-from jax.interpreters import ad
-from jax.sharding import ManualAxisType
 
 from xla_ops._backends.jax import primitives
+from xla_ops._core import compat
+from xla_ops._core.compat import ManualAxes, Primitive
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.shapes import resized
 
@@ -24,8 +23,8 @@ from xla_ops._core.shapes import resized
 class _Cast:
     """A change of type that leaves what each device holds. `lax.pcast` has only half of these."""
 
-    source: ManualAxisType
-    target: ManualAxisType
+    source: ManualAxes
+    target: ManualAxes
 
 
 def are_among(*arrays: Array | None) -> bool:
@@ -37,7 +36,7 @@ def run(kernel: Kernel, function: Callable[..., Any], *arrays: Array) -> Any:
     by_terms = kernel.like_x and kernel.is_linear
     unreduced = _axes("unreduced", arrays[0]) if by_terms else frozenset()
     reduced = _axes("reduced", arrays) - varying - unreduced
-    if unreduced & varying or not all(map(_stands_for_a_sum, jax.tree.leaves(arrays))):
+    if unreduced & varying or not all(map(compat.stands_for_a_sum, jax.tree.leaves(arrays))):
         raise ValueError(
             f"{kernel.op}: an unreduced array must stand for a sum, over mesh axes where no other "
             "argument varies. Reduce it first, as with `jax.lax.psum`."
@@ -52,22 +51,15 @@ def run(kernel: Kernel, function: Callable[..., Any], *arrays: Array) -> Any:
 
     def marked(result: Array) -> Array:
         missing = (varying | reduced | unreduced) - _axes("varying", result)
-        wanted = ManualAxisType(varying=varying, reduced=reduced, unreduced=unreduced)
-        return _cast(lax.pcast(result, tuple(missing), to="varying"), wanted)
+        wanted = ManualAxes(varying=varying, reduced=reduced, unreduced=unreduced)
+        return _cast(compat.pcast(result, tuple(missing), to="varying"), wanted)
 
     return jax.tree.map(marked, function(*terms))
 
 
 def _axes(kind: str, arrays: Any) -> frozenset[Any]:
-    types = (jax.typeof(array).manual_axis_type for array in jax.tree.leaves(arrays))
+    types = (compat.manual_axes(array) for array in jax.tree.leaves(arrays))
     return frozenset().union(*(getattr(each, kind) for each in types))
-
-
-def _stands_for_a_sum(array: Array) -> bool:
-    """JAX 0.12 has unreduced maxima and minima too."""
-    own = jax.typeof(array).manual_axis_type
-    plain = ManualAxisType(varying=own.varying, unreduced=own.unreduced, reduced=own.reduced)
-    return bool(own == plain)
 
 
 def _whole(array: Array) -> Array:
@@ -77,40 +69,27 @@ def _whole(array: Array) -> Array:
 
 
 def _as_varying(array: Array) -> Array:
-    own = jax.typeof(array).manual_axis_type
-    return _cast(array, ManualAxisType(varying=own.varying | own.reduced | own.unreduced))
+    own = compat.manual_axes(array)
+    return _cast(array, ManualAxes(varying=own.varying | own.reduced | own.unreduced))
 
 
-def _cast(array: Array, target: ManualAxisType) -> Array:
-    source = jax.typeof(array).manual_axis_type
+def _cast(array: Array, target: ManualAxes) -> Array:
+    source = compat.manual_axes(array)
     return array if source == target else primitives.bind(_cast_p, _Cast(source, target), array)
-
-
-def _result_type(plan: _Cast, x: Any) -> Any:
-    return x.update(manual_axis_type=plan.target)
 
 
 def _transpose(cotangent: Any, _: Any, *, plan: _Cast) -> list[Array | None]:
     own = plan.source
-    dual = ManualAxisType(varying=own.varying, reduced=own.unreduced, unreduced=own.reduced)
-    return [None if isinstance(cotangent, ad.Zero) else _cast(cotangent, dual)]
-
-
-def _on_plain_arrays(x: Any, *, plan: _Cast, x64: bool) -> Any:
-    (plain,), result_type = jax.typeof(x).lower_val(x), _result_type(plan, jax.typeof(x))
-    return result_type.raise_val(_cast(plain, result_type.lo_ty()[0].manual_axis_type))
+    dual = ManualAxes(varying=own.varying, reduced=own.unreduced, unreduced=own.reduced)
+    return [_cast(cotangent, dual)]
 
 
 _cast_p: Primitive = primitives.define(
     "partial_sum_cast",
-    _result_type,
+    lambda plan, x: compat.with_manual_axes(x, plan.target),
     lambda _target, _plan, x: x,
     batch=lambda arrays, mapped, plan: (_cast(arrays[0], plan.target), mapped[0]),
     jvp=lambda primals, dots, plan: (_cast(primals[0], plan.target), _cast(dots[0], plan.target)),
     transpose=_transpose,
 )
-# JAX 0.12 turns unreduced arrays into plain ones before it lowers. It does not promise these names.
-vars(_cast_p).update(
-    is_high=lambda x, plan, **_: x.is_high or _result_type(plan, x).is_high,
-    to_lojax=_on_plain_arrays,
-)
+compat.lower_as_cast(_cast_p, _cast)

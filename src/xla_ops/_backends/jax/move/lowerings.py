@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import calling, tuning
+from xla_ops._backends.jax.bits import moved_exactly
 from xla_ops._backends.jax.casts import XP, modulo
 from xla_ops._backends.jax.mesh.constraints import sharded_like
 from xla_ops._backends.jax.move import cycles, moves, planes, shifting
@@ -26,7 +27,10 @@ def lower(target: Target, plan: moves.Copy, x: Array, *operands: Array) -> Array
         return reordering.reorient(XP, plans.quarter_turns(1, plan.axes, x.ndim), x)
     if not x.size:
         return x
-    result = _lower(target, plan, x, *operands)
+    if isinstance(plan, moves.Slide):  # Its value is in the dtype of `x`, and it pads or rolls.
+        result = _lower(target, plan, x, *operands)
+    else:
+        result = moved_exactly(target, lambda x: _lower(target, plan, x, *operands), x)
     return sharded_like(x, result) if target.is_partitioned else result
 
 

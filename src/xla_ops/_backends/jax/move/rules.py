@@ -11,7 +11,6 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jax.interpreters import ad
 
 from xla_ops._backends.jax import calling, primitives, tuning
 from xla_ops._backends.jax.casts import cast, modulo, widened
@@ -19,13 +18,14 @@ from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.move import lowerings, moves, planes, shifting
 from xla_ops._backends.jax.move.moves import Move
 from xla_ops._backends.jax.targets import Target
+from xla_ops._core import compat
 from xla_ops._core.shapes import swapped
 
 
 def _result_type(plan: Move, x: Any, *_: Any) -> Any:
     if not isinstance(plan, moves.QuarterTurn):
         return x
-    return x.update(shape=tuple(x.shape[axis] for axis in swapped(plan.axes, x.ndim)))
+    return compat.retyped(x, shape=tuple(x.shape[axis] for axis in swapped(plan.axes, x.ndim)))
 
 
 def move(plan: Move, x: Array, *operands: Array) -> Array:
@@ -35,14 +35,11 @@ def move(plan: Move, x: Array, *operands: Array) -> Array:
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Move) -> tuple[Array, Array]:
     linear = replace(plan, value=None) if isinstance(plan, moves.Slide) else plan
-    return move(plan, *primals), move(linear, ad.instantiate_zeros(tangents[0]), *primals[1:])
+    return move(plan, *primals), move(linear, compat.instantiate_zeros(tangents[0]), *primals[1:])
 
 
 def _transpose(cotangent: Any, _: Any, *operands: Array, plan: Move) -> list[Array | None]:
     unaffected = [None] * len(operands)
-    if isinstance(cotangent, ad.Zero):
-        return [None, *unaffected]
-
     if isinstance(plan, moves.Smear):
         wide = widened(cotangent)
         if operands:
@@ -80,12 +77,12 @@ def _batch(
     return move(plan, *primitives.mapped_at_front(arrays, mapped)), 0
 
 
-def _sparse(plan: Move, x: Any, *operands: Array) -> Callable[..., Array] | None:
+def _sparse(plan: Move, x: Any, *operands: Array) -> Callable[..., Array]:
     """A sparse array can be cut, joined and reversed, but not padded or selected from."""
     is_plain_roll = isinstance(plan, moves.Cycle) and not any(shift.ndim for shift in operands)
-    if is_plain_roll or isinstance(plan, moves.QuarterTurn):
-        return functools.partial(lowerings.plainly, plan)
-    return None
+    if not (is_plain_roll or isinstance(plan, moves.QuarterTurn)):
+        primitives.refuse_sparse()
+    return functools.partial(lowerings.plainly, plan)
 
 
 def _lower(target: Target, plan: Move, x: Array, *operands: Array) -> Array:

@@ -4,12 +4,12 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import XP, cast, unpacked, widened
+from xla_ops._backends.jax.casts import XP, cast, widened
 from xla_ops._backends.jax.move import moves
+from xla_ops._backends.jax.primitives import pulled_back
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import on_axis
@@ -21,7 +21,7 @@ from xla_ops._reference.reshaping import along
 def smear_by_joins(plan: moves.Smear, x: Array) -> Array:
     """For known steps. These fuse into a stencil, and on a mesh they reach only the neighbours."""
     edges = plans.Shift(plan.axes, plan.steps, edge=True)
-    return cast(shift(XP, edges, unpacked(x), None, None), x.dtype)
+    return shift(XP, edges, x, None, None)
 
 
 def smear_by_gather(plan: moves.Smear, x: Array, *steps: Array) -> Array:
@@ -39,7 +39,7 @@ def by_rolls(
     if isinstance(plan, moves.Slide):
         known = plan.entering(x.dtype)
         value = jnp.zeros((), x.dtype) if known is None else known
-        rolled = cast(move(moves.Cycle(plan.axes), unpacked(x), *steps), x.dtype)
+        rolled = move(moves.Cycle(plan.axes), x, *steps)
         return jnp.where(arrivals(x, plan.axes, steps), rolled, value)
     wide = widened(x)
     for axis, distance in zip(plan.axes, steps, strict=True):
@@ -50,8 +50,7 @@ def by_rolls(
 
 
 def transposed(smear: Callable[[Array], Array], cotangent: Array) -> Array:
-    summed: Array = jax.vjp(smear, cotangent)[1](cotangent)[0]
-    return summed
+    return pulled_back(smear, cotangent, cotangent)
 
 
 def arrivals(x: Array, axes: Axes, steps: Sequence[Array | int]) -> Array:

@@ -8,7 +8,7 @@ from jax import Array, lax
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import identity
-from xla_ops._core.shapes import exceeds, on_axis, resized
+from xla_ops._core.shapes import is_symbolic, on_axis, resized
 
 
 def taken(array: Array, indices: Array, axis: int) -> Array:
@@ -35,11 +35,12 @@ def combined(
 def combined_into(
     target: Target, how: str, results: Array, values: Array, indices: Array, axis: int
 ) -> Array:
-    is_narrow = not exceeds(math.prod(resized(values.shape, axis, 1)) + 1, tuning.WARP_THREADS)
+    width = math.prod(resized(values.shape, axis, 1))
+    suits_gpu = not is_symbolic(width) and width in tuning.SORTED_ROW_WIDTHS
     updated: Array = getattr(results.at[on_axis(indices, axis)], how)(
         values,
         mode="drop",
-        indices_are_sorted=not (target.platform == "gpu" and is_narrow),
+        indices_are_sorted=target.platform != "gpu" or suits_gpu,
         wrap_negative_indices=False,
     )
     return updated

@@ -9,20 +9,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.interpreters import ad
 
 from xla_ops._backends.jax import calling, primitives
-from xla_ops._backends.jax.casts import XP, cast, widened
+from xla_ops._backends.jax.bits import moved_exactly
+from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, widened
 from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.runs import layout, loop_free, native
+from xla_ops._backends.jax.runs.sharing import take_shared
 from xla_ops._backends.jax.runs.totals import Expand
 from xla_ops._backends.jax.targets import Target
-from xla_ops._backends.jax.tuning import SUM_BLOCK
-from xla_ops._core.dtypes import is_inexact
+from xla_ops._core import compat
 from xla_ops._core.shapes import exceeds, resized
 from xla_ops._reference.reshaping import along, leading
 
@@ -38,32 +37,30 @@ def expand(plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
 
 
 def sum_runs(plan: Expand, expanded: Array, counts: Array) -> Array:
-    """The transpose of `expand`, for numbers of at least 32 bits."""
+    """The transpose of `expand`, for integers, and floats of at least 32 bits."""
     return primitives.bind(_sum_runs_p, plan, *varying_alike(expanded, counts))
 
 
 def _expand_jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Expand) -> Any:
-    x_dot, padding_dot = (ad.instantiate_zeros(tangents[index]) for index in (0, 2))
+    x_dot, padding_dot = (compat.instantiate_zeros(tangents[index]) for index in (0, 2))
     return expand(plan, *primals), expand(plan, x_dot, primals[1], padding_dot)
 
 
 def _sum_runs_jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Expand) -> Any:
-    result = sum_runs(plan, *primals)
-    if not is_inexact(result.dtype):
-        return result, primitives.no_tangent(result)
-    return result, sum_runs(plan, ad.instantiate_zeros(tangents[0]), primals[1])
+    x_dot = compat.instantiate_zeros(tangents[0])
+    return sum_runs(plan, *primals), sum_runs(plan, x_dot, primals[1])
 
 
 def _expand_transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, plan: Expand) -> Any:
     gradients: list[Array | None] = [None, None, None]
-    if isinstance(cotangent, ad.Zero):
-        return gradients
     cotangent = widened(cotangent)
-    if ad.is_undefined_primal(x):
-        gradients[0] = cast(sum_runs(plan, cotangent, counts), x.aval.dtype)
-    if ad.is_undefined_primal(padding):
+    if compat.is_undefined_primal(x):
+        gradients[0] = cast(sum_runs(plan, cotangent, counts), compat.type_of(x, cotangent).dtype)
+    if compat.is_undefined_primal(padding):
         padded = jnp.where(padding_mask(plan, counts, cotangent.ndim), cotangent, 0)
-        gradients[2] = padded.sum(axis=tuple(range(counts.ndim - 1, padded.ndim)))
+        gradients[2] = padded.sum(
+            axis=tuple(range(counts.ndim - 1, padded.ndim)), dtype=padded.dtype
+        )
     return gradients
 
 
@@ -74,8 +71,6 @@ def padding_mask(plan: Expand, counts: Array, ndim: int) -> Array:
 
 
 def _sum_runs_transpose(cotangent: Any, _: Any, counts: Array, *, plan: Expand) -> Any:
-    if isinstance(cotangent, ad.Zero):
-        return [None, None]
     return [expand(plan, cotangent, counts, jnp.zeros(counts.shape[:-1], cotangent.dtype)), None]
 
 
@@ -104,30 +99,27 @@ def _expand_batch(
             plan, operands[0], operands[1], jnp.moveaxis(operands[2], mapped[2], 0)
         ), 0
     x, counts, padding = primitives.mapped_at_front(operands, mapped)
-    length, runs_are_short = counts.shape[-1], exceeds(SUM_BLOCK + 1, plan.size)
-    copies_are_cheap = not runs_are_short and not exceeds(length, plan.size)
-    if mapped[0] is not None or x.size in (0, counts.size) or copies_are_cheap:
+    length = counts.shape[-1]
+    if mapped[0] is not None or x.size in (0, counts.size) or not exceeds(length, plan.size):
         return batched(expand, operands, mapped, plan=plan)
-    # Gathering from the shared rows spares the transpose one whole gradient per example.
+    # Copies of the shared `x` would outgrow the result. So each example takes the runs that it
+    # keeps, and expands them from the places where they begin.
     ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
-    take = functools.partial(
-        loop_free.take_runs, widened(operands[0]), axis=plan.axis, checked=True
+    begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
+    lengths = jnp.take_along_axis(counts, jnp.minimum(ids, length - 1), -1, mode="clip")
+    kept = take_shared(plan.axis, widened(operands[0]), ids)
+    expanded = expand(
+        Expand(plan.axis + 1, plan.size), kept, jnp.where(begins, lengths, 0), padding
     )
-    taken = jax.vmap(take)(ids, padding)
-    if not runs_are_short:
-        # A gather's transpose adds one by one, so only the first row of each run may come from it.
-        begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
-        last_runs = jnp.minimum(ids, length - 1)
-        lengths = jnp.where(begins, jnp.take_along_axis(counts, last_runs, -1, mode="clip"), 0)
-        taken = expand(Expand(plan.axis + 1, plan.size), taken, lengths, padding)
-    return cast(taken, x.dtype), 0
+    return primitives.with_weak_type_of(operands[0], cast(expanded, x.dtype)), 0
 
 
 def _with_each_padding(plan: Expand, x: Array, counts: Array, paddings: Array) -> Array:
     """Expands once, since a copy of `x` for each padding may far outgrow the result."""
     shared = expand(plan, widened(x), counts, jnp.zeros_like(paddings, shape=paddings.shape[1:]))
     is_padding = padding_mask(plan, counts, x.ndim)[None]
-    return cast(jnp.where(is_padding, leading(XP, paddings, x.ndim + 1), shared[None]), x.dtype)
+    results = jnp.where(is_padding, leading(XP, paddings, x.ndim + 1), shared[None])
+    return primitives.with_weak_type_of(x, cast(results, x.dtype))
 
 
 def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding: Array) -> Array:
@@ -140,21 +132,24 @@ def _lower_expand(target: Target, plan: Expand, x: Array, counts: Array, padding
         x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
     if calling.serves(target):
         return native.expand(plan, x, counts, padding)
-    result = loop_free.expand(target, plan, x, counts, padding)
+    result = moved_exactly(
+        target, lambda x, padding: loop_free.expand(target, plan, x, counts, padding), x, padding
+    )
     return sharded_like(x, result) if target.is_partitioned else result
 
 
 def _lower_sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Array:
     if not (expanded.size and counts.size):
         return jnp.zeros(resized(expanded.shape, plan.axis, counts.shape[-1]), expanded.dtype)
+    wide = at_least_32_bits(expanded)
     if calling.serves(target):
-        return native.sum_runs(plan, expanded, counts)
-    return loop_free.sum_runs(target, plan, expanded, counts)
+        return cast(native.sum_runs(plan, wide, counts), expanded.dtype)
+    return cast(loop_free.sum_runs(target, plan, wide, counts), expanded.dtype)
 
 
 _expand_p = primitives.define(
     "expand",
-    lambda plan, x, *_: x.update(shape=resized(x.shape, plan.axis, plan.size)),
+    lambda plan, x, *_: compat.retyped(x, shape=resized(x.shape, plan.axis, plan.size)),
     _lower_expand,
     batch=_expand_batch,
     jvp=_expand_jvp,
@@ -162,7 +157,7 @@ _expand_p = primitives.define(
 )
 _sum_runs_p = primitives.define(
     "sum_runs",
-    lambda plan, x, counts: x.update(shape=resized(x.shape, plan.axis, counts.shape[-1])),
+    lambda plan, x, counts: compat.retyped(x, shape=resized(x.shape, plan.axis, counts.shape[-1])),
     _lower_sum_runs,
     batch=functools.partial(batched, sum_runs),
     jvp=_sum_runs_jvp,

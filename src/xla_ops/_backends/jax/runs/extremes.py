@@ -6,7 +6,6 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jax.interpreters import ad
 
 from xla_ops._backends.jax import calling, primitives
 from xla_ops._backends.jax.mesh.constraints import varying_alike
@@ -14,7 +13,8 @@ from xla_ops._backends.jax.runs import loop_free, native
 from xla_ops._backends.jax.runs.expand import batched, expand, sum_runs
 from xla_ops._backends.jax.runs.totals import Expand, Extreme
 from xla_ops._backends.jax.targets import Target
-from xla_ops._core.dtypes import identity, is_inexact
+from xla_ops._core import compat
+from xla_ops._core.dtypes import identity
 from xla_ops._core.shapes import resized
 
 
@@ -26,12 +26,10 @@ def extremes(plan: Extreme, x: Array, counts: Array) -> Array:
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Extreme) -> tuple[Array, Any]:
     (x, counts), runs = primals, Expand(plan.axis, plan.size)
     result = extremes(plan, x, counts)
-    if not is_inexact(x.dtype):
-        return result, primitives.no_tangent(result)
     spread = expand(runs, result, counts, jnp.zeros(counts.shape[:-1], x.dtype))
     is_extreme = (x == spread) | jnp.isnan(x)
     ties = sum_runs(runs, is_extreme.astype(x.dtype), counts)
-    total = sum_runs(runs, jnp.where(is_extreme, ad.instantiate_zeros(tangents[0]), 0), counts)
+    total = sum_runs(runs, jnp.where(is_extreme, compat.instantiate_zeros(tangents[0]), 0), counts)
     return result, total / jnp.maximum(ties, 1)
 
 
@@ -46,7 +44,7 @@ def _lower(target: Target, plan: Extreme, x: Array, counts: Array) -> Array:
 
 _extremes_p = primitives.define(
     "extremes",
-    lambda plan, x, counts: x.update(shape=resized(x.shape, plan.axis, counts.shape[-1])),
+    lambda plan, x, counts: compat.retyped(x, shape=resized(x.shape, plan.axis, counts.shape[-1])),
     _lower,
     batch=functools.partial(batched, extremes),
     jvp=_jvp,

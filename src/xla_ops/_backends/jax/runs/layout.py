@@ -8,13 +8,14 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import Primitive
 
 from xla_ops._backends.jax import calling, primitives
 from xla_ops._backends.jax.casts import unsigned
 from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
 from xla_ops._backends.jax.runs import loop_free, native
 from xla_ops._backends.jax.targets import Target
+from xla_ops._core import compat
+from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType
@@ -47,7 +48,7 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
     def result_type(size: int, counts: Any, *others: Any) -> Any:
         length, dtype = last_axis(size, counts, *others)
         shape = resized(counts.shape, counts.ndim - 1, length)
-        return counts.update(shape=shape, dtype=dtype, weak_type=False)
+        return compat.retyped(counts, shape=shape, dtype=dtype, weak_type=False)
 
     def lower(target: Target, size: int, counts: Array, *others: Array) -> Array:
         if calling.serves(target) and counts.size and size:
@@ -66,11 +67,7 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         operands = varying_alike(*primitives.mapped_at_front(operands, mapped))
         return primitives.bind(primitive, plan, *operands), 0
 
-    def jvp(operands: Sequence[Array], _: Any, *, plan: int) -> tuple[Array, Any]:
-        result = primitives.bind(primitive, plan, *operands)
-        return result, primitives.no_tangent(result)
-
-    primitive = primitives.define(name, result_type, lower, batch=batch, jvp=jvp)
+    primitive = primitives.define(name, result_type, lower, batch=batch)
     return primitive
 
 

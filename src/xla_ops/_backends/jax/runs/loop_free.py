@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax.casts import XP, constant, unsigned
@@ -14,7 +15,7 @@ from xla_ops._backends.jax.runs.ascending import added, combined, combined_into,
 from xla_ops._backends.jax.runs.totals import Expand, Extreme
 from xla_ops._backends.jax.targets import Target
 from xla_ops._backends.jax.tuning import SUM_BLOCK
-from xla_ops._core.dtypes import dtype_kind, index_dtype
+from xla_ops._core.dtypes import dtype_kind, identity, index_dtype
 from xla_ops._core.shapes import exceeds, is_symbolic, resized
 from xla_ops._reference.reshaping import along
 
@@ -31,6 +32,8 @@ def sum_runs(target: Target, plan: Expand, expanded: Array, counts: Array) -> Ar
 
 
 def extremes(target: Target, plan: Extreme, x: Array, counts: Array) -> Array:
+    if target.may_be_partitioned and dtype_kind(x.dtype) == "floating":
+        return _extremes_as_integers(target, plan, x, counts)
     batch_ndim, length = counts.ndim - 1, counts.shape[-1]
 
     def extreme(x: Array, ids: Array) -> Array:
@@ -41,18 +44,32 @@ def extremes(target: Target, plan: Extreme, x: Array, counts: Array) -> Array:
     return per_example(extreme, batch_ndim)(x, locating.run_ids(target, counts, plan.size))
 
 
-def take_runs(x: Array, ids: Array, padding: Array, axis: int, *, checked: bool = False) -> Array:
-    """The elements of `x` at `ids` along `axis`, and `padding` where an id is past the end.
+def _extremes_as_integers(target: Target, plan: Extreme, x: Array, counts: Array) -> Array:
+    """XLA drops a NaN when it takes the extreme of floats across devices."""
+    limits = np.iinfo(f"int{8 * x.dtype.itemsize}")
+    highest = constant(limits.max, limits.dtype)
 
-    Outside a lowering, `checkify` may have the gather `checked`, and would report such an id.
-    """
+    def ordered(bits: Array) -> Array:
+        """With their magnitude's bits flipped, negative floats are in order. It undoes itself."""
+        return jnp.where(bits < 0, bits ^ highest, bits)
+
+    # Both ends of the integers' range stand for NaN.
+    nan = constant(limits.max if plan.largest else limits.min, limits.dtype)
+    keys = jnp.where(jnp.isnan(x), nan, ordered(lax.bitcast_convert_type(x, limits.dtype)))
+    found = extremes(target, plan, keys, counts)
+    results = lax.bitcast_convert_type(ordered(found), x.dtype)
+    how = "max" if plan.largest else "min"
+    return jnp.where(found == identity(how, limits.dtype), identity(how, x.dtype), results)
+
+
+def take_runs(x: Array, ids: Array, padding: Array, axis: int) -> Array:
+    """The elements of `x` at `ids` along `axis`, and `padding` where an id is past the end."""
     batch_ndim = ids.ndim - 1
     axis -= batch_ndim
 
     def take(x: Array, ids: Array, padding: Array) -> Array:
         inside = (ids < x.shape[axis]).reshape(resized((1,) * x.ndim, axis, ids.shape[0]))
-        sources = jnp.minimum(ids, x.shape[axis] - 1) if checked else ids
-        return jnp.where(inside, taken(x, sources, axis), padding)
+        return jnp.where(inside, taken(x, ids, axis), padding)
 
     return per_example(take, batch_ndim)(x, ids, padding)
 

@@ -3,35 +3,34 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental import checkify
 
 from xla_ops._backends.jax.casts import clipped, constant, unsigned
 from xla_ops._backends.jax.mesh.constraints import replicated
 from xla_ops._backends.jax.runs import totals
 from xla_ops._backends.jax.runs.totals import saturated_totals
-from xla_ops._core import plans
+from xla_ops._core import compat, plans
 from xla_ops._core.dtypes import index_dtype
 
 
 def report(check: plans.CountCheck, integers: Array) -> None:
     name, size, counts = f"{check.op}: `{check.name}`", check.size, replicated(integers)
     if check.from_offsets:
-        checkify.check((counts[..., 0] == 0).all(), f"{name} must start at 0")
-        checkify.check(totals.offsets_ascend(counts).all(), f"{name} must not decrease")
+        compat.check((counts[..., 0] == 0).all(), f"{name} must start at 0")
+        compat.check(totals.offsets_ascend(counts).all(), f"{name} must not decrease")
         counts = totals.distances(counts)
     lowest = clipped(counts, -(2**31), 0, np.int32).min(initial=0)
-    checkify.check(lowest >= 0, f"{name} must not be negative, got {{}}", lowest)
+    compat.check(lowest >= 0, f"{name} must not be negative, got {{}}", lowest)
     if longest := check.longest:
         dtype = unsigned(index_dtype(longest.most))
         fit = clipped(counts, 0, longest.most + 1, dtype) <= constant(longest.most, dtype)
-        checkify.check(fit.all(), f"{name} gives a run more than {longest.name} {longest.most}")
+        compat.check(fit.all(), f"{name} gives a run more than {longest.name} {longest.most}")
     counts = jnp.broadcast_to(counts, (*counts.shape[:-1], check.length))
     sums = saturated_totals(counts, size).max(axis=-1, initial=0)
     limit = constant(size, sums.dtype)
-    checkify.check((sums <= limit).all(), f"{name} sums to more than {check.room} {size}")
+    compat.check((sums <= limit).all(), f"{name} sums to more than {check.room} {size}")
     if not check.may_pad:
         smallest = jnp.append(sums, limit).min()
-        checkify.check(
+        compat.check(
             smallest >= limit,
             f"{name} sums to {{}}, less than `output_size` {size}. Pass `fill_value=` to pad.",
             smallest,

@@ -5,24 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.interpreters import ad
 
 from xla_ops._backends.jax import calling, primitives
+from xla_ops._backends.jax.bits import moved_exactly
 from xla_ops._backends.jax.casts import XP, cast, widened
 from xla_ops._backends.jax.mesh.constraints import varying_alike
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.runs import layout, native
 from xla_ops._backends.jax.runs.ascending import taken
 from xla_ops._backends.jax.runs.expand import batched
+from xla_ops._backends.jax.runs.sharing import take_shared
 from xla_ops._backends.jax.runs.totals import Slots
 from xla_ops._backends.jax.targets import Target
-from xla_ops._core.dtypes import index_dtype, is_inexact
+from xla_ops._core import compat
+from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import exceeds, is_empty, resized
 from xla_ops._core.types import Shape
-from xla_ops._reference.reshaping import along
+from xla_ops._reference.reshaping import along, leading
 
 
 def slotted(plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
@@ -55,19 +56,23 @@ def _sources(plan: Slots, counts: Array) -> tuple[Array, Array]:
     return ids * plan.width + jnp.where(positions < plan.width, positions, plan.width), inside
 
 
-def _gathered(plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
-    shape, axis = plan.result_shape(x.shape, counts.shape[-1]), plan.axis - padding.ndim
+def _as_line(plan: Slots, x: Array, runs: int) -> Array:
+    """`x` with one axis for `_sources` to index."""
     if not plan.unpacks:
-        x = x.reshape(resized(shape, plan.axis, counts.shape[-1] * plan.width))
-    if not exceeds(x.shape[plan.axis], 0):  # A gather needs an axis that is surely not empty.
-        x = lengthened(x, plan.axis)
+        x = x.reshape(resized(plan.result_shape(x.shape, runs), plan.axis, runs * plan.width))
+    # A gather needs an axis that is surely not empty.
+    return x if exceeds(x.shape[plan.axis], 0) else lengthened(x, plan.axis)
+
+
+def _gathered(plan: Slots, counts: Array, x: Array, padding: Array) -> Array:
+    axis, runs = plan.axis - padding.ndim, counts.shape[-1]
 
     def take(x: Array, sources: Array, inside: Array, padding: Array) -> Array:
-        entries = taken(x, jnp.minimum(sources, x.shape[axis] - 1), axis)
-        return jnp.where(along(XP, inside, axis, x.ndim), entries, padding)
+        return jnp.where(along(XP, inside, axis, x.ndim), taken(x, sources, axis), padding)
 
     take_each = primitives.per_example(take, padding.ndim)
-    return take_each(x, *_sources(plan, counts), padding).reshape(shape)
+    entries = take_each(_as_line(plan, x, runs), *_sources(plan, counts), padding)
+    return entries.reshape(plan.result_shape(x.shape, runs))
 
 
 def _lower(target: Target, plan: Slots, x: Array, counts: Array, padding: Array) -> Array:
@@ -76,41 +81,48 @@ def _lower(target: Target, plan: Slots, x: Array, counts: Array, padding: Array)
         return lax.broadcast_in_dim(padding, shape, tuple(range(padding.ndim)))
     if calling.serves(target) and calling.has_plain_bytes(x.dtype):
         return native.slotted(plan, x, counts, padding)
-    return _gathered(plan, x, counts, padding)
+    return moved_exactly(target, functools.partial(_gathered, plan, counts), x, padding)
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: Slots) -> tuple[Array, Any]:
-    result = slotted(plan, *primals)
-    if not is_inexact(result.dtype):
-        return result, primitives.no_tangent(result)
-    x_dot, padding_dot = (ad.instantiate_zeros(tangents[index]) for index in (0, 2))
-    return result, slotted(plan, x_dot, primals[1], padding_dot)
+    x_dot, padding_dot = (compat.instantiate_zeros(tangents[index]) for index in (0, 2))
+    return slotted(plan, *primals), slotted(plan, x_dot, primals[1], padding_dot)
 
 
 def _transpose(cotangent: Any, x: Any, counts: Array, padding: Any, *, plan: Slots) -> Any:
     gradients: list[Array | None] = [None, None, None]
-    if isinstance(cotangent, ad.Zero):
-        return gradients
-    if ad.is_undefined_primal(x):
+    if compat.is_undefined_primal(x):
         zeros = widened(jnp.zeros(counts.shape[:-1], cotangent.dtype))
         gradients[0] = slotted(replace(plan, unpacks=not plan.unpacks), cotangent, counts, zeros)
-    if ad.is_undefined_primal(padding):
+    if compat.is_undefined_primal(padding):
         padded = jnp.where(holds_runs(plan, counts, cotangent.shape), 0, widened(cotangent))
-        gradients[2] = padded.sum(axis=tuple(range(counts.ndim - 1, padded.ndim)))
+        gradients[2] = padded.sum(
+            axis=tuple(range(counts.ndim - 1, padded.ndim)), dtype=padded.dtype
+        )
     return gradients
 
 
 def _batch(operands: Sequence[Array], mapped: Sequence[Any], *, plan: Slots) -> tuple[Array, int]:
     if mapped[0] is not None:
         return batched(slotted, operands, mapped, plan=plan)
-    # A copy of `x` for each example may far outgrow the result.
-    gathered = jax.vmap(functools.partial(_gathered, plan, widened(operands[0])), tuple(mapped[1:]))
-    return cast(gathered(*operands[1:]), operands[0].dtype), 0
+    x = operands[0]
+    counts, padding = (
+        operand[None] if axis is None else jnp.moveaxis(operand, axis, 0)
+        for operand, axis in zip(operands[1:], mapped[1:], strict=True)
+    )
+    (sources, inside), runs = _sources(plan, counts), counts.shape[-1]
+    entries = take_shared(plan.axis, _as_line(plan, widened(x), runs), sources)
+    inside = along(XP, inside, plan.axis + 1, entries.ndim)
+    entries = jnp.where(inside, entries, leading(XP, padding, entries.ndim))
+    results = entries.reshape(entries.shape[0], *plan.result_shape(x.shape, runs))
+    return primitives.with_weak_type_of(x, cast(results, x.dtype)), 0
 
 
 _slots_p = primitives.define(
     "slots",
-    lambda plan, x, counts, _: x.update(shape=plan.result_shape(x.shape, counts.shape[-1])),
+    lambda plan, x, counts, _: compat.retyped(
+        x, shape=plan.result_shape(x.shape, counts.shape[-1])
+    ),
     _lower,
     batch=_batch,
     jvp=_jvp,

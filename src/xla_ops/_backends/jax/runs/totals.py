@@ -1,6 +1,5 @@
 """How runs lie, and arithmetic on `(*batch, n)` counts and offsets that stay on the device."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -8,9 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax.casts import at_least_32_bits, clipped, constant, unsigned
-from xla_ops._backends.jax.padding import lengthened
+from xla_ops._backends.jax.runs.scanning import prefix_sums
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import Shape
 
 
@@ -37,20 +35,6 @@ class Slots(Expand):
     def result_shape(self, shape: Shape, runs: int) -> Shape:
         middle = (runs, self.width) if self.unpacks else (self.size,)
         return (*shape[: self.axis], *middle, *shape[self.axis + 3 - len(middle) :])
-
-
-def prefix_sums(vectors: Array, add: Callable[[Array, Array], Array] = lax.add) -> Array:
-    """Cumulative sums, spelled as the window reduction that XLA rewrites into a tree of sums.
-
-    JAX 0.12 exports `cumsum` for CUDA as a composite whose fallback is a sequential loop.
-    """
-    *batch, length = vectors.shape
-    if not exceeds(length, 0):  # A window may not be empty.
-        return prefix_sums(lengthened(vectors, len(batch)), add)[..., :length]
-    window, edges = (*[1] * len(batch), length), [*[(0, 0)] * len(batch), (length - 1, 0)]
-    zero = constant(0, vectors.dtype)
-    sums: Array = lax.reduce_window(vectors, zero, add, window, None, edges)
-    return sums
 
 
 def saturated_totals(counts: Array, size: int) -> Array:

@@ -1,0 +1,86 @@
+"""The primitive that gathers from an array which the examples of a `vmap` share.
+
+A copy for each example may far outgrow the result. But the transpose of a plain gather adds the
+examples' gradients one by one, which is inaccurate for a large batch.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.bits import moved_exactly
+from xla_ops._backends.jax.mesh.constraints import varying_alike
+from xla_ops._backends.jax.padding import padded
+from xla_ops._backends.jax.runs.ascending import taken
+from xla_ops._backends.jax.targets import Target
+from xla_ops._backends.jax.tuning import SUM_BLOCK
+from xla_ops._core import compat
+from xla_ops._core.shapes import larger
+
+
+def take_shared(axis: int, x: Array, sources: Array) -> Array:
+    """For each example, the entries of `x` along `axis` at its `sources`, which are clipped.
+
+    `sources` ascend, and have shape `(examples, *batch, m)`, where `batch` leads `x.shape`. For an
+    accurate gradient, an example should use each entry at most once.
+    """
+    return primitives.bind(_take_p, axis, *varying_alike(x, sources))
+
+
+def _gathered(axis: int, sources: Array, x: Array) -> Array:
+    batch_ndim = sources.ndim - 2
+    take = primitives.per_example(functools.partial(taken, axis=axis - batch_ndim), batch_ndim)
+    return jax.vmap(take, (None, 0))(x, sources)
+
+
+def _lower(target: Target, axis: int, x: Array, sources: Array) -> Array:
+    return moved_exactly(target, functools.partial(_gathered, axis, sources), x)
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: int) -> tuple[Array, Array]:
+    x_dot = compat.instantiate_zeros(tangents[0])
+    return take_shared(plan, *primals), take_shared(plan, x_dot, primals[1])
+
+
+def _transpose(cotangent: Any, x: Any, sources: Array, *, plan: int) -> list[Array | None]:
+    """Each group of examples has a gradient of its own, and those are then summed as a tree."""
+    examples = sources.shape[0]
+    groups = larger(-(-examples // SUM_BLOCK), 1)
+    members = -(-examples // groups)
+
+    def grouped(array: Array) -> Array:
+        edges = [(0, groups * members - examples), *[(0, 0)] * (array.ndim - 1)]
+        return padded(array, edges).reshape(groups, members, *array.shape[1:])
+
+    def scattered(cotangent: Array, sources: Array) -> Any:
+        gather = functools.partial(_gathered, plan, sources)
+        return jax.linear_transpose(gather, compat.zeros_of(compat.type_of(x, cotangent)))(
+            cotangent
+        )[0]
+
+    gradients = jax.vmap(scattered)(grouped(cotangent), grouped(sources))
+    return [gradients.sum(axis=0, dtype=cotangent.dtype), None]
+
+
+def _batch(operands: Sequence[Array], mapped: Sequence[Any], *, plan: int) -> tuple[Array, int]:
+    if mapped[0] is not None:
+        x, sources = primitives.mapped_at_front(operands, mapped)
+        return take_shared(plan + 1, x, jnp.moveaxis(sources, 0, 1)), 1
+    sources = jnp.moveaxis(operands[1], mapped[1], 0)
+    outer, inner, *rest = sources.shape
+    result = take_shared(plan, operands[0], sources.reshape(outer * inner, *rest))
+    return result.reshape(outer, inner, *result.shape[1:]), 0
+
+
+def _result_type(axis: int, x: Any, sources: Any) -> Any:
+    return compat.result_type(functools.partial(_gathered, axis), sources, x)
+
+
+_take_p = primitives.define(
+    "take_shared", _result_type, _lower, batch=_batch, jvp=_jvp, transpose=_transpose
+)

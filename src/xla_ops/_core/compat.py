@@ -1,0 +1,299 @@
+"""Every name of JAX's that its compatibility policy does not cover.
+
+No op can be traced without the three imports below. Each other name serves one feature. If a later
+JAX drops it, only that feature stops, `ABSENT` lists it, and the tests fail.
+"""
+
+import contextlib
+import functools
+import pkgutil
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+from jax.core import Tracer as Tracer
+from jax.extend.core import Primitive as Primitive
+from jax.interpreters import mlir
+from jax.sharding import PartitionSpec
+
+AbstractMesh: TypeAlias = Any
+# Each name that this JAX lacks, with the feature that needs it.
+ABSENT: dict[str, str] = {}
+
+
+def _unsupported(feature: str, cause: object) -> NotImplementedError:
+    return NotImplementedError(
+        f"xla_ops cannot support {feature} on JAX {jax.__version__}: {cause}. "
+        "Upgrade xla_ops, or use an earlier JAX."
+    )
+
+
+class _Absent:
+    """Stands in for a missing name. Using it raises, and a rule entered into it is dropped."""
+
+    def __init__(self, feature: str, name: str) -> None:
+        self._feature, self._name = feature, name
+
+    def __call__(self, *_: Any, **__: Any) -> Any:
+        raise _unsupported(self._feature, f"`{self._name}` is gone")
+
+    def __setitem__(self, _: object, __: object) -> None:
+        pass
+
+
+def _find(feature: str, name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        ABSENT[name] = feature
+        return _Absent(feature, name)
+
+
+@contextlib.contextmanager
+def _serving(feature: str) -> Iterator[None]:
+    """For the attributes of objects, which cannot be looked up beforehand."""
+    try:
+        yield
+    except AttributeError as error:
+        raise _unsupported(feature, error) from error
+
+
+# Primitives. Without its table of rules, a transformation says that it has none for `xla_ops_*`.
+
+_DERIVATIVES = "derivatives"
+jvp_rules = _find(_DERIVATIVES, "jax.interpreters.ad:primitive_jvps")
+transpose_rules = _find(_DERIVATIVES, "jax.interpreters.ad:primitive_transposes")
+instantiate_zeros = _find(_DERIVATIVES, "jax.interpreters.ad:instantiate_zeros")
+is_undefined_primal = _find(_DERIVATIVES, "jax.interpreters.ad:is_undefined_primal")
+_Zero = _find(_DERIVATIVES, "jax.interpreters.ad:Zero")
+batching_rules = _find("`vmap`", "jax.interpreters.batching:fancy_primitive_batchers")
+jet_rules = _find("`jet`", "jax.experimental.jet:jet_rules")
+
+
+def is_zero(cotangent: Any) -> bool:
+    """JAX may spell out a zero for integers, in a dtype that holds nothing."""
+    return type(cotangent) is _Zero or cotangent.dtype == jax.dtypes.float0
+
+
+def no_tangent(result: jax.Array) -> Any:
+    """Integers that leave a `custom_vjp` carry tangents, though they hold nothing."""
+    with _serving(_DERIVATIVES):
+        return _Zero(jax.typeof(result).to_tangent_aval())
+
+
+def type_of(operand: Any, cotangent: jax.Array) -> Any:
+    """The type of an operand of a transposition rule, which may have no value.
+
+    JAX then forgets an integer's dtype, so it is taken to be that of the cotangent.
+    """
+    with _serving(_DERIVATIVES):
+        own = operand.aval if is_undefined_primal(operand) else jax.typeof(operand)
+    return retyped(own, dtype=cotangent.dtype) if own.dtype == jax.dtypes.float0 else own
+
+
+def zeros_of(array_type: Any) -> Any:
+    return instantiate_zeros(_Zero(array_type))
+
+
+def retyped(array_type: Any, **changes: Any) -> Any:
+    """The type of an array, with another `shape`, `dtype` or `weak_type`."""
+    return array_type.update(**changes)
+
+
+def result_type(function: Callable[..., jax.Array], *types: Any) -> Any:
+    """Unlike `eval_shape`, this keeps all that a type says of a mesh."""
+    return jax.make_jaxpr(function)(*types).out_avals[0]
+
+
+def register_lowering(
+    primitive: Primitive, platform: str | None, lower: Callable[..., Any]
+) -> None:
+    """`lower(context, plan, *operands)` is traced, under the x64 setting of the call."""
+
+    def rule(context: Any, *operands: Any, plan: Any, x64: bool) -> Any:
+        with jax.enable_x64(x64):
+            function = functools.partial(lower, context, plan)
+            return mlir.lower_fun(function, multiple_results=False)(context, *operands)
+
+    mlir.register_lowering(primitive, rule, platform=platform)
+
+
+def is_partitioned_and_exported(context: Any) -> tuple[bool, bool]:
+    """Whether a lowering's program is split across devices, and whether it is for `jax.export`."""
+    try:
+        devices = context.module_context.axis_context
+        is_exported = context.module_context.lowering_parameters.for_export
+        if not isinstance(devices, mlir.SPMDAxisContext):
+            return devices.num_devices > 1, is_exported
+        sizes = devices.mesh.shape  # Inside `shard_map`.
+        return any(
+            sizes[name] > 1 for name in sizes if name not in devices.manual_axes
+        ), is_exported
+    except AttributeError as error:
+        message = str(_unsupported("its native kernels and tuned lowerings", error))
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return True, True  # The lowerings for this case are right in any program.
+
+
+def register_sparse_rule(primitive: Primitive, form: Callable[..., Any]) -> None:
+    """`form(plan, *arrays)` gives a function for `sparsify`, once the user has imported that."""
+    if (transform := sys.modules.get("jax.experimental.sparse.transform")) is None:
+        return
+
+    def rule(environment: Any, *values: Any, plan: Any, x64: bool) -> Any:
+        with _serving("`sparsify`"):
+            arrays = transform.spvalues_to_arrays(environment, values)
+            result = transform.sparsify(form(plan, *arrays))(*arrays)
+            return transform.arrays_to_spvalues(environment, (result,))
+
+    for table in ("sparse_rules_bcoo", "sparse_rules_bcsr"):
+        getattr(transform, table, {})[primitive] = rule
+
+
+# Tools and settings.
+
+check = _find("`check=True` for traced counts", "jax.experimental.checkify:check")
+min_dim = _find("symbolic shapes", "jax.core:min_dim")
+max_dim = _find("symbolic shapes", "jax.core:max_dim")
+_Ref = _find("a hint for a `Ref` that is passed unread", "jax:Ref")
+# For `isinstance`.
+REFS: tuple[type, ...] = () if isinstance(_Ref, _Absent) else (_Ref,)
+
+
+class _Unknown:
+    """A setting that cannot be read, and so may be on."""
+
+    value = True
+
+
+def _transfer_guard(direction: str) -> Any:
+    name = f"jax:transfer_guard_{direction}"
+    found = _find("the quickest eager calls", f"{name}.value")
+    return _Unknown if isinstance(found, _Absent) else pkgutil.resolve_name(name)
+
+
+_TO_DEVICE, _TO_HOST = _transfer_guard("host_to_device"), _transfer_guard("device_to_host")
+
+
+def may_guard_transfers() -> bool:
+    return bool(_TO_DEVICE.value or _TO_HOST.value)
+
+
+def _setting(name: str) -> bool:
+    """A setting that JAX does not have is off."""
+    return bool(getattr(jax.config, "values", {}).get(name))
+
+
+def folds_constants() -> bool:
+    """Whether this is inside `jax.ensure_compile_time_eval`."""
+    return _setting("eager_constant_folding")
+
+
+def partitions_by_itself() -> bool:
+    """Whether JAX splits explicitly sharded programs itself, in place of XLA."""
+    return _setting("jax_partitioning")
+
+
+def release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+# All of jaxlib is private. Its releases go with those of JAX.
+_jaxlib_version = _find("naming jaxlib's version", "jaxlib.version:__version__")
+JAXLIB_VERSION: str = jax.__version__ if isinstance(_jaxlib_version, _Absent) else _jaxlib_version
+
+
+# Meshes with explicit axes.
+
+_EXPLICIT = "meshes with explicit axes"
+reshard = _find(_EXPLICIT, "jax:reshard")
+auto_axes = _find(_EXPLICIT, "jax.sharding:auto_axes")
+get_abstract_mesh = _find(_EXPLICIT, "jax.sharding:get_abstract_mesh")
+use_abstract_mesh = _find(_EXPLICIT, "jax.sharding:use_abstract_mesh")
+
+
+def mesh_axes(mesh: Any, kind: str) -> tuple[Any, ...]:
+    """The axes of a mesh that are "Auto", "Explicit" or "Manual"."""
+    if not mesh.axis_names:
+        return ()
+    with _serving("meshes"):
+        pairs = zip(mesh.axis_names, mesh.axis_types, strict=True)
+        return tuple(name for name, own in pairs if own.name == kind)
+
+
+def abstract_mesh(mesh: Any) -> AbstractMesh:
+    with _serving(_EXPLICIT):
+        return mesh.abstract_mesh
+
+
+class SpecParts(NamedTuple):
+    entries: tuple[Any, ...]
+    reduced: frozenset[Any]
+    unreduced: frozenset[Any]
+
+
+def spec_parts(spec: PartitionSpec) -> SpecParts:
+    with _serving(_EXPLICIT):
+        return SpecParts(spec.partitions, spec.reduced, spec.unreduced)
+
+
+# Inside `shard_map`.
+
+_PARTIAL_SUMS = "reduced and unreduced arrays inside `shard_map`"
+pcast = _find("`shard_map`", "jax.lax:pcast")
+_ManualAxisType = _find(_PARTIAL_SUMS, "jax.sharding:ManualAxisType")
+
+
+class ManualAxes(NamedTuple):
+    """The manual mesh axes over which an array differs, has been summed, or is yet to be."""
+
+    varying: frozenset[Any] = frozenset()
+    reduced: frozenset[Any] = frozenset()
+    unreduced: frozenset[Any] = frozenset()
+
+
+def manual_axes(array: jax.Array) -> ManualAxes:
+    array_type = jax.typeof(array)
+    if not mesh_axes(array_type.sharding.mesh, "Manual"):
+        return ManualAxes()
+    with _serving("`shard_map`"):
+        return _read_manual_axes(array_type)
+
+
+def _read_manual_axes(array_type: Any) -> ManualAxes:
+    own = array_type.manual_axis_type
+    return ManualAxes(own.varying, own.reduced, own.unreduced)
+
+
+def stands_for_a_sum(array: jax.Array) -> bool:
+    """JAX 0.12 has unreduced maxima and minima too."""
+    plain = _ManualAxisType(**manual_axes(array)._asdict())
+    return bool(jax.typeof(array).manual_axis_type == plain)
+
+
+def with_manual_axes(array_type: Any, axes: ManualAxes) -> Any:
+    return retyped(array_type, manual_axis_type=_ManualAxisType(**axes._asdict()))
+
+
+def lower_as_cast(primitive: Primitive, cast: Callable[[jax.Array, ManualAxes], jax.Array]) -> None:
+    """For a primitive that only gives an array the axes `plan.target`, as `cast` does.
+
+    JAX 0.12 turns unreduced arrays into plain ones before it lowers, and must be told how.
+    """
+
+    def is_high(x: Any, *, plan: Any, x64: bool) -> Any:
+        with _serving(_PARTIAL_SUMS):
+            return x.is_high or with_manual_axes(x, plan.target).is_high
+
+    def to_lojax(x: Any, *, plan: Any, x64: bool) -> Any:
+        with _serving(_PARTIAL_SUMS):
+            (plain,), result = (
+                jax.typeof(x).lower_val(x),
+                with_manual_axes(jax.typeof(x), plan.target),
+            )
+            return result.raise_val(cast(plain, _read_manual_axes(result.lo_ty()[0])))
+
+    vars(primitive).update(is_high=is_high, to_lojax=to_lojax)

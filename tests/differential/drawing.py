@@ -1,0 +1,196 @@
+"""Draws the shapes and arguments of one call."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.differential.values import KEY, draw_values, has_zero, kind_of
+from tests.support.helpers import counts_between
+
+INTEGER_DTYPES = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+# Around the widths of the kernels' stores.
+COUNTS = (0, 0, 0, 1, 1, 2, 2, 3, 7, 8, 9, 31, 33, 127, 128, 129, 265)
+DISTANCES = (*range(-7, 8), -33, 40, 3001)
+
+
+class Operand(NamedTuple):
+    """An argument that may be traced. `sample` gives new values in one shape and dtype."""
+
+    sample: Callable
+    # "python" and "numpy" are constants of the call, and "own" is the library's own array.
+    form: str
+    # It has the dtype of `x`, and takes a gradient.
+    is_data: bool = False
+
+
+class Runs(NamedTuple):
+    """Counts or offsets, with the keywords that pass them and the counts that they stand for."""
+
+    operand: Operand
+    keywords: Callable
+    counts: Callable
+
+
+class Draw:
+    """The random choices of one case. What is drawn here is valid for `way`."""
+
+    def __init__(self, rng, way, dtype, x64, derivative):
+        self.rng, self.way, self.dtype, self.x64, self.derivative = rng, way, dtype, x64, derivative
+        self.form = self.choice(way.forms)
+        self.is_known = self.form != "own" or way.traces == "never"
+        self.is_traced = self.form == "own" and way.traces == "always"
+        # "wide" passes the thresholds of the native moves, and "long" those of the sums.
+        self.scale = self.choice(["small"] * 6 + ["wide"] * 2 + ["long"] * 2)
+
+    def choice(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def chance(self, probability=0.5):
+        return bool(self.rng.random() < probability)
+
+    def length(self):
+        return 0 if self.chance(0.04) else self.choice(self.way.lengths)
+
+    def size(self):
+        """The length of a result's axis."""
+        sizes = {"wide": (128, 264, 1032), "long": (4104, 60_000, 240_000)}
+        return self.choice(sizes[self.scale]) if self.scale in sizes else 2 * self.length()
+
+    def shape(self, min_ndim=0, *, grows=False):
+        """With `grows`, the result is what may be large."""
+        ndim = max(min_ndim, self.choice([0, 1, 1, 1, 2, 2, 2, 3, 3, 4][: 9 if grows else 10]))
+        shape = [self.length() for _ in range(ndim)]
+        large = self.rng.permutation(ndim)
+        if self.scale == "wide":
+            for axis in large[: 1 if grows else 2]:
+                shape[axis] = self.choice([32, 36, 68, 100])
+        if self.scale == "long" and ndim:
+            shape = [min(length, 4 if ndim < 3 else 2) for length in shape]
+            if not grows:
+                shape[large[0]] = self.choice([1032, 4104, 20_000])
+        return tuple(shape)
+
+    def batch_dims(self, shape, needed=1):
+        most = len(shape) - needed if 0 not in shape else 0
+        counts = [count for count in range(most + 1) if math.prod(shape[:count]) <= 400]
+        return self.choice([0, *counts])
+
+    def axes(self, shape, count, first=0):
+        """Up to `count` different axes from `first` on. The longest is the likeliest."""
+        axes = self.rng.permutation(range(first, len(shape))).tolist()
+        if self.scale != "small" and self.chance(0.7):
+            axes.sort(key=lambda axis: -shape[axis])
+        return tuple(axes[:count])
+
+    def written(self, axes, shape):
+        """Axes as a caller may write them, from either end."""
+        return tuple(axis - self.choice([0, len(shape)]) for axis in axes)
+
+    def data(self, shape, *, subnormal=True):
+        def sample():
+            return draw_values(self.rng, shape, self.dtype, subnormal=subnormal)
+
+        return Operand(sample, "own", is_data=True)
+
+    def broadcast_shape(self, shape):
+        """A shape that broadcasts to `shape`."""
+        tail = shape[self.rng.integers(len(shape) + 1) :]
+        return tuple(self.choice([length, length, 1]) for length in tail)
+
+    def value(self, shape=()):
+        """A fill value."""
+        forms = self.way.forms if self.dtype is not KEY else ["own"]
+        if self.derivative == "transpose" or (self.derivative and self.chance(0.7)):
+            forms = ["own"]
+        return self.data(shape)._replace(form=self.choice(forms))
+
+    def optional_value(self, shape=()):
+        """No operand for the default of zero, or one for a fill value."""
+        return [] if has_zero(self.dtype) and self.chance(0.35) else [self.value(shape)]
+
+    def padding_shape(self, shape, axes):
+        """That of a `fill_value` for the repeats or `shift`."""
+        if self.chance(0.6):
+            return ()
+        return tuple(1 if axis in axes else self.choice([n, 1]) for axis, n in enumerate(shape))
+
+    def mask(self, shape):
+        return Operand(lambda: np.asarray(self.rng.random(shape) < 0.5), self.form)
+
+    def integer_dtype(self, largest=0, form=None):
+        has_64_bits = self.x64 or (form or self.form) != "own"
+        return self.choice(
+            [
+                dtype
+                for dtype in [*INTEGER_DTYPES, np.dtype(np.int32), np.dtype(np.int32)]
+                if np.iinfo(dtype).max >= largest and (has_64_bits or dtype.itemsize < 8)
+            ]
+        )
+
+    def integers(self, shape, usual, *, extremes=True, form=None):
+        """Integers from `usual`, and with `extremes` a few from the ends of their dtype."""
+        dtype = self.integer_dtype(0 if extremes else max(usual), form)
+        low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+        usual = np.array([number for number in usual if low <= number <= high], dtype)
+        ends = np.array([low, low + 1, high // 2 + 1, high - 1, high], dtype)
+
+        def sample():
+            share = self.choice([0, 0, 0.1, 0.5]) * extremes
+            is_extreme = self.rng.random(shape) < share
+            return np.where(is_extreme, self.rng.choice(ends, shape), self.rng.choice(usual, shape))
+
+        return Operand(sample, form or self.form)
+
+    def runs(self, name, shape, room, *, longest=None, exact=False, wild=False, form=None):
+        """Counts of `shape`, or with the name "offsets" their boundaries.
+
+        Unless they are `wild`, each line of counts sums to at most `room`, or to `exact`ly that.
+        """
+        is_offsets, form = name == "offsets", form or self.form
+        if wild:
+            usual = (*COUNTS[: 8 if self.scale == "small" else None], -1, room // 3, room)
+            operand = self.integers(shape, usual, form=form)
+        else:
+            dtype = self.integer_dtype(room, form)
+            operand = Operand(lambda: self._counts(shape, room, longest, exact).astype(dtype), form)
+        if is_offsets:
+            operand = self._offsets(operand, wild)
+        is_traced = form == "own" and self.way.traces == "always"
+        check = {"check": False} if wild and (not is_traced or self.chance()) else {}
+        return Runs(
+            operand,
+            lambda integers: {name: integers, **check},
+            counts_between if is_offsets else lambda counts: counts.tolist(),
+        )
+
+    def _counts(self, shape, room, longest, exact):
+        counts = np.zeros(shape, np.int64)
+        for line in np.ndindex(shape[:-1]) if shape[-1] else ():
+            total = room if exact else self.choice([room, room, room * 2 // 3])
+            shares = self.rng.dirichlet(np.full(shape[-1], self.choice([0.1, 1, 10])))
+            counts[line] = self.rng.multinomial(total, shares)
+        return counts if longest is None else np.minimum(counts, longest)
+
+    def _offsets(self, counts, wild):
+        def sample():
+            steps = counts.sample()
+            low, high = int(np.iinfo(steps.dtype).min), int(np.iinfo(steps.dtype).max)
+            first = self.choice([0, 0, 3, low, high // 2 - 3, high - 30]) if wild else 0
+            firsts = np.full((*steps.shape[:-1], 1), first, object)
+            offsets = np.cumsum(np.concat([firsts, steps.astype(object)], -1), -1)
+            return np.clip(offsets, low, high).astype(steps.dtype)
+
+        return counts._replace(sample=sample)
+
+    def default_integer(self, like=None):
+        """The dtype of ids and positions, for counts in the dtype `like`."""
+        return np.dtype(np.int64 if self.x64 and like != np.int32 else np.int32)
+
+    def sum_dtype(self):
+        """That of the library's own `sum`."""
+        if kind_of(self.dtype) not in ("bool", "integer"):
+            return self.dtype
+        is_unsigned = self.dtype.name.startswith("u") and self.way.library != "torch"
+        return np.dtype(f"{'u' * is_unsigned}{self.default_integer()}")

@@ -1,0 +1,36 @@
+"""Every op, on drawn arguments, dtypes and awkward values, in every way of running it.
+
+A case's name and `--seed` decide all that it draws. `--cases 20` makes a deep run.
+"""
+
+import pytest
+
+import xla_ops as xo
+from tests.differential.ops import ROWS
+from tests.differential.trial import check_case
+from tests.differential.ways import WAYS
+from tests.support.backends import marks_for
+
+# PyTorch's compiler warns of its own deprecations.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+
+
+def pytest_generate_tests(metafunc):
+    if "way" in metafunc.fixturenames:
+        cases = [
+            pytest.param(way, row, number, marks=marks_for(WAYS[way].library))
+            for way in WAYS
+            for row in ROWS
+            if ROWS[row].is_linear or way != "transpose"
+            for number in range(int(WAYS[way].share * metafunc.config.option.cases))
+        ]
+        metafunc.parametrize(("way", "row", "number"), cases)
+
+
+def test_matches_a_plain_loop(way, row, number, pytestconfig, record_property):
+    record_property("way", way)
+    check_case(ROWS[row], WAYS[way], pytestconfig.option.seed, f"{way} {row} {number}")
+
+
+def test_every_op_has_a_row():
+    assert {op for row in ROWS.values() for op in row.ops} == set(xo.__all__) - {"Segments"}

@@ -1,0 +1,99 @@
+"""The ways of running an op on PyTorch tensors."""
+
+import functools
+
+import torch
+from torch.autograd import forward_ad
+
+from tests.differential.batches import draw_batch
+from tests.differential.trial import Way
+from tests.support.backends import ALL, from_torch, to_torch
+
+
+def on_host_arrays(run):
+    def on_host(arguments, seeds):
+        result, derivatives = run(list(map(to_torch, arguments)), list(map(to_torch, seeds)))
+        return from_torch(result), list(map(from_torch, derivatives))
+
+    return on_host
+
+
+def with_autograd(trial, function):
+    def run(arguments, seeds):
+        given = dict(zip(trial.arguments, arguments, strict=True))
+        if trial.derivative is None:
+            return function(*arguments), []
+        if trial.derivative == "jvp":
+            with forward_ad.dual_level():
+                for place, seed in zip(trial.variables, seeds, strict=True):
+                    given[place] = forward_ad.make_dual(given[place], seed)
+                result, tangent = forward_ad.unpack_dual(function(*given.values()))
+            return result, [torch.zeros_like(result) if tangent is None else tangent]
+        leaves = [given[place].requires_grad_() for place in trial.variables]
+        result = function(*arguments)
+        # This raises for a leaf that has left the graph.
+        return result, torch.autograd.grad(result, leaves, seeds)
+
+    return on_host_arrays(run)
+
+
+def eager(trial):
+    return with_autograd(trial, trial.call)
+
+
+def compiled(backend, trial):
+    torch.compiler.reset()
+    dynamic = trial.notes["dynamic"] = trial.draw.chance(0.2)
+    function = torch.compile(trial.call, fullgraph=True, backend=backend, dynamic=dynamic)
+    return with_autograd(trial, function)
+
+
+def with_func(trial):
+    function = trial.call
+    for _ in trial.batch.examples.shape:
+        axes = tuple(0 if place in trial.batch.mapped else None for place in trial.arguments)
+        function = torch.func.vmap(function, axes)
+
+    def run(arguments, seeds):
+        given = dict(zip(trial.arguments, arguments, strict=True))
+        point = tuple(given[place] for place in trial.variables)
+
+        def of_variables(*values):
+            return function(*(given | dict(zip(trial.variables, values, strict=True))).values())
+
+        if trial.derivative is None:
+            return function(*arguments), []
+        if trial.derivative == "jvp":
+            result, tangent = torch.func.jvp(of_variables, point, tuple(seeds))
+            return result, [tangent]
+        result, pullback = torch.func.vjp(of_variables, *point)
+        return result, pullback(seeds[0])
+
+    return on_host_arrays(run)
+
+
+def nonempty_batch(trial):
+    """PyTorch cannot map over no examples."""
+    while not (batch := draw_batch(trial)).examples.size:
+        pass
+    return batch
+
+
+def way(build, **options):
+    options = {"derivatives": (None, "vjp", "vjp", "jvp")} | options
+    return Way("torch", build, lacks=ALL["torch"].lacks, **options)
+
+
+def compiled_way(backend, share):
+    # In a graph, NumPy arrays are traced like tensors, and there is no forward mode.
+    options = {"forms": ("python", "own"), "derivatives": (None, "vjp"), "share": share}
+    return way(functools.partial(compiled, backend), **options)
+
+
+WAYS = {
+    "torch": way(eager, traces="never", share=4),
+    "torch_func": way(with_func, traces="sometimes", batch=nonempty_batch, share=4),
+    "torch_compile": compiled_way("aot_eager", share=1),
+    # This builds C++ for every case, so only a deep run has any.
+    "torch_inductor": compiled_way("inductor", share=0.1),
+}

@@ -1,0 +1,246 @@
+"""Runs one drawn case in one way, on several sets of values, and checks what it gives."""
+
+import zlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from tests.differential import oracle
+from tests.differential.drawing import Draw
+from tests.differential.oracle import Sums
+from tests.differential.values import (
+    JAX_DTYPES,
+    KEY,
+    draw_values,
+    has_zero,
+    jax_can_add,
+    jax_can_run,
+    kind_of,
+)
+
+# Compiling is the cost, so each program gets several sets of values.
+VALUE_SETS = 4
+# A batch repeats this many different examples.
+EXAMPLES = 3
+
+
+class Batch(NamedTuple):
+    """The example at each place of a batch, and which operands differ between examples."""
+
+    examples: np.ndarray
+    mapped: frozenset = frozenset()
+
+    def stacked(self, arrays):
+        if isinstance(arrays[0], Sums):
+            fields = zip(*(np.broadcast_arrays(*sums) for sums in arrays), strict=True)
+            return Sums(*map(self.stacked, fields))
+        return np.stack(arrays)[self.examples, ...]
+
+    def summed(self, gradients):
+        copies = np.bincount(self.examples.ravel(), minlength=len(gradients))
+        pairs = [(int(n), sums) for n, sums in zip(copies, gradients, strict=True) if n]
+        return Sums(
+            *(
+                sum((_scaled(sums[field], n) for n, sums in pairs), np.zeros_like(first))
+                for field, first in enumerate(gradients[0])
+            )
+        )
+
+
+def _scaled(array, factor):
+    """Part by part, since a complex product would spread an infinity."""
+    array = np.array(array, order="C")
+    parts = array.reshape(-1).view(array.real.dtype)
+    parts *= factor
+    return array
+
+
+UNBATCHED = Batch(np.array(0))
+
+
+class Way(NamedTuple):
+    """A way of running an op.
+
+    `build(trial)` gives a function of the `trial.arguments` and the seeds of the derivative, which
+    returns the result and a list of derivatives. All of these are NumPy arrays.
+    """
+
+    library: str
+    build: Callable
+    # Whether the library's own arrays are traced: "always", "sometimes" or "never".
+    traces: str = "always"
+    forms: tuple = ("python", "numpy", "own", "own")
+    derivatives: tuple = (None, None, "vjp", "vjp", "vjp", "jvp", "transpose")
+    batch: Callable = lambda trial: UNBATCHED
+    lacks: Callable = lambda dtype: not jax_can_run(dtype)
+    lengths: tuple = (1, 2, 2, 3, 3, 4, 5, 8)
+    # Its number of cases for each op, as a multiple of `--cases`.
+    share: float = 1
+
+    @property
+    def flushes(self):
+        return self.library == "jax"
+
+
+class Trial:
+    def __init__(self, row, way, rng):
+        x64 = way.library != "jax" or bool(rng.random() < 0.4)
+        dtype = _draw_dtype(rng, row, way, x64)
+        derivative = way.derivatives[rng.integers(len(way.derivatives))]
+        self.derivative = derivative if _has_derivative(derivative, row, dtype) else None
+        self.draw = Draw(rng, way, dtype, x64, self.derivative)
+        self.way, self.case = way, row.draw(self.draw)
+        self.first = [operand.sample() for operand in self.case.operands]
+        operands = list(enumerate(self.case.operands))
+        # The places among the operands of the arguments, and of those that are differentiated.
+        self.arguments = [place for place, operand in operands if operand.form == "own"]
+        self.variables = [place for place in self.arguments if operands[place][1].is_data]
+        self.constants = {
+            place: _written(self.first[place], operand.form)
+            for place, operand in operands
+            if operand.form != "own"
+        }
+        self.notes = {"dtype": "key" if dtype is KEY else dtype, "x64": x64}
+        self.notes |= {"derivative": self.derivative, "axes": self.case.axes}
+        self.batch = UNBATCHED
+
+    def call(self, *arguments, **options):
+        """The op, as a function of its arguments alone."""
+        remaining, places = iter(arguments), range(len(self.first))
+        operands = [self.constants[i] if i in self.constants else next(remaining) for i in places]
+        return self.case.call(*operands, **options)
+
+    def check(self):
+        with jax.enable_x64(self.draw.x64):
+            self.batch = self.way.batch(self)
+            run = self.way.build(self)
+            for _ in range(VALUE_SETS):
+                self._check_new_values(run)
+
+    def _check_new_values(self, run):
+        case, batch, count = self.case, self.batch, EXAMPLES if self.batch.mapped else 1
+        columns = [self._samples(place, count) for place in range(len(self.first))]
+        examples = list(zip(*columns, strict=True))
+        with np.errstate(all="ignore"):
+            expected = batch.stacked([oracle.result(case, arrays) for arrays in examples])
+            shape = (expected.values if case.jacobian else expected).shape[batch.examples.ndim :]
+            seeds, derivatives = self._derivatives(examples, shape)
+        arguments = [self._batched(place, columns[place]) for place in self.arguments]
+        self.notes |= {"operands": examples[0], "constants": self.constants}
+        result, found = run(arguments, seeds)
+        with np.errstate(all="ignore"):
+            self._compare(result, expected, found, derivatives)
+
+    def _compare(self, result, expected, found, derivatives):
+        case, flushes = self.case, self.way.flushes
+        if case.jacobian:
+            oracle.assert_summed(result, expected, case.dtype, flushes=flushes, where=case.computed)
+            oracle.assert_moved(
+                result, expected.values.astype(case.dtype), ~np.array(case.computed)
+            )
+        else:
+            oracle.assert_moved(result, expected)
+        for number, (actual, sums) in enumerate(zip(found, derivatives, strict=True)):
+            self.notes["failing derivative"] = number
+            oracle.assert_summed(actual, sums, self.draw.dtype, flushes=flushes, rounds_terms=True)
+        self.notes.pop("failing derivative", None)
+
+    def _samples(self, place, count):
+        sample = self.case.operands[place].sample
+        if place in self.batch.mapped:
+            return [sample() for _ in range(count)]
+        return [self.first[place] if place in self.constants else sample()] * count
+
+    def _batched(self, place, arrays):
+        return self.batch.stacked(arrays) if place in self.batch.mapped else arrays[0]
+
+    def _derivatives(self, examples, shape):
+        """The tangents or the cotangent to pass, and the derivatives that they must give."""
+        if self.derivative is None:
+            return [], []
+        jacobians = [oracle.jacobian(self.case, arrays) for arrays in examples]
+        if self.derivative == "jvp":
+            return self._pushed_forward(jacobians, shape)
+        return self._pulled_back(jacobians, shape)
+
+    def _seeds(self, shape, dtype, count):
+        tame = self.draw.chance(0.7)
+        return [draw_values(self.draw.rng, shape, dtype, tame=tame) for _ in range(count)]
+
+    def _pushed_forward(self, jacobians, shape):
+        count, tangents = len(jacobians), {}
+        for place, operand in enumerate(self.case.operands):
+            if place in self.variables:
+                seeds = self._seeds(self.first[place].shape, self.draw.dtype, count)
+                tangents[place] = seeds if place in self.batch.mapped else seeds[:1] * count
+            elif operand.is_data:
+                tangents[place] = [np.zeros_like(self.first[place])] * count
+        results = [
+            jacobian.times(oracle.end_to_end(arrays), shape)
+            for jacobian, *arrays in zip(jacobians, *tangents.values(), strict=True)
+        ]
+        seeds = [self._batched(place, tangents[place]) for place in self.variables]
+        return seeds, [self.batch.stacked(results)]
+
+    def _pulled_back(self, jacobians, shape):
+        cotangents = self._seeds(shape, self.case.dtype or self.draw.dtype, len(jacobians))
+        size = sum(array.size for array in oracle.data_of(self.case, self.first))
+        flat = [
+            jacobian.transposed.times(oracle.end_to_end([cotangent]), (size,))
+            for jacobian, cotangent in zip(jacobians, cotangents, strict=True)
+        ]
+        gradients, start = [], 0
+        for place, (operand, array) in enumerate(zip(self.case.operands, self.first, strict=True)):
+            span = slice(start, start := start + array.size * operand.is_data)
+            if place in self.variables:
+                own = [
+                    Sums(
+                        *(field[span].reshape(array.shape) for field in np.broadcast_arrays(*sums))
+                    )
+                    for sums in flat
+                ]
+                is_mapped = place in self.batch.mapped
+                gradients.append(self.batch.stacked(own) if is_mapped else self.batch.summed(own))
+        return [self.batch.stacked(cotangents)], gradients
+
+
+def check_case(row, way, seed, name):
+    """Draw and check the case of this name. A failure shows what was drawn."""
+    trial = Trial(row, way, np.random.default_rng([seed, zlib.crc32(name.encode())]))
+    try:
+        trial.check()
+    except Exception as error:
+        with np.printoptions(threshold=50, edgeitems=2):
+            error.add_note("\n".join(f"{key}: {note!r:.900}" for key, note in trial.notes.items()))
+        raise
+
+
+def _has_derivative(derivative, row, dtype):
+    if derivative is None:
+        return True
+    if derivative == "transpose" and not row.is_linear:
+        return False
+    kinds = ["floating", "complex", *["integer"] * (derivative == "transpose")]
+    return kind_of(dtype) in kinds and has_zero(dtype) and jax_can_add(dtype)
+
+
+def _draw_dtype(rng, row, way, x64):
+    """Half are the dtypes that people use most."""
+    usual = list(map(np.dtype, ["float32"] * 4 + ["int32", "int64", "bfloat16"]))
+    every = [*JAX_DTYPES, *[KEY] * 2 * (way.library == "jax")]
+    while True:
+        dtypes = usual if rng.random() < 0.5 else every
+        dtype = dtypes[rng.integers(len(dtypes))]
+        with jax.enable_x64(x64):
+            is_held = dtype is KEY or jax.dtypes.canonicalize_dtype(dtype) == dtype
+            if kind_of(dtype) not in row.kinds or not is_held or way.lacks(dtype):
+                continue
+            if any(_has_derivative(each, row, dtype) for each in way.derivatives):
+                return dtype
+
+
+def _written(array, form):
+    # A list cannot show the shape of an empty matrix.
+    return array.tolist() if form == "python" and (array.size or array.ndim == 1) else array

@@ -1,0 +1,49 @@
+"""Every way of running an op that the installed libraries allow."""
+
+import functools
+
+import dask.array as da
+import numpy as np
+
+from tests.differential import jax_ways
+from tests.differential.trial import Way
+from tests.support import backends
+
+
+def plainly(backend, trial):
+    def to_array(array):
+        return in_chunks(trial.draw, array) if backend.name == "dask" else backend.asarray(array)
+
+    def run(arguments, _):
+        with np.errstate(over="ignore", invalid="ignore"):  # NumPy warns of sums that overflow.
+            return backend.to_numpy(trial.call(*map(to_array, arguments))), []
+
+    return run
+
+
+def in_chunks(draw, array):
+    """Up to three along each axis, of any lengths, which may be 0."""
+    cuts = (np.sort(draw.rng.integers(0, n + 1, draw.choice([0, 1, 2]))) for n in array.shape)
+    chunks = (np.diff([0, *own, n]).tolist() for own, n in zip(cuts, array.shape, strict=True))
+    return da.from_array(array, chunks=tuple(map(tuple, chunks)))
+
+
+def plain_way(backend):
+    return Way(
+        backend.name,
+        functools.partial(plainly, backend),
+        traces="always" if backend.name == "dask" else "never",
+        derivatives=(None,),
+        lacks=backend.lacks,
+        share=2 if backend.name == "dask" else 4,
+    )
+
+
+WAYS = dict(jax_ways.WAYS)
+for name, backend in backends.ALL.items():
+    if name == "torch":
+        from tests.differential import torch_ways
+
+        WAYS |= torch_ways.WAYS
+    elif name != "jax":
+        WAYS[name] = plain_way(backend)
