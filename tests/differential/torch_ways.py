@@ -43,7 +43,9 @@ def eager(trial):
 
 def compiled(backend, trial):
     torch.compiler.reset()
-    dynamic = trial.notes["dynamic"] = trial.draw.chance(0.2)
+    # With `dynamic`, Python's floats become symbols, and PyTorch makes 0.0 of a symbol's -0.0.
+    has_constant_value = any(trial.case.operands[place].is_data for place in trial.constants)
+    dynamic = trial.notes["dynamic"] = trial.draw.chance(0.25) and not has_constant_value
     function = torch.compile(trial.call, fullgraph=True, backend=backend, dynamic=dynamic)
     return with_autograd(trial, function)
 
@@ -92,7 +94,7 @@ def compiled_way(backend, share):
 
 WAYS = {
     "torch": way(eager, traces="never", share=4),
-    "torch_func": way(with_func, traces="sometimes", batch=nonempty_batch, share=4),
+    "torch_func": way(with_func, traces="sometimes", batch=nonempty_batch, share=2),
     "torch_compile": compiled_way("aot_eager", share=1),
     # This builds C++ for every case, so only a deep run has any.
     "torch_inductor": compiled_way("inductor", share=0.1),

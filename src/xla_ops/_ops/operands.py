@@ -42,7 +42,11 @@ def read(
     if name == "offsets":
         dtype = counting.stacking_dtype(op, found, dtype)
     plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
-    return stacked(plan, (integers.clipped(leaf, *integer_range(dtype)) for leaf in found.leaves))
+    leaves = [integers.clipped(leaf, *integer_range(dtype)) for leaf in found.leaves]
+    for place, leaf in enumerate(leaves):
+        if is_known(leaf):  # JAX would take a Python integer as a signed one.
+            leaves[place] = np.asarray(leaf, dtype)
+    return stacked(plan, leaves)
 
 
 def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:

@@ -9,7 +9,6 @@ from xla_ops._args.sequences import shape_of
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
 from xla_ops._core import plans
-from xla_ops._core.dtypes import bit_width
 from xla_ops._core.libraries import dtype_of, is_jax, is_numpy, is_traced
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import broadcasts_to, is_empty, is_symbolic
@@ -116,8 +115,7 @@ def _run(
         for steps, length in pairs
         if isinstance(steps, int) and not is_symbolic(length)
     )
-    is_compiled = is_traced(x) and is_jax(x)
-    if is_compiled and is_numpy(value) and not value.ndim and bit_width(value.dtype) >= 8:
+    if is_traced(x) and is_jax(x) and is_numpy(value) and not value.ndim:
         call = Call(SHIFT, replace(call.plan, known_value=value.tobytes()))
     if len(known) < len(pairs) or prefers_operands(x):
         return call.run(x, value, ids, *(integers.clipped(steps, -n, n) for steps, n in pairs))

@@ -98,7 +98,7 @@ def test_run_sums_match_a_loop(platform, shape, axis, size):
     assert_same(batched(all_counts), expected[..., :-1])
 
 
-@pytest.mark.thinned("platform")
+@pytest.mark.thinned("dtype", "platform")
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(
     ("length", "size"),

@@ -94,12 +94,12 @@ assert by_shard(lambda x: xo.roll(x, 1), P("a"))(sharded).tolist() == [1, 0, 3, 
 def partial_sum(x):
     return jax.lax.psum(xo.roll(jax.lax.pcast(x, "a", to="unreduced"), 1), "a")
 
-symbolic = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+grid = jax.ShapeDtypeStruct(jax.export.symbolic_shape("m, n"), np.float32)
 for message, call in {
     "`check=True`.*checkify": lambda: jax.jit(lambda n: repeat(x, n, check=True))(counts),
     "explicit axes.*auto_axes": lambda: xo.flip(sharded),
     "unreduced.*ManualAxisType": lambda: by_shard(partial_sum, P())(sharded),
-    "symbolic shapes.*max_dim": lambda: jax.eval_shape(lambda x: xo.fill_diagonal(x[None], 1), symbolic),
+    "symbolic shapes.*max_dim": lambda: jax.eval_shape(lambda x: xo.fill_diagonal(x, 1), grid),
     "xla_ops_expand": lambda: jax.vmap(repeat)(x[None]),
     "[Tt]ranspose.*xla_ops_expand": lambda: jax.grad(lambda x: repeat(x).sum())(x),
 }.items():
@@ -130,7 +130,7 @@ def test_jaxs_own_partitioner_is_refused(monkeypatch):
         monkeypatch.setattr(compat, "partitions_by_itself", lambda: True)
         jax.clear_caches()
     try:
-        with pytest.raises(ValueError, match=r"^flip: .*Turn off `jax_partitioning`"):
+        with pytest.raises(ValueError, match=r"^xla_ops: .*Turn off `jax_partitioning`"):
             xo.flip(sharded)
         assert_same(by_shard(sharded), np.float32([3, 2, 1, 6, 5, 4]))
     finally:

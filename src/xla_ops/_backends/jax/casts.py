@@ -94,26 +94,27 @@ def spread(value: Array, shape: Shape, dtype: DType) -> Array:
     return cast(jnp.broadcast_to(widened(value), shape), dtype)
 
 
-def mapped_with(x: Array, *others: Array) -> Array:
-    """`x`, which a map that shares it copies while it is wide, if it maps any of `others`.
+def spread_beside(value: Array, shape: Shape, x: Array, *others: Array) -> Array:
+    """`value` broadcast to `shape` in the dtype of `x`, to be used with `x` and `others`.
 
-    The gradients of the copies are then summed wide. This compiles to nothing.
+    A `vmap` that shares `value` but maps one of those copies it while it is still wide, so that
+    the gradients of the copies are summed wide. That compiles to nothing. No array is empty.
     """
-    if not is_narrow_float(x.dtype):
-        return x
-    anchor = jnp.zeros((), np.float32)
-    for other in others:
-        first = other[(0,) * other.ndim]
-        if other.dtype == bool:
-            anchor = jnp.where(first, anchor, anchor)
-        else:
-            anchor = jnp.where(True, anchor, first.astype(np.float32))
-    return jnp.where(True, widened(x), anchor).astype(x.dtype)
+    if is_narrow_float(x.dtype):
+        anchor = jnp.zeros((), np.float32)
+        for other in (x, *others):
+            first = other[(0,) * other.ndim]
+            if other.dtype == bool:
+                anchor = jnp.where(first, anchor, anchor)
+            else:
+                anchor = jnp.where(True, anchor, first.astype(np.float32))
+        value = jnp.where(True, value.astype(np.float32), anchor)
+    return spread(value, shape, x.dtype)
 
 
 def filled(mask: Array, value: Array, x: Array) -> Array:
     """`x` with `value` where `mask` is true. Both broadcast to it."""
     if not x.size:
         return x
-    values = spread(value, x.shape, x.dtype)
-    return jnp.where(mask, mapped_with(values, x, mask), mapped_with(x, values, mask))
+    values = spread_beside(value, x.shape, x, mask)
+    return jnp.where(mask, values, spread_beside(x, x.shape, values))

@@ -43,7 +43,7 @@ def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
         wide = casts.wide_padding(value, x)
         values = linear_call(by_row, (0,), *varying_alike(wide, places[0]), moves=True)
     if plan.adds:
-        values = casts.widened(x) + casts.widened(casts.spread(values, x.shape, x.dtype))
+        values = casts.widened(x) + casts.widened(casts.spread_beside(values, x.shape, x))
     return fill(Whole(), None, x, values, filling.on_diagonal(XP, plan, x.shape, places))
 
 
@@ -55,8 +55,8 @@ def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
             values, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
         )
 
-    values = casts.spread(value, plan.cells(x.shape), x.dtype)
-    x, values = casts.mapped_with(x, values), casts.mapped_with(values, x)
+    values = casts.spread_beside(value, plan.cells(x.shape), x)
+    x = casts.spread_beside(x, x.shape, values)
     if not is_inexact(x.dtype):
         return scatter(x, values)
     return linear_call(scatter, (0, 1), *varying_alike(x, values))  # `jet` knows no scatter.

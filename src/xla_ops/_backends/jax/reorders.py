@@ -56,7 +56,9 @@ def shift(
     )
     if value is None:
         return _shift_edges_in(on, plan, x, steps)
-    if plan.known_value is not None and ids is None and not on.must_be_linear:
+    # The bytes of a known value do not suit an `x` that has been widened.
+    is_known = plan.known_value is not None and len(plan.known_value) == x.dtype.itemsize
+    if is_known and ids is None and not on.must_be_linear:
         return on.move(moves.Slide(plan.axes, plan.steps, plan.known_value), x, *steps)
 
     def moved(array: Array) -> Array:

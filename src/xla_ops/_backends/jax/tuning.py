@@ -8,7 +8,7 @@ from jax import Array
 
 from xla_ops._backends.jax.calling import has_plain_bytes
 from xla_ops._core import compat
-from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind
+from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, is_inexact
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Axes, DType, Shape
 
@@ -142,7 +142,7 @@ def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
 
 
 def piles_natively(x: Array, axes: Axes) -> bool:
-    if not _fits_a_kernel(x, axes) or not x.size:
+    if not (_fits_a_kernel(x, axes) and x.size and is_inexact(x.dtype)):
         return False
     return _row_bytes(x, axes) >= SHORTEST_PILED_ROW_BYTES
 

@@ -33,7 +33,7 @@ def run(
     """`specs` is the result's `PartitionSpec`, or a tuple of them that the largest result leads."""
     if compat.partitions_by_itself():
         raise ValueError(
-            f"{kernel.op}: arrays on an explicit mesh need XLA's partitioner. Turn off "
+            "xla_ops: arrays on an explicit mesh need XLA's partitioner. Turn off "
             "`jax_partitioning`, or call the op inside `jax.shard_map`."
         )
     on = Whole(must_be_linear=True)

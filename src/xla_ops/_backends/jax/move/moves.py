@@ -40,7 +40,7 @@ class Smear:
 
 @dataclass(frozen=True)
 class Pile:
-    """The transpose of a smear by operands, for floats of at least 32 bits."""
+    """The transpose of a smear by operands, for integers, and floats of at least 32 bits."""
 
     axes: Axes
 
