@@ -25,15 +25,19 @@ GPU_PLATFORMS ?= cuda,cpu
 ON_GPU = JAX_PLATFORMS=$(GPU_PLATFORMS) XLA_PYTHON_CLIENT_PREALLOCATE=false XLA_OPS_NATIVE=0 \
 	PYTHONPATH=src:$$PYTHONPATH $(or $(GPU_PYTHON),$(VENVS)/gpu/bin/python)
 # The other tests read the CPU's compiled programs, or need eight devices.
-VALUE_TESTS = tests/every_op tests/ops tests/backends/test_cupy.py \
+VALUE_TESTS = tests/differential tests/every_op tests/ops tests/backends/test_cupy.py \
 	$(addprefix tests/backends/jax/test_,runs.py transformations.py)
 
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h)
 STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
-SANITIZERS ?= address,undefined
-VECTORS = plain $(if $(filter x86_64,$(shell uname -m)),avx2)
-FLAGS_avx2 = -mavx2
+# The thread sanitizer cannot share a build with the others.
+SANITIZED = plain $(if $(filter x86_64,$(shell uname -m)),avx2) threads
+FLAGS_plain = -fsanitize=address,undefined
+FLAGS_avx2 = $(FLAGS_plain) -mavx2
+FLAGS_threads = -fsanitize=thread
+# GCC's thread sanitizer fails at random where Linux randomises 32 bits of an address.
+RUNNER_threads = $(if $(filter Linux,$(shell uname)),setarch -R)
 
 .PHONY: demo test sanitize lint bench sweep notebooks docs
 .PHONY: accelerators h100 v5e gpu gpu-ready gpu-test gpu-bench
@@ -49,13 +53,12 @@ test: export XLA_OPS_REQUIRE_NATIVE = $(if $(filter 0,$(XLA_OPS_NATIVE)),0,1)
 test: $(VENVS)/test/installed
 	$(VENVS)/test/bin/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
 
-sanitize: $(VECTORS:%=sanitize-%)
+sanitize: $(SANITIZED:%=sanitize-%)
 
 sanitize-%:
 	mkdir -p build
-	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fsanitize=$(SANITIZERS) -fno-sanitize-recover=all \
-		tests/native/fuzz.cc -o build/fuzz-$*
-	build/fuzz-$* $(ARGS)
+	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fno-sanitize-recover=all tests/native/fuzz.cc -o build/fuzz-$*
+	$(RUNNER_$*) build/fuzz-$* $(ARGS)
 
 lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/ruff check .
@@ -89,7 +92,7 @@ gpu-ready:
 	$(if $(GPU_PYTHON),,$(MAKE) --no-print-directory $(VENVS)/gpu/installed)
 
 gpu-test: gpu-ready
-	$(ON_GPU) -m pytest -q -k "not dask" $(VALUE_TESTS) $(ARGS)
+	$(ON_GPU) -m pytest -q -k "not (dask or mesh or shard_map or accelerator)" $(VALUE_TESTS) $(ARGS)
 
 gpu-bench: gpu-ready
 	$(ON_GPU) -m benchmarks $(ARGS)

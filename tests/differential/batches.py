@@ -2,10 +2,7 @@
 
 import math
 
-import numpy as np
-
-from tests.differential import oracle
-from tests.differential.trial import EXAMPLES, UNBATCHED, Batch
+from tests.differential.trial import EXAMPLES, Batch
 
 # The most entries in a batch of operands or of results.
 LARGEST = 2_000_000
@@ -14,16 +11,11 @@ LARGEST = 2_000_000
 def draw_batch(trial, candidates=None):
     draw, candidates = trial.draw, candidates or trial.arguments
     mapped = [place for place in candidates if draw.chance()] or [draw.choice(candidates)]
-    with np.errstate(all="ignore"):
-        result = oracle.result(trial.case, trial.first)
-    arrays = [*trial.first, result.values if trial.case.jacobian else result]
-    room = max(LARGEST // max(*(array.size for array in arrays), 1), 2)
+    room = max(LARGEST // max(*trial.sizes(), 1), 2)
     # A shared operand's gradient is a sum over the batch, which only a large one puts to the test.
     large = min(room, 50_000)
     shapes = [(0,), (1,), (2,), (3,), (3,), (2, 2), (large,), (math.isqrt(large),) * 2]
-    if draw.dtype.name.startswith("float6"):  # XLA crashes when `vmap` makes empty ones.
-        if not all(array.size for array in arrays):
-            return UNBATCHED
+    if trial.avoids_empty_arrays:
         shapes.remove((0,))
     shape = trial.notes["batch"] = draw.choice(shapes)
     trial.notes["mapped"] = mapped

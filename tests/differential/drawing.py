@@ -94,17 +94,25 @@ class Draw:
 
         return Operand(sample, "own", is_data=True)
 
+    @property
+    def sums_subnormals(self):
+        """XLA flushes them to zero when it computes, and some dtypes have no zero."""
+        return has_zero(self.dtype) or not self.way.flushes
+
     def broadcast_shape(self, shape):
         """A shape that broadcasts to `shape`."""
         tail = shape[self.rng.integers(len(shape) + 1) :]
         return tuple(self.choice([length, length, 1]) for length in tail)
 
-    def value(self, shape=()):
+    def value(self, shape=(), *, subnormal=True):
         """A fill value."""
         forms = self.way.forms if self.dtype is not KEY else ["own"]
         if self.derivative == "transpose" or (self.derivative and self.chance(0.7)):
             forms = ["own"]
-        return self.data(shape)._replace(form=self.choice(forms))
+        form = self.choice(forms)
+        # XLA can take a subnormal constant for the zero that stands in its place in a derivative.
+        is_mistaken = form != "own" and self.derivative and self.way.flushes
+        return self.data(shape, subnormal=subnormal and not is_mistaken)._replace(form=form)
 
     def optional_value(self, shape=()):
         """No operand for the default of zero, or one for a fill value."""

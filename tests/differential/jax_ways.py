@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from tests.differential.batches import draw_batch, shared_batch
-from tests.differential.trial import EXAMPLES, UNBATCHED, Batch, Way
+from tests.differential.trial import EXAMPLES, Batch, Way
 from tests.differential.values import KEY
 from tests.support.helpers import lowered_for
 from tests.support.meshes import make_mesh
@@ -125,13 +125,10 @@ def vmapped(trial):
 
 
 def one_example_for_each_device(trial):
-    mapped = draw_batch(trial).mapped
-    return Batch(np.arange(trial.draw.choice([2, 4])) % EXAMPLES, mapped) if mapped else UNBATCHED
+    return Batch(np.arange(trial.draw.choice([2, 4])) % EXAMPLES, draw_batch(trial).mapped)
 
 
 def shard_mapped(trial):
-    if not trial.batch.mapped:
-        return jitted(trial)
     kind = trial.notes["mesh"] = trial.draw.choice(["Auto", "Explicit"])
     mesh = make_mesh(kind, trial.batch.examples.shape)
     specs = {place: P("a") if place in trial.batch.mapped else P() for place in trial.arguments}

@@ -11,7 +11,7 @@ import numpy as np
 import xla_ops as xo
 from tests.differential.drawing import DISTANCES, Operand
 from tests.differential.oracle import Case, Jacobian
-from tests.differential.values import draw_values, has_zero, kind_of, widened
+from tests.differential.values import draw_values, kind_of, widened
 from tests.support.helpers import (
     diagonal_filled,
     for_each_example,
@@ -275,9 +275,9 @@ def reduction(draw, how):
     def call(x, integers, *value):
         return xo.segment_reduce(x, how, **runs.keywords(integers), **filling(value), **options)
 
-    # XLA takes subnormal numbers for zeros, which would make other ties, and some dtypes lack 0.
-    flushing_matters = (selects and draw.derivative) or not has_zero(dtype)
-    x = draw.data(shape, subnormal=not (draw.way.flushes and flushing_matters))
+    # XLA takes subnormal numbers for zeros, which would make other ties.
+    has_other_ties = selects and draw.derivative and draw.way.flushes
+    x = draw.data(shape, subnormal=draw.sums_subnormals and not has_other_ties)
     operands = [x, runs.operand, *value]
     return Case(call, reference, operands, (axis,), jacobian, dtype, selects=selects)
 
@@ -450,14 +450,15 @@ def fill(draw):
     )
 
 
-def draw_diagonal(draw, choices):
+def draw_diagonal(draw, choices, subnormal=True):
     """A shape, the keywords that choose a diagonal in it, and operands for `x` and the value."""
     shape = draw.shape(2)
     options = {"axes": draw.axes(shape, 2)} | draw.choice(choices)
     plane = tuple(shape[axis] for axis in options["axes"])
     length = loop_diagonal(np.zeros(plane, int), 1, **options | {"axes": (0, 1)}).sum()
     cells = (*(n for axis, n in enumerate(shape) if axis not in options["axes"]), int(length))
-    return shape, options, [draw.data(shape), draw.value(draw.broadcast_shape(cells))]
+    value = draw.value(draw.broadcast_shape(cells), subnormal=subnormal)
+    return shape, options, [draw.data(shape, subnormal=subnormal), value]
 
 
 OFFSETS = [{"offset": offset} for offset in (-40, -2, -1, 0, 0, 0, 1, 3, 9)]
@@ -480,7 +481,7 @@ def fill_diagonal(draw):
 
 @row("add_diagonal", kinds=NUMBERS)
 def add_diagonal(draw):
-    shape, options, operands = draw_diagonal(draw, OFFSETS)
+    shape, options, operands = draw_diagonal(draw, OFFSETS, draw.sums_subnormals)
 
     def jacobian(x, value):
         numbers = 1 + np.arange(value.size).reshape(value.shape)

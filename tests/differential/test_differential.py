@@ -11,8 +11,8 @@ from tests.differential.trial import check_case
 from tests.differential.ways import WAYS
 from tests.support.backends import marks_for
 
-# PyTorch's compiler warns of its own deprecations.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+# PyTorch's compiler warns of its own deprecations, and that it is slow for complex numbers.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:Torchinductor")
 
 
 def pytest_generate_tests(metafunc):

@@ -91,8 +91,13 @@ class Trial:
         derivative = way.derivatives[rng.integers(len(way.derivatives))]
         self.derivative = derivative if _has_derivative(derivative, row, dtype) else None
         self.draw = Draw(rng, way, dtype, x64, self.derivative)
-        self.way, self.case = way, row.draw(self.draw)
-        self.first = [operand.sample() for operand in self.case.operands]
+        # Under `vmap` or on a mesh, XLA crashes on empty arrays of these, whoever makes them.
+        self.way, self.avoids_empty_arrays = way, way.library == "jax" and "float6" in dtype.name
+        while True:
+            self.case = row.draw(self.draw)
+            self.first = [operand.sample() for operand in self.case.operands]
+            if not self.avoids_empty_arrays or all(self.sizes()):
+                break
         operands = list(enumerate(self.case.operands))
         # The places among the operands of the arguments, and of those that are differentiated.
         self.arguments = [place for place, operand in operands if operand.form == "own"]
@@ -105,6 +110,12 @@ class Trial:
         self.notes = {"dtype": "key" if dtype is KEY else dtype, "x64": x64}
         self.notes |= {"derivative": self.derivative, "axes": self.case.axes}
         self.batch = UNBATCHED
+
+    def sizes(self):
+        """Those of one example's operands and result."""
+        with np.errstate(all="ignore"):
+            result = oracle.result(self.case, self.first)
+        return [a.size for a in (*self.first, result.values if self.case.jacobian else result)]
 
     def call(self, *arguments, **options):
         """The op, as a function of its arguments alone."""

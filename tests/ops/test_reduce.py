@@ -10,6 +10,7 @@ from jax.experimental import checkify
 from jax.test_util import check_grads
 
 import xla_ops as xo
+from tests.differential.values import JAX_DTYPES
 from tests.support import backends
 from tests.support.helpers import ROOT, assert_same, built_for, loop_reduce, numbered
 
@@ -158,3 +159,9 @@ def test_the_manuals_softmax_has_a_gradient_with_padding_and_large_logits():
             logits, COUNTS
         )
         np.testing.assert_allclose(result, transform(by_slices)(logits), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [d for d in JAX_DTYPES if "complex" in d.name], ids=str)
+def test_every_complex_dtype_is_summed_in_at_least_float32(dtype):
+    x = np.full(3000, 32 + 1j).astype(dtype)
+    assert_same(xo.segment_reduce(x, "mean", counts=[3000]), x[:1])

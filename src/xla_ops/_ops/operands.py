@@ -15,7 +15,7 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import is_array, is_jax, is_numpy
 from xla_ops._core.shapes import exceeds
-from xla_ops._core.types import Array, Axes, Shape
+from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 from xla_ops._reference.narrowing import STACK
 
 
@@ -42,11 +42,15 @@ def read(
     if name == "offsets":
         dtype = counting.stacking_dtype(op, found, dtype)
     plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
-    leaves = [integers.clipped(leaf, *integer_range(dtype)) for leaf in found.leaves]
-    for place, leaf in enumerate(leaves):
-        if is_known(leaf):  # JAX would take a Python integer as a signed one.
-            leaves[place] = np.asarray(leaf, dtype)
-    return stacked(plan, leaves)
+    return stacked(plan, (_held_in(dtype, leaf) for leaf in found.leaves))
+
+
+def _held_in(dtype: DType, leaf: int | Array) -> Array:
+    """A known one becomes an array, since JAX would take a Python integer as a signed one."""
+    if not is_known(leaf):
+        return leaf
+    held: HostArray = np.asarray(integers.clipped(leaf, *integer_range(dtype)), dtype)
+    return held
 
 
 def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:

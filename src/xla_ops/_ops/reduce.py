@@ -34,6 +34,8 @@ _KINDS = {
     "max": ("bool", "integer", "floating"),
     "min": ("bool", "integer", "floating"),
 }
+# The narrowest dtype that a reduction works in.
+_NARROWEST = {"bool": "int32", "integer": "int32", "floating": "float32", "complex": "complex64"}
 
 
 @public
@@ -127,7 +129,8 @@ def _result_dtype(how: str, x: Array) -> DType:
 @planner
 def _plan(shape: Shape, how: str, axis: int, dtype: DType, from_offsets: bool, fills: bool) -> Call:
     is_whole = dtype_kind(dtype) in ("bool", "integer")
-    working = dtype.name if dtype.itemsize >= 4 else "int32" if is_whole else "float32"
+    narrowest = np.dtype(_NARROWEST[dtype_kind(dtype)])
+    working = (dtype if dtype.itemsize >= narrowest.itemsize else narrowest).name
     summing = SEGMENT_TALLY if is_whole else SEGMENT_SUM
     kernel = SEGMENT_EXTREME if how in ("max", "min") else summing
     return Call(kernel, plans.Reduce(how, axis, working, dtype.name, from_offsets, fills), shape)

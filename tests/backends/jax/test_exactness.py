@@ -7,6 +7,7 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
+from tests.differential.values import JAX_DTYPES, jax_can_run
 from tests.support.helpers import (
     assert_same,
     built_for,
@@ -58,6 +59,7 @@ def test_moves_across_devices_keep_every_bit(kind, value):
             xo.repeat(x, 1, output_size=2, check=False, **whole),
             xo.repeat(x, 1, output_size=12, fill_value=value),
             xo.shift(x, n, 0, mode="edge"),
+            xo.shift(xo.tile(x, (12, 1)), (3, 6), (0, 1), fill_value=value),
             xo.flip(x, lengths=n),
             xo.roll(x, n),
             xo.fill_diagonal(xo.tile(x[:, None], (1, 8)), x),
@@ -152,3 +154,27 @@ def test_integers_are_transposed(call, expected, dtype):
     x = jnp.zeros(len(expected), dtype)
     (result,) = jax.linear_transpose(call, x)(jnp.ones_like(call(x)))
     assert_same(result, np.array(expected, dtype))
+
+
+@each_kind
+def test_a_result_shorter_than_the_mesh_in_two_bits(kind):
+    x = put(np.array([1, -2, 0, -1] * 2, jnp.int2), make_mesh(kind, (4,)), "a")
+    assert_same(xo.unpack(x, [1, 2]), np.array([[1, 0], [-2, 0]], jnp.int2))
+    assert_same(xo.segment_reduce(x, "min", counts=[8]), np.array([-2], jnp.int2))
+
+
+def test_empty_packs_keep_the_sharding_of_an_entry():
+    mesh = make_mesh("Explicit", (2,))
+    x = put(numbered(2, 3, 4), mesh, None, None, "a")
+    assert str(jax.typeof(xo.pack(x, [0, 0]))) == "float32[0,4@a]"
+    assert str(jax.typeof(xo.unpack(x, [0]))) == "float32[1,0,3,4@a]"
+
+
+@pytest.mark.parametrize("dtype", [d for d in JAX_DTYPES if "float6" in d.name], ids=str)
+def test_empty_parts_of_six_bit_floats(dtype):
+    x = np.ones(3, dtype)
+    if not jax_can_run(dtype):  # Before JAX 0.12, only NumPy has kernels for them.
+        assert_same(xo.shift(x, 3, 0), np.zeros(3, dtype))
+        return
+    assert_same(jax.jit(lambda x: xo.shift(x, 3, 0))(x), np.zeros(3, dtype))
+    assert xo.tile(jnp.asarray(x), 0).shape == (0,)

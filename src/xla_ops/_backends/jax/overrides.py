@@ -71,6 +71,12 @@ def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> Par
     return PartitionSpec(*(None,) * (x.ndim == 1), *spec_of(x))
 
 
+def _emptied(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
+    # For `pack` and `unpack`, which keep the axes of an entry. Other ops bring their sharding.
+    entry = spec_of(x)[x.ndim - min(x.ndim, len(plan.shape)) + 1 :]
+    return PartitionSpec(*(None,) * (len(plan.shape) - len(entry)), *entry)
+
+
 def _segment_fields(mesh: AbstractMesh, plan: plans.Segments, x: Array, *_: Any) -> tuple[Any, ...]:
     *batch, last = spec_of(x)
     field = PartitionSpec(*batch, _if_it_divides(mesh, last, plan.size))
@@ -132,5 +138,6 @@ _OVERRIDES = {
     repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
     repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),
     repeating.TILE: Override(repeats.tile),
+    reshaping.EMPTY: Override(_as_it_is(reshaping.EMPTY), _emptied),
     reshaping.RESHAPE: Override(_as_it_is(reshaping.RESHAPE), _reshaped),
 }

@@ -54,8 +54,8 @@ def segment_reduce(on: Whole, plan: plans.Reduce, x: Array, integers: Array, val
         reduced /= jnp.where(present > 0, present, 1).astype(reduced.dtype)
     reduced = casts.cast(reduced, dtype)
     if plan.fills or (is_extreme and plan.working != plan.dtype):
-        return casts.filled(present == 0, value, reduced)
-    return reduced
+        reduced = casts.filled(present == 0, value, reduced)
+    return evenly_sharded(reduced, axis)
 
 
 def _counts(plan: plans.Pack | plans.Reduce, integers: Array, size: int) -> Array:

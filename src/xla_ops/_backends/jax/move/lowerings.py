@@ -27,7 +27,13 @@ def lower(target: Target, plan: moves.Copy, x: Array, *operands: Array) -> Array
         return reordering.reorient(XP, plans.quarter_turns(1, plan.axes, x.ndim), x)
     if not x.size:
         return x
-    if isinstance(plan, moves.Slide):  # Its value is in the dtype of `x`, and it pads or rolls.
+    if isinstance(plan, moves.Slide) and not operands:
+        known = plan.entering(x.dtype)
+        data = (x,) if known is None else (x, jnp.asarray(known))
+        result = moved_exactly(
+            target, lambda x, *value: slid(x, plan.axes, plan.steps, *value), *data
+        )
+    elif isinstance(plan, moves.Slide):  # This rolls, and then fills in the dtype of `x`.
         result = _lower(target, plan, x, *operands)
     else:
         result = moved_exactly(target, lambda x: _lower(target, plan, x, *operands), x)
@@ -54,8 +60,6 @@ def _lower(
         return reordering.flip_where(XP, plans.Along(plan.axes), x, *operands)
     if isinstance(plan, moves.Smear) and not operands:
         return shifting.smear_by_joins(plan, x)
-    if isinstance(plan, moves.Slide) and not operands:
-        return slid(x, plan.axes, plan.steps, plan.entering(x.dtype))
     if isinstance(plan, moves.Cycle):
         # This waits until now because `jet` would take the remainder in floats.
         operands = tuple(map(modulo, operands, (x.shape[axis] for axis in plan.axes)))
