@@ -246,3 +246,25 @@ def test_the_manuals_way_to_keep_a_negative_zero():
     fill, x = compiled(xo.fill), torch.ones(1)
     signs = [bool(fill(x, torch.tensor(value)).signbit()) for value in (0.0, -0.0, 0.0)]
     assert signs == [False, True, False]
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_trace_takes_bools_and_reductions():
+    def calls(x):
+        return xo.shift(x, 1, 0, fill_value=True), xo.segment_reduce(x, counts=[1, 2])
+
+    results = torch.jit.trace(calls, torch.zeros(3, dtype=bool))(torch.tensor([False, True, True]))
+    assert [result.tolist() for result in results] == [[True, False, True], [0, 2]]
+
+
+@pytest.mark.parametrize("value", [-0.0, complex(0, np.inf)])
+def test_a_complex_fill_value_keeps_its_bits(value):
+    shift = compiled(lambda x: xo.shift(x, 1, 0, fill_value=value))
+    assert_same(shift(torch.ones(2, dtype=torch.complex64)), np.complex64([value, 1]))
+
+
+def test_real_counts_beside_a_fake_x():
+    counts = torch.tensor([2, 0, 3])
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        assert xo.repeat(torch.ones(3), counts, output_size=5, check=False).shape == (5,)
+        assert xo.segment_reduce(torch.ones(5000), counts=counts, check=False).shape == (3,)

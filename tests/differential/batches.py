@@ -15,7 +15,7 @@ def draw_batch(trial, candidates=None):
     # A shared operand's gradient is a sum over the batch, which only a large one puts to the test.
     large = min(room, 50_000)
     shapes = [(0,), (1,), (2,), (3,), (3,), (2, 2), (large,), (math.isqrt(large),) * 2]
-    if trial.avoids_empty_arrays:
+    if draw.is_fragile:
         shapes.remove((0,))
     shape = trial.notes["batch"] = draw.choice(shapes)
     trial.notes["mapped"] = mapped

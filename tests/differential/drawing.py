@@ -41,6 +41,8 @@ class Draw:
         self.form = self.choice(way.forms)
         self.is_known = self.form != "own" or way.traces == "never"
         self.is_traced = self.form == "own" and way.traces == "always"
+        # XLA crashes on empty arrays and on constant arrays of this dtype, whoever makes them.
+        self.is_fragile = way.library == "jax" and dtype.name.startswith("float6_")
         # "wide" passes the thresholds of the native moves, and "long" those of the sums.
         self.scale = self.choice(["small"] * 6 + ["wide"] * 2 + ["long"] * 2)
 
@@ -106,7 +108,7 @@ class Draw:
 
     def value(self, shape=(), *, subnormal=True):
         """A fill value."""
-        forms = self.way.forms if self.dtype is not KEY else ["own"]
+        forms = ["own"] if self.dtype is KEY or (self.is_fragile and shape) else self.way.forms
         if self.derivative == "transpose" or (self.derivative and self.chance(0.7)):
             forms = ["own"]
         form = self.choice(forms)

@@ -91,12 +91,11 @@ class Trial:
         derivative = way.derivatives[rng.integers(len(way.derivatives))]
         self.derivative = derivative if _has_derivative(derivative, row, dtype) else None
         self.draw = Draw(rng, way, dtype, x64, self.derivative)
-        # Under `vmap` or on a mesh, XLA crashes on empty arrays of these, whoever makes them.
-        self.way, self.avoids_empty_arrays = way, way.library == "jax" and "float6" in dtype.name
+        self.way = way
         while True:
             self.case = row.draw(self.draw)
             self.first = [operand.sample() for operand in self.case.operands]
-            if not self.avoids_empty_arrays or all(self.sizes()):
+            if not self.draw.is_fragile or all(self.sizes()):
                 break
         operands = list(enumerate(self.case.operands))
         # The places among the operands of the arguments, and of those that are differentiated.

@@ -114,6 +114,8 @@ def test_large_offsets_beside_traced_entries():
     first = np.uint32(2**31)
     assert jax.jit(lambda n: sums(n, n + 2, 2**31 + 5))(first).tolist() == [3, 12]
     assert jax.jit(lambda n: sums(0, n, 2**70))(2).tolist() == [3, 12]
+    assert jax.jit(lambda n: sums(n, 2, 2**31))(0).tolist() == [3, 12]
+    assert jax.jit(lambda n: sums(n, 2**40))(0).tolist() == [15]
     with pytest.raises(ValueError, match="`offsets` must fit in int32, got 2147483648"):
         jax.jit(lambda n: sums(n, 2**31, 2**31 + 3))(2**31 - 2)
 
@@ -141,3 +143,4 @@ def test_an_endless_range_is_not_read(op, name, others, numbers, xp):
 def test_a_long_range_that_suits_x_is_read():
     x = np.ones(2**20 + 1, np.int8)
     assert xo.segment_reduce(x, offsets=range(len(x) + 1)).sum() == len(x)
+    assert xo.segment_reduce(x[:4], offsets=range(len(x) + 1), check=False).sum() == 4

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xla_ops._args import limits, static
-from xla_ops._args.integers import Known, first_outside, is_known, saturated
+from xla_ops._args.integers import Known, is_known, saturated
 from xla_ops._args.sequences import Entries, is_scalar, shape_of
 from xla_ops._args.wording import describe, first_where, way_to_know
 from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
@@ -206,16 +206,14 @@ def stacking_dtype(op: str, offsets: Entries, widest: DType) -> DType:
     unsigned = np.dtype(f"u{widest.name}")
     dtype = unsigned if unread == {unsigned} and all(np.all(n >= 0) for n in known) else widest
     low, high = integer_range(dtype)
-    # Counted from 0, an offset that saturates lies beyond any size.
-    first = offsets.leaves[0]
-    if len(offsets.shape) == 1 and isinstance(first, int) and first == 0:
-        high = max([high, *(int(np.max(leaf)) for leaf in known)])
-    for leaf in known:
-        if (outlier := first_outside(leaf, low, high)) is not None:
-            raise ValueError(
-                f"{op}: beside traced entries, `offsets` must fit in {dtype}, got "
-                f"{describe(outlier)}. Subtract the first offset from all of them."
-            )
+    # Beside a small offset, one that saturates lies beyond any size. So does one that is far out.
+    numbers = [int(number) for leaf in known for number in np.ravel(leaf)]
+    near = [n for n in numbers if not low <= n <= high and 2 * low <= n <= 2 * high]
+    if near and not any(abs(number) <= high // 2 for number in numbers):
+        raise ValueError(
+            f"{op}: beside traced entries, `offsets` must fit in {dtype}, got {near[0]}. "
+            "Subtract the first offset from all of them."
+        )
     return dtype
 
 
@@ -246,10 +244,12 @@ def _negative(asked: Request, counts: HostArray) -> ValueError:
 def _counts_between(op: str, offsets: HostArray) -> HostArray:
     first, before, after = offsets[..., :1], offsets[..., :-1], offsets[..., 1:]
     if first.any():
-        raise ValueError(
-            f"{op}: `offsets` must start at 0, got {first[first != 0][0]}. If the data was sliced "
-            "with them, subtract the first offset. If not, put a 0 in front and drop that run."
+        found = first[first != 0][0]
+        hint = (
+            ". If the data was sliced with them, subtract the first offset. If not, put a 0 in "
+            "front and drop that run."
         )
+        raise ValueError(f"{op}: `offsets` must start at 0, got {found}{hint if found > 0 else ''}")
     if (decreases := after < before).any():
         index = first_where(decreases)
         raise ValueError(

@@ -20,7 +20,7 @@ from xla_ops._core.types import Array
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
 _JAX_TAKES = (JAX, Library.NUMPY)
-_LONG_RANGE = 2**20
+_LONG_RANGE, _SPARE_RUNS = 2**20, 2**27
 _HINTS = [
     ((list, tuple), " Convert it with jnp.asarray or np.asarray."),
     ((jax.ShapeDtypeStruct,), " For the result's shape alone, call the op in `jax.eval_shape`."),
@@ -160,9 +160,10 @@ def foreign_arrays(value: object) -> Iterator[object]:
 
 def _check_length(op: str, name: str, numbers: range, leader: object) -> None:
     """A range costs nothing to write, but may take hours to read."""
-    # No argument needs more entries than `x` has, except for the offset that ends its last run.
     most = math.prod(filter(None, leader.shape)) + 1 if is_array(leader) else INT32_MAX
-    if not is_symbolic(most) and numbers[most:]:
+    # Runs may be empty or cut, so there can be more of them than `x` has elements.
+    spare = _SPARE_RUNS if name in ("counts", "lengths", "offsets") else 0
+    if not is_symbolic(most) and numbers[most + spare :]:
         raise ValueError(
             f"{op}: `{name}` has far too many entries, got {describe(numbers)}. "
             "If they are meant, pass an array."

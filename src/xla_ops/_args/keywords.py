@@ -34,8 +34,8 @@ def refuse_foreign(op: Callable[..., object], by_position: int, given: Iterable[
     if named and by_position > len(ours) - len(named):
         hint = NO_IDS if "reduce" in ours else f"Pass {_listed(named)} by keyword."
         raise TypeError(
-            f"{op.__name__}: only {_listed(ours[: -len(named)])} may be passed by position, got "
-            f"{by_position} arguments. {hint}"
+            f"{op.__name__}: at most {len(ours) - len(named)} arguments may be passed by position, "
+            f"got {by_position}. {hint}"
         ) from None
     advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if "reduce" in ours else {})
     for name in given:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._core import plans
-from xla_ops._core.dtypes import is_inexact
+from xla_ops._core.dtypes import dtype_kind, is_inexact
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor, to_host
 from xla_ops._core.shapes import exceeds, is_symbolic, resized
@@ -42,25 +42,27 @@ vars(_XP).update(vars(array_api_compat.torch), arange=torch.arange)
 
 
 class _WithCounts:
-    """The namespace for one ragged call, which knows its counts if they lie on the host."""
+    """The namespace for one ragged call, which uses what the host can tell of its counts."""
 
     def __init__(self, plan: object, integers: Any) -> None:
-        is_readable = is_numpy(integers) or (integers.is_cpu and not is_traced(integers))
-        are_counts = is_readable and not getattr(plan, "from_offsets", False)
-        self.counts = to_host(integers) if are_counts else None
+        self.counts: Any = None if getattr(plan, "from_offsets", False) else integers
 
     def __getattr__(self, name: str) -> Any:
         return getattr(_XP, name)
 
     def repeat(self, x: Tensor, counts: Tensor, axis: int) -> Tensor:
         """For settled counts. Without their sum, PyTorch would wait for the device to read it."""
-        assert self.counts is not None
         return x.repeat_interleave(counts, axis, output_size=int(self.counts.sum()))
 
     def may_have_long_runs(self, size: int) -> bool:
-        if self.counts is not None and self.counts.max(initial=0) <= _LONG_RUN:
+        if exceeds(_LONG_RUN + 1, size):
             return False
-        return not exceeds(_LONG_RUN + 1, size)
+        if is_numpy(self.counts):
+            return bool(self.counts.max(initial=0) > _LONG_RUN)
+        if self.counts is None or not self.counts.is_cpu:
+            return True
+        is_long = (self.counts.double() > _LONG_RUN).any()
+        return is_traced(is_long) or bool(is_long)
 
 
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
@@ -102,7 +104,8 @@ def _placed(array: Any, device: torch.device) -> Tensor:
     if not is_numpy(array):
         return array.to(device)
     readable, dtype = _dtypes_for(array.dtype)
-    if not array.ndim:
+    # In a graph, `full` takes no bool, and mangles some complex numbers.
+    if not array.ndim and dtype_kind(array.dtype) in ("integer", "floating"):
         return torch.full((), array.item(), dtype=dtype, device=device)
     # PyTorch reads neither read-only nor reversed memory.
     copy = torch.from_numpy(np.array(array, readable, order="C").view(readable))
@@ -238,7 +241,7 @@ _OVERRIDES: dict[Kernel, Callable[..., Tensor]] = {
     reordering.REORIENT: _reorient,
     repeating.REPEAT_RAGGED: _repeat_ragged,
     repeating.REPEAT_UNIFORM: _repeat_uniform,
-    reshaping.COPY: lambda _xp, _plan, x: x.clone(),
+    reshaping.COPY: lambda _xp, _plan, x, unused=None: tied_to(unused, x.clone()),
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from xla_ops._args import dims, limits, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe
-from xla_ops._backends.dispatch import COPYING, Call, tied_to
+from xla_ops._backends.dispatch import COPYING, Call
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import dtype_of, is_jax, kind_of
@@ -109,7 +109,7 @@ def _run(call: Call, cells: Shape, x: Array, value: Array) -> Any:
             f"then the {cells[-1]} cells of the diagonal, got shape {tuple(value.shape)}"
         )
     if is_empty(cells):
-        return tied_to(value, COPYING.run(x))
+        return COPYING.run(x, value)
     if is_jax(x):
         limits.check_jax_can_index(call.kernel.op, "x", *x.shape)
     return call.run(x, value)

@@ -62,7 +62,7 @@ def flip(
         return result
     call, length = _plan_head_flip(shape, named, batch_dims)
     ends = _head_lengths(lengths, batch, length)
-    if length == 1 or is_empty(shape):
+    if not shape or is_empty(shape):
         result = COPYING.run(array)
         return result
     if is_jax(array):

@@ -7,7 +7,7 @@ from xla_ops._args import dims, integers, limits, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.sequences import shape_of
 from xla_ops._args.wording import describe
-from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
+from xla_ops._backends.dispatch import COPYING, Call, prefers_operands
 from xla_ops._core import plans
 from xla_ops._core.libraries import dtype_of, is_jax, is_numpy, is_traced
 from xla_ops._core.plans import planner
@@ -88,11 +88,10 @@ def shift(
         raise ValueError(f'{_OP}: `mode="edge"` takes no `fill_value`, got {describe(fill_value)}')
     value = None if edge else values.padding(_OP, fill_value, dtype_of(array), shape, axes)
     ids = None if segment_ids is None else _segment_ids(segment_ids, shape, call.plan)
-    result: ArrayT
-    if not axes or is_empty(shape):
-        result = tied_to(value, COPYING.run(array))
-    else:
-        result = _run(call, array, value, ids, distances)
+    is_idle = not axes or is_empty(shape)
+    result: ArrayT = (
+        COPYING.run(array, value) if is_idle else _run(call, array, value, ids, distances)
+    )
     return result
 
 

@@ -18,7 +18,7 @@ def reduced_by(
     reducer: Callable[..., A], xp: Namespace[A], plan: plans.Reduce, x: A, integers: A, value: A
 ) -> A:
     """`reducer(xp, plan, x, bounds)` gives sums or extremes, and anything for an empty run."""
-    shape = resized(x.shape, plan.axis, integers.shape[-1] - plan.from_offsets)
+    shape = resized(x.shape, plan.axis, integers.shape[-1] - int(plan.from_offsets))
     x = xp.astype(x, getattr(xp, plan.working), copy=False)
     if is_empty(x.shape) or is_empty(shape):
         # Using `x` gives it a gradient of zero instead of none.

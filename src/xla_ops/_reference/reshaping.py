@@ -10,7 +10,8 @@ from xla_ops._core.shapes import on_axis, resized
 from xla_ops._core.types import A, Namespace
 
 
-def copy(xp: Namespace[A], _: None, x: A) -> A:
+def copy(xp: Namespace[A], _: None, x: A, unused: A | None = None) -> A:
+    """`unused` is a value that the op found no place for. It still takes a gradient."""
     return xp.asarray(x, copy=True)
 
 

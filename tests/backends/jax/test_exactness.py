@@ -81,6 +81,9 @@ def test_two_bit_integers_cross_devices(kind, dtype):
     codes, counts = np.arange(40_000) % 3 % 2, np.arange(40_000) % 4
     x = put(codes.astype(dtype), make_mesh(kind, (4,)), "a")
     assert_same(xo.repeat(x, counts), np.repeat(codes, counts).astype(dtype))
+    counts[0] = 1  # The result's length then does not divide among the devices.
+    whole = {"out_sharding": P()} if kind == "Explicit" else {}
+    assert_same(xo.repeat(x, counts, **whole), np.repeat(codes, counts).astype(dtype))
     assert_same(xo.flip(x), codes[::-1].astype(dtype))
     assert_same(xo.tile(x, 2), np.tile(codes, 2).astype(dtype))
 
@@ -131,13 +134,21 @@ def test_a_large_batch_sums_a_shared_gradient_accurately(name, lowering):
     np.testing.assert_allclose(gradient(x, counts), expected, rtol=1e-4)
 
 
-def test_a_shared_narrow_x_sums_its_gradient_in_float32():
-    masks = np.zeros((50_000, 2), bool)
-
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, n: xo.fill(x, 0, where=n > 0),
+        lambda x, n: xo.flip(x, 0, lengths=n),
+        lambda x, n: xo.add_diagonal(x, n, offset=5),
+        lambda x, n: xo.repeat(x, 1, 0, output_size=1, fill_value=n),
+    ],
+)
+def test_a_shared_narrow_x_sums_its_gradient_in_float32(call):
     def total(x):
-        return jax.vmap(lambda mask: xo.fill(x, 0, where=mask))(masks).astype(np.float32).sum()
+        return jax.vmap(call, (None, 0))(x, np.zeros(50_000, np.int32)).astype(np.float32).sum()
 
-    assert_same(jax.grad(total)(np.ones(2, jnp.bfloat16)), np.full(2, 50_000, jnp.bfloat16))
+    x = np.ones((1, 2), jnp.bfloat16)
+    assert_same(jax.grad(total)(x), np.full_like(x, 50_000))
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint8, jnp.int4])
@@ -170,7 +181,7 @@ def test_empty_packs_keep_the_sharding_of_an_entry():
     assert str(jax.typeof(xo.unpack(x, [0]))) == "float32[1,0,3,4@a]"
 
 
-@pytest.mark.parametrize("dtype", [d for d in JAX_DTYPES if "float6" in d.name], ids=str)
+@pytest.mark.parametrize("dtype", [d for d in JAX_DTYPES if "float6_" in d.name], ids=str)
 def test_empty_parts_of_six_bit_floats(dtype):
     x = np.ones(3, dtype)
     if not jax_can_run(dtype):  # Before JAX 0.12, only NumPy has kernels for them.

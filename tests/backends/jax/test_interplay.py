@@ -215,3 +215,27 @@ def test_out_sharding_may_be_reduced_but_not_unreduced():
             assert_same(result, expected)
         with pytest.raises(ValueError, match=r"^tile: `out_sharding` does not suit"):
             xo.tile(x, 1, out_sharding=P(unreduced={"a"}))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, n: xo.repeat(x, n, output_size=3),
+        lambda x, n: xo.pack(x[:, None], n, output_size=3),
+    ],
+)
+def test_checkify_and_jet_through_a_map_that_shares_x(call):
+    def mapped(x):
+        return jax.vmap(call, (None, 0))(x, np.int32([[1, 0, 1, 0], [1, 0, 0, 1]]))
+
+    error, gradient = checkify.checkify(jax.grad(lambda x: mapped(x).sum()), checkify.all_checks)(Y)
+    assert (error.get(), gradient.tolist()) == (None, [2, 0, 1, 1])
+    with jax.numpy_dtype_promotion("standard"):  # `jet` itself mixes integers and floats.
+        assert jet.jet(mapped, (Y,), ((-Y,),))[1][0].tolist() == [[-1, -4, 0], [-1, -8, 0]]
+
+
+def test_checkify_sees_no_nan_off_an_added_diagonal():
+    x = np.float32([[0, -np.inf], [np.nan, 0]])
+    error, result = checkify.checkify(xo.add_diagonal, checkify.nan_checks)(x, np.float32(np.inf))
+    assert error.get() is None
+    np.testing.assert_array_equal(result, [[np.inf, -np.inf], [np.nan, np.inf]])

@@ -72,7 +72,7 @@ _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     repeating.REPEAT_RAGGED: growing.repeat_ragged,
     repeating.REPEAT_UNIFORM: growing.repeat_uniform,
     repeating.TILE: growing.tile,
-    reshaping.COPY: lambda _, x: x.copy(),
+    reshaping.COPY: lambda _, x, unused=None: x.copy(),
     reshaping.EMPTY: _empty,
     reshaping.RESHAPE: _reshape,
 }

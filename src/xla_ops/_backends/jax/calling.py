@@ -12,7 +12,7 @@ from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import bit_width, dtype_kind
 from xla_ops._core.types import DType, Shape
 
-# `element_bytes` in _native/handlers.cc.
+# These must match the cases of `element_bytes` in _native/handlers.cc.
 _WIDE_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)}
 _WIDE_DTYPES |= {"bfloat16", "complex64", "complex128"}
 

@@ -95,21 +95,31 @@ def spread(value: Array, shape: Shape, dtype: DType) -> Array:
 
 
 def spread_beside(value: Array, shape: Shape, x: Array, *others: Array) -> Array:
-    """`value` broadcast to `shape` in the dtype of `x`, to be used with `x` and `others`.
+    """`value` broadcast to `shape` in the dtype of `x`, for use with `x` and `others`.
 
-    A `vmap` that shares `value` but maps one of those copies it while it is still wide, so that
-    the gradients of the copies are summed wide. That compiles to nothing. No array is empty.
+    Suppose a `vmap` shares `value` and maps one of those arrays. It must then copy `value` for each
+    example, and its gradient is the sum over the copies. This makes it copy in float32.
     """
-    if is_narrow_float(x.dtype):
-        anchor = jnp.zeros((), np.float32)
-        for other in (x, *others):
-            first = other[(0,) * other.ndim]
-            if other.dtype == bool:
-                anchor = jnp.where(first, anchor, anchor)
-            else:
-                anchor = jnp.where(True, anchor, first.astype(np.float32))
-        value = jnp.where(True, value.astype(np.float32), anchor)
-    return spread(value, shape, x.dtype)
+    return spread(
+        _anchored(value, x, *others) if is_narrow_float(x.dtype) else value, shape, x.dtype
+    )
+
+
+def mapped_with(x: Array, other: Array) -> Array:
+    """`x`, which a `vmap` over `other` copies in float32, as in `spread_beside`."""
+    return _anchored(x, other).astype(x.dtype) if is_narrow_float(x.dtype) else x
+
+
+def _anchored(value: Array, *others: Array) -> Array:
+    """`value` in float32, as a function of `others`. This compiles to nothing."""
+    anchor = jnp.zeros((), np.float32)
+    for other in others:
+        first = other[(0,) * other.ndim] if other.size else other.sum(dtype=np.float32)
+        if first.dtype == bool:
+            anchor = jnp.where(first, anchor, anchor)
+        else:
+            anchor = jnp.where(True, anchor, first.real.astype(np.float32))
+    return jnp.where(True, value.astype(np.float32), anchor)
 
 
 def filled(mask: Array, value: Array, x: Array) -> Array:
@@ -117,4 +127,4 @@ def filled(mask: Array, value: Array, x: Array) -> Array:
     if not x.size:
         return x
     values = spread_beside(value, x.shape, x, mask)
-    return jnp.where(mask, values, spread_beside(x, x.shape, values))
+    return jnp.where(mask, values, mapped_with(x, values))

@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding
 from xla_ops._backends.jax.batch_limit import marked
 from xla_ops._backends.jax.conversion import converted, working_dtype
 from xla_ops._backends.jax.mesh import explicit, partial_sums
-from xla_ops._backends.jax.mesh.constraints import on_mesh
+from xla_ops._backends.jax.mesh.constraints import on_mesh, whole_where_uneven
 from xla_ops._backends.jax.overrides import override_for
 from xla_ops._backends.jax.primitives import register_sparse_rules, with_weak_type_of
 from xla_ops._backends.jax.whole import Whole
@@ -38,7 +38,8 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
 
     def run_on(on: Whole, *arrays: Array) -> Any:
         x = arrays[0]
-        if kernel.like_x and working_dtype(x.dtype) != x.dtype:
+        is_widened = kernel.like_x and working_dtype(x.dtype) != x.dtype
+        if is_widened:
             arrays = kernel.with_value_cast(plan, arrays, lambda a, *_: converted(a, x.dtype))
         arrays = jax.tree.map(lambda a: converted(a, working_dtype(a.dtype)), arrays)
         mesh = explicit_mesh(*arrays) if sharding is None else compat.abstract_mesh(sharding.mesh)
@@ -51,6 +52,9 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
             )
             with jax.disable_jit(False):  # The steps inside cannot run one by one.
                 result = jax.jit(on_mesh_axes, inline=True)(*arrays)
+        if is_widened and result.shape != x.shape:
+            # XLA would otherwise gather an uneven result after it is narrow again.
+            result = whole_where_uneven(result)
         if kernel.like_x:
             result = with_weak_type_of(x, converted(result, x.dtype))
         if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, x.size):

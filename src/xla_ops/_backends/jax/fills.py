@@ -23,6 +23,11 @@ def fill(on: Whole, _: None, x: Array, value: Array | None, mask: Array | None) 
     return casts.filled(chosen, or_zero(XP, value, x), x)
 
 
+def copy(on: Whole, _: None, x: Array, unused: Array | None = None) -> Array:
+    """A `vmap` over the unused value shares `x`, whose gradient is then a sum."""
+    return jnp.copy(x) if unused is None else casts.mapped_with(x, unused)
+
+
 def fill_diagonal(on: Whole, plan: plans.Diagonal, x: Array, value: Array) -> Array:
     # A sum on the diagonal is mostly one step of a formula, and only a mask fuses with the others.
     if plan.adds or is_symbolic(*x.shape) or tuning.diagonals_are_dense(x, plan.cells(x.shape)):
@@ -42,9 +47,12 @@ def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
         by_row = functools.partial(filling.values_by_row, XP, plan, x.shape)
         wide = casts.wide_padding(value, x)
         values = linear_call(by_row, (0,), *varying_alike(wide, places[0]), moves=True)
+    mask = jnp.broadcast_to(filling.on_diagonal(XP, plan, x.shape, places), x.shape)
     if plan.adds:
-        values = casts.widened(x) + casts.widened(casts.spread_beside(values, x.shape, x))
-    return fill(Whole(), None, x, values, filling.on_diagonal(XP, plan, x.shape, places))
+        # The other cells stay out of the sum, where JAX's checks for NaN would see them.
+        diagonal = jnp.where(mask, casts.widened(x), 0)
+        values = diagonal + casts.widened(casts.spread_beside(values, x.shape, x))
+    return fill(Whole(), None, x, values, mask)
 
 
 def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
@@ -56,7 +64,7 @@ def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
         )
 
     values = casts.spread_beside(value, plan.cells(x.shape), x)
-    x = casts.spread_beside(x, x.shape, values)
+    x = casts.mapped_with(x, values)
     if not is_inexact(x.dtype):
         return scatter(x, values)
     return linear_call(scatter, (0, 1), *varying_alike(x, values))  # `jet` knows no scatter.

@@ -138,6 +138,7 @@ _OVERRIDES = {
     repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
     repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),
     repeating.TILE: Override(repeats.tile),
+    reshaping.COPY: Override(fills.copy),
     reshaping.EMPTY: Override(_as_it_is(reshaping.EMPTY), _emptied),
     reshaping.RESHAPE: Override(_as_it_is(reshaping.RESHAPE), _reshaped),
 }

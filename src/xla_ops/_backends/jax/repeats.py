@@ -25,7 +25,8 @@ def repeat_uniform(on: Whole, plan: plans.UniformRepeat, x: Array, padding: Arra
     operands = casts.widened(x), casts.wide_padding(padding, x)
     repeat = functools.partial(repeating.repeat_uniform, XP, plan)
     if plan.copies * (x.size if plan.flatten else x.shape[plan.axis]) == plan.size:
-        return casts.cast(repeat(*operands), x.dtype)
+        repeated = casts.cast(repeat(*operands), x.dtype)
+        return repeated if padding is None else casts.mapped_with(repeated, padding)
     resized = linear_call(repeat, (0, 1), *varying_alike(*operands), moves=True)
     return evenly_sharded(casts.cast(resized, x.dtype), plan.axis)
 

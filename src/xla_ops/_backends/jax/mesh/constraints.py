@@ -10,7 +10,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from xla_ops._backends.jax.casts import cast, widened
 from xla_ops._backends.jax.padding import padded
 from xla_ops._core import compat
-from xla_ops._core.meshes import explicit_mesh
+from xla_ops._core.meshes import explicit_mesh, shard_count
+from xla_ops._core.shapes import is_symbolic
 
 
 def on_mesh(mesh: Any, array: Any) -> Any:
@@ -50,3 +51,16 @@ def varying_alike(*arrays: Array) -> list[Array]:
         else array
         for array, own in zip(arrays, varying, strict=True)
     ]
+
+
+def whole_where_uneven(result: Array) -> Array:
+    """`result`, replicated along each axis that the automatic devices might not divide."""
+    mesh = jax.typeof(result).sharding.mesh
+    devices = shard_count(mesh, compat.mesh_axes(mesh, "Auto"))
+    if devices == 1 or is_symbolic(*result.shape):
+        return result
+    spec = (None if length % devices else PartitionSpec.UNCONSTRAINED for length in result.shape)
+    constrained: Array = jax.lax.with_sharding_constraint(
+        result, NamedSharding(mesh, PartitionSpec(*spec))
+    )
+    return constrained

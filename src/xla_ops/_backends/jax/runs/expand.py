@@ -106,7 +106,7 @@ def _expand_batch(
     # keeps, and expands them from the places where they begin.
     ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
     begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
-    lengths = jnp.take_along_axis(counts, jnp.minimum(ids, length - 1), -1, mode="clip")
+    lengths = take_shared(counts.ndim - 1, counts, ids[None])[0]
     kept = take_shared(plan.axis, widened(operands[0]), ids)
     expanded = expand(
         Expand(plan.axis + 1, plan.size), kept, jnp.where(begins, lengths, 0), padding

@@ -15,6 +15,7 @@ from jax import Array
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.bits import moved_exactly
 from xla_ops._backends.jax.mesh.constraints import varying_alike
+from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.runs.ascending import taken
 from xla_ops._backends.jax.targets import Target
@@ -48,6 +49,12 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: int) -> tup
 
 
 def _transpose(cotangent: Any, x: Any, sources: Array, *, plan: int) -> list[Array | None]:
+    summed = functools.partial(_scattered, plan, compat.type_of(x, cotangent))
+    # `checkify` fails on a scatter with batch axes.
+    return [linear_call(summed, (0,), cotangent, sources), None]
+
+
+def _scattered(axis: int, x_type: Any, cotangent: Array, sources: Array) -> Array:
     """Each group of examples has a gradient of its own, and those are then summed as a tree."""
     examples = sources.shape[0]
     groups = larger(-(-examples // SUM_BLOCK), 1)
@@ -57,14 +64,12 @@ def _transpose(cotangent: Any, x: Any, sources: Array, *, plan: int) -> list[Arr
         edges = [(0, groups * members - examples), *[(0, 0)] * (array.ndim - 1)]
         return padded(array, edges).reshape(groups, members, *array.shape[1:])
 
-    def scattered(cotangent: Array, sources: Array) -> Any:
-        gather = functools.partial(_gathered, plan, sources)
-        return jax.linear_transpose(gather, compat.zeros_of(compat.type_of(x, cotangent)))(
-            cotangent
-        )[0]
+    def one_group(cotangent: Array, sources: Array) -> Any:
+        gather = functools.partial(_gathered, axis, sources)
+        return jax.linear_transpose(gather, compat.zeros_of(x_type))(cotangent)[0]
 
-    gradients = jax.vmap(scattered)(grouped(cotangent), grouped(sources))
-    return [gradients.sum(axis=0, dtype=cotangent.dtype), None]
+    gradients: Array = jax.vmap(one_group)(grouped(cotangent), grouped(sources))
+    return gradients.sum(axis=0, dtype=cotangent.dtype)
 
 
 def _batch(operands: Sequence[Array], mapped: Sequence[Any], *, plan: int) -> tuple[Array, int]:
