@@ -12,7 +12,7 @@ list(POP_FRONT jaxlib jaxlib_version jaxlib_folder)
 
 # A plain library for ctypes, with one name on every system.
 function(add_kernels name)
-  add_library(${name} MODULE src/xla_ops/_native/handlers.cc)
+  add_library(${name} MODULE src/xla_ops/_native/interface.cc src/xla_ops/_native/xla.cc)
   set_target_properties(${name} PROPERTIES PREFIX lib SUFFIX .so CXX_VISIBILITY_PRESET hidden)
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_compile_options(${name} PRIVATE ${ARGN})

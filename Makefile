@@ -29,7 +29,7 @@ VALUE_TESTS = tests/differential tests/every_op tests/ops tests/backends/test_cu
 	$(addprefix tests/backends/jax/test_,runs.py transformations.py)
 
 NATIVE = src/xla_ops/_native
-NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h)
+NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h $(NATIVE)/kernels/*.h)
 STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
 # The thread sanitizer cannot share a build with the others.
 SANITIZED = plain $(if $(filter x86_64,$(shell uname -m)),avx2) threads
@@ -67,7 +67,9 @@ lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/mypy
 	$(VENVS)/lint/bin/mypy tests/project/inferred_types.py
 	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(NATIVE_SOURCES) tests/native/fuzz.cc
-	$(STRICT_CXX) -O1 -c $(NATIVE)/handlers.cc -o /dev/null -DXLA_OPS_JAXLIB_VERSION='""' \
+	$(CC) -std=c99 -Wall -Wextra -Werror -fsyntax-only -xc -include $(NATIVE)/interface.h /dev/null
+	$(STRICT_CXX) -O1 -c $(NATIVE)/interface.cc -o /dev/null
+	$(STRICT_CXX) -O1 -c $(NATIVE)/xla.cc -o /dev/null -DXLA_OPS_JAXLIB_VERSION='""' \
 		-isystem "$$($(VENVS)/lint/bin/python -c 'import jax; print(jax.ffi.include_dir())')"
 
 bench: $(VENVS)/bench/installed

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import backends
 from tests.support.thinning import thinned
-from xla_ops._backends.jax import library, primitives, targets
+from xla_ops._backends.jax import library, primitives
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
 gc.set_threshold(200_000, 50, 100)
@@ -23,7 +23,7 @@ NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
 NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
 if NATIVE_IS_OFF:
-    collect_ignore += ["native/test_native.py", "native/test_planes.py"]
+    collect_ignore += [f"native/test_{name}.py" for name in ("interface", "native", "planes")]
     backends.LEFT_OUT.append("the native kernels, since XLA_OPS_NATIVE is 0")
 
 
@@ -43,7 +43,8 @@ def pytest_configure(config):
     # This spares LLVM's optimiser, though not XLA's own passes.
     jax.config.update("jax_disable_most_optimizations", not config.option.full)
     if platform := config.option.lower_for:
-        primitives.target_of = lambda context, _: targets.target_of(context, platform)
+        target_of = primitives.target_of
+        primitives.target_of = lambda context, _: target_of(context, platform)
     if config.getoption("--require-torch") and "torch" not in backends.ALL:
         raise pytest.UsageError("--require-torch was given, but PyTorch is not installed")
     if not NATIVE_IS_OFF and (obstacle := library.obstacle()):

@@ -14,12 +14,12 @@
 #include <utility>
 #include <vector>
 
-#include "expand.h"
-#include "pack.h"
-#include "pile.h"
-#include "reduce.h"
-#include "slide.h"
-#include "turn.h"
+#include "kernels/expand.h"
+#include "kernels/pack.h"
+#include "kernels/reduce.h"
+#include "kernels/shift.h"
+#include "kernels/shift_transpose.h"
+#include "kernels/turn.h"
 
 namespace {
 
@@ -288,7 +288,7 @@ std::vector<int32_t> wild_offsets(const Planes& planes) {
 }
 
 template <typename T>
-void check_pile(const Pool& pool) {
+void check_edge_shift_transpose(const Pool& pool) {
   Planes planes = random_planes(false);
   const int64_t cell = planes.cell_bytes, rows = planes.rows, columns = planes.columns;
   planes.cell_bytes *= sizeof(T);
@@ -303,20 +303,20 @@ void check_pile(const Pool& pool) {
     const int64_t across = std::clamp<int64_t>(j - offset[1], 0, columns - 1) - j;
     expected[index + (down * planes.between * columns + across) * cell] += x[index];
   }
-  pile(pool, planes, offsets.data(), x.data(), actual.data());
-  require_equal("pile", actual, expected);
+  edge_shift_transpose(pool, planes, offsets.data(), x.data(), actual.data());
+  require_equal("edge_shift_transpose", actual, expected);
 }
 
-void check_slide(const Pool& pool) {
+void check_shift(const Pool& pool) {
   const Planes planes = random_planes(false);
   const auto x = random_cells(planes);
   const int64_t cell = planes.cell_bytes;
   const auto value = random_values<std::byte>(std::min(cell & -cell, one_of({1, 16})), 255);
-  const auto entering = static_cast<Entering>(below(3));
+  const auto boundary = static_cast<Boundary>(below(3));
   const auto offsets = wild_offsets(planes);
   const auto source = [&](int64_t place, int64_t length) -> int64_t {
-    if (entering == Entering::kWrapped) return (place % length + length) % length;
-    if (entering == Entering::kNearest) return std::clamp<int64_t>(place, 0, length - 1);
+    if (boundary == Boundary::kWrap) return (place % length + length) % length;
+    if (boundary == Boundary::kEdge) return std::clamp<int64_t>(place, 0, length - 1);
     return place < length ? place : -1;
   };
   const auto expected =
@@ -325,9 +325,9 @@ void check_slide(const Pool& pool) {
                          source(j - offsets[2 * example + 1], planes.columns)};
       });
   std::vector<std::byte> actual(x.size(), std::byte{255});
-  slide(pool, planes, offsets.data(), entering, repeated(value.data(), value.size()), x.data(),
+  shift(pool, planes, offsets.data(), boundary, repeated(value.data(), value.size()), x.data(),
         actual.data());
-  require_equal("slide", actual, expected);
+  require_equal("shift", actual, expected);
 }
 
 }  // namespace
@@ -341,8 +341,10 @@ int main(int argc, char** argv) {
                     [&](std::function<void()> work) { helpers.emplace_back(work); }};
     if (seed % 2) check<int32_t, uint32_t, float>(pool);
     if (seed % 2 == 0) check<int64_t, uint64_t, double>(pool);
-    seed % 2 ? check_turn(pool) : check_slide(pool);
-    if (seed % 2) seed % 4 == 1 ? check_pile<float>(pool) : check_pile<double>(pool);
+    seed % 2 ? check_turn(pool) : check_shift(pool);
+    if (seed % 2)
+      seed % 4 == 1 ? check_edge_shift_transpose<float>(pool)
+                    : check_edge_shift_transpose<double>(pool);
     for (std::thread& helper : helpers) helper.join();
   }
   std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,

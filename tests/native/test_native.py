@@ -225,7 +225,7 @@ def test_a_library_that_xla_refuses_warns_once(installed_copy):
     handler = 'extern "C" XLA_FFI_Error* {}(XLA_FFI_CallFrame* f) {{ return describe(f); }}\n'
     subprocess.run(
         ["c++", "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", path],
-        input=FROM_THE_FUTURE + "".join(map(handler.format, library.HANDLERS)),
+        input=FROM_THE_FUTURE + "".join(map(handler.format, library.SYMBOLS)),
         text=True,
         check=True,
     )

@@ -24,8 +24,8 @@ from tests.support.meshes import make_mesh, put
 from xla_ops._backends.jax import tuning
 
 THRESHOLDS = [
-    *("NATIVE_TURN_BYTES", "UNCACHED_PLANE_BYTES", "ALIASING_ROW_BYTES", "SHORTEST_TURNED_SIDE"),
-    *("SHORTEST_SLID_ROW_BYTES", "SHORTEST_IMAGE_ROW_BYTES"),
+    *("NATIVE_TURN_BYTES", "LARGE_PLANE_BYTES", "SHORTEST_TURNED_SIDE"),
+    *("SHORTEST_SHIFTED_ROW_BYTES", "SHORTEST_IMAGE_ROW_BYTES"),
 ]
 
 
@@ -64,8 +64,7 @@ class TestAtAnySize:
         ((40, 3, 90), (2, 0), np.int8, True),
         ((700, 801), (0, 1), jnp.bfloat16, True),
         ((2, 513, 512), (2, 1), np.float32, True),
-        ((515, 256), (0, 1), np.complex64, True),
-        ((515, 257), (0, 1), np.complex64, False),
+        ((515, 256), (0, 1), np.complex64, False),
         ((300, 300), (0, 1), np.float32, False),
         ((400, 400, 3), (0, 1), np.float32, False),
         ((1000, 8, 8), (1, 2), np.uint8, False),
@@ -170,21 +169,21 @@ def test_a_corner_sums_a_whole_plane_accurately():
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "shift", "known", "traced"),
+    ("shape", "dtype", "shift", "is_native"),
     [
-        ((1100, 2000), np.uint8, 700, True, True),
-        ((1100, 2000), np.uint8, 1, False, True),
-        ((300, 2000), np.float32, 700, False, True),
-        ((300, 2000, 4), np.uint8, 700, False, True),
-        ((2, 300_000), np.float32, 700, False, True),
-        ((1, 600_000), np.float32, 700, False, False),
-        ((300, 700, 3), np.float32, 300, False, False),
-        ((300, 60), np.float32, 30, False, False),
+        ((1100, 2000), np.uint8, 700, True),
+        ((1100, 2000), np.uint8, 1, True),
+        ((300, 2000), np.float32, 700, True),
+        ((300, 2000, 4), np.uint8, 700, True),
+        ((2, 300_000), np.float32, 700, True),
+        ((1, 600_000), np.float32, 700, False),
+        ((300, 700, 3), np.float32, 300, False),
+        ((300, 60), np.float32, 30, False),
     ],
     ids=str,
 )
-def test_which_rolls_by_one_shift_are_native(shape, dtype, shift, known, traced):
+def test_which_rolls_by_one_shift_are_native(shape, dtype, shift, is_native):
     x, roll = pixels(shape, dtype), functools.partial(xo.roll, axis=1)
-    for function, *rest, is_native in [(lambda x: roll(x, shift), known), (roll, shift, traced)]:
-        assert kernels_called(function, x, *rest) == ["slide"] * is_native
-        assert_same(jax.jit(function)(x, *rest), np.roll(x, shift, 1))
+    assert kernels_called(roll, x, shift) == ["slide"] * is_native
+    assert_same(jax.jit(roll)(x, shift), np.roll(x, shift, 1))
+    assert_same(jax.jit(lambda x: roll(x, shift))(x), np.roll(x, shift, 1))

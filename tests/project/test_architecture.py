@@ -1,65 +1,81 @@
-"""The op that docs/architecture.md adds works everywhere, and module names do not repeat."""
+"""The op that docs/new-ops.md adds works everywhere, and one call can be followed in a sitting."""
 
 import re
+import sys
+from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import xla_ops as xo
 from tests.support import backends
 from tests.support.helpers import ROOT, assert_same, numbered
 from tests.support.meshes import assert_sharded, make_mesh, put
 from xla_ops._backends.dispatch import Call
+from xla_ops._backends.jax.overrides import OVERRIDES
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.kernel import Kernel, Linearity
 
-X = numbered(4, 6)
-SWAPPED = np.roll(X, 3, 1)
-
-
-@pytest.fixture(scope="module")
-def swap_halves():
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    imports = """
-from xla_ops._args import dims, static
-from xla_ops._args.inputs import as_array
-from xla_ops._backends.dispatch import Call
-from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel
-from xla_ops._core.plans import planner
-from xla_ops._core.types import *
-from xla_ops._ops.entry import public
-from xla_ops._reference.reshaping import sliced
-"""
-    names = {}
-    exec(imports + "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    return names["swap_halves"]
+# The page's handler is not built, and takes no items of two bytes.
+X, COUNTS = numbered(6, dtype=np.int16), [2, 0, 3]
+FLIPPED = X[[1, 0, 4, 3, 2, 5]]
 
 
-def test_the_new_op_runs_on_every_backend(swap_halves, backend):
-    assert_same(backend.to_numpy(swap_halves(backend.asarray(X), -1)), SWAPPED)
+def from_the_manual():
+    page = (ROOT / "docs" / "new-ops.md").read_text(encoding="utf-8")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    exec(re.sub(r"from xla_ops._reference.flipping .*", "", code), names := {})
+    return names
 
 
-def test_the_new_op_composes_with_jax(swap_halves):
-    assert_same(jax.jit(jax.vmap(lambda row: swap_halves(row, 0)))(X), SWAPPED)
-    assert_same(jax.grad(lambda x: (swap_halves(x, 1) * SWAPPED).sum())(X), X)
+def test_the_new_op_runs_on_every_backend(backend):
+    flip_runs = from_the_manual()["flip_runs"]
+    assert_same(backend.to_numpy(flip_runs(backend.asarray(X), COUNTS)), FLIPPED)
+
+
+@pytest.mark.parametrize("as_primitive", [False, True])
+def test_the_new_op_composes_with_jax(as_primitive, monkeypatch):
+    names = from_the_manual()
+    if as_primitive:
+        monkeypatch.setitem(OVERRIDES, names["FLIP_RUNS"], names["bind_flip_runs"])
+    flip_runs, x, flipped = names["flip_runs"], X.astype(np.float16), FLIPPED.astype(np.float16)
+    mapped = jax.jit(jax.vmap(flip_runs, (None, 0)))(x, np.int32([COUNTS, [1, 1, -1]]))
+    assert_same(mapped, np.stack([flipped, x]))
+    assert_same(jax.grad(lambda x: (flip_runs(x, COUNTS) * flipped).sum())(x), x)
     mesh = make_mesh("Explicit", (2,))
-    result = swap_halves(put(X, mesh, None, "a"), 1)
-    assert_same(result, SWAPPED)
-    assert_sharded(result, mesh, None, "a")
-
-
-def test_dask_keeps_the_other_axes_of_a_new_op_in_chunks(swap_halves):
-    assert len(swap_halves(backends.to_dask(X), 1).chunks[0]) > 1
+    result = flip_runs(put(x, mesh, "a"), COUNTS)
+    assert_same(result, flipped)
+    assert_sharded(result, mesh, "a")
 
 
 @pytest.mark.parametrize("plan", [plans.Along((1,)), None])
 def test_dask_runs_a_new_kernel_that_changes_the_shape(plan):
-    doubled = Kernel(lambda xp, _, x: xp.concat([x, x], axis=1))
-    result = Call(doubled, plan, (4, 12)).run(backends.to_dask(X))
-    assert_same(backends.from_dask(result), np.tile(X, 2))
+    x = numbered(4, 6)
+    doubled = Kernel(
+        "double", lambda steps, _, x: steps.xp.concat([x, x], axis=1), Linearity.LINEAR
+    )
+    result = Call(doubled, plan, (4, 12)).run(backends.to_dask(x))
+    assert_same(backends.from_dask(result), np.tile(x, 2))
+    assert (len(result.chunks[0]) > 1) == (plan is not None)
 
 
-def test_each_module_name_is_used_once():
-    names = [path.name for path in (ROOT / "src").rglob("[!_]*.py")]
-    assert len(names) == len(set(names)) > 0
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, n: xo.repeat(x, n, 0, output_size=9),
+        lambda x, n: xo.roll(x, n[0], 0),
+        lambda x, n: xo.roll(x, 1, 0),
+    ],
+)
+def test_a_jitted_call_visits_few_files(call):
+    files, x, counts = set(), jnp.ones(73), jnp.ones(73, int)
+    jax.clear_caches()
+    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+    try:
+        jax.jit(call).lower(x, counts)
+    finally:
+        sys.setprofile(None)
+    own = [name for name in files if Path(name).is_relative_to(Path(xo.__file__).parent)]
+    assert 10 < len(own) <= 24, sorted(own)

@@ -1,14 +1,14 @@
-"""Settles counts or offsets against `output_size`."""
+"""Checks counts or offsets, and finds the length that they give a result."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xla_ops._args import limits, static
+from xla_ops._args import static
+from xla_ops._args.inputs import Entries, is_scalar, shape_of
 from xla_ops._args.integers import Known, is_known, saturated
-from xla_ops._args.sequences import Entries, is_scalar, shape_of
 from xla_ops._args.wording import describe, first_where, way_to_know
-from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
+from xla_ops._core.dtypes import integer_range, widest_integer
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy
 from xla_ops._core.plans import Bound
 from xla_ops._core.shapes import exceeds, is_symbolic
@@ -98,21 +98,19 @@ def one_for_each_run(asked: Request, integers: int | Array, batch: Shape | None)
     return integers
 
 
-def settle(asked: Request, counts: int | Array, length: int) -> tuple[int | Array, int]:
-    """One count, or `(*batch, length)` or `(*batch, 1)` of them, and the result's length.
+def result_length(
+    asked: Request, integers: int | Array, length: int, *, equal_sums: bool = False
+) -> int:
+    """How many positions `length` runs have. Known integers are checked, unless `check=False`."""
+    if is_known(integers) and asked.reads_device:
+        return checked_size(asked, integers, length, equal_sums=equal_sums)
+    if asked.size is None:
+        raise size_is_unknown(asked, integers, "output_size")
+    return asked.size
 
-    Known counts come back without a negative entry, and add up to at most that length along their
-    last axis. Other counts have not been read, and may hold anything.
-    """
-    if not isinstance(counts, int) and counts.shape[-1] not in (1, length):
-        raise ValueError(
-            f"{asked.op}: `{asked.name}` must have one count, or one for each of the {length} "
-            f"elements along the axis, got {counts.shape[-1]}"
-        )
-    if not is_known(counts):
-        return counts, required_size(asked, counts)
-    if asked.reads_device:
-        return counts, checked_size(asked, counts, length)
+
+def corrected(asked: Request, counts: Known, length: int) -> tuple[Known, int]:
+    """For `check=False`: valid counts that mean what these would if traced, and their length."""
     counts = max(counts, 0) if isinstance(counts, int) else np.maximum(counts, 0)
     largest = _extreme_totals(counts, length)[1]
     if asked.size is None:
@@ -121,13 +119,7 @@ def settle(asked: Request, counts: int | Array, length: int) -> tuple[int | Arra
     return _cut(counts, asked.size) if too_many else counts, asked.size
 
 
-def required_size(asked: Request, unread: Array) -> int:
-    if asked.size is None:
-        raise size_is_unknown(asked, unread, "output_size")
-    return asked.size
-
-
-def size_is_unknown(asked: Request, unread: Array, way_out: str) -> TypeError:
+def size_is_unknown(asked: Request, unread: object, way_out: str) -> TypeError:
     return TypeError(
         f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
         f"Pass `{way_out}=`{way_to_know(unread)}."
@@ -171,28 +163,12 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
     return size
 
 
-def as_operand(
-    asked: Request, counts: int | Array, length: int, size: int, *, on_jax: bool
-) -> tuple[Array, bool]:
-    """Settled counts in a dtype that the backend takes without wrapping, and a plan's `settled`."""
-    if not is_known(counts):
-        return counts, False
-    counts = np.array([counts]) if isinstance(counts, int) else counts
-    if on_jax and type(size) is type(length) is int and max(size, length) <= INT32_MAX:
-        return counts.astype(np.int32, copy=False), False
-    if on_jax:
-        check_jax_can_index(asked, length, size)
-    if on_jax or is_symbolic(size, length):
-        return saturated(counts, on_jax=on_jax), False
-    return counts.astype(np.int64, copy=False), counts.shape == (length,)
-
-
-def as_runs_operand(asked: Request, integers: HostArray, *, on_jax: bool) -> HostArray:
+def unchecked_operand(asked: Request, integers: HostArray, *, on_jax: bool) -> HostArray:
     """Known counts or offsets in the backend's widest integers, where they mean the same runs."""
     held = saturated(integers, on_jax=on_jax)
     if not asked.from_offsets or held is integers or (held == integers).all():
         return held
-    # Only their differences count, so they start anew: at 0, or at -1 to show that they are bad.
+    # Only the differences of offsets matter, so they restart at 0, or at -1 if they are invalid.
     counts = np.diff(integers.astype(object))
     is_bad = (integers[..., :1] != 0) | (counts < 0).any(axis=-1, keepdims=True)
     steps = np.concat([-is_bad.astype(int), np.maximum(counts, 0)], axis=-1, dtype=object)
@@ -206,7 +182,7 @@ def stacking_dtype(op: str, offsets: Entries, widest: DType) -> DType:
     unsigned = np.dtype(f"u{widest.name}")
     dtype = unsigned if unread == {unsigned} and all(np.all(n >= 0) for n in known) else widest
     low, high = integer_range(dtype)
-    # Beside a small offset, one that saturates lies beyond any size. So does one that is far out.
+    # Clipping an offset is harmless if its distance from the others stays beyond any size.
     numbers = [int(number) for leaf in known for number in np.ravel(leaf)]
     near = [n for n in numbers if not low <= n <= high and 2 * low <= n <= 2 * high]
     if near and not any(abs(number) <= high // 2 for number in numbers):
@@ -227,11 +203,6 @@ def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> D
             "counts, which on JAX need `jax_enable_x64`."
         )
     return dtype
-
-
-def check_jax_can_index(asked: Request, length: int, size: int) -> None:
-    limits.check_jax_can_index(asked.op, asked.cause, size)
-    limits.check_jax_can_index(asked.op, "x", length)
 
 
 def _negative(asked: Request, counts: HostArray) -> ValueError:

@@ -1,7 +1,8 @@
-"""Decides which library a call runs on, and makes `x` one of its arrays."""
+"""Tells what arguments are: scalars, sequences or arrays, and of which library."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -9,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from xla_ops._args import limits
+from xla_ops._args import results
 from xla_ops._args.wording import describe
 from xla_ops._core.compat import REFS, Tracer
 from xla_ops._core.dtypes import INT32_MAX, dtype_kind, integer_range
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, library_of, snapshot
 from xla_ops._core.shapes import is_symbolic, is_torch_symbol
-from xla_ops._core.types import Array
+from xla_ops._core.types import Array, Shape
 
+SEQUENCES = (list, tuple, range)
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
 _JAX_TAKES = (JAX, Library.NUMPY)
@@ -26,6 +28,38 @@ _HINTS = [
     ((jax.ShapeDtypeStruct,), " For the result's shape alone, call the op in `jax.eval_shape`."),
     (REFS, " Read a Ref with `[...]`."),
 ]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Nested sequences as the shape that they form, and what they hold in order."""
+
+    shape: Shape
+    leaves: tuple[int | Array, ...]
+
+
+def is_scalar(value: object) -> bool:
+    """Whether `value` is written as one number, not as a sequence of any length."""
+    return not isinstance(value, SEQUENCES) and getattr(value, "ndim", 0) == 0
+
+
+def shape_of(value: int | Array | Entries) -> Shape:
+    return () if isinstance(value, int) else tuple(value.shape)
+
+
+def leaves_of(value: int | Array | Entries) -> tuple[int | Array, ...]:
+    return value.leaves if isinstance(value, Entries) else (value,)
+
+
+def joined(op: str, name: str, rows: Sequence[int | Array | Entries]) -> Entries:
+    """Refuses rows that form no array."""
+    first, *others = list(map(shape_of, rows)) or [()]
+    for shape in others:
+        if shape != first:
+            raise ValueError(
+                f"{op}: the entries of `{name}` must have one shape, got {first} and {shape}"
+            )
+    return Entries((len(rows), *first), tuple(leaf for row in rows for leaf in leaves_of(row)))
 
 
 class WrappedArrayError(TypeError):
@@ -55,7 +89,7 @@ def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
     if not _is_plain_eager_call(x, arguments):
         array = as_source(op, x, **arguments)
         # Views and lazy arrays may be of any size.
-        limits.check_result_size(op, "x", tuple(array.shape), dtype_of(array).itemsize)
+        results.check_size(op, "x", tuple(array.shape), dtype_of(array).itemsize)
     return array
 
 
@@ -87,7 +121,7 @@ def _check_scalar(op: str, x: object) -> None:
 
 
 def _is_plain_eager_call(x: object, arguments: dict[str, Any]) -> bool:
-    """Whether a glance shows a JAX array that exists, and arguments that go with it."""
+    """Fast check for a concrete JAX array, with arguments that go with it."""
     if library_of(x) is not JAX or isinstance(x, Tracer):
         return False
     for value in arguments.values():
@@ -135,7 +169,7 @@ def library_for(op: str, name: str, leader: object, /, **arguments: object) -> L
 def foreign_arrays(value: object) -> Iterator[object]:
     """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's.
 
-    Ranges that are too long to read blindly come out too.
+    It also yields ranges that are too long to read without a check.
     """
     if is_numpy(value):
         return

@@ -1,14 +1,14 @@
 """The one parser of integer arguments, and the arithmetic that narrows known ones.
 
 A known scalar becomes a Python integer. Several become a NumPy array, of objects if 64 bits are too
-few. Any other array is unread.
+few. Any other array is "unread": it is traced or left on its device, so its values are not checked.
 """
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, shape_of
+from xla_ops._args.inputs import SEQUENCES, Entries, is_scalar, joined, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import (
@@ -21,11 +21,12 @@ from xla_ops._core.libraries import (
     to_host,
 )
 from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
-from xla_ops._core.types import Array, DType, HostArray
+from xla_ops._core.types import Array, DType, HostArray, Shape
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
+PER_EXAMPLE = ". Pass `batch_dims=` to give each example its own."
 Known: TypeAlias = int | HostArray
 _PLAIN = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
 _USUAL = (np.dtype(np.int32), np.dtype(np.int64))
@@ -89,6 +90,29 @@ def each(op: str, name: str, value: Any, hint: str = "") -> tuple[int | Array, .
     if is_symbolic(*integers.shape) and is_jax(integers):
         raise ValueError(f"{op}: `{name}` must have a fixed length, got {describe(value)}")
     return tuple(integers[index] for index in range(integers.shape[0]))
+
+
+def check_one_each(op: str, name: str, integers: int | Array, batch: Shape) -> None:
+    """Require one integer for each example."""
+    if shape_of(integers) != batch:
+        raise _mismatch(op, name, "a single integer", shape_of(integers), batch)
+
+
+def vector_each(op: str, name: str, integers: int | Array, batch: Shape) -> int | Array:
+    """One integer or several for each example, with shape `(*batch, n)` unless it is Python's."""
+    shape = shape_of(integers)
+    if shape[: len(batch)] != batch or len(shape) > len(batch) + 1:
+        raise _mismatch(op, name, "one integer or a 1-d sequence of them", shape, batch)
+    return integers if isinstance(integers, int) or shape != batch else integers[..., None]
+
+
+def _mismatch(op: str, name: str, wanted: str, found: Shape, batch: Shape) -> ValueError:
+    if batch:
+        return ValueError(
+            f"{op}: `{name}` must have the batch shape {batch}, with {wanted} for each example, "
+            f"got shape {found}"
+        )
+    return ValueError(f"{op}: `{name}` must be {wanted}, got shape {found}{PER_EXAMPLE}")
 
 
 def read_ids(op: str, written: object) -> int | Array:

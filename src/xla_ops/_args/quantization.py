@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xla_ops._args import integers
-from xla_ops._args.sequences import SEQUENCES, Entries, is_scalar, joined, leaves_of, shape_of
+from xla_ops._args.inputs import SEQUENCES, Entries, is_scalar, joined, leaves_of, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.libraries import is_array, is_numpy, is_traced, kind_of, symbol_as_array, to_host
 from xla_ops._core.shapes import fixed_outside, is_symbolic

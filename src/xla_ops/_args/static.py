@@ -1,14 +1,16 @@
-"""Readers for arguments that must be known. What they return is safe as a planner's key."""
+"""Reads arguments that must be known, such as axes. What it returns is safe as a planner's key."""
 
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 
+from xla_ops._args.inputs import SEQUENCES, is_scalar
 from xla_ops._args.integers import each, read
-from xla_ops._args.sequences import SEQUENCES, is_scalar
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._core.libraries import is_traced
 from xla_ops._core.shapes import fixed, is_symbolic
+from xla_ops._core.types import Axes, Shape
 
 _INT = frozenset([int])
 
@@ -73,6 +75,49 @@ def lengths(op: str, name: str, value: object) -> tuple[int, ...]:
     if is_symbolic(*entries):
         return tuple(length(op, name, entry) for entry in entries)
     return integers(op, name, value)
+
+
+def batch_shape(op: str, batch_dims: int, shape: Shape) -> Shape:
+    if batch_dims and not 0 < batch_dims < len(shape):
+        raise ValueError(
+            f"{op}: `batch_dims` must not be negative, and must leave an axis of shape "
+            f"{shape} to work on, got {describe(batch_dims)}"
+        )
+    return shape[:batch_dims]
+
+
+def axes_from_front(op: str, name: str, axes: Axes | None, ndim: int, batch: Shape = ()) -> Axes:
+    """`axes`, none of which may be a batch axis. None stands for all of them."""
+    if axes is None:
+        if batch:
+            raise ValueError(f"{op}: with `batch_dims`, `{name}` must be given, got None")
+        return tuple(range(ndim))
+    for axis in axes:
+        if not -ndim <= axis < ndim:
+            raise AxisError(axis, ndim, f"{op}: `{name}`")
+    axes = tuple(axis % ndim for axis in axes)
+    if axes and min(axes) < len(batch):
+        raise ValueError(
+            f"{op}: `{name}` names axis {min(axes)}, which is a batch axis with `batch_dims` "
+            f"{len(batch)}. Axes are numbered on the whole of `x`."
+        )
+    return axes
+
+
+def distinct_axes(op: str, named: Axes | None, ndim: int, batch: Shape = ()) -> Axes:
+    """As `axes_from_front`, for an `axis` that may name none twice."""
+    axes = axes_from_front(op, "axis", named, ndim, batch)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{op}: `axis` names an axis twice, got {named}")
+    return axes
+
+
+def plane(op: str, axes: Axes, ndim: int, batch: Shape = ()) -> Axes:
+    """Two different axes."""
+    result = axes_from_front(op, "axes", axes, ndim, batch)
+    if len(result) != 2 or result[0] == result[1]:
+        raise ValueError(f"{op}: `axes` must be two different axes, got {axes}")
+    return result
 
 
 def _not_known(op: str, name: str, value: object) -> TypeError:

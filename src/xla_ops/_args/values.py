@@ -9,9 +9,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._args.dims import PER_EXAMPLE
-from xla_ops._args.inputs import foreign_arrays
-from xla_ops._args.sequences import SEQUENCES, is_scalar, joined
+from xla_ops._args.inputs import SEQUENCES, foreign_arrays, is_scalar, joined
+from xla_ops._args.integers import PER_EXAMPLE
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import dtype_kind, integer_range, is_inexact
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy, kind_of, symbol_as_array

@@ -1,4 +1,4 @@
-"""Runs the reference kernels on CuPy arrays, on their own GPU and without waiting for it."""
+"""Runs kernels on CuPy arrays, on their own GPU and without waiting for it."""
 
 from dataclasses import replace
 from types import ModuleType
@@ -18,6 +18,7 @@ vars(_XP).update(vars(array_api_compat.cupy), clip=cupy.clip)
 
 def run(job: Job, beside: Any, *arrays: Any) -> Any:
     # Not every release takes an array of counts in `repeat`, and one that does must read its sum.
-    job = replace(job, plan=plans.unsettled(job.plan))
+    if isinstance(job.plan, plans.Ragged):
+        job = replace(job, plan=replace(job.plan, counts_validated=False))
     with beside.device:  # CuPy computes on the current device, wherever the operands lie.
         return standard.run_in(_XP, job, beside.device, *arrays)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from jax.sharding import NamedSharding
 
-from xla_ops._backends.jax.compiling import compiled
-from xla_ops._backends.jax.runs.reporting import report
+from xla_ops._backends.jax.compile import compiled
+from xla_ops._backends.jax.runs.checks import report
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.kernel import Job
 from xla_ops._core.libraries import (

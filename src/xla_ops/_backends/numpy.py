@@ -1,4 +1,4 @@
-"""Runs kernels on NumPy arrays, overriding the reference where NumPy has something faster."""
+"""Runs kernels on NumPy arrays, with its own functions where those beat the portable steps."""
 
 import math
 from collections.abc import Callable
@@ -7,16 +7,50 @@ from typing import Any
 import numpy as np
 
 from xla_ops._core import plans
+from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.shapes import on_axis
-from xla_ops._core.types import HostArray, Namespace
-from xla_ops._reference import filling, numbering, quantizing, reducing
-from xla_ops._reference.reshaping import along, or_zero
+from xla_ops._core.types import HostArray
+from xla_ops._reference import filling, quantizing, ragged
+from xla_ops._reference.portable import PortableSteps
+from xla_ops._reference.reshaping import or_zero
+from xla_ops._reference.steps import Runs
+
+
+class _NumpySteps(PortableSteps[HostArray]):
+    def comparable(self, ids: HostArray) -> HostArray:
+        return ids
+
+    def ended_runs(self, runs: Runs[HostArray]) -> HostArray:
+        *batch, length = runs.counts.shape
+        lengths = np.diff(self.bounds(runs), append=runs.size)
+        numbers = np.broadcast_to(np.arange(length + 1), lengths.shape)
+        return np.repeat(numbers, lengths.ravel()).reshape(*batch, runs.size)
+
+    def run_starts(self, ids: HostArray) -> HostArray:
+        places = np.arange(ids.shape[-1], dtype=index_dtype(ids.shape[-1]))
+        return np.maximum.accumulate(np.where(ids != np.roll(ids, 1, -1), places, 0), -1)
+
+    def reduce_nonempty(
+        self, runs: Runs[HostArray], x: HostArray, axis: int, how: str
+    ) -> HostArray:
+        """The examples lie end to end, and the padding of each is one more run."""
+        bounds, batch = self.bounds(runs), runs.counts.shape[:-1]
+        lines = np.moveaxis(x, axis, len(batch))
+        row, is_present = lines.shape[bounds.ndim :], np.diff(bounds, append=runs.size) > 0
+        starts = bounds + runs.size * np.arange(math.prod(batch)).reshape(*batch, 1)
+        reduced = np.zeros((*bounds.shape, *row), x.dtype)
+        reduceat = {"sum": np.add, "max": np.maximum, "min": np.minimum}[how].reduceat
+        reduced[is_present] = reduceat(lines.reshape(-1, *row), starts[is_present], 0, x.dtype)
+        return np.asarray(np.moveaxis(reduced[on_axis(slice(-1), len(batch))], len(batch), axis))
+
+
+STEPS = _NumpySteps(np)
 
 
 def run(job: Job, _: object, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
     arrays = job.kernel.with_value_cast(job.plan, arrays, _cast)
-    result = _OVERRIDES.get(job.kernel, job.kernel.reference)(np, job.plan, *arrays)
+    result = _OVERRIDES.get(job.kernel, job.kernel.function)(STEPS, job.plan, *arrays)
     # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
     if isinstance(result, tuple):
         return tuple(map(np.asarray, result))
@@ -29,63 +63,41 @@ def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:
 
 
 def _fill(
-    xp: Namespace[HostArray], _: None, x: HostArray, value: HostArray | None, mask: HostArray | None
+    steps: _NumpySteps, _: None, x: HostArray, value: HostArray | None, mask: HostArray | None
 ) -> HostArray:
     if mask is None:
-        return np.full_like(x, or_zero(xp, value, x))
-    return filling.fill(xp, None, x, value, mask)
+        return np.full_like(x, or_zero(steps.xp, value, x))
+    return filling.fill(steps, None, x, value, mask)
 
 
 def _fill_diagonal(
-    xp: Namespace[HostArray], plan: plans.Diagonal, x: HostArray, value: HostArray
+    steps: _NumpySteps, plan: plans.Diagonal, x: HostArray, value: HostArray
 ) -> HostArray:
     result = x.copy(order="K")
-    cells = filling.diagonal_indices(xp, plan, x)
+    cells = filling.diagonal_indices(steps.xp, plan, x)
     result[cells] = result[cells] + value if plan.adds else value
     return result
 
 
-def _reduce_at(xp: Any, plan: plans.Reduce, x: HostArray, bounds: HostArray) -> HostArray:
-    """The examples lie end to end, and the padding of each is one more run."""
-    batch, axis, size = bounds.shape[:-1], bounds.ndim - 1, x.shape[plan.axis]
-    lines = np.moveaxis(x, plan.axis, axis)
-    row, is_present = lines.shape[axis + 1 :], np.diff(bounds, append=size) > 0
-    starts = bounds + size * np.arange(math.prod(batch)).reshape(*batch, 1)
-    reduced = np.zeros((*bounds.shape, *row), x.dtype)
-    ufunc = {"max": np.maximum, "min": np.minimum}.get(plan.how, np.add)
-    reduced[is_present] = ufunc.reduceat(lines.reshape(-1, *row), starts[is_present], 0, x.dtype)
-    return np.asarray(np.moveaxis(reduced[on_axis(slice(-1), axis)], axis, plan.axis))
-
-
-def _segment_reduce(xp: Any, plan: plans.Reduce, *arrays: HostArray) -> HostArray:
-    with np.errstate(all="ignore"):  # The padding may hold anything.
-        return reducing.reduced_by(_reduce_at, xp, plan, *arrays)
-
-
-def _segment_positions(xp: Any, plan: plans.Positions, ids: HostArray) -> HostArray:
-    (axis,) = plan.axes
-    places = along(xp, np.arange(ids.shape[axis], dtype=plan.dtype), axis, ids.ndim)
-    starts = np.where(ids != np.roll(ids, 1, axis), places, 0)
-    positions: HostArray = places - np.maximum.accumulate(starts, axis)
-    return positions
-
-
-def _quantize(xp: Namespace[HostArray], plan: plans.Quantize, *parameters: HostArray) -> HostArray:
+@np.errstate(all="ignore")
+def _quantize(steps: _NumpySteps, plan: plans.Quantize, *parameters: HostArray) -> HostArray:
     value, scale, zero_point = parameters
-    with np.errstate(all="ignore"):
-        if scale.ndim or zero_point.ndim:
-            return quantizing.quantize(xp, plan, *parameters)
-        steps = float(value / scale)
+    is_narrowed = value.dtype == scale.dtype == np.float32 and zero_point.dtype == plan.dtype
+    if scale.ndim or zero_point.ndim or not is_narrowed or math.isnan(value / scale):
+        return quantizing.quantize(steps, plan, *parameters)
     # One code, for which Python's unbounded integers are ten times as fast as arrays.
-    code = round(min(max(steps, -(2.0**65)), 2.0**65)) + int(zero_point)
+    code = round(min(max(float(value / scale), -(2.0**65)), 2.0**65)) + int(zero_point)
     return np.array(min(max(code, plan.low), plan.high), plan.dtype).reshape(plan.shape)
 
+
+# The padding is reduced too, and may hold anything.
+_reduce_quietly = np.errstate(all="ignore")(ragged.segment_reduce)
 
 _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
-    numbering.SEGMENT_POSITIONS: _segment_positions,
     quantizing.QUANTIZE: _quantize,
-    **dict.fromkeys(reducing.KERNELS, _segment_reduce),
+    ragged.SEGMENT_SUM: _reduce_quietly,
+    ragged.SEGMENT_EXTREME: _reduce_quietly,
 }

@@ -1,4 +1,4 @@
-"""Runs the reference kernels as they are, for libraries that need nothing else."""
+"""Runs kernels with the portable steps, for libraries that need nothing else."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import array_api_compat
 from xla_ops._core.kernel import Job
 from xla_ops._core.libraries import is_numpy, kind_of
 from xla_ops._core.types import Array
+from xla_ops._reference.portable import PortableSteps
 
 
 def run(job: Job, beside: Array, *arrays: Array | None) -> Any:
@@ -28,4 +29,5 @@ def run_in(xp: Any, job: Job, device: object, *arrays: Array | None) -> Any:
         return xp.astype(value, target, copy=False)
 
     arrays = tuple(None if array is None else placed(array) for array in arrays)
-    return job.kernel.reference(xp, job.plan, *job.kernel.with_value_cast(job.plan, arrays, cast))
+    arrays = job.kernel.with_value_cast(job.plan, arrays, cast)
+    return job.kernel.function(PortableSteps(xp), job.plan, *arrays)

@@ -19,42 +19,64 @@ from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor, to_host
 from xla_ops._core.shapes import exceeds, is_symbolic, resized
 from xla_ops._core.types import DType, Validate
-from xla_ops._reference import (
-    filling,
-    numbering,
-    packing,
-    reducing,
-    reordering,
-    repeating,
-    reshaping,
-)
+from xla_ops._reference import filling, moving, ragged, repeating, reshaping
+from xla_ops._reference.portable import PortableSteps
+from xla_ops._reference.steps import Runs
 
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 # PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
 _LONG_RUN = 4096
-# The place among its arrays where each of these kernels takes its counts or offsets.
-_COUNTS_AT = {numbering.REPEAT_INDICES: 0, repeating.REPEAT_RAGGED: 1, packing.PACK: 1}
-_COUNTS_AT |= dict.fromkeys(reducing.KERNELS, 1)
 # The standard's namespace, but for an `arange` that asks nothing of a length that is a symbol.
 _XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(_XP).update(vars(array_api_compat.torch), arange=torch.arange)
 
 
-class _WithCounts:
-    """The namespace for one ragged call, which uses what the host can tell of its counts."""
+class _TorchSteps(PortableSteps[Tensor]):
+    """The steps for one call. Its counts, as they were before any copy to a device, spare waits."""
 
-    def __init__(self, plan: object, integers: Any) -> None:
-        self.counts: Any = None if getattr(plan, "from_offsets", False) else integers
+    def __init__(self, counts: Any = None) -> None:
+        self.xp, self.counts = _XP, counts
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(_XP, name)
+    def repeat(self, runs: Runs[Tensor], x: Tensor, axis: int) -> Tensor:
+        return x.repeat_interleave(runs.counts, axis, output_size=int(self.counts.sum()))
 
-    def repeat(self, x: Tensor, counts: Tensor, axis: int) -> Tensor:
-        """For settled counts. Without their sum, PyTorch would wait for the device to read it."""
-        return x.repeat_interleave(counts, axis, output_size=int(self.counts.sum()))
+    def ended_runs(self, runs: Runs[Tensor]) -> Tensor:
+        ends = self.bounds(runs)[..., 1:]
+        endings = ends.new_zeros((*ends.shape[:-1], runs.size + 1))
+        return endings.scatter_add(-1, ends, torch.ones_like(ends)).cumsum(-1)[..., :-1]
 
-    def may_have_long_runs(self, size: int) -> bool:
+    def expand(self, runs: Runs[Tensor], x: Tensor, axis: int, padding: Tensor | None) -> Tensor:
+        wide = self._wide_enough_to_sum(runs, x) if _tracked(x) else x
+        padding = None if padding is None else padding.to(wide.dtype)
+        return tied_to(padding, super().expand(runs, wide, axis, padding)).to(x.dtype)
+
+    def pack(self, runs: Runs[Tensor], x: Tensor, padding: Tensor | None) -> Tensor:
+        return tied_to(padding, super().pack(runs, x, padding))
+
+    def reduce_nonempty(self, runs: Runs[Tensor], x: Tensor, axis: int, how: str) -> Tensor:
+        ids = reshaping.along(_XP, self.ended_runs(runs), axis, x.ndim).expand(x.shape)
+        length = runs.counts.shape[-1]
+        shape = resized(tuple(x.shape), axis, length + 1)  # The last is for the padding.
+        if how == "sum":
+            x = self._wide_enough_to_sum(runs, x)
+            reduced = x.new_zeros(shape).scatter_add(axis, ids, x)
+        elif x.is_floating_point() and _tracked(x):  # The derivative sums over ties.
+            reduced = _differentiable_extremes(
+                how, axis, self._wide_enough_to_sum(runs, x), ids, shape
+            )
+        else:
+            reduced = _extremes(how, axis, x, ids, shape)
+        return reduced.narrow(axis, 0, length)
+
+    def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
+        """`x` in double precision if a run may be long. Apple's GPUs have none."""
+        is_inexact = x.is_floating_point() or x.is_complex()
+        if x.is_mps or not is_inexact or not self._may_have_long_runs(runs.size):
+            return x
+        return x.to(torch.complex128 if x.is_complex() else torch.float64)
+
+    def _may_have_long_runs(self, size: int) -> bool:
         if exceeds(_LONG_RUN + 1, size):
             return False
         if is_numpy(self.counts):
@@ -67,9 +89,11 @@ class _WithCounts:
 
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     kernel, plan = job.kernel, job.plan
-    xp = _WithCounts(plan, arrays[_COUNTS_AT[kernel]]) if kernel in _COUNTS_AT else _XP
+    has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
+    counts_at = 0 if isinstance(plan, plans.Numbering) else 1
+    steps = _TorchSteps(arrays[counts_at] if has_counts else None)
     x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
-    function = functools.partial(_OVERRIDES.get(kernel, kernel.reference), xp, plan)
+    function = functools.partial(_OVERRIDES.get(kernel, kernel.function), steps, plan)
     if kernel.like_x and not kernel.is_view:
         return _in_working_dtype(job, function, x, *operands)
     return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
@@ -123,11 +147,13 @@ def _cast(value: Tensor, dtype: str | None, x: Tensor) -> Tensor:
     return value.to(getattr(torch, dtype) if dtype else x.dtype)
 
 
-def _reorient(xp: Any, plan: plans.Reorient, x: Tensor) -> Tensor:
+def _reorient(steps: _TorchSteps, plan: plans.Reorient, x: Tensor) -> Tensor:
     return (x.flip(plan.flipped) if plan.flipped else x.clone()).permute(plan.order)
 
 
-def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None) -> Tensor:
+def _fill(
+    steps: _TorchSteps, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
+) -> Tensor:
     value = x.new_zeros(()) if value is None else value
     if mask is None and not _tracked(x, value):
         # PyTorch fills from a number twice as fast as from a tensor.
@@ -138,89 +164,51 @@ def _fill(xp: Any, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
     return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
 
 
-def _fill_diagonal(xp: Any, plan: plans.Diagonal, x: Tensor, value: Tensor) -> Tensor:
+def _fill_diagonal(steps: _TorchSteps, plan: plans.Diagonal, x: Tensor, value: Tensor) -> Tensor:
     if plan.adds and is_symbolic(*x.shape):  # PyTorch would tie a graph to the diagonal's length.
-        return filling.fill_diagonal(xp, plan, x, value)
+        return filling.fill_diagonal(steps, plan, x, value)
     if len(plan.axes) == 2 and not plan.wrap and not _tracked(x, value):
         result = x.clone()
         diagonal = result.diagonal(plan.offset, *plan.axes)
         (diagonal.add_ if plan.adds else diagonal.copy_)(value)
         return result
-    cells = filling.diagonal_indices(xp, plan, x)
+    cells = filling.diagonal_indices(_XP, plan, x)
     return x.index_put(cells, x[cells] + value if plan.adds else value.expand(plan.cells(x.shape)))
 
 
-def _pack(xp: Any, plan: plans.Pack, x: Tensor, integers: Tensor, padding: Tensor | None) -> Tensor:
-    return tied_to(padding, packing.pack(xp, plan, x, integers, padding))
-
-
-def _segment_reduce(
-    xp: Any, plan: plans.Reduce, x: Tensor, integers: Tensor, value: Tensor
+def _segment_extreme(
+    steps: _TorchSteps, plan: plans.Reduce, x: Tensor, integers: Tensor, value: Tensor
 ) -> Tensor:
     if getattr(torch, plan.dtype) not in _SIGNED:
-        return reducing.reduced_by(_scatter_runs, xp, plan, x, integers, value)
-    # These came as signed integers, which with the top bit turned over are in the same order.
+        return ragged.segment_reduce(steps, plan, x, integers, value)
+    # These came as signed integers, which are in the same order once the top bit is flipped.
     top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
-    return reducing.reduced_by(_scatter_runs, xp, plan, x ^ top, integers, value ^ top) ^ top
+    return ragged.segment_reduce(steps, plan, x ^ top, integers, value ^ top) ^ top
 
 
-def _scatter_runs(xp: Any, plan: plans.Reduce, x: Tensor, bounds: Tensor) -> Tensor:
-    axis, size, runs = plan.axis, x.shape[plan.axis], bounds.shape[-1] - 1
-    endings = bounds.new_zeros((*bounds.shape[:-1], size + 1))
-    endings = endings.scatter_add(-1, bounds[..., 1:], torch.ones_like(bounds[..., 1:]))
-    ids = reshaping.along(xp, endings.cumsum(-1)[..., :-1], axis, x.ndim)
-    shape = resized(tuple(x.shape), axis, runs + 1)  # The last is for the padding.
-    if plan.how in ("sum", "mean"):
-        x = _in_double_precision(x) if xp.may_have_long_runs(size) else x
-        reduced = x.new_zeros(shape).scatter_add(axis, ids.expand(x.shape), x)
-    elif x.is_floating_point() and _tracked(x):
-        x = _in_double_precision(x) if xp.may_have_long_runs(size) else x  # Ties are summed.
-        reduced = _differentiable_extremes(plan, x, ids.expand(x.shape), shape)
-    else:
-        reduced = _extremes(plan, x, ids.expand(x.shape), shape)
-    return reduced.narrow(axis, 0, runs)
-
-
-def _extremes(plan: plans.Reduce, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _extremes(how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
     # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
     start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
-    return start.scatter_reduce(plan.axis, ids, x, f"a{plan.how}", include_self=False)
+    return start.scatter_reduce(axis, ids, x, f"a{how}", include_self=False)
 
 
 def _differentiable_extremes(
-    plan: plans.Reduce, x: Tensor, ids: Tensor, shape: tuple[int, ...]
+    how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]
 ) -> Tensor:
     """PyTorch's own derivative multiplies by a mask, so a NaN would reach all of its run."""
     constant = x.detach()
-    is_extreme = constant == _extremes(plan, constant, ids, shape).gather(plan.axis, ids)
-    is_nan, summed = x.isnan(), functools.partial(x.new_zeros(shape).scatter_add, plan.axis, ids)
+    is_extreme = constant == _extremes(how, axis, constant, ids, shape).gather(axis, ids)
+    is_nan, summed = x.isnan(), functools.partial(x.new_zeros(shape).scatter_add, axis, ids)
     nans = summed(is_nan.to(x.dtype))
     spoilt = summed(torch.where(is_nan, x, 0)) / nans.clamp(min=1)
     candidates = torch.where(is_extreme, x, torch.where(is_nan, 0, constant))
-    return torch.where(nans > 0, spoilt, _extremes(plan, candidates, ids, shape))
-
-
-def _in_double_precision(x: Tensor) -> Tensor:
-    """Apple's GPUs have none, and integers need none."""
-    if x.is_mps or not (x.is_floating_point() or x.is_complex()):
-        return x
-    return x.to(torch.complex128 if x.is_complex() else torch.float64)
+    return torch.where(nans > 0, spoilt, _extremes(how, axis, candidates, ids, shape))
 
 
 def _repeat_uniform(
-    xp: Any, plan: plans.UniformRepeat, x: Tensor, padding: Tensor | None
+    steps: _TorchSteps, plan: plans.UniformRepeat, x: Tensor, padding: Tensor | None
 ) -> Tensor:
-    return tied_to(padding, repeating.repeat_uniform(xp, plan, x, padding))
-
-
-def _repeat_ragged(
-    xp: Any, plan: plans.RaggedRepeat, x: Tensor, counts: Tensor, padding: Tensor | None
-) -> Tensor:
-    dtype = x.dtype
-    if _tracked(x) and xp.may_have_long_runs(plan.size):
-        x = _in_double_precision(x)
-        padding = None if padding is None else padding.to(x.dtype)
-    return tied_to(padding, repeating.repeat_ragged(xp, plan, x, counts, padding)).to(dtype)
+    return tied_to(padding, repeating.repeat_uniform(steps, plan, x, padding))
 
 
 def tied_to(padding: Tensor | None, result: Tensor) -> Tensor:
@@ -236,12 +224,10 @@ _OVERRIDES: dict[Kernel, Callable[..., Tensor]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
-    packing.PACK: _pack,
-    **dict.fromkeys(reducing.KERNELS, _segment_reduce),
-    reordering.REORIENT: _reorient,
-    repeating.REPEAT_RAGGED: _repeat_ragged,
+    moving.REORIENT: _reorient,
+    ragged.SEGMENT_EXTREME: _segment_extreme,
     repeating.REPEAT_UNIFORM: _repeat_uniform,
-    reshaping.COPY: lambda _xp, _plan, x, unused=None: tied_to(unused, x.clone()),
+    reshaping.COPY: lambda _steps, _plan, x, unused=None: tied_to(unused, x.clone()),
 }
 
 
@@ -276,13 +262,12 @@ def checked(check: plans.CountCheck, validate: Validate, integers: Tensor) -> Te
 def _assert_in_graph(check: plans.CountCheck, integers: Tensor) -> None:
     if not check.from_offsets:
         integers = integers.expand(*integers.shape[:-1], check.length)
-    layout = plans.Segments(check.size, "int64", check.from_offsets)
-    bounds, ok = numbering.layout(_XP, layout, integers)
+    steps, plan = _TorchSteps(), plans.Ragged(check.size, check.from_offsets, False)
+    runs, ok = steps.runs(plan, integers), steps.are_valid(plan, integers)
     name = f"{check.op}: `{check.name}`"
     if check.longest:
-        counts = numbering.counts_in(_XP, integers, check.from_offsets)
         message = f"{name} gives a run more than {check.longest.name}".rstrip(",")
-        torch._assert_async((counts <= check.longest.most).all(), message)
+        torch._assert_async((runs.counts <= check.longest.most).all(), message)
     valid = (
         "start at 0, not decrease and end at"
         if check.from_offsets
@@ -290,6 +275,6 @@ def _assert_in_graph(check: plans.CountCheck, integers: Tensor) -> None:
     )
     # Unlike `torch._check`, this keeps its message, and `make_fx` records it.
     torch._assert_async(
-        (ok if check.may_pad else ok & (bounds[..., -1] == check.size)).all(),
+        (ok if check.may_pad else ok & (steps.total(runs)[..., 0] == check.size)).all(),
         f"{name} must {valid} {'at most ' * check.may_pad}{check.room}".rstrip(","),
     )

@@ -103,9 +103,9 @@ def retyped(array_type: Any, **changes: Any) -> Any:
     return array_type.update(**changes)
 
 
-def result_type(function: Callable[..., jax.Array], *types: Any) -> Any:
+def result_types(function: Callable[..., Any], *types: Any) -> Any:
     """Unlike `eval_shape`, this keeps all that a type says of a mesh."""
-    return jax.make_jaxpr(function)(*types).out_avals[0]
+    return jax.make_jaxpr(function)(*types).out_avals
 
 
 def register_lowering(
@@ -116,7 +116,7 @@ def register_lowering(
     def rule(context: Any, *operands: Any, plan: Any, x64: bool) -> Any:
         with jax.enable_x64(x64):
             function = functools.partial(lower, context, plan)
-            return mlir.lower_fun(function, multiple_results=False)(context, *operands)
+            return mlir.lower_fun(function, primitive.multiple_results)(context, *operands)
 
     mlir.register_lowering(primitive, rule, platform=platform)
 
@@ -222,6 +222,12 @@ def mesh_axes(mesh: Any, kind: str) -> tuple[Any, ...]:
     with _serving("meshes"):
         pairs = zip(mesh.axis_names, mesh.axis_types, strict=True)
         return tuple(name for name, own in pairs if own.name == kind)
+
+
+def sees_a_mesh(*arrays: jax.Array) -> bool:
+    """Whether a mesh of any kind is in use, or shows in the type of one of `arrays`."""
+    in_use = [] if isinstance(get_abstract_mesh, _Absent) else [get_abstract_mesh()]
+    return any(mesh.axis_names for mesh in in_use + [jax.typeof(a).sharding.mesh for a in arrays])
 
 
 def abstract_mesh(mesh: Any) -> AbstractMesh:

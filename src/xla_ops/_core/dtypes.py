@@ -38,6 +38,15 @@ def bit_width(dtype: DType) -> int:
     return int(8 * dtype.itemsize)
 
 
+def working_dtype(dtype: DType) -> DType:
+    """The dtype itself, or one with the same values if XLA mishandles it on the CPU.
+
+    It corrupts memory when it joins 2-bit integers or sends them between devices, and crashes on
+    an empty array of 6-bit floats.
+    """
+    return {2: np.dtype(np.int8), 6: np.dtype(np.float32)}.get(bit_width(dtype), dtype)
+
+
 def is_x64() -> bool:
     return bool(widest_integer(on_jax=True) == _INT64)
 

@@ -1,5 +1,6 @@
 """The records that name a kernel and a job for it, and say what a backend must know of them."""
 
+import enum
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,29 +13,33 @@ from xla_ops._core.types import Shape
 _T = TypeVar("_T")
 
 
+class Linearity(enum.Enum):
+    """How a function's floating results depend on its floating operands, all taken together.
+
+    Derivative rules trust this, so `tests/backends/jax/test_linearity.py` checks each declaration.
+    """
+
+    # As a move or a sum. A function without floating operands or results counts as linear.
+    LINEAR = enum.auto()
+    # As a maximum, or a move that adds a constant: every second derivative is zero.
+    PIECEWISE = enum.auto()
+    # As a product or a softmax.
+    GENERAL = enum.auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A reference function of `(xp, plan, *arrays)`, and its traits."""
+    """A function of `(steps, plan, *arrays)`, and its traits. Messages name it as `op`."""
 
-    reference: Callable[..., Any]
-    # The result has the dtype of the first array, `x`. If not, it has `plan.dtype`.
+    op: str
+    function: Callable[..., Any]
+    linearity: Linearity
+    # There is one result, in the dtype of the first array, `x`. If not, see `plan.dtype`.
     like_x: bool = True
     # Which of the arrays is a fill value. It may arrive in any dtype, and None stands for zero.
     value_at: int | None = None
     # The result may share memory with `x`.
     is_view: bool = False
-    # The result is linear in the inexact arrays. If not, it is so piece by piece.
-    is_linear: bool = True
-    # The op that messages name, unless that is the first word of the reference's name.
-    serves: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.reference.__name__
-
-    @property
-    def op(self) -> str:
-        return self.serves or self.name.partition("_")[0]
 
     def with_value_cast(
         self, plan: Any, arrays: tuple[Any, ...], cast: Callable[[_T, str | None, _T], _T]

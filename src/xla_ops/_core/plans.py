@@ -61,67 +61,71 @@ class GridRepeat:
 
 
 @dataclass(frozen=True)
-class RaggedRepeat:
-    """Repeat each element by its own count, then cut or pad `axis` to `size`.
+class Ragged:
+    """What every ragged kernel knows of its runs, which are cut or padded to `size` positions.
 
-    `settled` counts are 1-d with one for each element, not negative, and sum to at most `size`.
+    Validated counts are no offsets. There is one for each run, none is negative or longer than a
+    padded row, and each example's sum is at most `size`. Only the portable steps make use of that.
     """
 
+    size: int
+    from_offsets: bool
+    counts_validated: bool
+
+
+@dataclass(frozen=True)
+class RaggedRepeat(Ragged):
     flatten: bool
     axis: int
-    size: int
-    settled: bool
 
 
 @dataclass(frozen=True)
-class IndexRepeat:
-    """Repeat each index by its own count, then cut or pad to `size`. See `RaggedRepeat`."""
+class Numbering(Ragged):
+    """Give the runs' ids or positions, in `dtype`."""
 
-    size: int
-    dtype: str
-    settled: bool
-
-
-@dataclass(frozen=True)
-class Segments:
-    """Describe `size` positions, given counts or the offsets between which they lie."""
-
-    size: int
-    dtype: str
-    from_offsets: bool
-
-
-@dataclass(frozen=True)
-class Positions(Along):
     dtype: str
 
 
 @dataclass(frozen=True)
-class Pack:
-    """Move runs between slots of `width` entries and one line of `size`.
+class Pack(Ragged):
+    """Move runs between padded rows of `width` entries and one line."""
 
-    `settled` lengths are no offsets, lie in `0..width`, and sum to at most `size`.
-    """
-
-    size: int
     width: int
-    from_offsets: bool
-    settled: bool
 
 
 @dataclass(frozen=True)
-class Reduce:
+class Reduce(Ragged):
     """Reduce runs along `axis` in the `working` dtype, to a result in `dtype`.
 
-    The fill value is what an empty run gives. Unless `fills`, it is the reduction's own.
+    The fill value is what an empty run gives. Unless `fills`, it is the reduction's identity.
     """
 
     how: str
     axis: int
     working: str
     dtype: str
-    from_offsets: bool
     fills: bool
+
+
+@dataclass(frozen=True)
+class RunStep:
+    """One of the steps that move data along runs: expand, sum, max, min, pack or unpack."""
+
+    name: str
+    axis: int
+    size: int
+    # For pack and unpack: the length of the padded rows, which lie on the axis after `axis`.
+    width: int = 0
+
+    def result_shape(self, shape: Shape, runs: int) -> Shape:
+        lengths = {"expand": (self.size,), "pack": (self.size,), "unpack": (runs, self.width)}
+        after = self.axis + (2 if self.name == "pack" else 1)
+        return (*shape[: self.axis], *lengths.get(self.name, (runs,)), *shape[after:])
+
+
+@dataclass(frozen=True)
+class Positions(Along):
+    dtype: str
 
 
 class Bound(NamedTuple):
@@ -155,35 +159,45 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Roll:
-    """Roll `axes` by `shifts`, and each of `operand_axes` by an operand.
+class Roll(Along):
+    """Roll the first of `axes` by `shifts`, which lie in `0..n - 1`, and the rest by operands."""
 
-    A shift in the plan is below the length of its axis, and not negative.
-    """
-
-    flatten: bool
-    axes: Axes = ()
     shifts: tuple[int, ...] = ()
-    operand_axes: Axes = ()
+    flatten: bool = False
 
 
 @dataclass(frozen=True)
-class Shift:
-    """Operands give the `steps` if there are none here. Their size is at most the axis's length.
+class Shift(Along):
+    """Move by `distances`, or by operands if there are none. Each is at most the axis's length.
 
-    `known_value` repeats the bytes of the fill value, where the compiler may build them in. With
+    `known_value` holds the bytes of the fill value, where the compiler may build it in. With
     `edge`, the nearest element enters in its place.
     """
 
-    axes: Axes
-    steps: tuple[int, ...] = ()
+    distances: tuple[int, ...] = ()
     known_value: bytes | None = None
     edge: bool = False
 
     def only(self, place: int) -> "Shift":
         """The part that moves one of the axes."""
         one = slice(place, place + 1)
-        return replace(self, axes=self.axes[one], steps=self.steps[one])
+        return replace(self, axes=self.axes[one], distances=self.distances[one])
+
+
+class EdgeShiftTranspose(Along):
+    """The transpose of an edge shift by operands, for integers and floats of at least 32 bits."""
+
+
+class FlipWhere(Along):
+    """Reverse `axes` where an operand is true."""
+
+
+class FlipHead(Along):
+    """Reverse as many leading elements of the one axis as an operand says."""
+
+
+class Turn(Along):
+    """Turn from the first of `axes` towards the second: a square by an operand, or else once."""
 
 
 @dataclass(frozen=True)
@@ -235,12 +249,6 @@ class Quantize:
     high: int
     dtype: str
     shape: Shape
-
-
-def unsettled(plan: Any) -> Any:
-    """`plan`, such that its kernel makes no array whose shape depends on the counts."""
-    may_be_settled = isinstance(plan, RaggedRepeat | IndexRepeat | Pack)
-    return replace(plan, settled=False) if may_be_settled else plan
 
 
 def quarter_turns(turns: int, plane: Axes, ndim: int) -> Reorient:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xla_ops._args import dims, limits, static, values
+from xla_ops._args import results, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call
@@ -111,7 +111,7 @@ def _run(call: Call, cells: Shape, x: Array, value: Array) -> Any:
     if is_empty(cells):
         return COPYING.run(x, value)
     if is_jax(x):
-        limits.check_jax_can_index(call.kernel.op, "x", *x.shape)
+        results.check_jax_can_index(call.kernel.op, "x", *x.shape)
     return call.run(x, value)
 
 
@@ -125,7 +125,7 @@ def _plan(
         others = "" if adds else ", or have more dimensions that are all equal"
         hint = ". Pass `axes=` for every matrix in one plane." if len(shape) > 2 else ""
         raise ValueError(f"{op}: `x` must be a matrix{others}, got shape {shape}{hint}")
-    axes = tuple(range(len(shape))) if plane is None else dims.plane(op, plane, len(shape))
+    axes = tuple(range(len(shape))) if plane is None else static.plane(op, plane, len(shape))
     if offset and wrap:
         raise ValueError(f"{op}: `wrap` excludes an `offset`, got {describe(offset)}")
     if offset and len(axes) > 2:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from xla_ops._args import dims, quantization, static, values
-from xla_ops._args.inputs import as_array
+from xla_ops._args import quantization, static, values
+from xla_ops._args.inputs import Entries, as_array
 from xla_ops._args.integers import is_known
-from xla_ops._args.sequences import Entries
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
@@ -114,7 +113,7 @@ def _codes(
         raise TypeError(f"{op}: `x` must hold integer codes, got {describe(x)}")
     named = None if axis is None else static.integer(op, "axis", axis)
     shape, dtype = tuple(x.shape), dtype_of(x)
-    along = None if named is None else dims.from_front(op, "axis", (named,), len(shape))[0]
+    along = None if named is None else static.axes_from_front(op, "axis", (named,), len(shape))[0]
     real, scales = quantization.value(op, value), quantization.scale(op, scale)
     points = quantization.zero_point(op, zero_point, *integer_range(dtype))
     per_channel = quantization.is_per_channel(op, "scale", scale, scales, shape, along)

@@ -1,6 +1,6 @@
 """The public functions that mirror and turn."""
 
-from xla_ops._args import dims, integers, limits, static, values
+from xla_ops._args import integers, results, static, values
 from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._backends.dispatch import COPYING, Call
@@ -11,7 +11,7 @@ from xla_ops._core.shapes import fixed, fixed_outside, is_empty
 from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, Mask, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.reordering import FLIP_HEAD, FLIP_WHERE, REORIENT, TURN
+from xla_ops._reference.moving import FLIP_HEAD, FLIP_WHERE, REORIENT, TURN
 
 
 @public
@@ -54,7 +54,7 @@ def flip(
     if lengths is None and where is None:
         result = _plan_flip(shape, named, batch_dims).run(array)
         return result
-    batch = dims.batch_shape("flip", batch_dims, shape)
+    batch = static.batch_shape("flip", batch_dims, shape)
     switches = None if where is None else values.switches("flip", where, batch)
     if lengths is None:
         call = _plan_switched_flip(shape, named, batch_dims)
@@ -66,7 +66,7 @@ def flip(
         result = COPYING.run(array)
         return result
     if is_jax(array):
-        limits.check_jax_can_index("flip", "lengths", length)
+        results.check_jax_can_index("flip", "lengths", length)
     result = call.run(array, integers.clipped(ends, 0, length), switches)
     return result
 
@@ -133,7 +133,7 @@ def rot90(
         result = _plan_known_turn(shape, plane, turns % 4).run(array)
         return result
     call, batch = _plan_turn(shape, plane, batch_dims)
-    dims.check_one_each("rot90", "k", turns, batch)
+    integers.check_one_each("rot90", "k", turns, batch)
     height, width = (shape[axis] for axis in plane)
     if height != width:
         way_out = "" if batch else f" Pad the plane{way_to_know(turns)}."
@@ -163,7 +163,7 @@ def _plan_mirror(shape: Shape, op: str, axis: int) -> Call:
 @planner
 def _plan_switched_flip(shape: Shape, named: Axes | None, batch_dims: int) -> Call:
     axes = _flipped_axes(shape, named, batch_dims)
-    return Call(FLIP_WHERE, plans.Along(axes if shape and not is_empty(shape) else ()))
+    return Call(FLIP_WHERE, plans.FlipWhere(axes if shape and not is_empty(shape) else ()))
 
 
 @planner
@@ -172,29 +172,29 @@ def _plan_head_flip(shape: Shape, named: Axes | None, batch_dims: int) -> tuple[
     axes = _flipped_axes(shape, named, batch_dims)
     if len(axes) != 1:
         raise ValueError(f"flip: with `lengths`, `axis` must be one axis, got {named}")
-    return Call(FLIP_HEAD, plans.Along(axes)), shape[axes[0]] if shape else 1
+    return Call(FLIP_HEAD, plans.FlipHead(axes)), shape[axes[0]] if shape else 1
 
 
 @planner
 def _plan_known_turn(shape: Shape, named: Axes, turns: int) -> Call:
-    plan = plans.quarter_turns(turns, dims.plane("rot90", named, len(shape)), len(shape))
+    plan = plans.quarter_turns(turns, static.plane("rot90", named, len(shape)), len(shape))
     return Call(REORIENT, plan, tuple(shape[axis] for axis in plan.order))
 
 
 @planner
 def _plan_turn(shape: Shape, named: Axes, batch_dims: int) -> tuple[Call, Shape]:
-    batch = dims.batch_shape("rot90", batch_dims, shape)
-    return Call(TURN, plans.Along(dims.plane("rot90", named, len(shape), batch))), batch
+    batch = static.batch_shape("rot90", batch_dims, shape)
+    return Call(TURN, plans.Turn(static.plane("rot90", named, len(shape), batch))), batch
 
 
 def _flipped_axes(shape: Shape, named: Axes | None, batch_dims: int) -> Axes:
-    batch = dims.batch_shape("flip", batch_dims, shape)
-    return dims.distinct("flip", named, max(len(shape), 1), batch)
+    batch = static.batch_shape("flip", batch_dims, shape)
+    return static.distinct_axes("flip", named, max(len(shape), 1), batch)
 
 
 def _head_lengths(written: object, batch: Shape, length: int) -> int | Array:
     lengths = operands.read("flip", "lengths", fixed_outside(written, 0, length))
-    dims.check_one_each("flip", "lengths", lengths, batch)
+    integers.check_one_each("flip", "lengths", lengths, batch)
     outlier = integers.first_outside(lengths, 0, length)
     if outlier is not None:
         raise ValueError(f"flip: `lengths` must be in 0..{length}, got {describe(outlier)}")

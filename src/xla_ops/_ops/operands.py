@@ -1,4 +1,4 @@
-"""The steps between reading an integer argument and running its kernel that need a backend."""
+"""Turns integer arguments into a kernel's operands, which can take a backend's help."""
 
 import functools
 from collections.abc import Iterable
@@ -7,16 +7,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._args import counting, dims, integers
+from xla_ops._args import counting, integers, results
+from xla_ops._args.inputs import Entries, shape_of
 from xla_ops._args.integers import is_known, saturated
-from xla_ops._args.sequences import Entries, shape_of
 from xla_ops._backends import dispatch
 from xla_ops._core import plans
-from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
-from xla_ops._core.libraries import is_array, is_jax, is_numpy
-from xla_ops._core.shapes import exceeds
+from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
+from xla_ops._core.libraries import is_array, is_jax
+from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
-from xla_ops._reference.narrowing import STACK
+from xla_ops._reference.reshaping import STACK
 
 
 def read(
@@ -58,47 +58,45 @@ def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
     return result
 
 
-def checked_later(asked: counting.Request, unread: Array, length: int, size: int) -> Array:
-    """Unread counts or offsets, which report their errors once they have values if asked to."""
-    if is_jax(unread):
-        counting.check_jax_can_index(asked, length, size)
-    if not asked.check:
-        return unread
-    op, name, _, may_pad, _, room, longest = asked
-    check = plans.CountCheck(op, name, length, size, may_pad, asked.from_offsets, room, longest)
-    return dispatch.checked(
-        check, functools.partial(counting.checked_size, asked, length=length), unread
-    )
-
-
 class Runs(NamedTuple):
-    """`length` runs in `size` positions. `settled` ones are known counts that have been checked."""
+    """Counts or offsets as an operand, and what the plan says of them. See `plans.Ragged`."""
 
     integers: Array
-    length: int
-    size: int
-    from_offsets: bool
-    settled: bool
+    traits: tuple[int, bool, bool]
 
 
-def runs(asked: counting.Request, integers: Array, *, on_jax: bool) -> Runs:
-    """Counts or offsets that have been read, as the operand of a kernel that takes either."""
-    length = integers.shape[-1] - int(asked.from_offsets)
-    if is_numpy(integers) and asked.reads_device:
-        size = counting.checked_size(asked, integers, length, equal_sums=False)
-        counts = np.diff(integers) if asked.from_offsets else integers
-        found = Runs(saturated(counts, on_jax=on_jax), length, size, False, True)
-    else:
-        size = counting.required_size(asked, integers)
-        operand = (
-            counting.as_runs_operand(asked, integers, on_jax=on_jax)
-            if is_numpy(integers)
-            else checked_later(asked, integers, length, size)
+def runs(
+    asked: counting.Request, found: int | Array, length: int, size: int, *, on_jax: bool
+) -> Runs:
+    """The operand for `length` runs, once `counting.result_length` has given their `size`."""
+    is_short = type(size) is type(length) is int and max(size, length) <= INT32_MAX
+    if on_jax and not is_short:
+        results.check_jax_can_index(asked.op, asked.cause, size)
+        results.check_jax_can_index(asked.op, "x", length)
+    unvalidated = size, asked.from_offsets, False
+    if not is_known(found):
+        return Runs(
+            _checked_later(asked, found, length, size) if asked.check else found, unvalidated
         )
-        found = Runs(operand, length, size, asked.from_offsets, False)
-    if on_jax:
-        counting.check_jax_can_index(asked, length, size)
-    return found
+    known = np.array([found]) if isinstance(found, int) else found
+    if not asked.reads_device:
+        return Runs(counting.unchecked_operand(asked, known, on_jax=on_jax), unvalidated)
+    counts = np.diff(known) if asked.from_offsets else known
+    if on_jax or is_symbolic(size, length):
+        is_narrow = on_jax and is_short
+        counts = (
+            counts.astype(np.int32, copy=False) if is_narrow else saturated(counts, on_jax=on_jax)
+        )
+        return Runs(counts, (size, False, False))
+    return Runs(counts.astype(np.int64, copy=False), (size, False, counts.shape[-1] == length))
+
+
+def _checked_later(asked: counting.Request, unread: Array, length: int, size: int) -> Array:
+    """Unread counts or offsets, which report their errors once they have values."""
+    op, name, _, may_pad, _, room, longest = asked
+    check = plans.CountCheck(op, name, length, size, may_pad, asked.from_offsets, room, longest)
+    validate = functools.partial(counting.checked_size, asked, length=length)
+    return dispatch.checked(check, validate, unread)
 
 
 def placed(operand: Array, written: object, *, on_jax: bool) -> Array:
@@ -116,11 +114,11 @@ def one_for_each_axis(
     if batch:
         distances = _columns(op, name, written, count, batch, modulus)
     else:
-        distances = integers.each(op, name, written, dims.PER_EXAMPLE)
+        distances = integers.each(op, name, written, integers.PER_EXAMPLE)
     if len(distances) not in (1, count):
         raise ValueError(
             f"{op}: `{name}` must be one integer or one for each axis, "
-            f"got {len(distances)} shifts for `axis` {axes}{'' if batch else dims.PER_EXAMPLE}"
+            f"got {len(distances)} shifts for `axis` {axes}{'' if batch else integers.PER_EXAMPLE}"
         )
     return distances * count if len(distances) == 1 else distances
 
@@ -140,6 +138,6 @@ def _columns(
     distances = read(op, name, written, modulus=modulus)
     if shape_of(distances) == batch:
         return (distances,)
-    columns = dims.vector_each(op, name, distances, batch)
+    columns = integers.vector_each(op, name, distances, batch)
     assert not isinstance(columns, int)
     return tuple(columns[..., column] for column in range(columns.shape[-1]))

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from xla_ops._args import counting, limits, values
+from xla_ops._args import counting, results, values
 from xla_ops._args.inputs import as_source
 from xla_ops._backends.dispatch import Call, tied_to
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import dtype_of, is_jax, is_numpy
-from xla_ops._core.plans import Bound, planner
+from xla_ops._core.plans import Bound
 from xla_ops._core.shapes import is_empty, is_symbolic
 from xla_ops._core.types import Array, ArrayT, Integer, Integers, Scalars, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.packing import PACK, UNPACK
+from xla_ops._reference.ragged import PACK, UNPACK
 from xla_ops._reference.reshaping import EMPTY
 
 
@@ -72,10 +72,11 @@ def pack(
         raise ValueError(
             f"{op}: `{name}` must have {wanted} the {rows} rows of `x`, got {integers.shape[0]}"
         )
-    if asked.size is not None:  # No setting lifts this limit, so it is named first.
-        limits.check_result_size(op, asked.cause, (asked.size, *entry), dtype_of(array).itemsize)
-    runs = operands.runs(asked, integers, on_jax=is_jax(array))
-    result: ArrayT = _run(PACK, array, runs, width, (runs.size,), entry, asked.cause, fill_value)
+    size = counting.result_length(asked, integers, rows)
+    # No setting lifts this limit, so it is named before the one on indices.
+    results.check_size(op, asked.cause, (size, *entry), dtype_of(array).itemsize)
+    runs = operands.runs(asked, integers, rows, size, on_jax=is_jax(array))
+    result: ArrayT = _run(PACK, array, runs, (rows, width), (size,), "x", fill_value)
     return result
 
 
@@ -131,12 +132,13 @@ def unpack(
     integers = _read(asked, written)
     if width is None and not is_numpy(integers):
         raise counting.size_is_unknown(asked, integers, "max_length")
-    runs = operands.runs(asked, integers, on_jax=is_jax(array))
+    rows = integers.shape[0] - int(asked.from_offsets)
+    size = counting.result_length(asked, integers, rows)
+    runs = operands.runs(asked, integers, rows, size, on_jax=is_jax(array))
     cause = name if width is None else "max_length"
     width = int(np.asarray(runs.integers).max(initial=0)) if width is None else width
-    result: ArrayT = _run(
-        UNPACK, array, runs, width, (runs.length, width), entry, cause, fill_value
-    )
+    results.check_size(op, cause, (rows, width, *entry), dtype_of(array).itemsize)
+    result: ArrayT = _run(UNPACK, array, runs, (rows, width), (rows, width), cause, fill_value)
     return result
 
 
@@ -149,26 +151,21 @@ def _run(
     kernel: Kernel,
     x: Array,
     runs: operands.Runs,
-    width: int,
+    padded: tuple[int, int],
     front: Shape,
-    entry: list[int],
     cause: str,
     fill_value: object,
 ) -> Any:
-    """The result's shape is `front`, and then that of an entry."""
-    shape, dtype = (*front, *entry), dtype_of(x)
-    padding = values.entry_padding(kernel.op, fill_value, dtype, tuple(entry))
-    limits.check_result_size(kernel.op, cause, shape, dtype.itemsize)
+    """`padded` are the rows and their width, which `cause` asked for. `front` leads the result."""
+    (rows, width), entry = padded, tuple(x.shape[2 if kernel is PACK else 1 :])
+    shape, padding = (
+        (*front, *entry),
+        values.entry_padding(kernel.op, fill_value, dtype_of(x), entry),
+    )
     if is_empty(shape):
         return tied_to(padding, Call(EMPTY, plans.Reshape(shape), shape).run(x, runs.integers))
     if is_jax(x):
-        limits.check_jax_can_index(kernel.op, "x" if kernel is PACK else cause, runs.length * width)
-    settled = runs.settled and not is_jax(x) and not is_symbolic(runs.size, width)
-    call = _plan((runs.size, width, *shape), kernel, runs.from_offsets, settled)
-    return call.run(x, runs.integers, padding)
-
-
-@planner
-def _plan(lengths: Shape, kernel: Kernel, from_offsets: bool, settled: bool) -> Call:
-    """`lengths` are the size, the width and then the result's shape. Any may be symbolic."""
-    return Call(kernel, plans.Pack(lengths[0], lengths[1], from_offsets, settled), lengths[2:])
+        results.check_jax_can_index(kernel.op, cause, rows * width)
+    size, from_offsets, counts_validated = runs.traits
+    plan = plans.Pack(size, from_offsets, counts_validated and not is_symbolic(width), width)
+    return Call(kernel, plan, shape).run(x, runs.integers, padding)

@@ -1,17 +1,18 @@
 """The public function that reduces runs."""
 
+import functools
+
 import numpy as np
 
-from xla_ops._args import counting, dims, limits, static, values
-from xla_ops._args.inputs import as_source
+from xla_ops._args import counting, results, static, values
+from xla_ops._args.inputs import as_source, is_scalar
 from xla_ops._args.keywords import NO_IDS
-from xla_ops._args.sequences import is_scalar
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind, identity, widest_integer
+from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_jax, library_of
-from xla_ops._core.plans import planner
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import (
     Array,
@@ -20,11 +21,10 @@ from xla_ops._core.types import (
     Integer,
     NestedIntegers,
     Scalar,
-    Shape,
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.reducing import SEGMENT_EXTREME, SEGMENT_SUM, SEGMENT_TALLY
+from xla_ops._reference.ragged import SEGMENT_EXTREME, SEGMENT_INTEGER_SUM, SEGMENT_SUM
 
 _OP = "segment_reduce"
 # The kinds of dtype that each reduction takes.
@@ -95,21 +95,26 @@ def segment_reduce(
         raise TypeError(f"{_OP}: `reduce` names a reduction, got {describe(reduce)}. {NO_IDS}")
     how, shape = static.choice(_OP, "reduce", reduce, tuple(_KINDS)), tuple(array.shape)
     dtype = _result_dtype(how, array)
-    batch = dims.batch_shape(_OP, static.integer(_OP, "batch_dims", batch_dims), shape)
-    (axis,) = dims.from_front(_OP, "axis", (static.integer(_OP, "axis", axis),), len(shape), batch)
+    batch = static.batch_shape(_OP, static.integer(_OP, "batch_dims", batch_dims), shape)
+    (axis,) = static.axes_from_front(
+        _OP, "axis", (static.integer(_OP, "axis", axis),), len(shape), batch
+    )
     name, written = counting.either(_OP, "counts", counts, offsets)
     check = counting.read_check(_OP, check)
     asked = counting.Request(_OP, name, shape[axis], True, check, "the length of the axis,")
     integers = operands.read(_OP, name, written, from_device=asked.reads_device)
     integers = counting.one_for_each_run(asked, integers, batch)
-    runs = operands.runs(asked, integers, on_jax=is_jax(array))
-    shape, fills = resized(shape, axis, runs.length), fill_value is not None
-    limits.check_result_size(_OP, name, shape, dtype.itemsize)
+    length = integers.shape[-1] - int(asked.from_offsets)
+    size = counting.result_length(asked, integers, length)
+    runs = operands.runs(asked, integers, length, size, on_jax=is_jax(array))
+    shape, fills = resized(shape, axis, length), fill_value is not None
+    results.check_size(_OP, name, shape, dtype.itemsize)
     value = (
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
-    call = _plan(shape, how, axis, dtype, runs.from_offsets, fills)
-    result: ArrayT = call.run(array, runs.integers, value)
+    kernel, working, final = _kernel_and_dtypes(how, dtype)
+    plan = plans.Reduce(*runs.traits, how, axis, working, final, fills)
+    result: ArrayT = Call(kernel, plan, shape).run(array, runs.integers, value)
     return result
 
 
@@ -126,11 +131,10 @@ def _result_dtype(how: str, x: Array) -> DType:
     return np.dtype(f"{'u' if is_unsigned else 'i'}{max(widest.itemsize, dtype.itemsize)}")
 
 
-@planner
-def _plan(shape: Shape, how: str, axis: int, dtype: DType, from_offsets: bool, fills: bool) -> Call:
-    is_whole = dtype_kind(dtype) in ("bool", "integer")
+@functools.cache
+def _kernel_and_dtypes(how: str, dtype: DType) -> tuple[Kernel, str, str]:
+    """The kernel, and the names of the working dtype and of the result's `dtype`."""
     narrowest = np.dtype(_NARROWEST[dtype_kind(dtype)])
-    working = (dtype if dtype.itemsize >= narrowest.itemsize else narrowest).name
-    summing = SEGMENT_TALLY if is_whole else SEGMENT_SUM
-    kernel = SEGMENT_EXTREME if how in ("max", "min") else summing
-    return Call(kernel, plans.Reduce(how, axis, working, dtype.name, from_offsets, fills), shape)
+    working = dtype if dtype.itemsize >= narrowest.itemsize else narrowest
+    summing = SEGMENT_INTEGER_SUM if dtype_kind(dtype) == "integer" else SEGMENT_SUM
+    return SEGMENT_EXTREME if how in ("max", "min") else summing, working.name, dtype.name

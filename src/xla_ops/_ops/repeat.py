@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, TypeAlias, overload
 
 import jax
 
-from xla_ops._args import counting, dims, limits, sharding, static, values
+from xla_ops._args import counting, integers, results, static, values
 from xla_ops._args.counting import Request
-from xla_ops._args.inputs import as_source, library_for
+from xla_ops._args.inputs import as_source, is_scalar, library_for, shape_of
 from xla_ops._args.integers import is_known
-from xla_ops._args.sequences import is_scalar, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
 from xla_ops._core import plans
@@ -42,8 +41,8 @@ from xla_ops._core.types import (
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.numbering import REPEAT_INDICES
-from xla_ops._reference.repeating import REPEAT_GRID, REPEAT_RAGGED, REPEAT_UNIFORM
+from xla_ops._reference.ragged import REPEAT_INDICES, REPEAT_RAGGED
+from xla_ops._reference.repeating import REPEAT_GRID, REPEAT_UNIFORM
 from xla_ops._reference.reshaping import EMPTY
 
 
@@ -208,7 +207,7 @@ def _repeat(
         line = _plan_line(shape, op, named, batch_dims)
         planned = _by_counts(op, array, line, repeats, size, fill_value, check)
     call, shape, arrays = planned
-    wanted = sharding.for_result(op, out_sharding, array, shape, flatten=named is None)
+    wanted = results.sharding(op, out_sharding, array, shape, flatten=named is None)
     result = call.sharded(wanted).run(array, *arrays)
     return tied_to(fill_value, result) if call.kernel is EMPTY else result
 
@@ -229,7 +228,10 @@ def _repeat_grid(
         name, found = ("batch_dims", batch_dims) if batch_dims else ("output_size", output_size)
         raise ValueError(f"{op}: a sequence as `axis` takes no `{name}`, got {describe(found)}")
     shape, dtype = tuple(x.shape) or (1,) * bool(named), dtype_of(x)
-    axes, counts = dims.distinct(op, named, len(shape)), static.lengths(op, "repeats", repeats)
+    axes, counts = (
+        static.distinct_axes(op, named, len(shape)),
+        static.lengths(op, "repeats", repeats),
+    )
     if len(counts) not in (1, len(axes)):
         raise ValueError(
             f"{op}: with a sequence as `axis`, `repeats` must be one count or one for each of its "
@@ -243,7 +245,7 @@ def _repeat_grid(
     by_axis = dict(zip(axes, itertools.cycle(counts)))
     copies = tuple(by_axis.get(axis, 1) for axis in range(len(shape)))
     call = _plan_grid((*shape, *copies), op, dtype)
-    wanted = sharding.for_result(op, out_sharding, x, call.shape or ())
+    wanted = results.sharding(op, out_sharding, x, call.shape or ())
     return tied_to(fill_value, call.sharded(wanted).run(x))
 
 
@@ -262,16 +264,17 @@ def _by_counts(
         asked = asked._replace(size=repeats * line.length)
     if line.flatten and x.ndim > 1:
         _check_meant_to_flatten(op, tuple(x.shape), shape_of(counts))
-    counts, shape = _settled(asked, counts, line, dtype)
-    if is_empty(shape):
-        # A lazy backend computes unread counts even so, since they may hold a check.
-        awaited = () if is_known(counts) else (counts,)
-        return Call(EMPTY, plans.Reshape(shape), shape), shape, awaited
+    asked, counts, shape = _sized(asked, counts, line, dtype)
     size = shape[line.axis]
+    if is_known(counts) and is_empty(shape):
+        return Call(EMPTY, plans.Reshape(shape), shape), shape, ()
     if (copies := _uniform_count(x, counts, line.length, size)) is not None:
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
-    counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=is_jax(x))
-    return _plan_ragged(shape, line.flatten, line.axis, settled), shape, (counts, padding)
+    runs = operands.runs(asked, counts, line.length, size, on_jax=is_jax(x))
+    if is_empty(shape):  # A lazy backend still computes the counts, since they may hold a check.
+        return Call(EMPTY, plans.Reshape(shape), shape), shape, (runs.integers,)
+    plan = plans.RaggedRepeat(*runs.traits, line.flatten, line.axis)
+    return Call(REPEAT_RAGGED, plan, shape), shape, (runs.integers, padding)
 
 
 def _check_meant_to_flatten(op: str, shape: Shape, counts_shape: Shape) -> None:
@@ -311,28 +314,34 @@ def _repeat_indices(
         shape_of(counts), op, named, static.integer(op, "batch_dims", batch_dims)
     )
     dtype = counting.id_dtype(asked, x, line.length, on_jax=on_jax)
-    counts, shape = _settled(asked, counts, line, dtype)
-
-    size = shape[-1]
-    counts, settled = counting.as_operand(asked, counts, line.length, size, on_jax=on_jax)
-    counts = operands.placed(counts, x, on_jax=on_jax)
+    asked, counts, shape = _sized(asked, counts, line, dtype)
+    runs = operands.runs(asked, counts, line.length, shape[-1], on_jax=on_jax)
+    counts = operands.placed(runs.integers, x, on_jax=on_jax)
     value = fill_value if asked.may_pad else line.length
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
-    wanted = sharding.for_result(op, out_sharding, counts, shape)
-    return _plan_indices(shape, dtype, settled).sharded(wanted).run_beside(x, counts, padding)
+    wanted = results.sharding(op, out_sharding, counts, shape)
+    call = Call(REPEAT_INDICES, plans.Numbering(*runs.traits, dtype.name), shape, wanted)
+    return call.run_beside(x, counts, padding)
 
 
-def _settled(
+def _sized(
     asked: Request, counts: int | Array, line: _Line, dtype: DType
-) -> tuple[int | Array, Shape]:
-    """The counts to use, and the result's shape."""
-    counts = dims.vector_each(asked.op, asked.name, counts, line.batch)
-    counts, size = counting.settle(asked, counts, line.length)
+) -> tuple[Request, int | Array, Shape]:
+    """The request, the counts and the result's shape. Known counts come back valid."""
+    counts = integers.vector_each(asked.op, asked.name, counts, line.batch)
+    if not isinstance(counts, int) and counts.shape[-1] not in (1, line.length):
+        raise ValueError(
+            f"{asked.op}: `{asked.name}` must have one count, or one for each of the "
+            f"{line.length} elements along the axis, got {counts.shape[-1]}"
+        )
+    if is_known(counts) and not asked.reads_device:
+        counts, size = counting.corrected(asked, counts, line.length)
+        asked = asked._replace(check=None)
+    else:
+        size = counting.result_length(asked, counts, line.length, equal_sums=True)
     shape = resized(line.shape, line.axis, size)
-    limits.check_result_size(asked.op, asked.cause, shape, dtype.itemsize)
-    if is_known(counts):
-        return counts, shape
-    return operands.checked_later(asked, counts, line.length, size), shape
+    results.check_size(asked.op, asked.cause, shape, dtype.itemsize)
+    return asked, counts, shape
 
 
 def _uniform_count(x: Array, counts: int | Array, length: int, size: int) -> int | None:
@@ -353,16 +362,18 @@ def _uniform_count(x: Array, counts: int | Array, length: int, size: int) -> int
 
 @planner
 def _plan_line(shape: Shape, op: str, named: int | None, batch_dims: int) -> _Line:
-    batch = dims.batch_shape(op, batch_dims, shape)
+    batch = static.batch_shape(op, batch_dims, shape)
     flatten = named is None or not shape
     shape = (math.prod(shape),) if flatten else shape
-    (axis,) = dims.from_front(op, "axis", None if named is None else (named,), len(shape), batch)
+    (axis,) = static.axes_from_front(
+        op, "axis", None if named is None else (named,), len(shape), batch
+    )
     return _Line(batch, shape, axis, shape[axis], flatten)
 
 
 @planner
 def _plan_index_line(shape: Shape, op: str, named: int, batch_dims: int) -> _Line:
-    if len(shape) != len(dims.batch_shape(op, batch_dims, shape)) + 1:
+    if len(shape) != len(static.batch_shape(op, batch_dims, shape)) + 1:
         raise ValueError(
             f"{op}: without `repeats`, `x` must be 1-d counts after its {batch_dims} "
             f"`batch_dims`, got shape {shape}"
@@ -385,7 +396,7 @@ def _plan_whole_copies(
         return None
     line = _plan_line(shape, op, named, batch_dims)
     asked = counting.request(op, "repeats", count, size, None, may_pad=False)
-    shape = _settled(asked, count, line, dtype)[1]
+    shape = _sized(asked, count, line, dtype)[2]
     if shape[line.axis] != count * line.length:  # A symbolic length may leave it open.
         return None
     return _plan_uniform(shape, line.flatten, line.axis, count), shape, (None,)
@@ -401,17 +412,7 @@ def _plan_grid(lengths: Shape, op: str, dtype: DType) -> Call:
     """`lengths` are the shape of `x` and then the copies along each axis. Any may be symbolic."""
     plan = plans.GridRepeat(lengths[: len(lengths) // 2], lengths[len(lengths) // 2 :])
     shape = tuple(map(operator.mul, plan.shape, plan.copies))
-    limits.check_result_size(op, "repeats", shape, dtype.itemsize)
+    results.check_size(op, "repeats", shape, dtype.itemsize)
     if is_empty(shape):
         return Call(EMPTY, plans.Reshape(shape), shape)
     return Call(REPEAT_GRID, plan, shape) if shape else COPYING
-
-
-@planner
-def _plan_ragged(shape: Shape, flatten: bool, axis: int, settled: bool) -> Call:
-    return Call(REPEAT_RAGGED, plans.RaggedRepeat(flatten, axis, shape[axis], settled), shape)
-
-
-@planner
-def _plan_indices(shape: Shape, dtype: DType, settled: bool) -> Call:
-    return Call(REPEAT_INDICES, plans.IndexRepeat(shape[-1], dtype.name, settled), shape)

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from xla_ops._args import dims, integers, limits, static
+from xla_ops._args import integers, results, static
 from xla_ops._args.inputs import as_array
 from xla_ops._backends.dispatch import COPYING, Call, prefers_operands
 from xla_ops._core import plans
@@ -21,7 +21,7 @@ from xla_ops._core.types import (
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.reordering import ROLL
+from xla_ops._reference.moving import ROLL
 
 
 @public
@@ -53,58 +53,58 @@ def roll(
     """
     array = as_array("roll", x, shift=shift, axis=axis, batch_dims=batch_dims)
     named = None if axis is None else static.integers("roll", "axis", axis)
-    rings = _plan_rings(tuple(array.shape), named, static.integer("roll", "batch_dims", batch_dims))
+    rolled = _plan_axes(tuple(array.shape), named, static.integer("roll", "batch_dims", batch_dims))
     modulus = (
-        math.prod(dict(zip(rings.axes, rings.lengths, strict=True)).values()) if rings.batch else 1
+        math.prod(dict(zip(rolled.axes, rolled.lengths, strict=True)).values())
+        if rolled.batch
+        else 1
     )
-    axes = None if named is None else rings.axes
-    shifts = operands.one_for_each_axis("roll", "shift", shift, axes, rings.batch, modulus or 1)
-    result: ArrayT = _rolled(array, rings, shifts)
+    axes = None if named is None else rolled.axes
+    shifts = operands.one_for_each_axis("roll", "shift", shift, axes, rolled.batch, modulus or 1)
+    result: ArrayT = _rolled(array, rolled, shifts)
     return result
 
 
-class _Rings(NamedTuple):
+class _RolledAxes(NamedTuple):
     """The axes that a roll moves along, and their lengths."""
 
     batch: Shape
     axes: Axes
     lengths: Shape
     flatten: bool
-    is_idle: bool
+    moves_nothing: bool
     # With every shift as an operand. None if an axis is named twice, since its shifts add up.
     call: Call | None
 
 
 @planner
-def _plan_rings(shape: Shape, named: Axes | None, batch_dims: int) -> _Rings:
-    batch = dims.batch_shape("roll", batch_dims, shape)
-    axes = dims.from_front("roll", "axis", named, len(shape), batch)
+def _plan_axes(shape: Shape, named: Axes | None, batch_dims: int) -> _RolledAxes:
+    batch = static.batch_shape("roll", batch_dims, shape)
+    axes = static.axes_from_front("roll", "axis", named, len(shape), batch)
     lengths = tuple(shape[axis] for axis in axes)
     if named is None:
         axes, lengths = (0,), (math.prod(shape),)
     is_simple = len(set(axes)) == len(axes)
-    call = Call(ROLL, plans.Roll(named is None, operand_axes=axes)) if is_simple else None
-    return _Rings(batch, axes, lengths, named is None, not axes or is_empty(shape), call)
+    call = Call(ROLL, plans.Roll(axes, flatten=named is None)) if is_simple else None
+    return _RolledAxes(batch, axes, lengths, named is None, not axes or is_empty(shape), call)
 
 
-def _rolled(x: Array, rings: _Rings, shifts: tuple[int | Array, ...]) -> Any:
-    if rings.is_idle:
+def _rolled(x: Array, rolled: _RolledAxes, shifts: tuple[int | Array, ...]) -> Any:
+    if rolled.moves_nothing:
         return COPYING.run(x)
     as_operands = prefers_operands(x)
-    if rings.call and as_operands:
-        return rings.call.run(x, *map(integers.modulo, shifts, rings.lengths))
+    if rolled.call and as_operands:
+        return rolled.call.run(x, *map(integers.modulo, shifts, rolled.lengths))
     known: dict[int, int] = {}
     moves: list[tuple[int, int | Array]] = []
-    for axis, length, distance in zip(rings.axes, rings.lengths, shifts, strict=True):
+    for axis, length, distance in zip(rolled.axes, rolled.lengths, shifts, strict=True):
         if isinstance(distance, int) and not is_symbolic(length):
             known[axis] = (known.get(axis, 0) + distance) % length
             continue
         if is_jax(x):
-            limits.check_jax_can_index("roll", "shift", length)
+            results.check_jax_can_index("roll", "shift", length)
         moves.append((axis, integers.modulo(distance, length)))
     if as_operands:
         moves, known = [*moves, *known.items()], {}
-    plan = plans.Roll(
-        rings.flatten, tuple(known), tuple(known.values()), tuple(axis for axis, _ in moves)
-    )
+    plan = plans.Roll((*known, *(axis for axis, _ in moves)), tuple(known.values()), rolled.flatten)
     return Call(ROLL, plan).run(x, *(distance for _, distance in moves))

@@ -5,17 +5,17 @@ from typing import Any, Generic, NamedTuple, overload
 
 import jax
 
-from xla_ops._args import counting, dims, limits, static
+from xla_ops._args import counting, results, static
 from xla_ops._args.inputs import library_for
 from xla_ops._args.integers import read_ids
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.libraries import JAX, is_numpy
+from xla_ops._core.libraries import JAX
 from xla_ops._core.plans import planner
 from xla_ops._core.types import ArrayT, Axes, DType, Integer, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.numbering import SEGMENT_POSITIONS, SEGMENTS
+from xla_ops._reference.ragged import SEGMENT_POSITIONS, SEGMENTS
 
 
 class Segments(NamedTuple, Generic[ArrayT]):
@@ -101,21 +101,14 @@ def segments(
     integers = counting.one_for_each_run(asked, found, None)
     shape = tuple(integers.shape)
     length = shape[-1] - int(asked.from_offsets)
-    if is_numpy(integers) and asked.reads_device:
-        size = counting.checked_size(asked, integers, length, equal_sums=False)
-    else:
-        size = counting.required_size(asked, integers)
-
+    size = counting.result_length(asked, integers, length)
     dtype, shape = counting.id_dtype(asked, written, length, on_jax=on_jax), (*shape[:-1], size)
-    limits.check_result_size(op, asked.cause, shape, dtype.itemsize)
-    if on_jax:
-        counting.check_jax_can_index(asked, length, size)
-    if is_numpy(integers):
-        integers = counting.as_runs_operand(asked, integers, on_jax=on_jax)
-        integers = operands.placed(integers, written, on_jax=on_jax)
-    else:
-        integers = operands.checked_later(asked, integers, length, size)
-    return Segments(*_plan(shape, dtype, asked.from_offsets).run_beside(written, integers))
+    results.check_size(op, asked.cause, shape, dtype.itemsize)
+    runs = operands.runs(asked, integers, length, size, on_jax=on_jax)
+    integers = operands.placed(runs.integers, written, on_jax=on_jax)
+    traits = (size, asked.from_offsets, False) if on_jax and integers is written else runs.traits
+    call = Call(SEGMENTS, plans.Numbering(*traits, dtype.name), shape)
+    return Segments(*call.run_beside(written, integers))
 
 
 @overload
@@ -141,18 +134,13 @@ def segment_positions(segment_ids: Any, axis: Integer = -1) -> Any:
     if isinstance(ids, int) or not ids.ndim:
         raise ValueError(f"{op}: `{name}` must have at least one axis, got shape ()")
     shape = tuple(ids.shape)
-    axes = dims.from_front(op, "axis", (static.integer(op, "axis", axis),), len(shape))
+    axes = static.axes_from_front(op, "axis", (static.integer(op, "axis", axis),), len(shape))
     asked = counting.Request(op, name, None, True, None)
     dtype = counting.id_dtype(asked, segment_ids, shape[axes[0]], on_jax=on_jax)
-    limits.check_result_size(op, name, shape, dtype.itemsize)
+    results.check_size(op, name, shape, dtype.itemsize)
     return _plan_positions(shape, axes, dtype).run(operands.placed(ids, segment_ids, on_jax=on_jax))
 
 
 @planner
 def _plan_positions(shape: Shape, axes: Axes, dtype: DType) -> Call:
     return Call(SEGMENT_POSITIONS, plans.Positions(axes, dtype.name))
-
-
-@planner
-def _plan(shape: Shape, dtype: DType, from_offsets: bool) -> Call:
-    return Call(SEGMENTS, plans.Segments(shape[-1], dtype.name, from_offsets), shape)

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from xla_ops._args import dims, integers, limits, static, values
-from xla_ops._args.inputs import as_array
-from xla_ops._args.sequences import shape_of
+from xla_ops._args import integers, results, static, values
+from xla_ops._args.inputs import as_array, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call, prefers_operands
 from xla_ops._core import plans
@@ -24,7 +23,7 @@ from xla_ops._core.types import (
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.reordering import SHIFT
+from xla_ops._reference.moving import SHIFT
 
 _OP = "shift"
 
@@ -88,9 +87,9 @@ def shift(
         raise ValueError(f'{_OP}: `mode="edge"` takes no `fill_value`, got {describe(fill_value)}')
     value = None if edge else values.padding(_OP, fill_value, dtype_of(array), shape, axes)
     ids = None if segment_ids is None else _segment_ids(segment_ids, shape, call.plan)
-    is_idle = not axes or is_empty(shape)
+    moves_nothing = not axes or is_empty(shape)
     result: ArrayT = (
-        COPYING.run(array, value) if is_idle else _run(call, array, value, ids, distances)
+        COPYING.run(array, value) if moves_nothing else _run(call, array, value, ids, distances)
     )
     return result
 
@@ -98,8 +97,10 @@ def shift(
 @planner
 def _plan(shape: Shape, named: Axes, batch_dims: int, edge: bool) -> tuple[Call, Shape]:
     """The call that takes the steps as operands, and the batch shape."""
-    batch = dims.batch_shape(_OP, batch_dims, shape)
-    return Call(SHIFT, plans.Shift(dims.distinct(_OP, named, len(shape), batch), edge=edge)), batch
+    batch = static.batch_shape(_OP, batch_dims, shape)
+    return Call(
+        SHIFT, plans.Shift(static.distinct_axes(_OP, named, len(shape), batch), edge=edge)
+    ), batch
 
 
 def _run(
@@ -107,7 +108,7 @@ def _run(
 ) -> Any:
     lengths = [x.shape[axis] for axis in call.plan.axes]
     if is_jax(x):
-        limits.check_jax_can_index(_OP, "x", *lengths)
+        results.check_jax_can_index(_OP, "x", *lengths)
     pairs = list(zip(distances, lengths, strict=True))
     known = tuple(
         min(max(steps, -length), length)
@@ -118,7 +119,7 @@ def _run(
         call = Call(SHIFT, replace(call.plan, known_value=value.tobytes()))
     if len(known) < len(pairs) or prefers_operands(x):
         return call.run(x, value, ids, *(integers.clipped(steps, -n, n) for steps, n in pairs))
-    return Call(SHIFT, replace(call.plan, steps=known)).run(x, value, ids)
+    return Call(SHIFT, replace(call.plan, distances=known)).run(x, value, ids)
 
 
 def _segment_ids(written: object, shape: Shape, plan: plans.Shift) -> Array:

@@ -1,8 +1,7 @@
 """The public function that duplicates whole arrays."""
 
-from xla_ops._args import limits, sharding, static
-from xla_ops._args.inputs import as_source
-from xla_ops._args.sequences import is_scalar
+from xla_ops._args import results, static
+from xla_ops._args.inputs import as_source, is_scalar
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
@@ -45,9 +44,7 @@ def tile(
             f"{array.ndim} axes, got {describe(reps)}"
         )
     call, shape = _plan((*array.shape, *counts), len(counts), dtype_of(array).itemsize)
-    result: ArrayT = call.sharded(sharding.for_result("tile", out_sharding, array, shape)).run(
-        array
-    )
+    result: ArrayT = call.sharded(results.sharding("tile", out_sharding, array, shape)).run(array)
     return result
 
 
@@ -60,7 +57,7 @@ def _plan(lengths: Shape, count: int, itemsize: int) -> tuple[Call, Shape]:
     extra_axes = len(reps) - len(shape)
     plan = plans.Tile((1,) * extra_axes + shape, (1,) * -extra_axes + reps)
     shape = tuple(length * copies for length, copies in zip(plan.shape, plan.reps, strict=True))
-    limits.check_result_size("tile", "reps", shape, itemsize)
+    results.check_size("tile", "reps", shape, itemsize)
     return Call(TILE, plan, shape) if not is_empty(shape) else Call(
         EMPTY, plans.Reshape(shape), shape
     ), shape

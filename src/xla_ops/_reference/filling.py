@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import other_axes
 from xla_ops._core.types import A, Namespace, Shape
 from xla_ops._reference.reshaping import along, arange_beside, or_zero
+from xla_ops._reference.steps import Steps
 
 
-def fill(xp: Namespace[A], _: None, x: A, value: A | None, mask: A | None) -> A:
+def fill(steps: Steps[A], _: None, x: A, value: A | None, mask: A | None) -> A:
     """`value` and `mask` broadcast to `x`."""
-    value = or_zero(xp, value, x)
+    xp, value = steps.xp, or_zero(steps.xp, value, x)
     if mask is None:
         return xp.asarray(xp.broadcast_to(value, x.shape), copy=True)
-    return xp.where(mask, value, x)
+    return steps.fill(mask, value, x)
 
 
-def fill_diagonal(xp: Namespace[A], plan: plans.Diagonal, x: A, value: A) -> A:
+def fill_diagonal(steps: Steps[A], plan: plans.Diagonal, x: A, value: A) -> A:
     """The diagonal has at least one cell."""
-    places = [arange_beside(xp, x, x.shape[axis]) for axis in plan.axes]
-    return with_diagonal(xp, plan, x.shape, places, x, value)
+    places = [steps.arange(x, x.shape[axis]) for axis in plan.axes]
+    return with_diagonal(steps.xp, plan, x.shape, places, x, value)
 
 
 def with_diagonal(
@@ -34,13 +35,13 @@ def with_diagonal(
 def diagonal_indices(xp: Namespace[A], plan: plans.Diagonal, x: A) -> tuple[A, ...]:
     """For each axis of `x`, indices that broadcast to the filled cells."""
     cells = plan.cells(x.shape)
-    *outer, steps = (
+    *outer, places = (
         along(xp, arange_beside(xp, x, length), axis, len(cells))
         for axis, length in enumerate(cells)
     )
     width = x.shape[plan.axes[1]]
-    rows = steps + steps // width if plan.wrap else steps - min(plan.offset, 0)
-    columns = steps % width if plan.wrap else steps + max(plan.offset, 0)
+    rows = places + places // width if plan.wrap else places - min(plan.offset, 0)
+    columns = places % width if plan.wrap else places + max(plan.offset, 0)
     indices = dict.fromkeys(plan.axes, columns) | {plan.axes[0]: rows}
     indices |= zip(other_axes(plan.axes, x.ndim), outer, strict=True)
     return tuple(indices[axis] for axis in range(x.ndim))
@@ -72,6 +73,6 @@ def values_by_row(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, value: A
     return xp.permute_dims(value, tuple(order.index(axis) for axis in range(len(shape))))
 
 
-FILL = Kernel(fill, value_at=1)
-FILL_DIAGONAL = Kernel(fill_diagonal, value_at=1, serves="fill_diagonal")
-ADD_DIAGONAL = Kernel(fill_diagonal, value_at=1, serves="add_diagonal")
+FILL = Kernel("fill", fill, Linearity.LINEAR, value_at=1)
+FILL_DIAGONAL = Kernel("fill_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)
+ADD_DIAGONAL = Kernel("add_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)

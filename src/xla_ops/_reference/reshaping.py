@@ -5,30 +5,41 @@ import math
 import array_api_compat
 
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import on_axis, resized
-from xla_ops._core.types import A, Namespace
+from xla_ops._core.types import A, DType, Namespace
+from xla_ops._reference.steps import Steps
 
 
-def copy(xp: Namespace[A], _: None, x: A, unused: A | None = None) -> A:
+def copy(steps: Steps[A], _: None, x: A, unused: A | None = None) -> A:
     """`unused` is a value that the op found no place for. It still takes a gradient."""
-    return xp.asarray(x, copy=True)
+    return steps.xp.asarray(x, copy=True)
 
 
-def reshape(xp: Namespace[A], plan: plans.Reshape, x: A) -> A:
-    return xp.reshape(x, plan.shape)
+def reshape(steps: Steps[A], plan: plans.Reshape, x: A) -> A:
+    return steps.xp.reshape(x, plan.shape)
 
 
-def empty(xp: Namespace[A], plan: plans.Reshape, x: A, *_: A) -> A:
+def empty(steps: Steps[A], plan: plans.Reshape, x: A, *_: A) -> A:
     """A result with no elements, however long its other axes are.
 
     A lazy backend still computes the other operands, which may hold a check.
     """
-    return xp.reshape((x if x.ndim else x[None])[:0, ...], plan.shape, copy=True)
+    return steps.xp.reshape((x if x.ndim else x[None])[:0, ...], plan.shape, copy=True)
 
 
-def flattened_if(xp: Namespace[A], flatten: bool, x: A) -> A:
-    return xp.reshape(x, (math.prod(x.shape),)) if flatten else x
+def stack(steps: Steps[A], plan: plans.Stack, *entries: A) -> A:
+    """Make one operand of a sequence that has traced entries."""
+    xp = steps.xp
+    if plan.bounds:
+        entries = tuple(steps.clip(entry, *plan.bounds, plan.dtype) for entry in entries)
+    if plan.modulus is not None:
+        entries = tuple(steps.modulo(entry, plan.modulus) for entry in entries)
+    entries = tuple(xp.astype(entry, getattr(xp, plan.dtype)) for entry in entries)
+    if all(entry.ndim == entries[0].ndim for entry in entries):  # This keeps their sharding.
+        return xp.reshape(xp.stack(entries), plan.shape)
+    vectors = [xp.reshape(entry, (math.prod(entry.shape),)) for entry in entries]
+    return xp.reshape(xp.concat(vectors), plan.shape)
 
 
 def sliced(x: A, axis: int, start: int, stop: int) -> A:
@@ -54,8 +65,8 @@ def device_of(xp: Namespace[A], x: A) -> object:
     return None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(x)
 
 
-def arange_beside(xp: Namespace[A], x: A, length: int) -> A:
-    return xp.arange(length, device=device_of(xp, x))
+def arange_beside(xp: Namespace[A], x: A, length: int, dtype: DType = None) -> A:
+    return xp.arange(length, dtype=dtype, device=device_of(xp, x))
 
 
 def along(xp: Namespace[A], vectors: A, axis: int, ndim: int) -> A:
@@ -81,6 +92,8 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
     return xp.reshape(xp.take(table, rows, axis=0), resized(x.shape, axis, taken))
 
 
-COPY = Kernel(copy)
-RESHAPE = Kernel(reshape, is_view=True)
-EMPTY = Kernel(empty)
+COPY = Kernel("copy", copy, Linearity.LINEAR)
+RESHAPE = Kernel("reshape", reshape, Linearity.LINEAR, is_view=True)
+EMPTY = Kernel("empty", empty, Linearity.LINEAR)
+# Integers among floats are constants.
+STACK = Kernel("stack", stack, Linearity.PIECEWISE, like_x=False)

@@ -19,9 +19,9 @@ from tests.support.helpers import (
 )
 from tests.tables.samples import CORE, each
 from xla_ops._backends.jax import tuning
-from xla_ops._backends.jax.runs import ascending, loop_free
-from xla_ops._backends.jax.runs.totals import Expand
-from xla_ops._backends.jax.targets import Target
+from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.runs import ascending, portable
+from xla_ops._core.plans import RunStep
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 each_lowering = pytest.mark.parametrize("platform", ["native", "cpu", "cuda", "tpu"])
@@ -157,12 +157,12 @@ def test_a_tpu_is_given_no_index_to_drop(monkeypatch, size):
         in_range.append((np.diff([0, *indices.tolist(), sums.shape[axis] - 1]) >= 0).all())
         return combined_into(target, how, sums, values, indices, axis)
 
-    for module in (ascending, loop_free):
+    for module in (ascending, portable):
         monkeypatch.setattr(module, "combined_into", watched)
     counts = np.stack(list(awkward_counts(40, size, seed=0)))[::4]
-    target, plan = Target("tpu", False, False), Expand(0, size)
+    target, plan = Target("tpu", False, False), RunStep("sum", 0, size)
     for row in counts:
-        loop_free.sum_runs(target, plan, jnp.ones(size), jnp.asarray(row))
+        portable.reduce(target, plan, jnp.ones(size), jnp.asarray(row))
     assert all(in_range)
     assert len(in_range) >= 2 * len(counts)
 

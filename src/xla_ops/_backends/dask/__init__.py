@@ -1,4 +1,4 @@
-"""Runs kernels on Dask arrays, lazily: most apply the reference kernel to each block."""
+"""Runs kernels on Dask arrays, lazily: it plans the blocks, and the NumPy backend computes them."""
 
 import functools
 from collections.abc import Callable
@@ -12,10 +12,8 @@ from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.types import HostArray, Validate
 from xla_ops._reference import (
     filling,
-    numbering,
-    packing,
-    reducing,
-    reordering,
+    moving,
+    ragged,
     repeating,
     reshaping,
 )
@@ -29,8 +27,8 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
         (x, *operands),
         lambda value, dtype, x: blocks.lazy(value).astype(dtype or x.dtype),
     )
-    override = _OVERRIDES.get(job.kernel)
-    result = override(job.plan, *arrays) if override else blockwise.on_whole_lines(job, *arrays)
+    function: Callable[..., Any] = _OVERRIDES.get(job.kernel) or blockwise.on_whole_lines
+    result = function(job, *arrays)
     # Dask's concatenation resets the byte order.
     return result.astype(x.dtype) if job.kernel.like_x else result
 
@@ -46,12 +44,12 @@ def _validated(validate: Validate, integers: HostArray) -> HostArray:
     return integers
 
 
-def _reshape(plan: plans.Reshape, x: da.Array) -> da.Array:
-    return x.reshape(plan.shape) if x.size else blocks.empty(plan.shape, x.dtype)
+def _reshape(job: Job, x: da.Array) -> da.Array:
+    return x.reshape(job.plan.shape) if x.size else blocks.empty(job.plan.shape, x.dtype)
 
 
-def _empty(plan: plans.Reshape, x: da.Array, *awaited: da.Array) -> da.Array:
-    return blocks.after(blocks.empty(plan.shape, x.dtype), *awaited)
+def _empty(job: Job, x: da.Array, *awaited: da.Array) -> da.Array:
+    return blocks.after(blocks.empty(job.plan.shape, x.dtype), *awaited)
 
 
 # These need less in memory at once than what any other kernel gets.
@@ -59,17 +57,19 @@ _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     filling.FILL: blockwise.fill,
     filling.FILL_DIAGONAL: blockwise.fill_diagonal,
     filling.ADD_DIAGONAL: blockwise.fill_diagonal,
-    numbering.REPEAT_INDICES: growing.repeat_indices,
-    numbering.SEGMENTS: growing.segments,
-    packing.PACK: functools.partial(grouping.slotted, packing.PACK),
-    packing.UNPACK: functools.partial(grouping.slotted, packing.UNPACK),
-    **dict.fromkeys(reducing.KERNELS, grouping.segment_reduce),
-    reordering.FLIP_HEAD: splicing.flip_head,
-    reordering.REORIENT: splicing.reorient,
-    reordering.ROLL: splicing.roll,
-    reordering.SHIFT: splicing.shift,
+    ragged.REPEAT_INDICES: growing.repeat_indices,
+    ragged.SEGMENTS: growing.segments,
+    ragged.PACK: grouping.pack_or_unpack,
+    ragged.UNPACK: grouping.pack_or_unpack,
+    ragged.SEGMENT_EXTREME: grouping.segment_reduce,
+    ragged.SEGMENT_INTEGER_SUM: grouping.segment_reduce,
+    ragged.SEGMENT_SUM: grouping.segment_reduce,
+    moving.FLIP_HEAD: splicing.flip_head,
+    moving.REORIENT: splicing.reorient,
+    moving.ROLL: splicing.roll,
+    moving.SHIFT: splicing.shift,
     repeating.REPEAT_GRID: growing.repeat_grid,
-    repeating.REPEAT_RAGGED: growing.repeat_ragged,
+    ragged.REPEAT_RAGGED: growing.repeat_ragged,
     repeating.REPEAT_UNIFORM: growing.repeat_uniform,
     repeating.TILE: growing.tile,
     reshaping.COPY: lambda _, x, unused=None: x.copy(),

@@ -1,18 +1,19 @@
-"""Runs a reference kernel on each block of a Dask array."""
+"""Runs a kernel on each block of a Dask array."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from xla_ops._backends import numpy
 from xla_ops._backends.dask import blocks
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job
 from xla_ops._core.shapes import other_axes
-from xla_ops._core.types import Axes, DType, HostArray, Shape
+from xla_ops._core.types import DType, HostArray, Shape
 from xla_ops._reference import filling
 
 
@@ -20,12 +21,7 @@ def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> da.Array:
     """Any kernel: on blocks that are whole along the axes of an `Along` plan, else on one."""
     if not isinstance(job.plan, plans.Along):
         return _on_whole_arrays(job, x, *operands)
-    return along(job.plan.axes, job, x, *operands)
-
-
-def along(axes: Axes, job: Job, x: da.Array, *operands: Any) -> da.Array:
-    """For a kernel that may take an element from anywhere along `axes`."""
-    result = on_blocks(job, blocks.whole_along(x, axes), *operands)
+    result = on_blocks(job, blocks.whole_along(x, job.plan.axes), *operands)
     return result.rechunk(x.chunks) if result.shape == x.shape else result
 
 
@@ -48,31 +44,30 @@ def _on_whole_arrays(job: Job, x: da.Array, *operands: Any) -> da.Array:
 
 def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
     dtype = arrays[0].dtype if job.kernel.like_x else job.plan.dtype
-    function = functools.partial(on_block, job.kernel.reference, job.plan, dtype)
+    function = functools.partial(on_block, job, dtype)
     return assemble(
         chunks,
         dtype,
         lambda index: (function, *(key(array, index) for array in arrays)),
         arrays,
-        (job.kernel.name, job.plan, [array is None for array in arrays]),
+        (job.kernel.op, job.plan, [array is None for array in arrays]),
     )
 
 
-def on_block(reference: Callable[..., Any], plan: object, dtype: DType, *arrays: Any) -> HostArray:
+def on_block(job: Job, dtype: DType, *arrays: Any) -> HostArray:
     arrays = tuple(None if array is None else np.asarray(array) for array in arrays)
-    # Quantizing saturates where it overflows. The dtype restores the byte order.
-    with np.errstate(all="ignore"):
-        return np.asarray(reference(np, plan, *arrays), dtype)
+    return np.asarray(numpy.run(job, None, *arrays), dtype)
 
 
-def fill(_: None, x: da.Array, value: da.Array | None, mask: da.Array | None) -> da.Array:
+def fill(job: Job, x: da.Array, value: da.Array | None, mask: da.Array | None) -> da.Array:
     if mask is None and (value is None or not value.ndim):
         return blocks.full(x.chunks, x.dtype, value)
     mask = None if mask is None else mask[(None,) * (x.ndim - mask.ndim)]
-    return on_blocks(Job(filling.FILL), x, value, mask)
+    return on_blocks(job, x, value, mask)
 
 
-def fill_diagonal(plan: plans.Diagonal, x: da.Array, value: da.Array) -> da.Array:
+def fill_diagonal(job: Job, x: da.Array, value: da.Array) -> da.Array:
+    plan = job.plan
     others = other_axes(plan.axes, x.ndim)
     value = value[(None,) * (len(others) + 1 - value.ndim)]
     value = blocks.chunked_like(value, tuple(x.chunks[axis] for axis in others))

@@ -7,69 +7,84 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from xla_ops._backends import numpy
 from xla_ops._backends.dask import blocks
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._core import plans
+from xla_ops._core.kernel import Job
 from xla_ops._core.shapes import resized
-from xla_ops._core.types import HostArray
-from xla_ops._reference import numbering
-from xla_ops._reference.reshaping import along, take_per_example
+from xla_ops._core.types import DType, HostArray
+from xla_ops._reference import ragged
+from xla_ops._reference.reshaping import take_per_example
+
+# The positions that one block holds: from the first, up to the second.
+Span = tuple[int, int]
 
 
-def repeat_uniform(plan: plans.UniformRepeat, x: da.Array, padding: da.Array | None) -> da.Array:
+def repeat_uniform(job: Job, x: da.Array, padding: da.Array | None) -> da.Array:
+    plan = job.plan
     x = blocks.flattened(x) if plan.flatten else x
     return _repeat_known(x, plan.axis, plan.size, min(plan.copies, plan.size), padding)
 
 
-def repeat_grid(plan: plans.GridRepeat, x: da.Array) -> da.Array:
-    x = x.reshape(plan.shape)
-    for axis, copies in enumerate(plan.copies):
+def repeat_grid(job: Job, x: da.Array) -> da.Array:
+    x = x.reshape(job.plan.shape)
+    for axis, copies in enumerate(job.plan.copies):
         x = _repeat_known(x, axis, x.shape[axis] * copies, copies, None)
     return x
 
 
-def repeat_ragged(
-    plan: plans.RaggedRepeat, x: da.Array, counts: Any, padding: da.Array | None
-) -> da.Array:
+def repeat_ragged(job: Job, x: da.Array, counts: Any, padding: da.Array | None) -> da.Array:
+    plan = job.plan
     x = blocks.flattened(x) if plan.flatten else x
     axis, length = plan.axis, x.shape[plan.axis]
     if not length:
         return blocks.after(_repeat_known(x, axis, plan.size, 0, padding), counts)
-    if plan.settled:
+    if plan.counts_validated and counts.ndim == 1:
         return _repeat_known(x, axis, plan.size, np.array(counts), padding)
     # Any element may be needed anywhere, so each task sees a whole line of the input.
     lines = blocks.whole_along(x, [axis])
     counts = blocks.chunked_like(counts, lines.chunks[: counts.ndim - 1])
-    padding = blocks.chunked_like(padding, lines.chunks)
-    bounds = _bounds(counts, length, plan.size)
+    padding, bounds = blocks.chunked_like(padding, lines.chunks), _bounds(plan, counts, length)
     lengths = blocks.split(plan.size, blocks.longest_along(lines, axis, x.itemsize))
     spans = blocks.spans(lengths)
 
     def task(index: Index) -> tuple[Any, ...]:
-        piece = functools.partial(_gathered_piece, plan, spans[index[axis]])
-        return (
-            piece,
-            key(lines, index),
-            key(bounds, (*index[: counts.ndim - 1], 0)),
-            key(padding, index),
-        )
+        piece = functools.partial(_repeated_piece, axis, spans[index[axis]])
+        own_bounds = key(bounds, (*index[: counts.ndim - 1], 0))
+        return piece, key(lines, index), own_bounds, key(padding, index)
 
     chunks = resized(lines.chunks, axis, lengths)
     return assemble(chunks, x.dtype, task, [lines, bounds, padding], plan)
 
 
-def _gathered_piece(
-    plan: plans.RaggedRepeat,
-    span: tuple[int, int],
-    x: HostArray,
-    bounds: HostArray,
-    padding: HostArray | None,
+def _bounds(plan: plans.Ragged, integers: da.Array, length: int) -> da.Array:
+    """The step `bounds`, for `length` runs. `integers` are whole along their last axis."""
+    function = functools.partial(_bounds_of_block, plan, length)
+    chunks = (*integers.chunks[:-1], (length + 1,))
+    return assemble(
+        chunks,
+        np.int64,
+        lambda index: (function, key(integers, index)),
+        [integers],
+        (plan, "bounds"),
+    )
+
+
+def _bounds_of_block(plan: plans.Ragged, length: int, integers: HostArray) -> HostArray:
+    integers = np.broadcast_to(integers, (*integers.shape[:-1], length + plan.from_offsets))
+    return numpy.STEPS.bounds(numpy.STEPS.runs(plan, integers))
+
+
+def _counts_within(span: Span, bounds: HostArray) -> HostArray:
+    return np.diff(np.clip(bounds, *span))
+
+
+def _repeated_piece(
+    axis: int, span: Span, x: HostArray, bounds: HostArray, padding: HostArray | None
 ) -> HostArray:
-    ids, length = numbering.run_ids(np, bounds, plan.size, span), x.shape[plan.axis]
-    taken = take_per_example(np, x, np.minimum(ids, length - 1), plan.axis)
-    value = np.zeros((), x.dtype) if padding is None else padding
-    np.copyto(taken, value, where=along(np, ids == length, plan.axis, x.ndim))
-    return taken
+    job = Job(ragged.REPEAT_RAGGED, plans.RaggedRepeat(span[1] - span[0], False, True, False, axis))
+    return np.asarray(numpy.run(job, None, x, _counts_within(span, bounds), padding))
 
 
 def _repeat_known(
@@ -77,7 +92,7 @@ def _repeat_known(
 ) -> da.Array:
     """Each block of the result comes from one block of `x`, so that the whole can be streamed."""
     limit = blocks.longest_along(x, axis, x.itemsize)
-    pieces: list[tuple[int, HostArray | int, tuple[int, int]]] = []
+    pieces: list[tuple[int, HostArray | int, Span]] = []
     room = size
     for source, (start, stop) in enumerate(blocks.spans(x.chunks[axis])):
         own = counts if isinstance(counts, int) else counts[start:stop]
@@ -87,7 +102,7 @@ def _repeat_known(
 
     def task(index: Index) -> tuple[Any, ...]:
         source, own, span = pieces[index[axis]]
-        return functools.partial(_repeated_piece, axis, own, span), key(
+        return functools.partial(_known_piece, axis, span, own), key(
             x, resized(index, axis, source)
         )
 
@@ -102,14 +117,13 @@ def _repeat_known(
     return da.concatenate(parts, axis)
 
 
-def _repeated_piece(
-    axis: int, counts: HostArray | int, span: tuple[int, int], x: HostArray
-) -> HostArray:
-    ends = np.cumsum(np.broadcast_to(counts, x.shape[axis]))
-    return np.repeat(x, np.diff(np.clip(ends, *span), prepend=span[0]), axis)
+def _known_piece(axis: int, span: Span, counts: HostArray | int, x: HostArray) -> HostArray:
+    bounds = np.cumulative_sum(np.broadcast_to(counts, x.shape[axis]), include_initial=True)
+    return _repeated_piece(axis, span, x, bounds, None)
 
 
-def tile(plan: plans.Tile, x: da.Array) -> da.Array:
+def tile(job: Job, x: da.Array) -> da.Array:
+    plan = job.plan
     x = x[(None,) * (len(plan.shape) - x.ndim)]
     # Short axes are copied within a block, or a small `x` would make as many blocks as copies.
     room = blocks.budget(x, x.itemsize) // math.prod(x.chunksize)
@@ -132,58 +146,42 @@ def tile(plan: plans.Tile, x: da.Array) -> da.Array:
     return assemble(tuple(chunks), x.dtype, task, [x], plan)
 
 
-def repeat_indices(plan: plans.IndexRepeat, counts: da.Array, padding: da.Array) -> da.Array:
-    ids = segments(plans.Segments(plan.size, plan.dtype, False), counts)[0]
+def repeat_indices(job: Job, counts: da.Array, padding: da.Array) -> da.Array:
+    ids = segments(job, counts)[0]
     return da.where(ids < counts.shape[-1], ids, padding) if ids.size else ids
 
 
-def segments(plan: plans.Segments, integers: da.Array) -> tuple[da.Array, ...]:
-    if integers.size:
-        integers = blocks.whole_along(integers, [integers.ndim - 1])
-    batch = integers.chunks[:-1]
-
-    def per_line(part: int, chunks: blocks.Chunks, dtype: Any) -> da.Array:
-        function = functools.partial(_layout_part, plan, part)
-        return assemble(
-            chunks,
-            dtype,
-            lambda index: (function, key(integers, (*index, 0))),
-            [integers],
-            (plan, part),
-        )
-
-    bounds = per_line(0, (*batch, (integers.shape[-1] - plan.from_offsets + 1,)), np.int64)
+def segments(job: Job, integers: da.Array) -> tuple[da.Array, ...]:
+    plan, integers = job.plan, blocks.whole_along(integers, [integers.ndim - 1])
+    batch, bounds = (
+        integers.chunks[:-1],
+        _bounds(plan, integers, integers.shape[-1] - plan.from_offsets),
+    )
     lengths = blocks.split(plan.size, blocks.longest_along(integers, len(batch), 8)) or (0,)
     spans = blocks.spans(lengths)
 
-    def field(place: int, dtype: Any) -> da.Array:
+    def field(place: int, dtype: DType) -> da.Array:
         def task(index: Index) -> tuple[Any, ...]:
-            return functools.partial(_field_piece, plan, place, spans[index[-1]]), key(
-                bounds, index
-            )
+            piece = functools.partial(_field_piece, plan.dtype, place, spans[index[-1]])
+            return piece, key(bounds, index)
 
         return assemble((*batch, lengths), dtype, task, [bounds], (plan, place))
 
-    return field(0, plan.dtype), field(1, plan.dtype), field(2, bool), per_line(1, batch, bool)
-
-
-def _layout_part(plan: plans.Segments, part: int, integers: HostArray) -> HostArray:
-    return np.asarray(numbering.layout(np, plan, integers)[part])
-
-
-def _field_piece(
-    plan: plans.Segments, place: int, span: tuple[int, int], bounds: HostArray
-) -> HostArray:
-    return numbering.segment_fields(np, plan, bounds, span)[place]
-
-
-def _bounds(counts: da.Array, length: int, size: int) -> da.Array:
-    function = functools.partial(_line_bounds, length, size)
-    chunks = (*counts.chunks[:-1], (length + 1,))
-    return assemble(
-        chunks, np.int64, lambda index: (function, key(counts, index)), [counts], ("bounds", size)
+    validate = functools.partial(_are_valid, plan)
+    ok = assemble(
+        batch, bool, lambda index: (validate, key(integers, (*index, 0))), [integers], plan
     )
+    return field(0, plan.dtype), field(1, plan.dtype), field(2, bool), ok
 
 
-def _line_bounds(length: int, size: int, counts: HostArray) -> HostArray:
-    return numbering.run_bounds(np, np.broadcast_to(counts, (*counts.shape[:-1], length)), size)
+def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
+    return np.asarray(numpy.STEPS.are_valid(plan, integers))
+
+
+def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:
+    job = Job(ragged.SEGMENTS, plans.Numbering(span[1] - span[0], False, True, dtype))
+    ids, positions, mask, _ = numpy.run(job, None, _counts_within(span, bounds))
+    if place == 1:  # A run may have begun before the span.
+        begun = np.maximum(span[0] - take_per_example(np, bounds, ids, ids.ndim - 1), 0)
+        positions = positions + (begun * mask).astype(dtype)
+    return (ids, positions, mask)[place]

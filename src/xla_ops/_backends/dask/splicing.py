@@ -9,66 +9,66 @@ from xla_ops._core import plans
 from xla_ops._core.kernel import Job
 from xla_ops._core.libraries import is_numpy
 from xla_ops._core.shapes import resized
-from xla_ops._reference import filling, reordering
+from xla_ops._reference import filling, moving
 from xla_ops._reference.reshaping import sliced
 
 
-def reorient(plan: plans.Reorient, x: da.Array) -> da.Array:
-    return da.flip(x, plan.flipped).transpose(plan.order).copy()
+def reorient(job: Job, x: da.Array) -> da.Array:
+    return da.flip(x, job.plan.flipped).transpose(job.plan.order).copy()
 
 
-def flip_head(plan: plans.Along, x: da.Array, lengths: Any, where: Any) -> da.Array:
+def flip_head(job: Job, x: da.Array, lengths: Any, where: Any) -> da.Array:
     if where is not None or lengths.ndim or not is_numpy(lengths):
-        return blockwise.along(plan.axes, Job(reordering.FLIP_HEAD, plan), x, lengths, where)
-    (axis,), end = plan.axes, int(lengths)
+        return blockwise.on_whole_lines(job, x, lengths, where)
+    (axis,), end = job.plan.axes, int(lengths)
     return _joined(
         x, axis, da.flip(sliced(x, axis, 0, end), axis), sliced(x, axis, end, x.shape[axis])
     )
 
 
-def roll(plan: plans.Roll, x: da.Array, *shifts: Any) -> da.Array:
+def roll(job: Job, x: da.Array, *shifts: Any) -> da.Array:
+    plan = job.plan
     rolled = blocks.flattened(x) if plan.flatten else x
-    for axis, distance in zip(plan.axes, plan.shifts, strict=True):
+    for axis, distance in zip(plan.axes, plan.shifts, strict=False):
         length = rolled.shape[axis]
         head, tail = (
             sliced(rolled, axis, 0, length - distance),
             sliced(rolled, axis, length - distance, length),
         )
         rolled = _joined(rolled, axis, tail, head)
-    for axis, operand in zip(plan.operand_axes, shifts, strict=True):
-        step = Job(reordering.ROLL, plans.Roll(False, operand_axes=(axis,)))
-        rolled = blockwise.along((axis,), step, rolled, operand)
+    for axis, operand in zip(plan.axes[len(plan.shifts) :], shifts, strict=True):
+        rolled = blockwise.on_whole_lines(Job(moving.ROLL, plans.Roll((axis,))), rolled, operand)
     return blocks.unflattened(rolled, x) if plan.flatten else rolled
 
 
-def shift(
-    plan: plans.Shift, x: da.Array, value: da.Array | None, ids: Any, *steps: Any
-) -> da.Array:
+def shift(job: Job, x: da.Array, value: da.Array | None, ids: Any, *distances: Any) -> da.Array:
+    plan = job.plan
     if ids is not None:
         ids = ids[(None,) * (plan.axes[0] + 1 - ids.ndim)]
     for place, axis in enumerate(plan.axes):
-        one = plan.only(place)
-        if steps:
-            x = blockwise.along((axis,), Job(reordering.SHIFT, one), x, value, ids, steps[place])
+        if distances:
+            one = Job(moving.SHIFT, plan.only(place))
+            x = blockwise.on_whole_lines(one, x, value, ids, distances[place])
         else:
-            entering = reordering.edge_of(da, one, x, None) if plan.edge else value
-            x = _shifted(axis, plan.steps[place], x, entering, ids)
+            distance = plan.distances[place]
+            entering = moving.edge_of(da, x, axis, distance) if plan.edge else value
+            x = _shifted(axis, distance, x, entering, ids)
     return x
 
 
-def _shifted(axis: int, steps: int, x: da.Array, value: da.Array | None, ids: Any) -> da.Array:
-    def slid(array: da.Array, value: da.Array | None) -> da.Array:
-        lengths = blocks.split(abs(steps), array.chunksize[axis]) or (0,)
+def _shifted(axis: int, distance: int, x: da.Array, value: da.Array | None, ids: Any) -> da.Array:
+    def moved(array: da.Array, value: da.Array | None) -> da.Array:
+        lengths = blocks.split(abs(distance), array.chunksize[axis]) or (0,)
         entering = blocks.full(resized(array.chunks, axis, lengths), array.dtype, value)
-        if steps >= 0:
-            return _joined(array, axis, entering, sliced(array, axis, 0, x.shape[axis] - steps))
-        return _joined(array, axis, sliced(array, axis, -steps, x.shape[axis]), entering)
+        if distance >= 0:
+            return _joined(array, axis, entering, sliced(array, axis, 0, x.shape[axis] - distance))
+        return _joined(array, axis, sliced(array, axis, -distance, x.shape[axis]), entering)
 
     if ids is None:
-        return slid(x, value)
+        return moved(x, value)
     ids = blocks.chunked_like(ids, x.chunks)
-    crossing = (slid(ids, None) != ids)[(..., *(None,) * (x.ndim - ids.ndim))]
-    return blockwise.on_blocks(Job(filling.FILL), slid(x, value), value, crossing)
+    crossing = (moved(ids, None) != ids)[(..., *(None,) * (x.ndim - ids.ndim))]
+    return blockwise.on_blocks(Job(filling.FILL), moved(x, value), value, crossing)
 
 
 def _joined(x: da.Array, axis: int, *parts: da.Array) -> da.Array:

@@ -1,13 +1,14 @@
-"""Conversions that keep integers from wrapping and gradients from rounding."""
+"""Conversions that keep integers from wrapping, gradients from rounding and bits from changing."""
 
 import typing
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._core.dtypes import dtype_kind, index_dtype
+from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Namespace, Shape
 
@@ -49,6 +50,25 @@ def modulo(integers: Array, length: int) -> Array:
     return remainders.astype(index_dtype(length))
 
 
+def differences(offsets: Array) -> Array:
+    """The counts between offsets: unsigned, so that none wraps, and 0 where they decrease."""
+    offsets = at_least_32_bits(offsets)
+    counts = jnp.diff(offsets.astype(unsigned(offsets.dtype)), axis=-1)
+    return jnp.where(offsets[..., 1:] < offsets[..., :-1], 0, counts)
+
+
+def indices(_: Array, length: int) -> Array:
+    """The step `arange`."""
+    return lax.iota(index_dtype(length), length)
+
+
+def from_bytes(value: bytes | None, dtype: DType) -> Array:
+    """A 0-d array with these bytes, or else zero."""
+    return (
+        jnp.zeros((), dtype) if value is None else jnp.asarray(np.frombuffer(value, dtype)[0, ...])
+    )
+
+
 def constant(length: int, dtype: DType) -> Array | HostArray:
     """An integer, which may be symbolic, as a 0-d array of `dtype`."""
     # JAX refuses some of NumPy's scalar types, such as `ulonglong`, but takes their arrays.
@@ -87,6 +107,24 @@ def wide_padding(padding: Array | None, x: Array) -> Array:
     """`padding` or zero, in the accumulation dtype of `x`."""
     dtype = accumulation_dtype(x.dtype)
     return jnp.zeros((), dtype) if padding is None else cast(padding, dtype)
+
+
+def moved_as_bits(move: Callable[..., Array], *data: Array) -> Array:
+    """`move(*data)`, for arrays of one dtype. Only a lowering may call it: casts lose gradients.
+
+    XLA's partitioner gathers and joins along a sharded axis by summing the devices' parts, with
+    zeros for what each lacks. A sum of floats loses the sign of -0.0 and flushes subnormal numbers.
+    """
+    dtype = data[0].dtype
+    if dtype_kind(dtype) == "complex":
+        real, imaginary = (moved_as_bits(move, *map(part, data)) for part in (lax.real, lax.imag))
+        return lax.complex(real, imaginary)
+    if dtype_kind(dtype) != "floating":
+        return move(*data)
+    if bit_width(dtype) < 8:
+        return moved_as_bits(move, *(x.astype(np.float32) for x in data)).astype(dtype)
+    moved = move(*(lax.bitcast_convert_type(x, unsigned(dtype)) for x in data))
+    return lax.bitcast_convert_type(moved, dtype)
 
 
 def spread(value: Array, shape: Shape, dtype: DType) -> Array:

@@ -1,18 +1,19 @@
-"""Casts to and from the dtype in which a kernel works."""
+"""Runs a kernel in wider dtypes, through casts that `linear_transpose` can follow."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import cast
+from xla_ops._backends.jax.mesh.constraints import whole_where_uneven
 from xla_ops._core import compat
-from xla_ops._core.dtypes import bit_width, dtype_kind
+from xla_ops._core.dtypes import dtype_kind, working_dtype
+from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.types import DType
-
-_WIDER = {2: np.dtype(np.int8), 6: np.dtype(np.float32)}
 
 
 class _Conversion(NamedTuple):
@@ -20,13 +21,19 @@ class _Conversion(NamedTuple):
     target: DType
 
 
-def working_dtype(dtype: DType) -> DType:
-    """A dtype with the same values, for those that XLA mishandles on the CPU.
-
-    It corrupts memory when it joins 2-bit integers or sends them between devices, and crashes on
-    an empty array of 6-bit floats.
-    """
-    return _WIDER.get(bit_width(dtype), dtype)
+def in_working_dtypes(
+    kernel: Kernel, plan: object, function: Callable[..., Any], *arrays: Array
+) -> Any:
+    """`function(*arrays)`, which never sees a dtype that XLA mishandles."""
+    x = arrays[0]
+    is_widened = kernel.like_x and working_dtype(x.dtype) != x.dtype
+    if is_widened:
+        arrays = kernel.with_value_cast(plan, arrays, lambda a, *_: converted(a, x.dtype))
+    result = function(*jax.tree.map(lambda a: converted(a, working_dtype(a.dtype)), arrays))
+    if not is_widened:
+        return result
+    # XLA would otherwise gather an uneven result after it is narrow again.
+    return converted(result if result.shape == x.shape else whole_where_uneven(result), x.dtype)
 
 
 def converted(x: Array, dtype: DType) -> Array:
@@ -42,9 +49,9 @@ def converted(x: Array, dtype: DType) -> Array:
 
 _convert_p = primitives.define(
     "convert",
+    Linearity.LINEAR,
     lambda plan, x: compat.retyped(x, dtype=plan.target, weak_type=False),
     lambda _, plan, x: x.astype(plan.target),
-    batch=lambda arrays, mapped, plan: (converted(arrays[0], plan.target), mapped[0]),
     transpose=lambda cotangent, _, plan: [converted(cotangent, plan.source)],
     sparse=lambda plan, _: lambda x: x.astype(plan.target),
 )

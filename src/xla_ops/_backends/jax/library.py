@@ -1,4 +1,4 @@
-"""Loads the optional library of native CPU kernels, and registers its handlers with XLA."""
+"""Loads the optional library of native CPU kernels, and registers and calls its handlers."""
 
 import ctypes
 import functools
@@ -7,27 +7,26 @@ import sys
 import warnings
 from importlib import resources
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from jax import Array
 
+from xla_ops._backends.jax.primitives import Target, varying_alike
 from xla_ops._core import compat
+from xla_ops._core.dtypes import bit_width, dtype_kind
+from xla_ops._core.types import DType, Shape
 
-EXPAND = "xla_ops_expand_v1"
-SUM_RUNS = "xla_ops_sum_runs_v1"
-IDS = "xla_ops_ids_v1"
-POSITIONS = "xla_ops_positions_v1"
-TOTAL = "xla_ops_total_v1"
-BOUNDS = "xla_ops_bounds_v1"
-MAX_RUNS = "xla_ops_max_runs_v1"
-MIN_RUNS = "xla_ops_min_runs_v1"
-PACK = "xla_ops_pack_v1"
-UNPACK = "xla_ops_unpack_v1"
-TURN = "xla_ops_turn_v1"
-SLIDE = "xla_ops_slide_v1"
-PILE = "xla_ops_pile_v1"
-_RAGGED = (EXPAND, SUM_RUNS, IDS, POSITIONS, TOTAL, BOUNDS, MAX_RUNS, MIN_RUNS, PACK, UNPACK)
-HANDLERS = (*_RAGGED, TURN, SLIDE, PILE)
+# Those of _native/xla.cc, without their prefix.
+HANDLERS = (
+    *("expand_v1", "sum_runs_v1", "max_runs_v1", "min_runs_v1", "pack_v1", "unpack_v1"),
+    *("ids_v1", "positions_v1", "total_v1", "bounds_v1", "turn_v1", "slide_v1", "pile_v1"),
+)
+SYMBOLS = tuple(f"xla_ops_{handler}" for handler in HANDLERS)
+# These must match the cases of `described` in _native/xla.cc.
+_WIDE_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)}
+_WIDE_DTYPES |= {"bfloat16", "complex64", "complex128"}
 
 PATH = str(resources.files("xla_ops._native") / "libkernels.so")
 # The newest jaxlib series that the tests have seen accept handlers built for the oldest.
@@ -62,7 +61,7 @@ def _opened() -> ctypes.CDLL | Obstacle:
         library = ctypes.CDLL(PATH)
         if library.xla_ops_prefers_avx2():
             library = ctypes.CDLL(PATH.removesuffix(".so") + "_avx2.so")
-        for name in HANDLERS:
+        for name in SYMBOLS:
             getattr(library, name)
         library.xla_ops_jaxlib_version.restype = ctypes.c_char_p
     except (OSError, AttributeError) as error:
@@ -87,12 +86,12 @@ def _register(library: ctypes.CDLL) -> None:
     # XLA refuses a second handler of one name, and that can break its whole CPU backend. A name
     # has one meaning, so all copies of the package in a process use the first handler to claim it.
     claimed = vars(sys.modules.setdefault("_xla_ops_handlers", ModuleType("_xla_ops_handlers")))
-    for name in HANDLERS:
+    for name in SYMBOLS:
         handler = claimed.setdefault(name, getattr(library, name))
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), "cpu")
 
 
-def register_early() -> None:
+def _register_early() -> None:
     """Let a deserialised executable, which is never lowered, find the handlers.
 
     JAX holds a registration back until its CPU backend starts, and a refusal then would break that
@@ -136,3 +135,25 @@ def is_available() -> bool:
         message = f"xla_ops runs without its fast CPU kernels. {found.reason} {found.remedy}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
     return found is None
+
+
+def serves(target: Target) -> bool:
+    return target.is_one("cpu") and not target.is_exported and is_available()
+
+
+def has_plain_bytes(dtype: DType) -> bool:
+    """Whether the handlers can copy it. They take a dtype that they do not know for one byte."""
+    return dtype.name in _WIDE_DTYPES or (dtype_kind(dtype) != "key" and bit_width(dtype) == 8)
+
+
+def call(
+    handler: str, results: list[tuple[Shape, DType]], *operands: Array, **integers: Any
+) -> list[Array]:
+    """Call a handler from a lowering, given each result's shape and dtype."""
+    types = [jax.ShapeDtypeStruct(*result) for result in results]
+    attributes = {name: np.int64(value) for name, value in integers.items()}
+    found = jax.ffi.ffi_call(f"xla_ops_{handler}", types)(*operands, **attributes)
+    return varying_alike(*found, *operands)[: len(types)]
+
+
+_register_early()

@@ -1,144 +1,107 @@
-"""The table of kernels for which XLA needs something other than the reference."""
+"""The kernels for which XLA needs another form than the reference."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from jax import Array
-from jax.sharding import PartitionSpec
+import jax.numpy as jnp
+from jax import Array, lax
 
-from xla_ops._backends.jax import casts, fills, regrouping, reorders, repeats
+from xla_ops._backends.jax import casts, tuning
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.whole import Whole
+from xla_ops._backends.jax.mesh.opaque import linear_call
+from xla_ops._backends.jax.steps import LocalSteps
 from xla_ops._core import plans
-from xla_ops._core.compat import AbstractMesh
+from xla_ops._core.dtypes import index_dtype, is_inexact
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.meshes import axis_names, shard_count, spec_of
-from xla_ops._core.shapes import resized
-from xla_ops._reference import (
-    filling,
-    narrowing,
-    numbering,
-    packing,
-    quantizing,
-    reducing,
-    reordering,
-    repeating,
-    reshaping,
-)
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._reference import filling, moving, repeating, reshaping
 
 
-def _like_x(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> PartitionSpec:
-    return PartitionSpec(*spec_of(x))
+def _copy(steps: LocalSteps, _: None, x: Array, unused: Array | None = None) -> Array:
+    """A `vmap` over the unused value shares `x`, whose gradient is then a sum."""
+    return jnp.copy(x) if unused is None else casts.mapped_with(x, unused)
 
 
-@dataclass(frozen=True)
-class Override:
-    # Called as the reference is, with a `Whole` in place of the namespace.
-    function: Callable[..., Any]
-    # How the result lies on an explicit mesh, given that, the plan and the arrays.
-    specs: Callable[..., Any] = _like_x
+def _fill(steps: LocalSteps, _: None, x: Array, value: Array | None, mask: Array | None) -> Array:
+    # Unlike `full_like`, this always uses `x`, which keeps its sharding and its donated buffer.
+    chosen = jnp.asarray(True) if mask is None else jnp.broadcast_to(mask, x.shape)
+    return casts.filled(chosen, reshaping.or_zero(XP, value, x), x)
 
 
-def override_for(kernel: Kernel) -> Override:
-    return _OVERRIDES.get(kernel) or Override(_as_it_is(kernel))
+def _fill_diagonal(steps: LocalSteps, plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    # A sum on the diagonal is mostly one step of a formula, and only a mask fuses with the others.
+    if plan.adds or is_symbolic(*x.shape) or tuning.diagonals_are_dense(x, plan.cells(x.shape)):
+        return _mask_diagonal(plan, x, value)
+    scatter = functools.partial(_scatter_diagonal, plan)
+    if tuning.cpu_scatters_in_place(x.dtype):
+        return scatter(x, value)
+    mask = functools.partial(_mask_diagonal, plan)
+    filled: Array = lax.platform_dependent(x, value, cpu=mask, default=scatter)
+    return filled
 
 
-def _as_it_is(kernel: Kernel) -> Callable[..., Any]:
-    return lambda _, plan, *arrays: kernel.reference(XP, plan, *arrays)
+def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    places = [lax.iota(index_dtype(*x.shape), x.shape[axis]) for axis in plan.axes]
+    values = value
+    if value.ndim:
+        by_row = functools.partial(filling.values_by_row, XP, plan, x.shape)
+        values = linear_call(by_row, (0,), casts.wide_padding(value, x), places[0], moves=True)
+    mask = jnp.broadcast_to(filling.on_diagonal(XP, plan, x.shape, places), x.shape)
+    if plan.adds:
+        # The other cells stay out of the sum, where JAX's checks for NaN would see them.
+        diagonal = jnp.where(mask, casts.widened(x), 0)
+        values = diagonal + casts.widened(casts.spread_beside(values, x.shape, x))
+    return casts.filled(mask, values, x)
 
 
-def _replicated(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> PartitionSpec:
-    return PartitionSpec()
+def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
+    def scatter(x: Array, values: Array) -> Array:
+        # Every axis is indexed, because XLA would transpose `x` to scatter whole slices.
+        cells = x.at[filling.diagonal_indices(XP, plan, x)]
+        return cells.set(
+            values, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
+        )
+
+    values = casts.spread_beside(value, plan.cells(x.shape), x)
+    x = casts.mapped_with(x, values)
+    if not is_inexact(x.dtype):
+        return scatter(x, values)
+    return linear_call(scatter, (0, 1), x, values)  # `jet` knows no scatter.
 
 
-def _masked(mesh: AbstractMesh, plan: None, x: Array, _: Any, mask: Array | None) -> PartitionSpec:
-    """The spec of `x`, and where that is whole, that of the mask, which may be as large."""
-    spec, used = list(spec_of(x)), set(axis_names(*spec_of(x)))
-    if mask is not None:
-        for axis, entry in enumerate(spec_of(mask), x.ndim - mask.ndim):
-            if spec[axis] is None and used.isdisjoint(axis_names(entry)):
-                spec[axis] = entry
-    return PartitionSpec(*spec)
+def _reorient(steps: LocalSteps, plan: plans.Reorient, x: Array) -> Array:
+    plane = tuple(axis for axis, source in enumerate(plan.order) if axis != source)
+    if not plane or not tuning.turns_natively(x, plane):
+        return moving.reoriented(XP, plan, x)
+    return steps.move(plans.Turn(plane if plan.flipped == plane[1:] else plane[::-1]), x)
 
 
-def _reoriented(mesh: AbstractMesh, plan: plans.Reorient, x: Array, *_: Any) -> PartitionSpec:
-    return PartitionSpec(*(spec_of(x)[axis] for axis in plan.order))
+def _repeat_uniform(
+    steps: LocalSteps, plan: plans.UniformRepeat, x: Array, padding: Array | None
+) -> Array:
+    operands = casts.widened(x), casts.wide_padding(padding, x)
+    repeat = functools.partial(repeating.repeat_uniform, steps, plan)
+    if plan.copies * (x.size if plan.flatten else x.shape[plan.axis]) == plan.size:
+        repeated = casts.cast(repeat(*operands), x.dtype)
+        return repeated if padding is None else casts.mapped_with(repeated, padding)
+    resized = linear_call(repeat, (0, 1), *operands, moves=True)
+    return steps.evenly_sharded(casts.cast(resized, x.dtype), plan.axis)
 
 
-def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
-    # Only `atleast_*` reshapes, and adds at most one leading axis.
-    return PartitionSpec(*(None,) * (x.ndim == 1), *spec_of(x))
+def _repeat_grid(steps: LocalSteps, plan: plans.GridRepeat, x: Array) -> Array:
+    pairs = list(zip(plan.shape, plan.copies, strict=True))
+    wide = casts.widened(x).reshape(plan.shape)
+    copies = lax.broadcast_in_dim(wide, sum(pairs, ()), range(0, 2 * wide.ndim, 2))
+    return casts.cast(copies.reshape([length * count for length, count in pairs]), x.dtype)
 
 
-def _emptied(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
-    # For `pack` and `unpack`, which keep the axes of an entry. Other ops bring their sharding.
-    entry = spec_of(x)[x.ndim - min(x.ndim, len(plan.shape)) + 1 :]
-    return PartitionSpec(*(None,) * (len(plan.shape) - len(entry)), *entry)
-
-
-def _segment_fields(mesh: AbstractMesh, plan: plans.Segments, x: Array, *_: Any) -> tuple[Any, ...]:
-    *batch, last = spec_of(x)
-    field = PartitionSpec(*batch, _if_it_divides(mesh, last, plan.size))
-    return field, field, field, PartitionSpec(*batch)
-
-
-def _packed(mesh: AbstractMesh, plan: plans.Pack, x: Array, *_: Any) -> PartitionSpec:
-    rows, _, *entry = spec_of(x)
-    return PartitionSpec(_if_it_divides(mesh, rows, plan.size), *entry)
-
-
-def _unpacked(
-    mesh: AbstractMesh, plan: plans.Pack, x: Array, integers: Array, _: Any
-) -> PartitionSpec:
-    line, *entry = spec_of(x)
-    return PartitionSpec(
-        _if_it_divides(mesh, line, integers.shape[-1] - plan.from_offsets), None, *entry
-    )
-
-
-def _reduced(
-    mesh: AbstractMesh, plan: plans.Reduce, x: Array, integers: Array, _: Any
-) -> PartitionSpec:
-    spec, runs = spec_of(x), integers.shape[-1] - plan.from_offsets
-    return PartitionSpec(*resized(spec, plan.axis, _if_it_divides(mesh, spec[plan.axis], runs)))
-
-
-def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
-    return None if length % shard_count(mesh, entry) else entry
-
-
-def _stack(on: Whole, plan: plans.Stack, *entries: Array) -> Array:
-    if plan.bounds:
-        entries = tuple(casts.clipped(entry, *plan.bounds, plan.dtype) for entry in entries)
-    if plan.modulus is not None:
-        entries = tuple(casts.modulo(entry, plan.modulus) for entry in entries)
-    return narrowing.end_to_end(XP, plan, entries)
-
-
-_OVERRIDES = {
-    filling.FILL: Override(fills.fill, _masked),
-    filling.FILL_DIAGONAL: Override(fills.fill_diagonal),
-    filling.ADD_DIAGONAL: Override(fills.fill_diagonal),
-    narrowing.STACK: Override(_stack, _replicated),
-    numbering.REPEAT_INDICES: Override(repeats.repeat_indices),
-    numbering.SEGMENTS: Override(repeats.segments, _segment_fields),
-    numbering.SEGMENT_POSITIONS: Override(repeats.segment_positions),
-    packing.PACK: Override(regrouping.pack, _packed),
-    packing.UNPACK: Override(regrouping.unpack, _unpacked),
-    **dict.fromkeys(reducing.KERNELS, Override(regrouping.segment_reduce, _reduced)),
-    quantizing.QUANTIZE: Override(fills.quantize, _replicated),
-    reordering.FLIP_HEAD: Override(reorders.flip_head),
-    reordering.FLIP_WHERE: Override(reorders.flip_where),
-    reordering.REORIENT: Override(reorders.reorient, _reoriented),
-    reordering.ROLL: Override(reorders.roll),
-    reordering.SHIFT: Override(reorders.shift),
-    reordering.TURN: Override(reorders.turn),
-    repeating.REPEAT_GRID: Override(repeats.repeat_grid),
-    repeating.REPEAT_RAGGED: Override(repeats.repeat_ragged),
-    repeating.REPEAT_UNIFORM: Override(repeats.repeat_uniform),
-    repeating.TILE: Override(repeats.tile),
-    reshaping.COPY: Override(fills.copy),
-    reshaping.EMPTY: Override(_as_it_is(reshaping.EMPTY), _emptied),
-    reshaping.RESHAPE: Override(_as_it_is(reshaping.RESHAPE), _reshaped),
+OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+    filling.FILL: _fill,
+    filling.FILL_DIAGONAL: _fill_diagonal,
+    filling.ADD_DIAGONAL: _fill_diagonal,
+    moving.REORIENT: _reorient,
+    repeating.REPEAT_GRID: _repeat_grid,
+    repeating.REPEAT_UNIFORM: _repeat_uniform,
+    reshaping.COPY: _copy,
 }

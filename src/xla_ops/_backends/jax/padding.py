@@ -31,7 +31,9 @@ def lengthened(x: Array, axis: int) -> Array:
     return padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
 
 
-def slid(x: Array, axes: Axes, steps: Sequence[int], value: ArrayLike | None = None) -> Array:
+def shifted(
+    x: Array, axes: Axes, distances: Sequence[int], value: ArrayLike | None = None
+) -> Array:
     """`x` moved along `axes`, with `value` or zeros entering."""
-    moves = dict(zip(axes, steps, strict=True))
+    moves = dict(zip(axes, distances, strict=True))
     return padded(x, [(moves.get(axis, 0), -moves.get(axis, 0)) for axis in range(x.ndim)], value)

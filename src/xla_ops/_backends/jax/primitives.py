@@ -1,21 +1,48 @@
 """Defines primitives whose lowering is chosen once the platform and the partitioning are known."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import spread
-from xla_ops._backends.jax.targets import PLATFORMS, target_of
+from xla_ops._backends.jax.casts import cast, spread, widened
 from xla_ops._core import compat
 from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import is_inexact, is_x64
+from xla_ops._core.kernel import Linearity
 
+# JAX's names. Any other platform is None, and gets the forms that assume the least.
+_PLATFORMS = (None, "cpu", "gpu", "tpu")
+# What each primitive has declared.
+LINEARITY: dict[Primitive, Linearity] = {}
 # For each primitive: given its plan and operands, a function that `sparsify` takes.
 _SPARSE_FORMS: dict[Primitive, Callable[..., Any]] = {}
+
+
+class Target(NamedTuple):
+    """What a program is being lowered for."""
+
+    platform: str | None
+    # The compiler splits the program across devices, and only plain operations split well.
+    is_partitioned: bool
+    # An exported program must run without this package, so it can call no native kernel.
+    is_exported: bool
+
+    @property
+    def may_be_partitioned(self) -> bool:
+        """An exported program may yet be called on sharded arrays."""
+        return self.is_partitioned or self.is_exported
+
+    def is_one(self, platform: str) -> bool:
+        return self.platform == platform and not self.is_partitioned
+
+
+def target_of(context: Any, platform: str | None) -> Target:
+    return Target(platform, *compat.is_partitioned_and_exported(context))
 
 
 def refuse_sparse(*_: Any) -> NoReturn:
@@ -27,20 +54,32 @@ def refuse_sparse(*_: Any) -> NoReturn:
 
 def define(
     name: str,
+    linearity: Linearity,
     result_type: Callable[..., Any],
-    lower: Callable[..., Array],
+    lower: Callable[..., Any],
     *,
-    batch: Callable[..., Any],
+    multiple_results: bool = False,
+    batch: Callable[..., Any] | None = None,
     jvp: Callable[..., Any] | None = None,
     transpose: Callable[..., Any] | None = None,
     sparse: Callable[..., Any] = refuse_sparse,
 ) -> Primitive:
     """A primitive with a static `plan`, computed by `lower(target, plan, *operands)`.
 
-    It is linear in its inexact operands, at least piece by piece and but for any constant. One that
-    takes only integers needs no `jvp`.
+    `result_type(plan, *types)` and `lower` give a list if there are `multiple_results`. The rules
+    are called as JAX calls them, with `plan=`:
+
+    - `batch(operands, mapped_axes)`. By default every operand gains a leading axis, for which the
+      plan must be just as right.
+    - `jvp(primals, tangents)` is required unless the primitive is linear. What it gives as the
+      tangent of an integer result is ignored.
+    - `transpose(cotangent, *operands)` is needed for gradients if a `jvp` binds the primitive on
+      tangents, as that of a linear one does.
     """
+    if jvp is None and linearity is not Linearity.LINEAR:
+        raise TypeError(f"xla_ops: `{name}` is not linear, so it needs a `jvp`")
     primitive = Primitive(f"xla_ops_{name}")
+    primitive.multiple_results = multiple_results
     jitted = jax.jit(primitive.bind, static_argnames=("plan", "x64"))
 
     def evaluate(*operands: Array, plan: Any) -> Any:
@@ -48,28 +87,26 @@ def define(
         with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
             return jitted(*operands, plan=plan, x64=is_x64())
 
-    def lower_for(platform: str | None, context: Any, plan: Any, *operands: Array) -> Array:
+    def lower_for(platform: str | None, context: Any, plan: Any, *operands: Array) -> Any:
         return lower(target_of(context, platform), plan, *operands)
 
-    def batch_if_mapped(_: Any, operands: Sequence[Array], mapped: Any, *, plan: Any) -> Any:
-        if all(axis is None for axis in mapped):
-            return bind(primitive, plan, *operands), None
-        return batch(operands, mapped, plan=plan)
-
-    def jvp_if_inexact(operands: Sequence[Array], tangents: Any, *, plan: Any) -> Any:
-        if jvp and any(is_inexact(jax.typeof(operand).dtype) for operand in operands):
-            return jvp(operands, tangents, plan=plan)
-        result = bind(primitive, plan, *operands)
-        return result, compat.no_tangent(result)
+    def batch_rule(_: Any, operands: Sequence[Array], mapped: Any, *, plan: Any) -> Any:
+        is_mapped = any(axis is not None for axis in mapped)
+        if batch and is_mapped:
+            return batch(operands, mapped, plan=plan)
+        result = bind_any(
+            primitive, plan, *(mapped_at_front(operands, mapped) if is_mapped else operands)
+        )
+        return result, jax.tree.map(lambda _: 0 if is_mapped else None, result)
 
     primitive.def_impl(_as_bound(evaluate))
     primitive.def_abstract_eval(_as_bound(lambda *operands, plan: result_type(plan, *operands)))
-    for platform in PLATFORMS:
+    for platform in _PLATFORMS:
         compat.register_lowering(primitive, platform, functools.partial(lower_for, platform))
-    compat.batching_rules[primitive] = _as_bound(batch_if_mapped)
-    compat.jvp_rules[primitive] = _as_bound(jvp_if_inexact)
-    compat.jet_rules[primitive] = _as_bound(functools.partial(_taylor_terms, primitive))
-    _SPARSE_FORMS[primitive] = sparse
+    compat.batching_rules[primitive] = _as_bound(batch_rule)
+    compat.jvp_rules[primitive] = _as_bound(functools.partial(_jvp, primitive, jvp))
+    compat.jet_rules[primitive] = _as_bound(functools.partial(_taylor_terms, primitive, linearity))
+    LINEARITY[primitive], _SPARSE_FORMS[primitive] = linearity, sparse
     if transpose:
         compat.transpose_rules[primitive] = _as_bound(functools.partial(_unless_zero, transpose))
     return primitive
@@ -82,8 +119,26 @@ def register_sparse_rules() -> None:
 
 
 def bind(primitive: Primitive, plan: object, *operands: Array) -> Array:
-    result: Array = primitive.bind(*operands, plan=plan, x64=is_x64())
+    result: Array = bind_any(primitive, plan, *operands)
     return result
+
+
+def bind_any(primitive: Primitive, plan: object, *operands: Array) -> Any:
+    """As `bind`, but it gives a list if the primitive has several results."""
+    return primitive.bind(*varying_alike(*operands), plan=plan, x64=is_x64())
+
+
+def varying_alike(*arrays: Array) -> list[Array]:
+    """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
+    varying = [compat.manual_axes(array).varying for array in arrays]
+    union = frozenset().union(*varying)
+    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
+    return [
+        cast(compat.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
+        if union - own
+        else array
+        for array, own in zip(arrays, varying, strict=True)
+    ]
 
 
 def _as_bound(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -96,33 +151,98 @@ def _as_bound(rule: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def inexact_places(operands: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(place for place, a in enumerate(operands) if is_inexact(jax.typeof(a).dtype))
+
+
+def call_replacing(
+    function: Callable[..., Any], operands: Sequence[Any], places: Sequence[int], *values: Any
+) -> Any:
+    """`function(*operands)`, with `values` at `places`."""
+    given = dict(zip(places, values, strict=True))
+    return function(*(given.get(*pair) for pair in enumerate(operands)))
+
+
+def _jvp(
+    primitive: Primitive,
+    rule: Callable[..., Any] | None,
+    primals: Sequence[Array],
+    tangents: Sequence[Any],
+    *,
+    plan: object,
+) -> Any:
+    function, places = functools.partial(bind_any, primitive, plan), inexact_places(primals)
+    if not places:
+        result = function(*primals)
+        return result, jax.tree.map(compat.no_tangent, result)
+    if rule:
+        result, tangent = rule(primals, tangents, plan=plan)
+    else:
+        dots = (compat.instantiate_zeros(tangents[place]) for place in places)
+        result, tangent = function(*primals), call_replacing(function, primals, places, *dots)
+    return result, jax.tree.map(
+        lambda own, dot: dot if is_inexact(own.dtype) else compat.no_tangent(own), result, tangent
+    )
+
+
 def _unless_zero(transpose: Callable[..., Any], cotangent: Any, *operands: Any, plan: Any) -> Any:
-    if compat.is_zero(cotangent):
+    if all(map(compat.is_zero, cotangent if isinstance(cotangent, list) else [cotangent])):
         return [None] * len(operands)
     return transpose(cotangent, *operands, plan=plan)
 
 
 def _taylor_terms(
-    primitive: Primitive, operands: Sequence[Array], series: Sequence[Any], *, plan: object
-) -> tuple[Array, list[Array]]:
-    """Each term goes through the derivative. `jet.deflinear` would zero the integer operands."""
-    result = bind(primitive, plan, *operands)
-    if not is_inexact(result.dtype):
-        return result, [jnp.zeros_like(result)] * len(series[0])
-    places = [
-        place for place, operand in enumerate(operands) if is_inexact(jax.typeof(operand).dtype)
-    ]
+    primitive: Primitive,
+    linearity: Linearity,
+    operands: Sequence[Array],
+    series: Sequence[Any],
+    *,
+    plan: object,
+) -> tuple[Any, Any]:
+    """The rule for `jet`, whose series are Taylor coefficients. Its `deflinear` zeroes integers."""
+    result, places = bind_any(primitive, plan, *operands), inexact_places(operands)
+    results, structure = jax.tree.flatten(result)
+    inexact, orders = inexact_places(results), range(len(series[0]))
+    terms = [[jnp.zeros_like(each)] * len(orders) for each in results]
 
-    def of_inexact(*values: Array) -> Array:
-        given = dict(zip(places, values, strict=True))
-        return bind(primitive, plan, *(given.get(*pair) for pair in enumerate(operands)))
+    def function(*values: Array) -> list[Array]:
+        bound = functools.partial(bind_any, primitive, plan)
+        found = jax.tree.leaves(call_replacing(bound, operands, places, *values))
+        return [found[place] for place in inexact]
 
     point = tuple(operands[place] for place in places)
-    terms = zip(*(series[place] for place in places), strict=True)
-    return result, [jax.jvp(of_inexact, point, term)[1] for term in terms]
+    for order in orders if places and inexact else ():
+        if linearity is Linearity.GENERAL:
+            found = _coefficient(function, point, [series[place][: order + 1] for place in places])
+        else:  # Without curvature, each term just goes through the derivative.
+            found = jax.jvp(function, point, tuple(series[place][order] for place in places))[1]
+        for place, term in zip(inexact, found, strict=True):
+            terms[place][order] = term
+    return result, jax.tree.unflatten(structure, terms)
 
 
-def pulled_back(linear: Callable[[Array], Array], point: Array, cotangent: Array) -> Array:
+def _coefficient(
+    function: Callable[..., list[Array]], point: Sequence[Array], series: Sequence[Sequence[Array]]
+) -> list[Array]:
+    """The last Taylor coefficient of `function` along a polynomial, from nested derivatives."""
+
+    def along_curve(time: Array) -> list[Array]:
+        def value(start: Array, terms: Sequence[Array]) -> Array:
+            own = time.astype(start.dtype)
+            return start + functools.reduce(lambda s, term: (s + term) * own, terms[::-1], 0 * own)
+
+        return function(*map(value, point, series))
+
+    def differentiated(curve: Callable[[Array], Any]) -> Callable[[Array], Any]:
+        return lambda time: jax.jvp(curve, (time,), (jnp.ones_like(time),))[1]
+
+    order, derivative = len(series[0]), along_curve
+    for _ in range(order):
+        derivative = differentiated(derivative)  # type: ignore[assignment]
+    return [term / float(math.factorial(order)) for term in derivative(jnp.zeros((), jnp.float32))]
+
+
+def pulled_back(linear: Callable[[Array], Any], point: Array, cotangent: Any) -> Array:
     """The transpose of a function of arrays like `point`, applied to `cotangent`."""
     # `linear_transpose` would refuse the `stop_gradient` that `vmap` puts into a `cond`, but `vjp`
     # takes integers for constants.
@@ -144,6 +264,16 @@ def mapped_at_front(operands: Sequence[Array], mapped: Sequence[int | None]) -> 
         else jnp.moveaxis(operand, dim, 0)
         for operand, dim in pairs
     ]
+
+
+def batched_along_axes(
+    operands: Sequence[Array], mapped: Sequence[int | None], batch_ndim: int
+) -> tuple[list[Array], int]:
+    """For data and then operands with batch axes: the same with one axis more, and where it is."""
+    if mapped[0] is None or any(dim is not None for dim in mapped[1:]):
+        return mapped_at_front(operands, mapped), 0
+    # All examples are treated alike, so the new axis is just more data.
+    return [jnp.moveaxis(operands[0], mapped[0], batch_ndim), *operands[1:]], batch_ndim
 
 
 def per_example(function: Callable[..., Array], batch_ndim: int) -> Callable[..., Array]:

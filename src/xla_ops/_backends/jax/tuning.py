@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import jax
 from jax import Array
 
-from xla_ops._backends.jax.calling import has_plain_bytes
-from xla_ops._core import compat
+from xla_ops._backends.jax.casts import is_narrow_float
+from xla_ops._backends.jax.library import has_plain_bytes
+from xla_ops._core import compat, plans
 from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, is_inexact
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Axes, DType, Shape
 
-# ragged_rows*, ragged_fused_rows64: beyond this, native ids and XLA's gather lose less to a native
-# copy (1.3x) than they gain by fusing with what follows (1.6x). The kernels take no wider row.
+# ragged_rows*, ragged_fused_rows64: wider rows are gathered by XLA, from native ids. Alone that is
+# 1.3x slower than a native copy, but it fuses and is then 1.6x faster. The kernel takes no more.
 WIDEST_NATIVE_ROW_BYTES = 64
 
 # ragged_last_*: the kernels go over the counts again for each line that shares them, while ids are
@@ -31,38 +32,30 @@ SCAN_BLOCK = 256
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21
 
-# roll_last: from this row length on, one shifted pass and a patch beat two slices and their join,
-# if there are this many rows or the patch is this small a part of one (the sweep's roll points).
+# roll_last, stencil_rolls: on rows this long, one shifted pass and a patch are 2 to 5 times as fast
+# as JAX 0.10's two slices and their join, if the patch is at most this small a part of a row.
 PATCHED_ROW_BYTES = 256
-PATCHED_ROWS = 256
 SMALL_PATCH_DIVISOR = 8
 
-# The sweep's rolls of pixels: along one long axis, XLA joins two slices of cells under this size up
-# to five times as fast as it gathers them, and fuses that.
-JOINED_CELL_BYTES = 64
-
-# roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on,
-# and sooner for two offsets in each example. XLA moves cells this wide, or a single row of
-# words, more slowly alone, but fuses that, and so is faster between neighbours.
-SHORTEST_SLID_ROW_BYTES = 256
+# roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on.
+# With two offsets for each example it pays on shorter rows. A native call cannot fuse, so large
+# arrays of cells this wide stay with XLA, which moves those nearly as fast.
+SHORTEST_SHIFTED_ROW_BYTES = 256
 SHORTEST_IMAGE_ROW_BYTES = 24
 GATHERED_CELL_BYTES = 8
 
-# The gradient of an edge shift: the kernel pays for both edges of every row, and draws level with
-# rolls and sums only at this row length. At a quarter of it, it is up to four times as slow.
-SHORTEST_PILED_ROW_BYTES = 64
+# The gradient of an edge shift: the kernel has a fixed cost for each row, so it is as fast as
+# rolls and sums only from this row length on. At a quarter of it, it is up to four times as slow.
+SHORTEST_EDGE_SUM_ROW_BYTES = 64
 
 # Fused into one loop, each axis that is cut and joined doubles the code. Beyond this many, gathers
 # keep the compilation linear.
 JOINED_AXES = 4
 
-# rot90_*, and the sweep's turns between neighbours: a native turn cannot fuse, so it must be three
-# times as fast as XLA's. That holds for bytes and pixels of three in an array this large, and for
-# cells of up to four bytes once a plane outgrows the cache. For eight, rows must also lie a
-# multiple of so many bytes apart, which puts a column into a few cache sets.
+# rot90_*: a native turn cannot fuse, so it must be three times as fast as XLA's. That holds for
+# cells of one or three bytes in an array this large, and of two or four in planes this large.
 NATIVE_TURN_BYTES = 2**13
-UNCACHED_PLANE_BYTES = 2**20
-ALIASING_ROW_BYTES = 2048
+LARGE_PLANE_BYTES = 2**20
 # XLA turns planes with a side shorter than this in whole vectors.
 SHORTEST_TURNED_SIDE = 30
 
@@ -122,48 +115,44 @@ def _fits_a_kernel(x: Array, axes: Axes) -> bool:
 def turns_natively(x: Array, plane: Axes) -> bool:
     if not _fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
         return False
-    cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in sorted(plane))
-    is_uncached = rows * columns * cell >= UNCACHED_PLANE_BYTES
-    is_narrow = cell <= 4 or (cell == 8 and columns * cell % ALIASING_ROW_BYTES == 0)
-    pays = cell in (1, 3) or (is_narrow and is_uncached)
+    cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in plane)
+    pays = cell in (1, 3) or (cell <= 4 and rows * columns * cell >= LARGE_PLANE_BYTES)
     return pays and min(rows, columns) >= SHORTEST_TURNED_SIDE
 
 
-def slides_natively(x: Array, axes: Axes, per_example: bool) -> bool:
-    """For a roll or a shift by operands."""
-    if not _fits_a_kernel(x, axes):
+def moves_natively(plan: plans.Along, x: Array, batch_ndim: int) -> bool:
+    """For a move by operands."""
+    if isinstance(plan, plans.Turn):
+        return turns_natively(x, plan.axes)
+    if isinstance(plan, plans.FlipWhere | plans.FlipHead) or not _fits_a_kernel(x, plan.axes):
         return False
-    cell, row_bytes = cell_bytes(x, axes), _row_bytes(x, axes)
-    if per_example and len(axes) > 1:
-        return bool(row_bytes >= SHORTEST_IMAGE_ROW_BYTES)
+    cell, row_bytes = cell_bytes(x, plan.axes), _row_bytes(x, plan.axes)
+    if isinstance(plan, plans.EdgeShiftTranspose):
+        return is_inexact(x.dtype) and row_bytes >= SHORTEST_EDGE_SUM_ROW_BYTES
+    if batch_ndim and len(plan.axes) > 1:
+        return row_bytes >= SHORTEST_IMAGE_ROW_BYTES
     size = x.size * x.dtype.itemsize
-    is_plain = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size == row_bytes)
-    return bool(row_bytes >= SHORTEST_SLID_ROW_BYTES and not (is_plain and size >= PARALLEL_BYTES))
+    suits_xla = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size == row_bytes)
+    return row_bytes >= SHORTEST_SHIFTED_ROW_BYTES and not (suits_xla and size >= PARALLEL_BYTES)
 
 
-def piles_natively(x: Array, axes: Axes) -> bool:
-    if not (_fits_a_kernel(x, axes) and x.size and is_inexact(x.dtype)):
+def patches_roll(plan: plans.Roll, x: Array) -> bool:
+    """For a small known shift of many long rows, in a dtype that XLA updates in place."""
+    if len(plan.shifts) != 1 or cell_bytes(x, plan.axes) != x.dtype.itemsize:
         return False
-    return _row_bytes(x, axes) >= SHORTEST_PILED_ROW_BYTES
+    (shift,), length = plan.shifts, x.shape[plan.axes[0]]
+    is_small = min(shift, length - shift) * SMALL_PATCH_DIVISOR <= length
+    is_in_place = has_plain_bytes(x.dtype) and not is_narrow_float(x.dtype)
+    has_rows = x.size > length and length * x.dtype.itemsize >= PATCHED_ROW_BYTES
+    return is_small and is_in_place and has_rows
 
 
-def is_near(shift: int, length: int) -> bool:
-    return min(shift, length - shift) * SMALL_PATCH_DIVISOR <= length
-
-
-def joins_well(x: Array, axes: Axes) -> bool:
-    """For known shifts."""
-    is_pixel = x.dtype.itemsize < cell_bytes(x, axes) < JOINED_CELL_BYTES
-    return bool(len(axes) == 1 and is_pixel and _row_bytes(x, axes) >= PATCHED_ROW_BYTES)
-
-
-def rolls_natively(x: Array, axes: Axes, shifts: tuple[int, ...]) -> bool:
-    """For known shifts. Fused or not, XLA moves narrow elements far no faster than three copies."""
-    if not slides_natively(x, axes, per_example=False) or x.dtype.itemsize >= 4:
-        return False
-    if joins_well(x, axes):
-        return False
-    axis, shift = max(zip(axes, shifts, strict=True))
-    has_lines = math.prod(x.shape[:axis]) > 1
-    is_large = x.size * x.dtype.itemsize >= PARALLEL_BYTES
-    return bool(has_lines and is_large and not is_near(shift, x.shape[axis]))
+def gathers_roll(plan: plans.Roll, x: Array, batch_ndim: int) -> bool:
+    """Whether a gather beats slices on the CPU."""
+    has_one_row = math.prod(x.shape[: max(plan.axes)]) == 1
+    if has_one_row or (batch_ndim and len(plan.axes) > 1) or len(plan.shifts) == 1:
+        return False  # Slices then come down to block copies, or to one join that fuses.
+    # A gather moves narrow elements one at a time.
+    cell = cell_bytes(x, plan.axes)
+    gathers_well = cell >= 4 or (not plan.shifts and cell > x.dtype.itemsize)
+    return gathers_well and x.size * x.dtype.itemsize >= PARALLEL_BYTES

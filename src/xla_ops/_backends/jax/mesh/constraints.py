@@ -1,17 +1,20 @@
-"""Puts arrays on a mesh, and ties the shardings of results to those of their inputs."""
+"""Puts arrays on a mesh, and steers the shardings that the compiler gives to results."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from xla_ops._backends.jax.casts import cast, widened
+from xla_ops._backends.jax.casts import cast
+from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
 from xla_ops._core import compat
+from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.meshes import explicit_mesh, shard_count
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import exceeds, is_symbolic, resized
 
 
 def on_mesh(mesh: Any, array: Any) -> Any:
@@ -34,33 +37,36 @@ def sharded_like(x: Array, result: Array) -> Array:
     return jnp.where(True, result, cast(padded(x, growth), result.dtype))
 
 
-def keeping_sharding(x: Array, result: Array) -> Array:
-    """`sharded_like`, if the type of `x` shows that it is on a mesh with automatic axes."""
-    is_automatic = compat.mesh_axes(jax.typeof(x).sharding.mesh, "Auto")
-    return sharded_like(x, result) if is_automatic else result
-
-
-def varying_alike(*arrays: Array) -> list[Array]:
-    """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
-    varying = [compat.manual_axes(array).varying for array in arrays]
-    union = frozenset().union(*varying)
-    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
-    return [
-        cast(compat.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
-        if union - own
-        else array
-        for array, own in zip(arrays, varying, strict=True)
-    ]
+def _automatic_devices(array: Array) -> int:
+    mesh = jax.typeof(array).sharding.mesh
+    return shard_count(mesh, compat.mesh_axes(mesh, "Auto"))
 
 
 def whole_where_uneven(result: Array) -> Array:
     """`result`, replicated along each axis that the automatic devices might not divide."""
-    mesh = jax.typeof(result).sharding.mesh
-    devices = shard_count(mesh, compat.mesh_axes(mesh, "Auto"))
+    devices = _automatic_devices(result)
     if devices == 1 or is_symbolic(*result.shape):
         return result
     spec = (None if length % devices else PartitionSpec.UNCONSTRAINED for length in result.shape)
-    constrained: Array = jax.lax.with_sharding_constraint(
-        result, NamedSharding(mesh, PartitionSpec(*spec))
-    )
+    sharding = NamedSharding(jax.typeof(result).sharding.mesh, PartitionSpec(*spec))
+    constrained: Array = lax.with_sharding_constraint(result, sharding)
     return constrained
+
+
+def evenly_sharded(result: Array, axis: int) -> Array:
+    """`result`, which keeps an automatic sharding along a short `axis` only if that divides it.
+
+    The compiler carries the sharding of an axis over to the axis that replaces it, even where most
+    devices then hold nothing. It collects such a result by a sum, which loses the sign of -0.0.
+    """
+    is_short = exceeds(_automatic_devices(result) + 1, 2 * result.shape[axis])
+    if not (is_short and is_inexact(result.dtype) and result.size):
+        return result
+    return linear_call(functools.partial(_through_a_reshape, axis), (0,), result, moves=True)
+
+
+def _through_a_reshape(axis: int, x: Array) -> Array:
+    """Only a sharding that divides passes a reshape. The barrier keeps this one from folding."""
+    twice = jnp.stack([x, x], axis + 1)
+    merged = lax.optimization_barrier(twice.reshape(resized(x.shape, axis, 2 * x.shape[axis])))
+    return lax.index_in_dim(merged.reshape(twice.shape), 0, axis + 1, keepdims=False)

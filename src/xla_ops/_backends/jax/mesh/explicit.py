@@ -1,7 +1,7 @@
 """Runs a kernel on a mesh with explicit axes, where most of JAX's operations refuse sharded ones.
 
 The axes are made automatic for the kernel's duration. Its result gets the sharding that is due,
-and where the partitioner would communicate too much, `collectives` stands in.
+and where the partitioner would communicate too much, `ShardedSteps` work shard by shard.
 """
 
 import functools
@@ -10,38 +10,42 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.sharding import PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops._backends.jax.casts import accumulation_dtype, cast
-from xla_ops._backends.jax.mesh.collectives import Shards
-from xla_ops._backends.jax.mesh.opaque import linear_call
-from xla_ops._backends.jax.whole import Whole
-from xla_ops._core import compat
+from xla_ops._backends.jax.mesh.opaque import opaque_call
+from xla_ops._backends.jax.mesh.steps import AutomaticSteps, ShardedSteps
+from xla_ops._core import compat, plans
+from xla_ops._core.compat import AbstractMesh
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.meshes import axis_names, spec_of
+from xla_ops._core.meshes import axis_names, shard_count, spec_of
+from xla_ops._core.shapes import resized
+from xla_ops._reference import filling, moving, quantizing, ragged, reshaping
 
 
 def run(
     kernel: Kernel,
-    override: Callable[..., Any],
+    function: Callable[..., Any],
     plan: object,
-    mesh: compat.AbstractMesh,
-    specs: Any,
+    mesh: AbstractMesh,
+    sharding: NamedSharding | None,
     *arrays: Array,
 ) -> Any:
-    """`specs` is the result's `PartitionSpec`, or a tuple of them that the largest result leads."""
+    """The result lies as `sharding` says, or else as `_SPECS` does, or else as `x` does."""
     if compat.partitions_by_itself():
         raise ValueError(
             "xla_ops: arrays on an explicit mesh need XLA's partitioner. Turn off "
             "`jax_partitioning`, or call the op inside `jax.shard_map`."
         )
-    on = Whole(must_be_linear=True)
+    specs_for: Callable[..., Any] = _SPECS.get(kernel) or _like_x
+    specs = sharding.spec if sharding else specs_for(mesh, plan, *arrays)
+    steps = AutomaticSteps(must_be_linear=True)
     entries, wanted_reduced, _ = compat.spec_parts(jax.tree.leaves(specs)[0])
     # JAX can neither transpose one `shard_map` inside another, nor fold the constants in one.
     if not compat.mesh_axes(mesh, "Manual") and not compat.folds_constants():
-        on = Shards(must_be_linear=True, spec=entries)
-    function = functools.partial(override, on, plan)
+        steps = ShardedSteps(must_be_linear=True, spec=entries)
+    function = functools.partial(function, steps, plan)
     plain = jax.tree.map(lambda each: PartitionSpec(*compat.spec_parts(each).entries), specs)
     automatic = compat.auto_axes(
         function, axes=compat.mesh_axes(mesh, "Explicit"), out_sharding=plain
@@ -52,8 +56,9 @@ def run(
     with compat.use_abstract_mesh(mesh):
         # This also sums an unreduced array, and takes the mark off a reduced one.
         arrays = jax.tree.map(lambda a: compat.reshard(a, PartitionSpec(*spec_of(a))), arrays)
-        if kernel.like_x and is_inexact(arrays[0].dtype):
-            result = _as_linear_call(kernel, plan, automatic, arrays)
+        has_floats = any(is_inexact(a.dtype) for a in jax.tree.leaves(arrays))
+        if is_inexact(arrays[0].dtype) if kernel.like_x else has_floats:
+            result = _called_opaquely(kernel, plan, automatic, arrays)
         else:
             result = automatic(*arrays)
         if reduced:
@@ -61,18 +66,97 @@ def run(
     return result
 
 
-def _as_linear_call(
-    kernel: Kernel, plan: object, function: Callable[..., Array], arrays: tuple[Array, ...]
-) -> Array:
-    # Once the fill value is cast, the kernel is linear in exactly its inexact operands.
-    arrays = kernel.with_value_cast(
-        plan, arrays, lambda value, _, x: cast(value, accumulation_dtype(x.dtype))
-    )
+def _called_opaquely(
+    kernel: Kernel, plan: object, function: Callable[..., Any], arrays: tuple[Array, ...]
+) -> Any:
+    if kernel.like_x:  # Once the fill value is cast, it counts among the floating operands.
+        arrays = kernel.with_value_cast(
+            plan, arrays, lambda value, _, x: cast(value, accumulation_dtype(x.dtype))
+        )
     operands, structure = jax.tree.flatten(arrays)
-    linear = [place for place, a in enumerate(operands) if is_inexact(a.dtype)]
-    return linear_call(
-        lambda *operands: function(*jax.tree.unflatten(structure, operands)),
-        tuple(linear),
-        *operands,
-        piecewise=not kernel.is_linear,
+    return opaque_call(
+        lambda *flat: function(*jax.tree.unflatten(structure, flat)), kernel.linearity, *operands
     )
+
+
+def _like_x(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> PartitionSpec:
+    return PartitionSpec(*spec_of(x))
+
+
+def _replicated(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> PartitionSpec:
+    return PartitionSpec()
+
+
+def _masked(mesh: AbstractMesh, plan: None, x: Array, _: Any, mask: Array | None) -> PartitionSpec:
+    """The spec of `x`, and where that is whole, that of the mask, which may be as large."""
+    spec, used = list(spec_of(x)), set(axis_names(*spec_of(x)))
+    if mask is not None:
+        for axis, entry in enumerate(spec_of(mask), x.ndim - mask.ndim):
+            if spec[axis] is None and used.isdisjoint(axis_names(entry)):
+                spec[axis] = entry
+    return PartitionSpec(*spec)
+
+
+def _reoriented(mesh: AbstractMesh, plan: plans.Reorient, x: Array, *_: Any) -> PartitionSpec:
+    return PartitionSpec(*(spec_of(x)[axis] for axis in plan.order))
+
+
+def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
+    # Only `atleast_*` reshapes, and adds at most one leading axis.
+    return PartitionSpec(*(None,) * (x.ndim == 1), *spec_of(x))
+
+
+def _emptied(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
+    # For `pack` and `unpack`, which keep the axes of an entry. Other ops bring their sharding.
+    entry = spec_of(x)[x.ndim - min(x.ndim, len(plan.shape)) + 1 :]
+    return PartitionSpec(*(None,) * (len(plan.shape) - len(entry)), *entry)
+
+
+def _segment_fields(
+    mesh: AbstractMesh, plan: plans.Numbering, x: Array, *_: Any
+) -> tuple[Any, ...]:
+    *batch, last = spec_of(x)
+    field = PartitionSpec(*batch, _if_it_divides(mesh, last, plan.size))
+    return field, field, field, PartitionSpec(*batch)
+
+
+def _packed(mesh: AbstractMesh, plan: plans.Pack, x: Array, *_: Any) -> PartitionSpec:
+    rows, _, *entry = spec_of(x)
+    return PartitionSpec(_if_it_divides(mesh, rows, plan.size), *entry)
+
+
+def _unpacked(
+    mesh: AbstractMesh, plan: plans.Pack, x: Array, integers: Array, _: Any
+) -> PartitionSpec:
+    line, *entry = spec_of(x)
+    return PartitionSpec(
+        _if_it_divides(mesh, line, integers.shape[-1] - plan.from_offsets), None, *entry
+    )
+
+
+def _reduced(
+    mesh: AbstractMesh, plan: plans.Reduce, x: Array, integers: Array, _: Any
+) -> PartitionSpec:
+    spec, runs = spec_of(x), integers.shape[-1] - plan.from_offsets
+    return PartitionSpec(*resized(spec, plan.axis, _if_it_divides(mesh, spec[plan.axis], runs)))
+
+
+def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
+    return None if length % shard_count(mesh, entry) else entry
+
+
+# How a result lies, given the mesh, the plan and the arrays. Of several, the largest comes first.
+_SPECS: dict[Kernel, Callable[..., Any]] = {
+    filling.FILL: _masked,
+    moving.REORIENT: _reoriented,
+    quantizing.QUANTIZE: _replicated,
+    ragged.PACK: _packed,
+    ragged.SEGMENTS: _segment_fields,
+    ragged.SEGMENT_EXTREME: _reduced,
+    ragged.SEGMENT_INTEGER_SUM: _reduced,
+    ragged.SEGMENT_SUM: _reduced,
+    ragged.UNPACK: _unpacked,
+    reshaping.EMPTY: _emptied,
+    reshaping.RESHAPE: _reshaped,
+    reshaping.STACK: _replicated,
+}

@@ -1,4 +1,4 @@
-"""Calls a linear function such that only lowering looks inside it.
+"""Calls a function such that only lowering looks inside it.
 
 `checkify` fails on any `shard_map` that follows a check, and differentiation would carry values
 typed for an automatic mesh out to an explicit one. Neither may see what a kernel does on a mesh.
@@ -13,109 +13,121 @@ import jax
 from jax import Array
 
 from xla_ops._backends.jax import primitives
-from xla_ops._backends.jax.bits import moved_exactly
-from xla_ops._backends.jax.targets import Target
+from xla_ops._backends.jax.casts import moved_as_bits
+from xla_ops._backends.jax.primitives import Target, call_replacing, inexact_places
 from xla_ops._core import compat
-from xla_ops._core.shapes import resized
+from xla_ops._core.kernel import Linearity
 
 
 @dataclass(frozen=True)
-class _Linear:
-    function: Callable[..., Array]
-    # The result is linear in the operands at these places, taken together.
+class _Call:
+    # It returns a list.
+    function: Callable[..., list[Array]]
+    # The results are linear in the operands at these places, taken together.
     linear: tuple[int, ...]
-    # It is so only piece by piece, as a maximum is.
-    piecewise: bool
-    # It only moves the values of those operands, which have one dtype, and takes any such dtype.
-    moves: bool
+    # If this is LINEAR, the derivative in any other operand is zero.
+    linearity: Linearity
+    # It only moves the values of the linear operands, which have one dtype, and takes any dtype.
+    moves: bool = False
 
 
 def linear_call(
-    function: Callable[..., Array],
-    linear: tuple[int, ...],
-    *operands: Array,
-    piecewise: bool = False,
-    moves: bool = False,
+    function: Callable[..., Array], linear: tuple[int, ...], *operands: Array, moves: bool = False
 ) -> Array:
-    return primitives.bind(_call_p, _Linear(jax.jit(function), linear, piecewise, moves), *operands)
+    """For one result, which is linear in the operands at the places `linear`."""
+    call = _Call(jax.jit(lambda *arrays: [function(*arrays)]), linear, Linearity.LINEAR, moves)
+    return _bind(call, *operands)[0]
 
 
-def _jvp(
-    primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Linear
-) -> tuple[Array, Array]:
-    if plan.piecewise:
-        return primitives.bind(_call_p, plan, *primals), _piece(plan, primals, tangents)
-    mixed = (
-        compat.instantiate_zeros(tangents[place]) if place in plan.linear else primal
-        for place, primal in enumerate(primals)
-    )
-    return primitives.bind(_call_p, plan, *primals), primitives.bind(_call_p, plan, *mixed)
+def opaque_call(function: Callable[..., Any], linearity: Linearity, *operands: Array) -> Any:
+    """For one result or a tuple of them."""
+    structures = []
+
+    def flat(*arrays: Array) -> list[Array]:
+        results, structure = jax.tree.flatten(function(*arrays))
+        structures.append(structure)
+        return results
+
+    linear = inexact_places(operands) if linearity is Linearity.LINEAR else ()
+    results = _bind(_Call(jax.jit(flat), linear, linearity), *operands)
+    return jax.tree.unflatten(structures[0], results)
 
 
-def _piece(plan: _Linear, primals: Sequence[Array], tangents: Sequence[Any]) -> Array:
-    """The tangent, by the linear piece that the primals lie in."""
-    count = len(plan.linear)
-
-    def derivative(*arrays: Array) -> Any:
-        dots, point = arrays[:count], arrays[count:]
-        of_linear = functools.partial(_with_linear, plan, point)
-        return jax.jvp(of_linear, tuple(point[place] for place in plan.linear), dots)[1]
-
-    dots = (compat.instantiate_zeros(tangents[place]) for place in plan.linear)
-    return linear_call(derivative, tuple(range(count)), *dots, *primals)
+def _bind(call: _Call, *operands: Array) -> list[Array]:
+    return list(primitives.bind_any(_PRIMITIVES[call.linearity], call, *operands))
 
 
-def _transpose(cotangent: Any, *operands: Any, plan: _Linear) -> list[Array | None]:
-    types = {
-        place: compat.type_of(operand, cotangent)
-        for place, operand in enumerate(operands)
-        if place in plan.linear
-    }
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Call) -> Any:
+    results = _bind(plan, *primals)
+    if plan.linearity is Linearity.LINEAR:
+        dots = [compat.instantiate_zeros(tangents[place]) for place in plan.linear]
+        return results, call_replacing(functools.partial(_bind, plan), primals, plan.linear, *dots)
+    places = [place for place in inexact_places(primals) if not compat.is_zero(tangents[place])]
+    inexact = inexact_places(results)
 
-    def pull_back(place: int, cotangent: Array, *fixed: Array) -> Any:
-        remaining = iter(fixed)
-        point = tuple(
-            compat.zeros_of(types[index]) if index in types else next(remaining)
-            for index in range(len(fixed) + len(types))
-        )
-        return primitives.pulled_back(
-            lambda a: plan.function(*resized(point, place, a)), point[place], cotangent
-        )
+    def derivative(*arrays: Array) -> list[Array]:
+        dots, point = arrays[: len(places)], arrays[len(places) :]
+        function = functools.partial(call_replacing, plan.function, point, places)
+        found = jax.jvp(function, tuple(point[place] for place in places), dots)[1]
+        return [found[place] for place in inexact]
 
-    fixed = [operand for place, operand in enumerate(operands) if place not in types]
-    return [
-        linear_call(functools.partial(pull_back, place), (0,), cotangent, *fixed)
-        if compat.is_undefined_primal(operand)
-        else None
-        for place, operand in enumerate(operands)
-    ]
+    # A piecewise linear function has a derivative that is constant near the primals.
+    linearity = Linearity.LINEAR if plan.linearity is Linearity.PIECEWISE else Linearity.GENERAL
+    call = _Call(jax.jit(derivative), tuple(range(len(places))), linearity)
+    found = _bind(call, *(tangents[place] for place in places), *primals) if places else []
+    by_place = dict(zip(inexact, found, strict=False))
+    return results, [by_place.get(i, compat.no_tangent(each)) for i, each in enumerate(results)]
 
 
-def _batch(
-    operands: Sequence[Array], mapped: Sequence[int | None], *, plan: _Linear
-) -> tuple[Array, int]:
+def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[Array | None]:
+    given = [place for place, each in enumerate(cotangents) if not compat.is_zero(each)]
+    cotangents = [cotangents[place] for place in given]
+    types = [compat.type_of(operands[place], cotangents[0]) for place in plan.linear]
+    fixed = [place for place in range(len(operands)) if place not in plan.linear]
+
+    def pull_back(wanted: int, *arrays: Array) -> list[Array]:
+        point = dict(zip(plan.linear, map(compat.zeros_of, types), strict=True))
+        point |= zip(fixed, arrays[len(given) :], strict=True)
+
+        def function(operand: Array) -> list[Array]:
+            found = call_replacing(
+                plan.function, [*map(point.get, sorted(point))], [wanted], operand
+            )
+            return [found[place] for place in given]
+
+        return [primitives.pulled_back(function, point[wanted], list(arrays[: len(given)]))]
+
+    def gradient(wanted: int) -> Array:
+        function = jax.jit(functools.partial(pull_back, wanted))
+        call = _Call(function, tuple(range(len(given))), plan.linearity)
+        return _bind(call, *cotangents, *(operands[place] for place in fixed))[0]
+
+    return [gradient(i) if compat.is_undefined_primal(a) else None for i, a in enumerate(operands)]
+
+
+def _batch(operands: Sequence[Array], mapped: Sequence[int | None], *, plan: _Call) -> Any:
     function = jax.jit(jax.vmap(plan.function, tuple(mapped)))
-    return primitives.bind(_call_p, replace(plan, function=function), *operands), 0
+    results = _bind(replace(plan, function=function), *operands)
+    return results, [0] * len(results)
 
 
-def _lower(target: Target, plan: _Linear, *operands: Array) -> Array:
-    if not plan.moves:
+def _lower(target: Target, plan: _Call, *operands: Array) -> list[Array]:
+    if not (plan.moves and target.may_be_partitioned):
         return plan.function(*operands)
-    data = (operands[place] for place in plan.linear)
-    return moved_exactly(target, functools.partial(_with_linear, plan, operands), *data)
+    move = functools.partial(call_replacing, lambda *a: plan.function(*a)[0], operands, plan.linear)
+    return [moved_as_bits(move, *(operands[place] for place in plan.linear))]
 
 
-def _with_linear(plan: _Linear, operands: Sequence[Array], *linear: Array) -> Array:
-    """The function's result, with `linear` in place of the operands that it is linear in."""
-    given = dict(zip(plan.linear, linear, strict=True))
-    return plan.function(*(given.get(*pair) for pair in enumerate(operands)))
-
-
-_call_p = primitives.define(
-    "linear_call",
-    lambda call, *types: compat.result_type(call.function, *types),
-    _lower,
-    batch=_batch,
-    jvp=_jvp,
-    transpose=_transpose,
-)
+_PRIMITIVES = {
+    linearity: primitives.define(
+        f"{linearity.name.lower()}_call",
+        linearity,
+        lambda call, *types: compat.result_types(call.function, *types),
+        _lower,
+        multiple_results=True,
+        batch=_batch,
+        jvp=_jvp,
+        transpose=_transpose,
+    )
+    for linearity in Linearity
+}

@@ -15,7 +15,7 @@ from jax import Array, lax
 from xla_ops._backends.jax import primitives
 from xla_ops._core import compat
 from xla_ops._core.compat import ManualAxes, Primitive
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import resized
 
 
@@ -33,7 +33,7 @@ def are_among(*arrays: Array | None) -> bool:
 
 def run(kernel: Kernel, function: Callable[..., Any], *arrays: Array) -> Any:
     varying = _axes("varying", arrays)
-    by_terms = kernel.like_x and kernel.is_linear
+    by_terms = kernel.like_x and kernel.linearity is Linearity.LINEAR
     unreduced = _axes("unreduced", arrays[0]) if by_terms else frozenset()
     reduced = _axes("reduced", arrays) - varying - unreduced
     if unreduced & varying or not all(map(compat.stands_for_a_sum, jax.tree.leaves(arrays))):
@@ -86,10 +86,10 @@ def _transpose(cotangent: Any, _: Any, *, plan: _Cast) -> list[Array | None]:
 
 _cast_p: Primitive = primitives.define(
     "partial_sum_cast",
+    Linearity.LINEAR,
     lambda plan, x: compat.with_manual_axes(x, plan.target),
     lambda _target, _plan, x: x,
     batch=lambda arrays, mapped, plan: (_cast(arrays[0], plan.target), mapped[0]),
-    jvp=lambda primals, dots, plan: (_cast(primals[0], plan.target), _cast(dots[0], plan.target)),
     transpose=_transpose,
 )
 compat.lower_as_cast(_cast_p, _cast)

@@ -1,6 +1,6 @@
 """Primitives for what counts say by themselves. On the CPU they spare XLA's slow prefix sums.
 
-`counts` has shape `(*batch, n)` and is as `expand` takes it.
+`counts` has shape `(*batch, n)` and is as `rules.run_step` takes it.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,14 +9,15 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from xla_ops._backends.jax import calling, primitives
+from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import unsigned
-from xla_ops._backends.jax.mesh.constraints import sharded_like, varying_alike
-from xla_ops._backends.jax.runs import loop_free, native
-from xla_ops._backends.jax.targets import Target
+from xla_ops._backends.jax.mesh.constraints import sharded_like
+from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.runs import native, portable
 from xla_ops._core import compat
 from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.kernel import Linearity
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType
 
@@ -24,7 +25,7 @@ from xla_ops._core.types import DType
 def ids(size: int, counts: Array, padding: Array) -> Array:
     """The run that each of `size` positions belongs to, in `padding`'s dtype."""
     padding = jnp.broadcast_to(padding, counts.shape[:-1])
-    return primitives.bind(_ids_p, size, *varying_alike(counts, padding))
+    return primitives.bind(_ids_p, size, counts, padding)
 
 
 def positions(size: int, counts: Array) -> Array:
@@ -42,7 +43,7 @@ def bounds(size: int, counts: Array) -> Array:
     return primitives.bind(_bounds_p, size, counts)
 
 
-def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive:
+def _define(name: str, last_axis: Callable[..., tuple[int, DType]], **rules: Any) -> Primitive:
     """Both modules of lowerings have a function `name`. `last_axis` is given its arguments."""
 
     def result_type(size: int, counts: Any, *others: Any) -> Any:
@@ -51,27 +52,26 @@ def _define(name: str, last_axis: Callable[..., tuple[int, DType]]) -> Primitive
         return compat.retyped(counts, shape=shape, dtype=dtype, weak_type=False)
 
     def lower(target: Target, size: int, counts: Array, *others: Array) -> Array:
-        if calling.serves(target) and counts.size and size:
+        if library.serves(target) and counts.size and size:
             result: Array = getattr(native, name)(size, counts, *others)
         else:
-            result = getattr(loop_free, name)(target, size, counts, *others)
+            result = getattr(portable, name)(target, size, counts, *others)
         follows_counts = target.is_partitioned and name in ("ids", "positions")
         return sharded_like(counts, result) if follows_counts else result
 
-    def batch(operands: Sequence[Array], mapped: Any, *, plan: int) -> tuple[Array, int]:
-        if mapped[0] is None:  # Only the padding of `ids` differs, so the counts are not copied.
-            counts, padding = operands[0], jnp.moveaxis(operands[1], mapped[1], 0)
-            dtype, length = counts.dtype, counts.shape[-1]
-            shared = ids(plan, counts, jnp.asarray(length).astype(dtype))[None]
-            return jnp.where(shared < length, shared.astype(padding.dtype), padding[..., None]), 0
-        operands = varying_alike(*primitives.mapped_at_front(operands, mapped))
-        return primitives.bind(primitive, plan, *operands), 0
-
-    primitive = primitives.define(name, result_type, lower, batch=batch)
-    return primitive
+    return primitives.define(name, Linearity.LINEAR, result_type, lower, **rules)
 
 
-_ids_p = _define("ids", lambda size, _, padding: (size, padding.dtype))
+def _batch_ids(operands: Sequence[Array], mapped: Any, *, plan: int) -> tuple[Array, int]:
+    if mapped[0] is not None:
+        return ids(plan, *primitives.mapped_at_front(operands, mapped)), 0
+    # Only the padding differs, so the counts are not copied.
+    counts, padding = operands[0], jnp.moveaxis(operands[1], mapped[1], 0)
+    shared = ids(plan, counts, jnp.asarray(counts.shape[-1]).astype(counts.dtype))[None]
+    return jnp.where(shared < counts.shape[-1], shared.astype(padding.dtype), padding[..., None]), 0
+
+
+_ids_p = _define("ids", lambda size, _, padding: (size, padding.dtype), batch=_batch_ids)
 _positions_p = _define("positions", lambda size, _: (size, index_dtype(size)))
 _total_p = _define("total", lambda size, _: (1, unsigned(index_dtype(size))))
 _bounds_p = _define("bounds", lambda size, counts: (counts.shape[-1] + 1, index_dtype(size)))

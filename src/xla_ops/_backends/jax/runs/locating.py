@@ -9,16 +9,27 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.casts import clipped, constant, unsigned
-from xla_ops._backends.jax.primitives import per_example
+from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._backends.jax.runs.ascending import added
 from xla_ops._backends.jax.runs.scanning import prefix_sums
-from xla_ops._backends.jax.runs.totals import saturated_totals
-from xla_ops._backends.jax.targets import Target
 from xla_ops._core.dtypes import INT32_MAX, index_dtype
 from xla_ops._core.shapes import is_symbolic
 
 _WORD_BITS = 32
 _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+
+
+def saturated_totals(counts: Array, size: int) -> Array:
+    """Unsigned cumulative sums of any counts, where `size + 1` stands for anything larger."""
+    dtype = unsigned(index_dtype(size))
+    beyond = constant(size + 1, dtype)
+    totals = prefix_sums(clipped(counts, 0, size + 1, dtype))
+    runs = lax.broadcasted_iota(index_dtype(counts.shape[-1]), counts.shape, counts.ndim - 1)
+    # The sums may wrap, but only after one of them has passed `size`.
+    first_beyond = jnp.min(
+        runs, axis=-1, keepdims=True, initial=np.iinfo(runs.dtype).max, where=totals >= beyond
+    )
+    return jnp.where(runs < first_beyond, totals, beyond)
 
 
 def totals(target: Target, counts: Array, size: int) -> Array:

@@ -8,9 +8,10 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import constant
-from xla_ops._backends.jax.padding import lengthened, padded, slid
-from xla_ops._backends.jax.targets import Target
+from xla_ops._backends.jax.padding import lengthened, padded, shifted
+from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.tuning import SCAN_BLOCK
+from xla_ops._core.kernel import Linearity
 from xla_ops._core.shapes import exceeds, is_symbolic
 
 _Add: TypeAlias = Callable[[Array, Array], Array]
@@ -42,17 +43,9 @@ def _lower(target: Target, add: _Add, vectors: Array) -> Array:
     blocks = -(-length // SCAN_BLOCK)
     filled = padded(vectors, [*[(0, 0)] * len(batch), (0, blocks * SCAN_BLOCK - length)])
     within = _by_window(add, filled.reshape(*batch, blocks, SCAN_BLOCK))
-    before = slid(_lower(target, add, within[..., -1]), (len(batch),), (1,))
+    before = shifted(_lower(target, add, within[..., -1]), (len(batch),), (1,))
     sums = add(jnp.broadcast_to(before[..., None], within.shape), within)
     return sums.reshape(filled.shape)[..., :length]
 
 
-_scan_p = primitives.define(
-    "prefix_sums",
-    lambda _, vectors: vectors,
-    _lower,
-    batch=lambda arrays, mapped, plan: (
-        prefix_sums(jnp.moveaxis(arrays[0], mapped[0], 0), plan),
-        0,
-    ),
-)
+_scan_p = primitives.define("prefix_sums", Linearity.LINEAR, lambda _, vectors: vectors, _lower)

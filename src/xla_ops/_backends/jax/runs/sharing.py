@@ -13,14 +13,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from xla_ops._backends.jax import primitives
-from xla_ops._backends.jax.bits import moved_exactly
-from xla_ops._backends.jax.mesh.constraints import varying_alike
+from xla_ops._backends.jax.casts import moved_as_bits
 from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
+from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs.ascending import taken
-from xla_ops._backends.jax.targets import Target
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core import compat
+from xla_ops._core.kernel import Linearity
 from xla_ops._core.shapes import larger
 
 
@@ -30,7 +30,7 @@ def take_shared(axis: int, x: Array, sources: Array) -> Array:
     `sources` ascend, and have shape `(examples, *batch, m)`, where `batch` leads `x.shape`. For an
     accurate gradient, an example should use each entry at most once.
     """
-    return primitives.bind(_take_p, axis, *varying_alike(x, sources))
+    return primitives.bind(_take_p, axis, x, sources)
 
 
 def _gathered(axis: int, sources: Array, x: Array) -> Array:
@@ -40,12 +40,8 @@ def _gathered(axis: int, sources: Array, x: Array) -> Array:
 
 
 def _lower(target: Target, axis: int, x: Array, sources: Array) -> Array:
-    return moved_exactly(target, functools.partial(_gathered, axis, sources), x)
-
-
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: int) -> tuple[Array, Array]:
-    x_dot = compat.instantiate_zeros(tangents[0])
-    return take_shared(plan, *primals), take_shared(plan, x_dot, primals[1])
+    gather = functools.partial(_gathered, axis, sources)
+    return moved_as_bits(gather, x) if target.may_be_partitioned else gather(x)
 
 
 def _transpose(cotangent: Any, x: Any, sources: Array, *, plan: int) -> list[Array | None]:
@@ -83,9 +79,9 @@ def _batch(operands: Sequence[Array], mapped: Sequence[Any], *, plan: int) -> tu
 
 
 def _result_type(axis: int, x: Any, sources: Any) -> Any:
-    return compat.result_type(functools.partial(_gathered, axis), sources, x)
+    return compat.result_types(functools.partial(_gathered, axis), sources, x)[0]
 
 
 _take_p = primitives.define(
-    "take_shared", _result_type, _lower, batch=_batch, jvp=_jvp, transpose=_transpose
+    "take_shared", Linearity.LINEAR, _result_type, _lower, batch=_batch, transpose=_transpose
 )

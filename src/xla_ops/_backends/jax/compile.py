@@ -1,0 +1,96 @@
+"""Turns a kernel and its plan into a jitted function."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import NamedSharding
+
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.conversion import in_working_dtypes
+from xla_ops._backends.jax.mesh import explicit, partial_sums
+from xla_ops._backends.jax.mesh.constraints import on_mesh
+from xla_ops._backends.jax.mesh.steps import AutomaticSteps
+from xla_ops._backends.jax.overrides import OVERRIDES
+from xla_ops._backends.jax.steps import LocalSteps
+from xla_ops._core import compat
+from xla_ops._core.dtypes import working_dtype
+from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.meshes import explicit_mesh
+from xla_ops._core.shapes import MAX_RESULT_BYTES, exceeds
+
+# Smaller results get no `batch_limit`, so that most programs hold none. They reach the limit only
+# in a batch of over a million, and never reach the size at which XLA aborts.
+_LIMITED_BYTES = 2**28
+
+
+@functools.lru_cache(maxsize=4096)
+def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Callable[..., Any]:
+    """The function of the arrays alone. With no static argument, `jit` has nothing to hash."""
+    function = OVERRIDES.get(kernel, kernel.function)
+
+    def run(*operands: Any) -> Any:
+        primitives.register_sparse_rules()
+        # With `jit` disabled, NumPy operands arrive unconverted.
+        arrays = jax.tree.map(jnp.asarray, operands)
+        if sharding is None and not compat.sees_a_mesh(*jax.tree.leaves(arrays)):
+            return run_with(LocalSteps(), *arrays)
+        if partial_sums.are_among(*arrays):
+            on_terms = functools.partial(run_with, AutomaticSteps(must_be_linear=True))
+            return partial_sums.run(kernel, on_terms, *arrays)
+        return run_with(AutomaticSteps(), *arrays)
+
+    def run_with(steps: LocalSteps, *arrays: Array) -> Any:
+        x, placed = arrays[0], functools.partial(run_where_they_lie, steps)
+        if any(working_dtype(a.dtype) != a.dtype for a in jax.tree.leaves(arrays)):
+            result = in_working_dtypes(kernel, plan, placed, *arrays)
+        else:
+            result = placed(*arrays)
+        if kernel.like_x:
+            result = primitives.with_weak_type_of(x, result)
+        if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, x.size):
+            return result  # No batch of these outgrows its input.
+        return jax.tree.map(functools.partial(_limited, kernel.op), result)
+
+    def run_where_they_lie(steps: LocalSteps, *arrays: Array) -> Any:
+        mesh = explicit_mesh(*arrays) if sharding is None else compat.abstract_mesh(sharding.mesh)
+        if mesh is None:
+            return function(steps, plan, *arrays)
+        on_mesh_axes = functools.partial(explicit.run, kernel, function, plan, mesh, sharding)
+        with jax.disable_jit(False):  # The steps inside cannot run one by one.
+            return jax.jit(on_mesh_axes, inline=True)(*arrays)
+
+    run.__name__ = run.__qualname__ = kernel.op
+    jitted = jax.jit(run)
+    if sharding is None:
+        return jitted
+    return lambda *arrays: jitted(*(on_mesh(sharding.mesh, array) for array in arrays))
+
+
+def _limited(op: str, result: Array) -> Array:
+    """`result`, whose size `vmap` checks for the whole batch. This compiles to nothing."""
+    is_large = exceeds(result.size * result.dtype.itemsize, _LIMITED_BYTES)
+    return primitives.bind(_limit_p, op, result) if is_large else result
+
+
+def _check_batch(results: Sequence[Array], mapped: Sequence[int], *, plan: str) -> Any:
+    if exceeds(results[0].size * results[0].dtype.itemsize, MAX_RESULT_BYTES):
+        raise ValueError(
+            f"{plan}: under `vmap`, the batch asks for a result of shape {results[0].shape}, "
+            "beyond the limit of 2**48 bytes"
+        )
+    return _limited(plan, results[0]), mapped[0]
+
+
+_limit_p = primitives.define(
+    "batch_limit",
+    Linearity.LINEAR,
+    lambda _, result: result,
+    lambda _target, _op, result: result,
+    batch=_check_batch,
+    transpose=lambda cotangent, _, plan: [cotangent],
+    sparse=lambda *_: lambda result: result,
+)

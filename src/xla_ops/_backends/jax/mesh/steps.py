@@ -1,0 +1,243 @@
+"""The steps on a mesh.
+
+Along a sharded axis, the compiler's partitioner would gather whole arrays for a move or a repeat,
+or build whole results everywhere. Where shardings are explicit, these go shard by shard instead.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+
+from xla_ops._backends.jax import casts
+from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax.mesh import constraints
+from xla_ops._backends.jax.mesh.opaque import linear_call, opaque_call
+from xla_ops._backends.jax.move import rules
+from xla_ops._backends.jax.move.portable import shift_by_rolls
+from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.runs import portable
+from xla_ops._backends.jax.runs.locating import saturated_totals
+from xla_ops._backends.jax.runs.rules import run_step
+from xla_ops._backends.jax.steps import LocalSteps
+from xla_ops._core import compat, plans
+from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.kernel import Linearity
+from xla_ops._core.meshes import Spec, axis_names, shard_count
+from xla_ops._core.plans import RunStep
+from xla_ops._core.shapes import resized
+from xla_ops._reference.reshaping import along, leading
+from xla_ops._reference.steps import Runs
+
+
+class AutomaticSteps(LocalSteps):
+    """The steps where the compiler chooses the shardings, and needs hints."""
+
+    def sharded_like(self, x: Array, result: Array) -> Array:
+        is_automatic = compat.mesh_axes(jax.typeof(x).sharding.mesh, "Auto")
+        return constraints.sharded_like(x, result) if is_automatic else result
+
+    def evenly_sharded(self, result: Array, axis: int) -> Array:
+        return constraints.evenly_sharded(result, axis)
+
+
+@dataclass(frozen=True)
+class ShardedSteps(AutomaticSteps):
+    """The steps for a result that is sharded as `spec`."""
+
+    spec: Spec = ()
+
+    def flattened(self) -> AutomaticSteps:
+        if not self.spec or any(self.spec[1:]):  # The shards are no slices of the flat array.
+            return AutomaticSteps(self.must_be_linear)
+        return replace(self, spec=self.spec[:1])
+
+    def move(self, plan: plans.Along, x: Array, *operands: Array) -> Array:
+        return _move(self.spec, plan, x, *operands)
+
+    def run_step(self, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
+        if plan.name == "expand":
+            return _expand(self.spec, plan, x, counts, *padding)
+        # The others leave the axis of the runs to the partitioner.
+        step = functools.partial(run_step, plan)
+        if not padding:
+            spec = resized(self.spec, plan.axis, None)
+            linear = (0,) if plan.name == "sum" else None
+            return _by_shard(step, [spec, spec[: counts.ndim - 1]], spec, linear)(x, counts)
+        entry = self.spec[1 if plan.name == "pack" else 2 :]
+        packed, padded = (None, *entry), (None, None, *entry)
+        source, spec = (padded, packed) if plan.name == "pack" else (packed, padded)
+        return _by_shard(step, [source, (), ()], spec, (0, 2))(x, counts, *padding)
+
+    def ids(self, runs: Runs[Array], padding: Array) -> Array:
+        counts, axis = runs.counts, runs.counts.ndim - 1
+        numbers = self.sharded_like(counts, lax.broadcasted_iota(padding.dtype, counts.shape, axis))
+        padding = jnp.broadcast_to(padding, counts.shape[:-1])
+        return self.run_step(RunStep("expand", axis, runs.size), numbers, counts, padding)
+
+    def positions(self, runs: Runs[Array], ids: Array) -> Array:
+        anywhere = Target(None, is_partitioned=True, is_exported=True)
+        return portable.positions(anywhere, runs.size, runs.counts, self.run_step)
+
+    def tile(self, plan: plans.Tile, x: Array) -> Array:
+        return casts.cast(_tile(self.spec, plan, casts.widened(x)), x.dtype)
+
+
+def _move(spec: Spec, plan: plans.Along, x: Array, *operands: Array) -> Array:
+    # Segment ids lack the last axes of the array that they move with, and broadcast along others.
+    spec = tuple(
+        entry if length != 1 else None for entry, length in zip(spec, x.shape, strict=False)
+    )
+    sharded = any(spec[axis] for axis in plan.axes)
+    if sharded and operands and isinstance(plan, plans.Shift):
+        by_rolls = functools.partial(shift_by_rolls, functools.partial(_move, spec), plan)
+        # The partitioner fetches the edges from their devices.
+        return linear_call(by_rolls, (0,), x, *operands, moves=plan.edge)
+    if not sharded or not isinstance(plan, plans.Roll | plans.FlipHead):
+        return rules.move(plan, x, *operands)
+    if isinstance(plan, plans.FlipHead):
+        return _flip_head(spec, plan.axes[0], x, *operands)
+
+    def roll_shards(x: Array, *shifts: Array) -> Array:
+        distances: Sequence[Array | int] = shifts or plan.shifts
+        # One move for all the other axes, so that its lowering can see how many there are.
+        local = [pair for pair in zip(plan.axes, distances, strict=True) if not spec[pair[0]]]
+        for axis, shift in zip(plan.axes, distances, strict=True):
+            if spec[axis]:
+                x = _roll_shards(x, axis, axis_names(spec[axis]), shift)
+        if not local:
+            return x
+        axes, rest = zip(*local, strict=True)
+        return (
+            rules.move(plans.Roll(axes), x, *rest)
+            if shifts
+            else rules.move(plans.Roll(axes, rest), x)
+        )
+
+    # Under `vmap` over the operands, the gradient of a shared `x` is a sum.
+    source = casts.widened(x) if operands else x
+    operands = tuple(map(casts.modulo, operands, (x.shape[axis] for axis in plan.axes)))
+    batch_specs = [spec[: operand.ndim] for operand in operands]
+    return casts.cast(
+        _by_shard(roll_shards, [spec, *batch_specs], spec)(source, *operands), x.dtype
+    )
+
+
+def _flip_head(spec: Spec, axis: int, x: Array, lengths: Array) -> Array:
+    """Reversed, the head lies at the far end; a roll brings it back."""
+    length = x.shape[axis]
+    head = _move(spec, plans.Roll((axis,)), jnp.flip(x, axis), lengths)
+    places = along(XP, lax.iota(lengths.dtype, length), axis, x.ndim)
+    return jnp.where(places < leading(XP, lengths, x.ndim), head, x)
+
+
+def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int) -> Array:
+    """Whole shards travel first, and then each hands the rest of the shift to its neighbour."""
+    length = x.shape[axis]
+    if isinstance(shift, int):
+        hops, rest = divmod(shift, length)
+        head, tail = lax.split(x, (length - rest, rest), axis)
+        return jnp.concat([_sent(tail, names, hops + 1), _sent(head, names, hops)], axis=axis)
+    shards, shift = jnp.divmod(shift, casts.constant(length, shift.dtype))
+    for bit in range((lax.axis_size(names) - 1).bit_length()):
+        send = functools.partial(_sent, names=names, hops=1 << bit)
+        wanted = (shards >> bit) % 2 == 1
+        if shift.ndim:
+            x = jnp.where(leading(XP, wanted, x.ndim), send(x), x)
+        else:
+            x = lax.cond(wanted, send, lambda x: x, x)
+    if length == 1:
+        return x
+    places = along(XP, lax.iota(shift.dtype, length), axis, x.ndim)
+    x = jnp.where(places < length - leading(XP, shift, x.ndim), x, _sent(x, names, 1))
+    return rules.move(plans.Roll((axis,)), x, shift)
+
+
+def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
+    """The shard of the device that is `hops` places earlier."""
+    count = lax.axis_size(names)
+    if hops % count == 0 or not x.size:
+        return x
+    # `ppermute` numbers devices in the mesh's order of axes, whatever the order of `names`.
+    mesh = compat.get_abstract_mesh()
+    in_mesh_order = tuple(name for name in mesh.axis_names if name in names)
+    numbers = np.arange(count).reshape([mesh.shape[name] for name in in_mesh_order])
+    ring = numbers.transpose([in_mesh_order.index(name) for name in names]).ravel().tolist()
+    pairs = [(device, ring[(place + hops) % count]) for place, device in enumerate(ring)]
+    received: Array = lax.ppermute(x, in_mesh_order, pairs)
+    return received
+
+
+def _expand(spec: Spec, plan: RunStep, x: Array, counts: Array, padding: Array) -> Array:
+    """Each device receives whole lines of the input, and builds only its own part of the result."""
+    axis, names = plan.axis, axis_names(spec[plan.axis])
+    size = plan.size // shard_count(compat.get_abstract_mesh(), names)
+
+    def expand_shard(x: Array, counts: Array, padding: Array) -> Array:
+        if names:
+            totals = saturated_totals(counts, plan.size)
+            start = lax.axis_index(names).astype(totals.dtype) * size
+            ends = jnp.clip(totals, start, start + size) - start
+            counts = jnp.diff(ends, prepend=0).astype(counts.dtype)
+        return run_step(replace(plan, size=size), x, counts, padding)
+
+    batch = spec[: padding.ndim]
+    specs = [resized(spec, axis, None), batch, batch]
+    # The devices' gradients for one element are summed.
+    source = casts.widened(x) if names else x
+    return casts.cast(
+        _by_shard(expand_shard, specs, spec, (0, 2))(source, counts, padding), x.dtype
+    )
+
+
+def _tile(spec: Spec, plan: plans.Tile, x: Array) -> Array:
+    """Along a sharded axis with several copies, each device cuts its part from the whole axis."""
+    mesh = compat.get_abstract_mesh()
+    gathered = [axis for axis, reps in enumerate(plan.reps) if spec[axis] and reps != 1]
+
+    def tile_shard(x: Array) -> Array:
+        shape, reps = list(x.shape), list(plan.reps)
+        sizes = [length * count for length, count in zip(shape, reps, strict=True)]
+        for axis in gathered:
+            length, shards = shape[axis], shard_count(mesh, spec[axis])
+            sizes[axis] //= shards
+            shifts = [-shard * sizes[axis] % length for shard in range(shards)]
+            shift = jnp.asarray(shifts, index_dtype(length))[lax.axis_index(axis_names(spec[axis]))]
+            shape[axis], reps[axis] = min(length, sizes[axis]), -(-sizes[axis] // length)
+            rolled = rules.move(plans.Roll((axis,)), x, shift)
+            x = lax.slice_in_dim(rolled, 0, shape[axis], axis=axis)
+        tiled = AutomaticSteps().tile(plans.Tile(tuple(shape), tuple(reps)), x)
+        return lax.slice(tiled, [0] * x.ndim, sizes)
+
+    source_spec = tuple(None if axis in gathered else entry for axis, entry in enumerate(spec))
+    return _by_shard(tile_shard, [source_spec], spec)(x)
+
+
+def _by_shard(
+    function: Callable[..., Array],
+    in_specs: list[Spec],
+    spec: Spec,
+    linear: tuple[int, ...] | None = (0,),
+) -> Callable[..., Array]:
+    """`function` is linear in the operands at the places `linear`, or else piecewise linear.
+
+    Mesh axes that `spec` does not name stay automatic: `vmap` may be using them.
+    """
+    names = set(axis_names(*spec))
+    if not names:
+        return function
+    mapped = jax.shard_map(
+        function,
+        in_specs=tuple(PartitionSpec(*entries) for entries in in_specs),
+        out_specs=PartitionSpec(*spec),
+        axis_names=names,
+    )
+    if linear is None:
+        return functools.partial(opaque_call, mapped, Linearity.PIECEWISE)
+    return functools.partial(linear_call, mapped, linear)

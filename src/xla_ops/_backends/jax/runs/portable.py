@@ -1,0 +1,141 @@
+"""Expands and reduces runs with whole-array operations, where the native kernels do not serve."""
+
+import functools
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from xla_ops._backends.jax.casts import XP, constant, unsigned
+from xla_ops._backends.jax.padding import lengthened, padded
+from xla_ops._backends.jax.primitives import Target, per_example
+from xla_ops._backends.jax.runs import locating
+from xla_ops._backends.jax.runs.ascending import added, combined, combined_into, taken
+from xla_ops._backends.jax.tuning import SUM_BLOCK
+from xla_ops._core.dtypes import dtype_kind, identity, index_dtype
+from xla_ops._core.plans import RunStep
+from xla_ops._core.shapes import exceeds, is_symbolic
+from xla_ops._reference.reshaping import along
+
+
+def expand(target: Target, axis: int, size: int, counts: Array, x: Array, padding: Array) -> Array:
+    sources = locating.run_ids(target, counts, size)
+    return take_or_pad(x, axis, sources, sources < counts.shape[-1], padding)
+
+
+def reduce(target: Target, plan: RunStep, x: Array, counts: Array) -> Array:
+    if plan.name != "sum" and target.may_be_partitioned and dtype_kind(x.dtype) == "floating":
+        return _extremes_as_integers(target, plan, x, counts)
+    batch_ndim, ids = counts.ndim - 1, locating.run_ids(target, counts, plan.size)
+    axis = plan.axis - batch_ndim
+    if plan.name == "sum":
+        ends = locating.run_ends(target, counts, plan.size)
+        return per_example(functools.partial(_add_runs, target, axis), batch_ndim)(x, ends, ids)
+    extreme = functools.partial(combined, target, plan.name, axis=axis, length=counts.shape[-1])
+    return per_example(extreme, batch_ndim)(x, ids)
+
+
+def _extremes_as_integers(target: Target, plan: RunStep, x: Array, counts: Array) -> Array:
+    """XLA drops a NaN when it takes the extreme of floats across devices."""
+    limits = np.iinfo(f"int{8 * x.dtype.itemsize}")
+    highest = constant(limits.max, limits.dtype)
+
+    def ordered(bits: Array) -> Array:
+        """With their magnitude's bits flipped, negative floats are in order. It undoes itself."""
+        return jnp.where(bits < 0, bits ^ highest, bits)
+
+    # Both ends of the integers' range stand for NaN.
+    nan = constant(limits.max if plan.name == "max" else limits.min, limits.dtype)
+    keys = jnp.where(jnp.isnan(x), nan, ordered(lax.bitcast_convert_type(x, limits.dtype)))
+    found = reduce(target, plan, keys, counts)
+    results = lax.bitcast_convert_type(ordered(found), x.dtype)
+    is_empty = found == identity(plan.name, limits.dtype)
+    return jnp.where(is_empty, identity(plan.name, x.dtype), results)
+
+
+def take_or_pad(x: Array, axis: int, sources: Array, has_source: Array, padding: Array) -> Array:
+    """The elements of `x` at each example's ascending `sources`, or else its `padding`."""
+    axis -= padding.ndim
+
+    def take(x: Array, sources: Array, has_source: Array, padding: Array) -> Array:
+        return jnp.where(along(XP, has_source, axis, x.ndim), taken(x, sources, axis), padding)
+
+    return per_example(take, padding.ndim)(x, sources, has_source, padding)
+
+
+def ids(target: Target, size: int, counts: Array, padding: Array) -> Array:
+    ended = locating.run_ids(target, counts, size)
+    return jnp.where(ended < counts.shape[-1], ended.astype(padding.dtype), padding[..., None])
+
+
+def positions(
+    target: Target, size: int, counts: Array, run_step: Callable[..., Array] | None = None
+) -> Array:
+    """Each position's distance from the start of its run, and 0 in the padding.
+
+    If given, `run_step` spreads the starts over their runs.
+    """
+    if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
+        counts = lengthened(counts, counts.ndim - 1)
+    totals, batch = locating.totals(target, counts, size), counts.shape[:-1]
+    starts = jnp.concat([jnp.zeros((*batch, 1), totals.dtype), totals], axis=-1)[..., :-1]
+    zeros = jnp.zeros(batch, totals.dtype)
+    if run_step:
+        spans = run_step(RunStep("expand", len(batch), size), starts, counts, zeros)
+    else:
+        spans = expand(target, len(batch), size, counts, starts, zeros)
+    places = lax.broadcasted_iota(totals.dtype, spans.shape, len(batch))
+    return jnp.where(places < total(target, size, counts), places - spans, 0).astype(
+        index_dtype(size)
+    )
+
+
+def total(target: Target, size: int, counts: Array) -> Array:
+    totals = locating.totals(target, counts, size)
+    if target.is_one("gpu") and exceeds(counts.shape[-1], 0):
+        return totals[..., -1:]
+    return totals.max(axis=-1, keepdims=True, initial=0)
+
+
+def bounds(target: Target, size: int, counts: Array) -> Array:
+    ends = locating.run_ends(target, counts, size).astype(index_dtype(size))
+    return padded(ends, [*[(0, 0)] * (ends.ndim - 1), (1, 0)])
+
+
+def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Array) -> Array:
+    """One example's sums. A scatter adds one by one, so long runs are summed in pieces.
+
+    Every `SUM_BLOCK` positions, the run in progress starts a new piece. Pieces are numbered in
+    order.
+    """
+    (length,), (size,) = ends.shape, ids.shape
+    blocks = size // SUM_BLOCK
+    if (
+        not (is_symbolic(blocks) or exceeds(size, SUM_BLOCK))
+        or dtype_kind(expanded.dtype) == "integer"
+    ):
+        return added(target, expanded, ids, axis, length)
+    dtype = unsigned(ids.dtype)
+    ids, ends = ids.astype(dtype), ends.astype(dtype)
+    count = length + blocks + 1
+    numbers = jnp.where(
+        ids < length, ids + lax.iota(dtype, size) // SUM_BLOCK, constant(count, dtype)
+    )
+    pieces = added(target, expanded, numbers, axis, count)
+    first_blocks = jnp.concat([jnp.zeros(1, dtype), ends // SUM_BLOCK])
+    sums = taken(pieces, lax.iota(dtype, length) + first_blocks[:-1], axis)
+
+    later_blocks = lax.iota(dtype, blocks + 1) + 1
+    if not exceeds(size, 0):  # A gather needs an axis that is surely not empty.
+        ids = padded(ids, [(0, 1)], jnp.asarray(length).astype(dtype))
+    owners = taken(ids, later_blocks * SUM_BLOCK - 1, 0)
+    later = taken(pieces, owners + later_blocks, axis)
+    if is_symbolic(blocks) or blocks > SUM_BLOCK:  # The pieces of one run may be too many as well.
+        groups = (later_blocks - 1) // SUM_BLOCK * SUM_BLOCK
+        later = added(
+            target, later, jnp.maximum(groups, taken(first_blocks, owners, 0)), axis, blocks + 1
+        )
+    # The blocks of padding add zeros to the last run, so that no index is dropped.
+    later = jnp.where(along(XP, owners < length, axis, later.ndim), later, 0)
+    return combined_into(target, "add", sums, later, jnp.minimum(owners, length - 1), axis)

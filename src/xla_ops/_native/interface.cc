@@ -1,0 +1,216 @@
+// For each function of the C interface: checks the buffers, and picks the kernel for their dtypes.
+
+#include "interface.h"
+
+#include <cstdint>
+#include <type_traits>
+
+#include "calls.h"
+#include "kernels/expand.h"
+#include "kernels/pack.h"
+#include "kernels/reduce.h"
+#include "kernels/runs.h"
+#include "kernels/shift.h"
+#include "kernels/shift_transpose.h"
+#include "kernels/turn.h"
+
+namespace xla_ops {
+namespace {
+
+// Calls `kernel(runs)` with the type of the counts resolved.
+template <typename Kernel>
+void with_runs(Array counts, int64_t lines, int64_t size, Kernel kernel) {
+  counts.require_shape({counts[0], counts[1]});
+  require(0 < size && size < int64_t{1} << 54, "the size is out of range");
+  if (counts.is('i', 4)) {
+    return kernel(Runs<int32_t>{counts.as<int32_t>(), counts[0], lines, counts[1], size});
+  }
+  require(counts.is('i', 8), "counts must be int32 or int64");
+  kernel(Runs<int64_t>{counts.as<int64_t>(), counts[0], lines, counts[1], size});
+}
+
+// Calls `kernel` with the data of `indices` as unsigned integers, which may wrap.
+template <typename Kernel>
+void with_indices(Array indices, Kernel kernel) {
+  if (indices.is('i', 4) || indices.is('u', 4)) return kernel(indices.as<uint32_t>());
+  require(indices.is('i', 8) || indices.is('u', 8), "indices must have 32 or 64 bits");
+  kernel(indices.as<uint64_t>());
+}
+
+// A complex number is added as two floats.
+bool holds_floats(Array array, int64_t bytes) {
+  return array.is('f', bytes) || array.is('c', 2 * bytes);
+}
+
+// A fill value is repeated across a vector.
+void require_fill_value(Array value, Array x) {
+  value.require_dtype_of(x);
+  require(16 % value.item_bytes == 0, "an item must have 1, 2, 4, 8 or 16 bytes");
+}
+
+void Expand(const Context& context, Array x, Array counts, Array padding, Array result) {
+  x.require_shape({counts[0], x[1], counts[1], x[3]});
+  padding.require_shape({x[0], x[3]});
+  result.require_shape({x[0], x[1], result[2], x[3]});
+  padding.require_dtype_of(x);
+  result.require_dtype_of(x);
+  const int64_t row_bytes = x[3] * x.item_bytes;
+  require(row_bytes <= kWidestRowBytes, "rows too wide");
+  with_runs(counts, x[1], result[2], [&](const auto& runs) {
+    expand(context.pool, runs, row_bytes, x.as(), padding.as(), result.as());
+  });
+}
+
+template <typename Reducer, typename T = typename Reducer::Value>
+void reduce_with(const Context& context, Array x, Array counts, Array result) {
+  x.require_shape({counts[0], x[1], x[2], x[3]});
+  result.require_shape({x[0], x[1], counts[1], x[3]});
+  result.require_dtype_of(x);
+  const int64_t width = x[3] * x.item_bytes / sizeof(T);
+  with_runs(counts, x[1], x[2], [&](const auto& runs) {
+    reduce<Reducer>(context.pool, runs, width, x.as<T>(), result.as<T>());
+  });
+}
+
+void SumRuns(const Context& context, Array x, Array counts, Array result) {
+  if (holds_floats(x, 4)) return reduce_with<Sum<float>>(context, x, counts, result);
+  if (holds_floats(x, 8)) return reduce_with<Sum<double>>(context, x, counts, result);
+  // As unsigned numbers, integers may wrap.
+  if (x.is('i', 4) || x.is('u', 4)) return reduce_with<Sum<uint32_t>>(context, x, counts, result);
+  require(x.is('i', 8) || x.is('u', 8), "sums need numbers of 32 or 64 bits");
+  reduce_with<Sum<uint64_t>>(context, x, counts, result);
+}
+
+template <bool kLargest>
+void Extremes(const Context& context, Array x, Array counts, Array result) {
+  if (x.is('f', 4)) return reduce_with<Extreme<float, kLargest>>(context, x, counts, result);
+  if (x.is('f', 8)) return reduce_with<Extreme<double, kLargest>>(context, x, counts, result);
+  if (x.is('i', 4)) return reduce_with<Extreme<int32_t, kLargest>>(context, x, counts, result);
+  require(x.is('i', 8), "extremes need signed numbers of 32 or 64 bits");
+  reduce_with<Extreme<int64_t, kLargest>>(context, x, counts, result);
+}
+
+// Checks the two forms of `length` runs in each of `examples`, and describes the padded one.
+Slots slots_of(Array padded, Array packed, Array padding, int64_t examples, int64_t length) {
+  padded.require_shape({examples, packed[1], length, padded[3], packed[3]});
+  packed.require_shape({examples, packed[1], packed[2], packed[3]});
+  padding.require_shape({examples});
+  padded.require_dtype_of(packed);
+  require_fill_value(padding, packed);
+  return {padded[3], padded[4] * padded.item_bytes, padded.item_bytes, padding.as()};
+}
+
+void Pack(const Context& context, Array x, Array counts, Array padding, Array result) {
+  const Slots slots = slots_of(x, result, padding, counts[0], counts[1]);
+  with_runs(counts, result[1], result[2],
+            [&](const auto& runs) { pack(context.pool, runs, slots, x.as(), result.as()); });
+}
+
+void Unpack(const Context& context, Array x, Array bounds, Array padding, Array result) {
+  const Slots slots = slots_of(result, x, padding, bounds[0], bounds[1] - 1);
+  with_runs(bounds, x[1], x[2], [&](auto runs) {
+    --runs.length;
+    unpack(context.pool, runs, slots, x.as(), result.as());
+  });
+}
+
+void Ids(const Context& context, Array counts, Array padding, Array result) {
+  padding.require_shape({counts[0]});
+  result.require_shape({counts[0], result[1]});
+  padding.require_dtype_of(result);
+  with_runs(counts, 1, result[1], [&](const auto& runs) {
+    with_indices(result, [&](auto* ids) {
+      number_runs(context.pool, runs, padding.as<std::decay_t<decltype(*ids)>>(), ids);
+    });
+  });
+}
+
+void Positions(const Context& context, Array counts, Array result) {
+  result.require_shape({counts[0], result[1]});
+  with_runs(counts, 1, result[1], [&](const auto& runs) {
+    with_indices(result, [&](auto* positions) { number_positions(context.pool, runs, positions); });
+  });
+}
+
+void Total(const Context& context, Array counts, Array result) {
+  result.require_shape({counts[0]});
+  with_runs(counts, 1, context.integers[0], [&](const auto& runs) {
+    with_indices(result, [&](auto* sums) { sum_counts(context.pool, runs, sums); });
+  });
+}
+
+void Bounds(const Context& context, Array counts, Array result) {
+  result.require_shape({counts[0], counts[1] + 1});
+  with_runs(counts, 1, context.integers[0], [&](const auto& runs) {
+    with_indices(result, [&](auto* bounds) { find_bounds(context.pool, runs, bounds); });
+  });
+}
+
+constexpr int64_t kPlaneIntegers = 6;
+
+// Checks the buffers of a dense kernel. `operand` has `per_example` integers for each example.
+Planes planes_of(const Context& context, Array x, Array operand, int64_t per_example,
+                 Array result) {
+  const int64_t* lengths = context.integers;
+  const Planes planes{lengths[0], lengths[1], lengths[2], lengths[3], lengths[4], lengths[5]};
+  result.require_dtype_of(x);
+  require(product(lengths, kPlaneIntegers) == x.size_in_bytes() && result.size() == x.size() &&
+              planes.cell_bytes % x.item_bytes == 0,
+          "the planes do not describe the buffers");
+  require(operand.is('i', 4) && operand.size() == per_example * planes.examples,
+          "turns and offsets must be int32, for each example");
+  return planes;
+}
+
+void Turn(const Context& context, Array x, Array turns, Array result) {
+  const Planes planes = planes_of(context, x, turns, 1, result);
+  turn(context.pool, planes, turns.as<int32_t>(), x.as(), result.as());
+}
+
+void Shift(const Context& context, Array x, Array offsets, Array value, Array result) {
+  const Planes planes = planes_of(context, x, offsets, 2, result);
+  const auto boundary = static_cast<Boundary>(context.integers[kPlaneIntegers]);
+  require(Boundary::kWrap <= boundary && boundary <= Boundary::kConstant, "unknown boundary");
+  require_fill_value(value, x);
+  shift(context.pool, planes, offsets.as<int32_t>(), boundary, repeated(value.as(), x.item_bytes),
+        x.as(), result.as());
+}
+
+void EdgeShiftTranspose(const Context& context, Array x, Array offsets, Array result) {
+  const Planes planes = planes_of(context, x, offsets, 2, result);
+  const int32_t* steps = offsets.as<int32_t>();
+  if (holds_floats(x, 4)) {
+    return edge_shift_transpose(context.pool, planes, steps, x.as<float>(), result.as<float>());
+  }
+  require(holds_floats(x, 8), "an edge shift's transpose needs floats of 32 or 64 bits");
+  edge_shift_transpose(context.pool, planes, steps, x.as<double>(), result.as<double>());
+}
+
+}  // namespace
+}  // namespace xla_ops
+
+using namespace xla_ops;
+
+XlaOpsStatus xla_ops_expand(const XlaOpsCall* call) { return run(call, Expand); }
+XlaOpsStatus xla_ops_sum_runs(const XlaOpsCall* call) { return run(call, SumRuns); }
+XlaOpsStatus xla_ops_max_runs(const XlaOpsCall* call) { return run(call, Extremes<true>); }
+XlaOpsStatus xla_ops_min_runs(const XlaOpsCall* call) { return run(call, Extremes<false>); }
+XlaOpsStatus xla_ops_pack(const XlaOpsCall* call) { return run(call, Pack); }
+XlaOpsStatus xla_ops_unpack(const XlaOpsCall* call) { return run(call, Unpack); }
+XlaOpsStatus xla_ops_ids(const XlaOpsCall* call) { return run(call, Ids); }
+XlaOpsStatus xla_ops_positions(const XlaOpsCall* call) { return run(call, Positions); }
+XlaOpsStatus xla_ops_total(const XlaOpsCall* call) { return run(call, Total, 1); }
+XlaOpsStatus xla_ops_bounds(const XlaOpsCall* call) { return run(call, Bounds, 1); }
+XlaOpsStatus xla_ops_turn(const XlaOpsCall* call) { return run(call, Turn, kPlaneIntegers); }
+XlaOpsStatus xla_ops_shift(const XlaOpsCall* call) { return run(call, Shift, kPlaneIntegers + 1); }
+XlaOpsStatus xla_ops_edge_shift_transpose(const XlaOpsCall* call) {
+  return run(call, EdgeShiftTranspose, kPlaneIntegers);
+}
+
+int xla_ops_prefers_avx2() {
+#ifdef XLA_OPS_HAS_AVX2_BUILD
+  return __builtin_cpu_supports("avx2");
+#else
+  return 0;
+#endif
+}

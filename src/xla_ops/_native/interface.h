@@ -1,0 +1,92 @@
+// The kernels' C interface. It checks every call, and knows nothing of its caller.
+//
+// A kernel takes dense, row-major buffers in the processor's byte order: first its inputs, then its
+// results, which must overlap no other buffer. It never reads or writes outside them, whatever
+// values they hold. If the last result is empty it does nothing. Otherwise no buffer may be empty.
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+  void* data;
+  const int64_t* shape;
+  int64_t rank;
+  int64_t item_bytes;
+  // As in NumPy: 'i', 'u', 'f' or 'c'. Items of any other kind can be copied, but not added.
+  char kind;
+} XlaOpsBuffer;
+
+typedef struct {
+  // How many threads may work, the caller's included. Below 2, `schedule` is never called.
+  int64_t threads;
+  // Must call `work(argument)` exactly once, on any thread. That may be after the kernel returns.
+  void (*schedule)(void* context, void (*work)(void*), void* argument);
+  void* context;
+} XlaOpsPool;
+
+typedef struct {
+  const XlaOpsBuffer* buffers;
+  int64_t buffer_count;
+  const int64_t* integers;
+  int64_t integer_count;
+  XlaOpsPool pool;
+} XlaOpsCall;
+
+enum { XLA_OPS_OK, XLA_OPS_INVALID_ARGUMENT, XLA_OPS_OUT_OF_MEMORY };
+
+typedef struct {
+  int code;
+  const char* message;  // A string literal. After an invalid argument, nothing has been written.
+} XlaOpsStatus;
+
+typedef XlaOpsStatus XlaOpsKernel(const XlaOpsCall* call);
+
+#pragma GCC visibility push(default)
+
+// Ragged kernels. Each of `e` examples has `n` runs, which lie along each of its `lines` and are
+// cut or padded to `size` rows of `w` items. `counts` is (e, n), in int32 or int64, and a negative
+// count is taken as 0. Ids, positions, totals and bounds are integers of 32 or 64 bits.
+
+// x (e, lines, n, w), counts, padding (e, w) -> (e, lines, size, w). A row has at most 64 bytes.
+XlaOpsKernel xla_ops_expand;
+// x (e, lines, size, w), counts -> (e, lines, n, w). Sums take complex numbers, floats and
+// integers, and extremes take floats and signed integers. Each number has 32 or 64 bits.
+XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
+// x (e, lines, n, width, w), counts, padding (e) -> (e, lines, size, w)
+XlaOpsKernel xla_ops_pack;
+// x (e, lines, size, w), bounds (e, n + 1), padding (e) -> (e, lines, n, width, w)
+XlaOpsKernel xla_ops_unpack;
+// counts, padding (e) -> (e, size): the run that each position lies in.
+XlaOpsKernel xla_ops_ids;
+// counts -> (e, size): each position's index within its run, and 0 in the padding.
+XlaOpsKernel xla_ops_positions;
+// counts, with the integer `size` -> (e): the sums, where `size + 1` stands for anything larger.
+XlaOpsKernel xla_ops_total;
+// counts, with the integer `size` -> (e, n + 1): where each run starts, and the last one ends.
+XlaOpsKernel xla_ops_bounds;
+
+// Dense kernels. `x` and the result may have any shape, since a reshape can cost the caller a copy.
+// The first six integers say how to read them, as `Planes` in kernels/planes.h. Turns and offsets
+// are int32.
+
+// x, turns (e) -> each example's planes, turned by so many quarters.
+XlaOpsKernel xla_ops_turn;
+// x, offsets (e, 2), value (one item) -> each example's planes, moved along rows and columns. A
+// seventh integer says what enters: 0 for what left, 1 for the nearest cell, and 2 for the value.
+XlaOpsKernel xla_ops_shift;
+// x, offsets (e, 2) -> the transpose of the shift in which the nearest cell enters. It takes floats
+// and complex numbers, whose parts have 32 or 64 bits.
+XlaOpsKernel xla_ops_edge_shift_transpose;
+
+// Whether a build for AVX2 lies beside this one, and this processor can run it.
+int xla_ops_prefers_avx2(void);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif

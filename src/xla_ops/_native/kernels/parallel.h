@@ -1,0 +1,66 @@
+// Runs numbered tasks on somebody else's threads.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <new>
+#include <thread>
+
+#include "tuning.h"
+
+namespace xla_ops {
+
+constexpr int64_t divide_up(int64_t dividend, int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
+struct Pool {
+  int64_t threads;
+  std::function<void(std::function<void()>)> schedule;
+};
+
+// Calls `task(0)` to `task(count - 1)`, and returns when all are done. The calling thread takes
+// tasks too and waits only for those that have begun, so a busy pool cannot hold it up.
+inline void parallel_for(const Pool& pool, int64_t count,
+                         const std::function<void(int64_t)>& task) {
+  const int64_t threads = std::min(pool.threads, count / kTasksPerThread);
+  if (threads <= 1) {
+    for (int64_t index = 0; index < count; ++index) task(index);
+    return;
+  }
+  struct Progress {
+    std::atomic<int64_t> taken{0}, done{0};
+    std::atomic<bool> out_of_memory{false};
+  };
+  // A helper that starts after the return finds nothing to take, and never touches `task`.
+  const auto progress = std::make_shared<Progress>();
+  const auto work = [progress, count, task = &task] {
+    for (int64_t index; (index = progress->taken++) < count; ++progress->done) {
+      try {
+        (*task)(index);
+      } catch (const std::bad_alloc&) {
+        progress->out_of_memory = true;
+      }
+    }
+  };
+  try {
+    for (int64_t helper = 1; helper < threads; ++helper) pool.schedule(work);
+  } catch (const std::bad_alloc&) {
+    // Helpers may have started, so this must not return yet. Fewer threads do the same work.
+  }
+  work();
+  while (progress->done < count) std::this_thread::yield();
+  if (progress->out_of_memory) throw std::bad_alloc();
+}
+
+// The same for `count` items that are too small to be tasks: calls `task(first, last)` on groups.
+template <typename Function>
+void parallel_groups(const Pool& pool, int64_t count, int64_t group, const Function& task) {
+  parallel_for(pool, divide_up(count, group),
+               [&](int64_t index) { task(index * group, std::min(count, (index + 1) * group)); });
+}
+
+}  // namespace xla_ops

@@ -1,0 +1,222 @@
+"""The steps in the array API. They compute in int64, since PyTorch lacks unsigned arithmetic."""
+
+import math
+from typing import Generic, Self
+
+from xla_ops._core import plans
+from xla_ops._core.shapes import exceeds, is_empty, larger, resized
+from xla_ops._core.types import A, DType, Namespace
+from xla_ops._reference import moving, ragged
+from xla_ops._reference.reshaping import (
+    along,
+    arange_beside,
+    leading,
+    or_zero,
+    padded,
+    take_per_example,
+)
+from xla_ops._reference.steps import Runs
+
+_INT64_MAX, _HUGE = 2**63 - 1, 2**62
+
+
+class PortableSteps(Generic[A]):
+    """See `Steps`. A library overrides those steps for which it has something better."""
+
+    fills_empty_runs = False
+
+    def __init__(self, xp: Namespace[A]) -> None:
+        self.xp = xp
+
+    def arange(self, x: A, length: int) -> A:
+        return arange_beside(self.xp, x, length)
+
+    def clip(self, integers: A, low: int, high: int, dtype: str | None = None) -> A:
+        xp, is_wide = self.xp, exceeds(high, _INT64_MAX)
+        if integers.dtype == xp.uint64 and is_wide:
+            return integers
+        signed, high = self.cast(integers, xp.int64), _INT64_MAX if is_wide else high
+        if integers.dtype == xp.uint64:
+            signed = xp.where(signed < 0, high, signed)
+        return self.cast(xp.clip(signed, low, high), getattr(xp, dtype or "int64"))
+
+    def modulo(self, integers: A, length: int) -> A:
+        signed = self.cast(integers, self.xp.int64)
+        remainders = signed % length
+        if integers.dtype == self.xp.uint64:
+            return self.xp.where(signed < 0, (remainders + 2**64 % length) % length, remainders)
+        return remainders
+
+    def comparable(self, ids: A) -> A:
+        return self.cast(ids, self.xp.int64)
+
+    def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
+        """The counts saturate, and offsets that decrease give -1."""
+        xp = self.xp
+        if plan.counts_validated:
+            return Runs(integers, plan.size, counts_validated=True)
+        if not plan.from_offsets:
+            return Runs(self.clip(integers, -_HUGE, _HUGE), plan.size)
+        signed = self.cast(integers, xp.int64)
+        if integers.dtype == xp.uint64:  # With the top bit flipped, they keep their order.
+            signed = signed ^ -(2**63)
+        before, after = signed[..., :-1], signed[..., 1:]
+        differences = after - before  # Those above 2**63 wrap.
+        counts = xp.where(after < before, -1, xp.where(differences < 0, _HUGE, differences))
+        return Runs(counts, plan.size)
+
+    def are_valid(self, plan: plans.Ragged, integers: A) -> A:
+        runs = self.runs(plan, integers)
+        valid = self.xp.all(runs.counts >= 0, axis=-1) & (self.total(runs)[..., 0] <= plan.size)
+        if plan.from_offsets:
+            return valid & ~self.xp.astype(self.comparable(integers[..., 0]), self.xp.bool)
+        return valid
+
+    def bounds(self, runs: Runs[A]) -> A:
+        return self._prefix_sums(runs, runs.size)
+
+    def total(self, runs: Runs[A]) -> A:
+        return self._prefix_sums(runs, runs.size + 1)[..., -1:]
+
+    def _prefix_sums(self, runs: Runs[A], limit: int) -> A:
+        xp = self.xp
+        if runs.counts_validated:
+            return xp.cumulative_sum(runs.counts, axis=-1, include_initial=True)
+        sums = xp.cumulative_sum(xp.clip(runs.counts, 0, limit), axis=-1, include_initial=True)
+        # The sums may wrap, but only after one of them has reached the limit.
+        return xp.where(
+            xp.cumulative_sum(xp.astype(sums >= limit, xp.int64), axis=-1) > 0, limit, sums
+        )
+
+    def ids(self, runs: Runs[A], padding: A) -> A:
+        xp, length = self.xp, runs.counts.shape[-1]
+        if runs.counts_validated and runs.counts.ndim == 1:
+            numbers = arange_beside(xp, runs.counts, length, padding.dtype)
+            return padded(xp, self.repeat(runs, numbers, 0), 0, runs.size, padding)
+        ended = self.ended_runs(runs)
+        return xp.where(ended < length, xp.astype(ended, padding.dtype), padding[..., None])
+
+    def ended_runs(self, runs: Runs[A]) -> A:
+        """For each position, how many runs have ended by then."""
+        xp, bounds = self.xp, self.bounds(runs)
+        places, batch = ragged.places_beside(xp, bounds, runs.size), bounds.shape[:-1]
+        if not batch:
+            return xp.searchsorted(bounds, bounds[:1] + places, side="right") - 1
+        # Examples are searched as one sorted sequence, each in a range of its own.
+        example = xp.reshape(self.arange(bounds, math.prod(batch)), (*batch, 1))
+        apart = bounds + example * (runs.size + 1)
+        sequence = xp.reshape(apart, (math.prod(apart.shape),))
+        found = xp.searchsorted(sequence, apart[..., :1] + places, side="right")
+        return found - example * bounds.shape[-1] - 1
+
+    def repeat(self, runs: Runs[A], x: A, axis: int) -> A:
+        """For validated 1-d counts. The result is not padded."""
+        return self.xp.repeat(x, runs.counts, axis=axis)
+
+    def positions(self, runs: Runs[A], ids: A) -> A:
+        xp, bounds = self.xp, self.bounds(runs)
+        starts = take_per_example(xp, bounds, self.cast(ids, xp.int64), ids.ndim - 1)
+        places = ragged.places_beside(xp, bounds, runs.size)
+        return xp.where(ids < runs.counts.shape[-1], places - starts, 0)
+
+    def run_starts(self, ids: A) -> A:
+        xp, length = self.xp, ids.shape[-1]
+        flat = xp.reshape(ids, (math.prod(ids.shape),))
+        begins = (flat != xp.roll(flat, 1)) | (self.arange(ids, flat.shape[0]) % length < 1)
+        numbers = xp.cumulative_sum(xp.astype(begins, xp.int64))
+        return xp.reshape(xp.searchsorted(numbers, numbers) % length, ids.shape)
+
+    def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
+        if runs.counts_validated and runs.counts.ndim == 1:
+            return padded(self.xp, self.repeat(runs, x, axis), axis, runs.size, padding)
+        with_padding = padded(self.xp, x, axis, x.shape[axis] + 1, padding)
+        return take_per_example(self.xp, with_padding, self.ended_runs(runs), axis)
+
+    def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
+        shape = resized(x.shape, axis, runs.counts.shape[-1])
+        if is_empty(x.shape) or is_empty(shape):
+            # Using `x` gives it a gradient of zero instead of none.
+            return self.xp.broadcast_to(self.xp.sum(x[:0, ...]), shape)
+        return self.reduce_nonempty(runs, x, axis, how)
+
+    def reduce_nonempty(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
+        """The standard has no scatter, so each entry takes in twice as many others at each pass."""
+        xp = self.xp
+        positions = along(xp, self.positions(runs, self.ended_runs(runs)), axis, x.ndim)
+        for distance in (1 << bit for bit in range((runs.size - 1).bit_length())):
+            earlier, is_in_run = xp.roll(x, distance, axis=axis), positions >= distance
+            if how == "sum":
+                x = x + xp.where(is_in_run, earlier, 0)
+            else:
+                x = (xp.maximum if how == "max" else xp.minimum)(x, xp.where(is_in_run, earlier, x))
+        return take_per_example(xp, x, xp.clip(self.bounds(runs)[..., 1:] - 1, 0, runs.size), axis)
+
+    def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
+        xp, (rows, width) = self.xp, x.shape[:2]
+        entries = xp.reshape(x, (rows * width, *x.shape[2:]))
+        if runs.counts_validated:
+            gaps = self.repeat(runs, self.arange(x, rows) * width - self.bounds(runs)[:-1], 0)
+            taken = xp.take(entries, gaps + self.arange(x, gaps.shape[0]), axis=0)
+            return padded(xp, taken, 0, runs.size, padding)
+        ids = self.ended_runs(runs)
+        sources = ragged.pack_sources(xp, ids, self.positions(runs, ids), rows, width)
+        return self._take(entries, *sources, padding)
+
+    def unpack(self, runs: Runs[A], x: A, width: int, padding: A | None) -> A:
+        bounds = self.bounds(runs)
+        sources = bounds[:-1, None] + self.arange(x, width)
+        return self._take(x, sources, sources < bounds[1:, None], padding)
+
+    def _take(self, entries: A, sources: A, has_source: A, padding: A | None) -> A:
+        xp = self.xp
+        if not exceeds(entries.shape[0], 0):
+            entries = padded(xp, entries, 0, entries.shape[0] + 1, None)
+        taken = xp.take(entries, xp.reshape(xp.where(has_source, sources, 0), (-1,)), axis=0)
+        taken = xp.reshape(taken, (*sources.shape, *entries.shape[1:]))
+        return xp.where(leading(xp, has_source, taken.ndim), taken, or_zero(xp, padding, entries))
+
+    def move(self, plan: plans.Along, x: A, *operands: A) -> A:
+        xp = self.xp
+        if isinstance(plan, plans.Turn):
+            return moving.turned(xp, plan.axes, x, self.modulo(operands[0], 4))
+        if isinstance(plan, plans.FlipWhere):
+            return moving.flipped_where(xp, plan.axes, x, *operands)
+        if isinstance(plan, plans.Roll) and not operands:
+            return xp.roll(x, plan.shifts, axis=plan.axes)
+        for axis, operand in zip(plan.axes, operands, strict=True):
+            places = self.arange(x, x.shape[axis])
+            if isinstance(plan, plans.FlipHead):
+                ends = operand[..., None]
+                sources = xp.where(places < ends, ends - 1 - places, places)
+            else:
+                length = larger(x.shape[axis], 1)  # A symbolic length may turn out to be 0.
+                sources = (places - self.modulo(operand, length)[..., None]) % length
+            x = take_per_example(xp, x, sources, axis)
+        return x
+
+    def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
+        if not distances:
+            return moving.shifted_by_joins(self.xp, plan, x, value)
+        if not plan.edge:
+            return moving.shifted_by_mask(self, plan, x, value, None, *distances)
+        return moving.edge_shifted_by_rolls(
+            self.xp, self.arange, self.move, plan.axes, x, *distances
+        )
+
+    def tile(self, plan: plans.Tile, x: A) -> A:
+        return self.xp.tile(x, plan.reps)
+
+    def fill(self, mask: A, value: A, x: A) -> A:
+        return self.xp.where(mask, value, x)
+
+    def cast(self, x: A, dtype: DType) -> A:
+        return self.xp.astype(x, dtype, copy=False)
+
+    def flattened(self) -> Self:
+        return self
+
+    def sharded_like(self, x: A, result: A) -> A:
+        return result
+
+    def evenly_sharded(self, result: A, axis: int) -> A:
+        return result

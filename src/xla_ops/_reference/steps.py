@@ -1,0 +1,106 @@
+"""The steps that the kernels are written in. Each backend supplies them."""
+
+from dataclasses import dataclass
+from typing import Generic, Protocol
+
+from xla_ops._core import plans
+from xla_ops._core.types import A, DType, Namespace
+
+
+@dataclass(frozen=True)
+class Runs(Generic[A]):
+    """`(*batch, n)` counts. A negative one is taken as 0, and what passes `size` is dropped."""
+
+    counts: A
+    size: int
+    # As in `plans.Ragged`.
+    counts_validated: bool = False
+
+
+class Steps(Protocol[A]):
+    """What the array API lacks, or what some backend does better in its own way.
+
+    A `padding` or `value` of None means zero. The batch axes of an operand lead those of `x`.
+    """
+
+    @property
+    def xp(self) -> Namespace[A]: ...
+
+    # Integers of any dtype.
+
+    def arange(self, x: A, length: int) -> A:
+        """Indices from 0, on the device of `x` and in the dtype that `clip` gives."""
+
+    def clip(self, integers: A, low: int, high: int, dtype: str | None = None) -> A:
+        """Clipped without wrapping, and then cast to `dtype` or to the backend's indices."""
+
+    def modulo(self, integers: A, length: int) -> A: ...
+
+    def comparable(self, ids: A) -> A:
+        """In a dtype that can be moved and tested for equality."""
+
+    # Runs.
+
+    def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
+        """The runs that counts or offsets describe. Offsets that decrease give an empty run."""
+
+    def are_valid(self, plan: plans.Ragged, integers: A) -> A:
+        """For each example, whether the same integers would pass the checks of known ones."""
+
+    def bounds(self, runs: Runs[A]) -> A:
+        """Where each run starts, and then where the last ends."""
+
+    def total(self, runs: Runs[A]) -> A:
+        """The `(*batch, 1)` sums of the counts, where `size + 1` stands for anything larger."""
+
+    def ids(self, runs: Runs[A], padding: A) -> A:
+        """The run at each position, in the dtype of `padding`, which broadcasts to the batch."""
+
+    def positions(self, runs: Runs[A], ids: A) -> A:
+        """Each position's index within its run, and 0 in the padding, where `ids` must be `n`."""
+
+    def run_starts(self, ids: A) -> A:
+        """Along the last axis, the index where each entry's run of equal `ids` begins."""
+
+    def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
+        """Repeat each element along `axis` by its count. `padding` is 0-d."""
+
+    def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
+        """Each run's "sum", "max" or "min", for numbers of at least 32 bits. It may be wider."""
+
+    @property
+    def fills_empty_runs(self) -> bool:
+        """Whether `reduce` gives the identity for an empty run. If not, it gives anything."""
+
+    def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
+        """`(n, width, ...)` to `(size, ...)`. There is no batch, and `padding` is 0-d."""
+
+    def unpack(self, runs: Runs[A], x: A, width: int, padding: A | None) -> A:
+        """The opposite of `pack`."""
+
+    # Dense arrays.
+
+    def move(self, plan: plans.Along, x: A, *operands: A) -> A:
+        """A `Turn`, `FlipWhere` or `FlipHead`, or a `Roll` by only shifts or only operands."""
+
+    def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
+        """The `distances` have been clipped."""
+
+    def tile(self, plan: plans.Tile, x: A) -> A:
+        """`x` has the plan's shape."""
+
+    def fill(self, mask: A, value: A, x: A) -> A:
+        """`x` with `value` where `mask` is true. Both broadcast to it."""
+
+    def cast(self, x: A, dtype: DType) -> A: ...
+
+    # Sharding. On one device these change nothing.
+
+    def flattened(self) -> "Steps[A]":
+        """The steps for the same array once it is flat."""
+
+    def sharded_like(self, x: A, result: A) -> A:
+        """`result`, to which the compiler carries the sharding of `x`, axis by axis."""
+
+    def evenly_sharded(self, result: A, axis: int) -> A:
+        """`result`, whose new `axis` is not spread over more devices than it can fill."""

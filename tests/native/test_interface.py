@@ -1,0 +1,182 @@
+"""The C interface by itself, and the XLA handlers that stored programs call."""
+
+import ctypes
+import threading
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+from tests.support.helpers import assert_same
+from xla_ops._backends.jax import library
+
+INT64, POINTER = ctypes.c_int64, ctypes.c_void_p
+WORK = ctypes.CFUNCTYPE(None, POINTER)
+SCHEDULE = ctypes.CFUNCTYPE(None, POINTER, WORK, POINTER)
+
+
+def structure(**fields):
+    return type("Structure", (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+Buffer = structure(data=POINTER, shape=POINTER, rank=INT64, item_bytes=INT64, kind=ctypes.c_char)
+Pool = structure(threads=INT64, schedule=SCHEDULE, context=POINTER)
+Call = structure(buffers=POINTER, count=INT64, integers=POINTER, integer_count=INT64, pool=Pool)
+Status = structure(code=ctypes.c_int, message=ctypes.c_char_p)
+
+
+def call(name, arrays, integers=(), pool=None):
+    """The error's message, or None."""
+    shapes = [np.int64(array.shape).reshape(-1) for array in arrays]
+    buffers = (Buffer * len(arrays))(
+        *(
+            Buffer(a.ctypes.data, shape.ctypes.data, a.ndim, a.itemsize, a.dtype.kind.encode())
+            for a, shape in zip(arrays, shapes, strict=True)
+        )
+    )
+    integers = np.array(integers, np.int64)
+    function = getattr(ctypes.CDLL(library.path_in_use()), f"xla_ops_{name}")
+    function.restype = Status
+    arguments = ctypes.addressof(buffers), len(arrays), integers.ctypes.data, len(integers)
+    status = function(ctypes.byref(Call(*arguments, pool or Pool())))
+    return status.message.decode() if status.code else None
+
+
+def f32(values, *shape):
+    return np.float32(values).reshape(shape)
+
+
+class Case(NamedTuple):
+    """The handlers' names, operands and attributes are a stored format: never change a row."""
+
+    handler: str
+    operands: list
+    result: np.ndarray
+    attributes: dict = {}  # noqa: RUF012
+
+    @property
+    def integers(self):
+        return [n for value in self.attributes.values() for n in np.ravel(value)]
+
+
+COUNTS, LINE = np.int32([[2, -1, 1]]), f32([1, 2, 3, 4], 1, 1, 4, 1)
+PLANE, PLANES = f32([1, 2, 3, 4, 5, 6], 2, 3), {"planes": [1, 1, 2, 1, 3, 4]}
+CASES = {
+    "expand": Case(
+        "expand_v1",
+        [f32([7, 8, 9], 1, 1, 3, 1), COUNTS, f32([5], 1, 1)],
+        f32([7, 7, 9, 5], 1, 1, 4, 1),
+    ),
+    "sum_runs": Case("sum_runs_v1", [LINE, COUNTS], f32([3, 0, 3], 1, 1, 3, 1)),
+    "max_runs": Case("max_runs_v1", [LINE, COUNTS], f32([2, -np.inf, 3], 1, 1, 3, 1)),
+    "min_runs": Case("min_runs_v1", [LINE, COUNTS], f32([1, np.inf, 3], 1, 1, 3, 1)),
+    "pack": Case(
+        "pack_v1",
+        [PLANE.reshape(1, 1, 3, 2, 1), COUNTS, f32([9], 1)],
+        f32([1, 2, 5, 9], 1, 1, 4, 1),
+    ),
+    "unpack": Case(
+        "unpack_v1",
+        [LINE, np.int32([[0, 2, 2, 3]]), f32([9], 1)],
+        f32([1, 2, 9, 9, 3, 9], 1, 1, 3, 2, 1),
+    ),
+    "ids": Case("ids_v1", [COUNTS, np.int32([7])], np.int32([[0, 0, 2, 7]])),
+    "positions": Case("positions_v1", [COUNTS], np.int32([[0, 1, 0, 0]])),
+    "total": Case("total_v1", [COUNTS], np.uint32([2]), {"size": 1}),
+    "bounds": Case("bounds_v1", [COUNTS], np.int32([[0, 2, 2, 3]]), {"size": 4}),
+    "turn": Case("turn_v1", [PLANE, np.int32([1])], f32([3, 6, 2, 5, 1, 4], 3, 2), PLANES),
+    **{
+        f"shift {entering}": Case(
+            "slide_v1",
+            [PLANE, np.int32([[1, -1]]), f32([9])],
+            f32(values, 2, 3),
+            PLANES | {"entering": entering},
+        )
+        for entering, values in enumerate(
+            [[5, 6, 4, 2, 3, 1], [2, 3, 3, 2, 3, 3], [9, 9, 9, 2, 3, 9]]
+        )
+    },
+    "edge_shift_transpose": Case(
+        "pile_v1", [PLANE, np.int32([[1, -1]])], f32([0, 5, 16, 0, 0, 0], 2, 3), PLANES
+    ),
+}
+each_case = pytest.mark.parametrize("name", CASES)
+
+
+@each_case
+def test_a_handler_keeps_its_operands_and_meaning(name):
+    handler, operands, result, attributes = CASES[name]
+    function = jax.ffi.ffi_call(
+        f"xla_ops_{handler}", jax.ShapeDtypeStruct(result.shape, result.dtype)
+    )
+    assert_same(function(*operands, **{key: np.int64(n) for key, n in attributes.items()}), result)
+
+
+def test_every_handler_has_a_case():
+    assert {case.handler for case in CASES.values()} == set(library.HANDLERS)
+
+
+def test_xla_reports_what_the_interface_refuses():
+    function = jax.ffi.ffi_call("xla_ops_positions_v1", jax.ShapeDtypeStruct((2, 4), np.int32))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="xla_ops: the buffers' shapes"):
+        function(COUNTS).block_until_ready()
+
+
+@each_case
+def test_a_kernel_runs_without_xla(name):
+    case = CASES[name]
+    result = np.full_like(case.result, 77)
+    assert call(name.split()[0], [*case.operands, result], case.integers) is None
+    assert_same(result, case.result)
+
+
+def misaligned(array):
+    return np.frombuffer(bytearray(b"\0" + array.tobytes()), array.dtype, offset=1).reshape(
+        array.shape
+    )
+
+
+def bad_calls(case):
+    arrays, integers = [*case.operands, np.full_like(case.result, 77)], case.integers
+    yield arrays[1:], integers
+    yield arrays, [*integers, 1]
+    for place, array in enumerate(arrays):
+        changed = [np.stack([array, array]), array.astype(np.int8)]
+        if place < len(case.operands):
+            changed += [array.reshape(-1)[:0], *[misaligned(array)] * (array.dtype.kind == "i")]
+        for each in changed:
+            if each.shape != (2,) or case.handler != "slide_v1":  # Spare fill values do no harm.
+                yield [*arrays[:place], each, *arrays[place + 1 :]], integers
+    for place in range(len(integers)):
+        for value in (-1, 2**62):
+            yield arrays, [*integers[:place], value, *integers[place + 1 :]]
+
+
+@each_case
+def test_a_bad_call_is_refused_and_writes_nothing(name):
+    for arrays, integers in bad_calls(CASES[name]):
+        assert call(name.split()[0], arrays, integers), (arrays, integers)
+        assert (arrays[-1] == 77).all()
+
+
+def test_an_empty_result_needs_no_work():
+    assert call("positions", [COUNTS, np.zeros((1, 0), np.int32)]) is None
+
+
+def test_a_caller_brings_its_own_threads():
+    threads = []
+
+    @SCHEDULE
+    def schedule(_, work, argument):
+        threads.append(threading.Thread(target=work, args=(argument,)))
+        threads[-1].start()
+
+    counts = np.random.default_rng(0).integers(0, 9, (1, 200_000))
+    ids = np.zeros((1, counts.sum()), np.int64)
+    assert "cannot schedule" in call("ids", [counts, np.int64([0]), ids], pool=Pool(3))
+    assert call("ids", [counts, np.int64([0]), ids], pool=Pool(3, schedule)) is None
+    for thread in threads:
+        thread.join()
+    assert threads
+    assert_same(ids[0], np.repeat(np.arange(200_000), counts[0]))
