@@ -1,5 +1,6 @@
 """Bad input: the same clear error on every backend."""
 
+import inspect
 import itertools
 
 import jax
@@ -100,7 +101,9 @@ def test_traced_where_static_is_needed(call, way_out):
     [([[1, 2]], "jnp.asarray"), (None, "None"), (np.ma.array(M), "MaskedArray")],
 )
 def test_x_must_be_a_supported_array(op, x, message):
-    required = 2 if op == "shift" else op.startswith(("repeat", "tile", "roll", "fill", "add"))
+    _, *others = inspect.signature(getattr(xo, op)).parameters.values()
+    # Without `repeats`, `x` may be a list of counts.
+    required = sum(each.default is each.empty for each in others) + (op == "repeat_interleave")
     with pytest.raises(TypeError, match=f"^{op}: `x`.*{message}"):
         getattr(xo, op)(x, *[1] * required)
 

@@ -45,7 +45,11 @@ def with_derivative(trial, function):
 
 def typed_like(array, seed):
     sharding = jax.typeof(array).sharding
-    return jax.reshard(seed, sharding) if sharding.mesh.explicit_axes else seed
+    if not sharding.mesh.explicit_axes:
+        return seed
+    if seed.dtype.name in ("int2", "uint2"):  # XLA crashes if it reshards them as they are.
+        return jax.reshard(seed.astype(np.int8), sharding).astype(seed.dtype)
+    return jax.reshard(seed, sharding)
 
 
 def on_host_arrays(trial, run, placed=lambda _, array: array):
@@ -68,7 +72,7 @@ def on_host_arrays(trial, run, placed=lambda _, array: array):
             return np.zeros(array.shape, trial.draw.dtype)
         assert isinstance(array, jax.Array)
         if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
-            return np.array(jax.random.key_data(array)).view(np.uint64)[..., 0]
+            return np.array(to_numpy(jax.random.key_data(array))).view(np.uint64)[..., 0]
         # JAX cannot put an empty array together from its shards.
         return np.asarray(array) if array.size else np.empty(array.shape, array.dtype)
 

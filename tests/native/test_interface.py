@@ -52,8 +52,17 @@ class Case(NamedTuple):
 
     handler: str
     operands: list
-    result: np.ndarray
+    # A list, if there are several.
+    result: np.ndarray | list
     attributes: dict = {}  # noqa: RUF012
+
+    @property
+    def results(self):
+        return self.result if isinstance(self.result, list) else [self.result]
+
+    @property
+    def buffers(self):
+        return [*self.operands, *(np.full_like(result, 77) for result in self.results)]
 
     @property
     def integers(self):
@@ -106,11 +115,17 @@ each_case = pytest.mark.parametrize("name", CASES)
 
 @each_case
 def test_a_handler_keeps_its_operands_and_meaning(name):
-    handler, operands, result, attributes = CASES[name]
-    function = jax.ffi.ffi_call(
-        f"xla_ops_{handler}", jax.ShapeDtypeStruct(result.shape, result.dtype)
-    )
-    assert_same(function(*operands, **{key: np.int64(n) for key, n in attributes.items()}), result)
+    case = CASES[name]
+    types = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in case.results]
+    attributes = {key: np.int64(value) for key, value in case.attributes.items()}
+    results = jax.ffi.ffi_call(f"xla_ops_{case.handler}", types)(*case.operands, **attributes)
+    for pair in zip(results, case.results, strict=True):
+        assert_same(*pair)
+
+
+def test_a_handler_takes_its_integers_as_one_array():
+    bounds = jax.ffi.ffi_call("xla_ops_bounds_v1", jax.ShapeDtypeStruct((1, 4), np.int32))
+    assert bounds(COUNTS, integers=np.int64([1])).tolist() == [[0, 1, 1, 1]]
 
 
 def test_every_handler_has_a_case():
@@ -126,9 +141,10 @@ def test_xla_reports_what_the_interface_refuses():
 @each_case
 def test_a_kernel_runs_without_xla(name):
     case = CASES[name]
-    result = np.full_like(case.result, 77)
-    assert call(name.split()[0], [*case.operands, result], case.integers) is None
-    assert_same(result, case.result)
+    buffers = case.buffers
+    assert call(name.split()[0], buffers, case.integers) is None
+    for pair in zip(buffers[len(case.operands) :], case.results, strict=True):
+        assert_same(*pair)
 
 
 def misaligned(array):
@@ -138,7 +154,7 @@ def misaligned(array):
 
 
 def bad_calls(case):
-    arrays, integers = [*case.operands, np.full_like(case.result, 77)], case.integers
+    arrays, integers = case.buffers, case.integers
     yield arrays[1:], integers
     yield arrays, [*integers, 1]
     for place, array in enumerate(arrays):

@@ -165,3 +165,9 @@ def test_the_manuals_softmax_has_a_gradient_with_padding_and_large_logits():
 def test_every_complex_dtype_is_summed_in_at_least_float32(dtype):
     x = np.full(3000, 32 + 1j).astype(dtype)
     assert_same(xo.segment_reduce(x, "mean", counts=[3000]), x[:1])
+
+
+def test_an_empty_array_may_have_an_axis_of_any_length():
+    with jax.enable_x64(True), jax.disable_jit():
+        x = jnp.zeros((2**55, 0), np.float32)
+        assert xo.segment_reduce(x, "mean", counts=[1, 2], fill_value=1).shape == (2, 0)

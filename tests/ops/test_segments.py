@@ -99,3 +99,7 @@ def test_missing_arguments():
         xo.segments()
     with pytest.raises(ValueError, match=r"`offsets` must have shape \(\.\.\., n \+ 1\)"):
         xo.segments(offsets=[])
+
+
+def test_no_examples_may_have_any_number_of_runs():
+    assert xo.segments(np.zeros((0, 2**40), int), output_size=3).ids.shape == (0, 3)

@@ -61,6 +61,30 @@ def test_dask_runs_a_new_kernel_that_changes_the_shape(plan):
     assert (len(result.chunks[0]) > 1) == (plan is not None)
 
 
+def sums_and_shares(steps, plan, x, counts):
+    runs = steps.runs(plan, counts)
+    sums = steps.reduce(runs, x, 0, "sum")
+    return sums, x * steps.expand(runs, sums, 0, None)
+
+
+TWO_RESULTS = Kernel("trial", sums_and_shares, Linearity.GENERAL, like_x=False)
+
+
+def test_a_new_kernel_may_have_several_results(backend):
+    call = Call(TWO_RESULTS, plans.Ragged(3, False, False), results=(((2,), "f4"), ((3,), "f4")))
+    sums, shares = call.run(backend.asarray(numbered(3)), np.int32([2, 1]))
+    assert (tuple(sums.shape), tuple(shares.shape)) == ((2,), (3,))
+    assert_same(backend.to_numpy(sums), np.float32([3, 3]))
+    assert_same(backend.to_numpy(shares), np.float32([3, 6, 9]))
+
+
+def test_a_new_kernel_may_take_steps_that_cannot_be_sharded_like_its_result():
+    kernel = Kernel("trial", lambda *given: sums_and_shares(*given)[1], Linearity.GENERAL)
+    x = put(numbered(4), make_mesh("Explicit", (2,)), "a")
+    result = Call(kernel, plans.Ragged(4, False, False)).run(x, np.int32([2, 1, 1]))
+    assert_same(result, np.float32([3, 6, 9, 16]))
+
+
 @pytest.mark.parametrize(
     "call",
     [

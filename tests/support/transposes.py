@@ -7,7 +7,9 @@ import numpy as np
 from tests.support.helpers import numbered
 from tests.tables.samples import CORE
 
-DIFFERENTIABLE = [sample for sample in CORE if sample.x.dtype == np.float32]
+DIFFERENTIABLE = [
+    sample for sample in CORE if sample.x.dtype == np.float32 and not sample.is_curved
+]
 
 
 def variant(array):

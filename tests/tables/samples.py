@@ -39,10 +39,9 @@ class Sample(NamedTuple):
     call: Callable
     reference: Callable
     operands: tuple = ()
-    only_moves: bool = True
-    # The result holds sums or extremes, and not just values that were given.
-    computes: bool = False
     is_linear: bool = True
+    # It has second derivatives, so the exact tests of derivatives cannot take it.
+    is_curved: bool = False
 
     @property
     def arrays(self):
@@ -73,7 +72,6 @@ def ragged(shape, counts, axis, size, value=VALUE):
             x.ravel() if axis is None else x, counts, size, axis or 0, value
         ),
         (counts, value),
-        only_moves=False,
     )
 
 
@@ -85,7 +83,6 @@ def diagonal(shape, wrap=False):
         lambda x, value: xo.fill_diagonal(x, value, wrap),
         lambda x, value: diagonal_filled(x, value, wrap),
         (VALUE,),
-        only_moves=False,
     )
 
 
@@ -97,7 +94,6 @@ def plane_diagonal(shape, value_shape, **options):
         lambda x, value: xo.fill_diagonal(x, value, **options),
         lambda x, value: loop_diagonal(x, value, **options),
         (np.asarray(-numbered(*value_shape)),),
-        only_moves=False,
     )
 
 
@@ -109,7 +105,6 @@ def static_shift(shape, steps, axis, ids=None):
         lambda x, value: xo.shift(x, steps, axis, fill_value=value, segment_ids=ids),
         lambda x, value: loop_shift(x, steps, axis, value, ids),
         (VALUE,),
-        only_moves=False,
     )
 
 
@@ -122,7 +117,6 @@ def slotted(op, shape, lengths, size, value=VALUE):
         lambda x, lengths, value: getattr(xo, op)(x, lengths, fill_value=value, **{keyword: size}),
         lambda x, lengths, value: reference(x, lengths, size, value),
         (lengths, value),
-        only_moves=False,
     )
 
 
@@ -140,8 +134,6 @@ def reduced(how, shape, counts, axis=0):
             lambda x, counts: loop_reduce(x, how, counts, axis - batch_dims, value), batch_dims
         )(x, counts),
         (counts, VALUE),
-        only_moves=False,
-        computes=True,
         is_linear=how in ("sum", "mean"),
     )
 
@@ -151,7 +143,6 @@ def added_diagonal(shape, value_shape, **options):
         op="add_diagonal",
         call=lambda x, value: xo.add_diagonal(x, value, **options),
         reference=lambda x, value: loop_diagonal(x, value, adds=True, **options),
-        computes=True,
     )
 
 
@@ -183,7 +174,6 @@ def positions(ids, axis=-1):
         ids,
         lambda ids: xo.segment_positions(ids, axis),
         lambda ids: loop_positions(ids, axis),
-        only_moves=False,
     )
 
 
@@ -195,7 +185,6 @@ def segment_field(field, counts, size):
         counts,
         lambda counts: xo.segments(counts, output_size=size)[index],
         for_each_example(lambda counts: loop_segments(counts, size)[index], counts.ndim - 1),
-        only_moves=False,
     )
 
 
@@ -219,7 +208,6 @@ CORE = [
         lambda x, value: xo.repeat(x, 2, output_size=8, fill_value=value),
         lambda x, value: loop_repeat(x, [2, 2, 2], 8, padding=value),
         (VALUE,),
-        only_moves=False,
     ),
     Sample(
         "repeat_interleave",
@@ -227,7 +215,6 @@ CORE = [
         ints(2, 0, 3),
         lambda counts: xo.repeat_interleave(counts, output_size=7, fill_value=3),
         lambda counts: loop_ids(counts, 7),
-        only_moves=False,
     ),
     like_numpy("tile", (2, 3), (2, 1, 2)),
     like_numpy("flip", (2, 3, 2), (0, -1)),
@@ -291,7 +278,6 @@ CORE = [
             lambda x, steps, ids: loop_shift(x, steps, 0, value, ids), 1
         )(x, steps, ids),
         (ints(1, -2), VALUE, ints([0, 0, 1, 1, 1], [4, 4, 4, 4, 2])),
-        only_moves=False,
     ),
     segment_field("positions", ints([2, 0, 3], [1, 1, 1]), 6),
     positions(ints([4, 4, 0, 4], [4, 1, 1, 1])),
@@ -319,7 +305,6 @@ CORE = [
             lambda x, steps: loop_shift(loop_shift(x, steps[0], 0, colour), steps[1], 1, colour), 1
         )(x, steps),
         (ints([1, -2], [0, 1]), -numbered(2)),
-        only_moves=False,
     ),
     Sample(
         "flip",
@@ -333,7 +318,7 @@ CORE = [
     like_numpy("atleast_2d", (3,)),
     like_numpy("atleast_3d", (2, 3)),
     Sample("fill", "", numbered(2, 3), xo.fill, np.full_like, (VALUE,), False),
-    Sample("zero", "", numbered(2, 3), xo.zero, np.zeros_like, only_moves=False),
+    Sample("zero", "", numbered(2, 3), xo.zero, np.zeros_like),
     Sample(
         "fill",
         "where",
@@ -341,7 +326,6 @@ CORE = [
         lambda x, value, mask: xo.fill(x, value, where=mask),
         lambda x, value, mask: np.where(mask, value, x),
         (VALUE, np.array([True, False, False])),
-        only_moves=False,
     ),
     diagonal((3, 4)),
     plane_diagonal((4, 2, 3), (2, 3), offset=1, axes=(2, 0)),
@@ -357,7 +341,6 @@ CORE = [
             x, np.clip(np.round(value / scale) + zero_point, -128, 127)
         ),
         (np.array(2.5, np.float32), np.array([1, 0.01, 0.3], np.float32), ints(0, 3, -100)),
-        only_moves=False,
     ),
 ]
 

@@ -9,7 +9,7 @@ import numpy as np
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.kernel import Job, Kernel
-from xla_ops._core.shapes import on_axis
+from xla_ops._core.shapes import is_empty, on_axis
 from xla_ops._core.types import HostArray
 from xla_ops._reference import filling, quantizing, ragged
 from xla_ops._reference.portable import PortableSteps
@@ -23,6 +23,8 @@ class _NumpySteps(PortableSteps[HostArray]):
 
     def ended_runs(self, runs: Runs[HostArray]) -> HostArray:
         *batch, length = runs.counts.shape
+        if is_empty(tuple(batch)):  # Then there may be too many runs to number.
+            return np.empty((*batch, runs.size), np.int64)
         lengths = np.diff(self.bounds(runs), append=runs.size)
         numbers = np.broadcast_to(np.arange(length + 1), lengths.shape)
         return np.repeat(numbers, lengths.ravel()).reshape(*batch, runs.size)

@@ -33,7 +33,7 @@ vars(_XP).update(vars(array_api_compat.torch), arange=torch.arange)
 
 
 class _TorchSteps(PortableSteps[Tensor]):
-    """The steps for one call. Its counts, as they were before any copy to a device, spare waits."""
+    """The steps for one call. They keep the host's counts, to read them without waiting."""
 
     def __init__(self, counts: Any = None) -> None:
         self.xp, self.counts = _XP, counts

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from jax.sharding import NamedSharding
 
 from xla_ops._core.shapes import resized
-from xla_ops._core.types import Shape
+from xla_ops._core.types import DType, Shape
 
 _T = TypeVar("_T")
 
@@ -59,3 +59,5 @@ class Job:
     plan: Any = None
     shape: Shape | None = None
     sharding: NamedSharding | None = None
+    # For a kernel that gives a tuple: each result's shape and dtype, which Dask must know ahead.
+    results: tuple[tuple[Shape, DType], ...] = ()

@@ -64,8 +64,8 @@ class GridRepeat:
 class Ragged:
     """What every ragged kernel knows of its runs, which are cut or padded to `size` positions.
 
-    Validated counts are no offsets. There is one for each run, none is negative or longer than a
-    padded row, and each example's sum is at most `size`. Only the portable steps make use of that.
+    If `counts_validated`, the operand holds one count for each run, and never offsets. None is
+    negative or longer than a padded row, and each example's sum is at most `size`.
     """
 
     size: int

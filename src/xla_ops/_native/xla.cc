@@ -36,7 +36,8 @@ XlaOpsBuffer described(ffi::AnyBuffer buffer) {
   }  // clang-format on
 }
 
-// The kernel's integers. The first handlers name theirs, and later ones have an array `integers`.
+// The kernel's integers. A new handler takes them in the attribute `integers`. The handlers that
+// were released with `planes`, `size` and `entering` keep those.
 std::vector<int64_t> integers_in(ffi::Dictionary attributes) {
   std::vector<int64_t> integers;
   for (const char* name : {"planes", "integers"}) {

@@ -58,16 +58,16 @@ def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
     return result
 
 
-class Runs(NamedTuple):
-    """Counts or offsets as an operand, and what the plan says of them. See `plans.Ragged`."""
+class RunsOperand(NamedTuple):
+    """Counts or offsets as an operand, and the fields of `plans.Ragged` that go with it."""
 
     integers: Array
-    traits: tuple[int, bool, bool]
+    plan_fields: tuple[int, bool, bool]
 
 
 def runs(
     asked: counting.Request, found: int | Array, length: int, size: int, *, on_jax: bool
-) -> Runs:
+) -> RunsOperand:
     """The operand for `length` runs, once `counting.result_length` has given their `size`."""
     is_short = type(size) is type(length) is int and max(size, length) <= INT32_MAX
     if on_jax and not is_short:
@@ -75,20 +75,22 @@ def runs(
         results.check_jax_can_index(asked.op, "x", length)
     unvalidated = size, asked.from_offsets, False
     if not is_known(found):
-        return Runs(
+        return RunsOperand(
             _checked_later(asked, found, length, size) if asked.check else found, unvalidated
         )
     known = np.array([found]) if isinstance(found, int) else found
     if not asked.reads_device:
-        return Runs(counting.unchecked_operand(asked, known, on_jax=on_jax), unvalidated)
+        return RunsOperand(counting.unchecked_operand(asked, known, on_jax=on_jax), unvalidated)
     counts = np.diff(known) if asked.from_offsets else known
     if on_jax or is_symbolic(size, length):
         is_narrow = on_jax and is_short
         counts = (
             counts.astype(np.int32, copy=False) if is_narrow else saturated(counts, on_jax=on_jax)
         )
-        return Runs(counts, (size, False, False))
-    return Runs(counts.astype(np.int64, copy=False), (size, False, counts.shape[-1] == length))
+        return RunsOperand(counts, (size, False, False))
+    return RunsOperand(
+        counts.astype(np.int64, copy=False), (size, False, counts.shape[-1] == length)
+    )
 
 
 def _checked_later(asked: counting.Request, unread: Array, length: int, size: int) -> Array:

@@ -74,9 +74,10 @@ def pack(
         )
     size = counting.result_length(asked, integers, rows)
     # No setting lifts this limit, so it is named before the one on indices.
-    results.check_size(op, asked.cause, (size, *entry), dtype_of(array).itemsize)
+    shape = (size, *entry)
+    results.check_size(op, asked.cause, shape, dtype_of(array).itemsize)
     runs = operands.runs(asked, integers, rows, size, on_jax=is_jax(array))
-    result: ArrayT = _run(PACK, array, runs, (rows, width), (size,), "x", fill_value)
+    result: ArrayT = _run(PACK, array, runs, rows, width, shape, "x", fill_value)
     return result
 
 
@@ -137,8 +138,9 @@ def unpack(
     runs = operands.runs(asked, integers, rows, size, on_jax=is_jax(array))
     cause = name if width is None else "max_length"
     width = int(np.asarray(runs.integers).max(initial=0)) if width is None else width
-    results.check_size(op, cause, (rows, width, *entry), dtype_of(array).itemsize)
-    result: ArrayT = _run(UNPACK, array, runs, (rows, width), (rows, width), cause, fill_value)
+    shape = (rows, width, *entry)
+    results.check_size(op, cause, shape, dtype_of(array).itemsize)
+    result: ArrayT = _run(UNPACK, array, runs, rows, width, shape, cause, fill_value)
     return result
 
 
@@ -150,22 +152,20 @@ def _read(asked: counting.Request, written: object) -> Array:
 def _run(
     kernel: Kernel,
     x: Array,
-    runs: operands.Runs,
-    padded: tuple[int, int],
-    front: Shape,
+    runs: operands.RunsOperand,
+    rows: int,
+    width: int,
+    shape: Shape,
     cause: str,
     fill_value: object,
 ) -> Any:
-    """`padded` are the rows and their width, which `cause` asked for. `front` leads the result."""
-    (rows, width), entry = padded, tuple(x.shape[2 if kernel is PACK else 1 :])
-    shape, padding = (
-        (*front, *entry),
-        values.entry_padding(kernel.op, fill_value, dtype_of(x), entry),
-    )
+    """`shape` is the result's. `cause` names the argument that gave `rows` and `width`."""
+    entry = tuple(x.shape[2 if kernel is PACK else 1 :])
+    padding = values.entry_padding(kernel.op, fill_value, dtype_of(x), entry)
     if is_empty(shape):
         return tied_to(padding, Call(EMPTY, plans.Reshape(shape), shape).run(x, runs.integers))
     if is_jax(x):
         results.check_jax_can_index(kernel.op, cause, rows * width)
-    size, from_offsets, counts_validated = runs.traits
+    size, from_offsets, counts_validated = runs.plan_fields
     plan = plans.Pack(size, from_offsets, counts_validated and not is_symbolic(width), width)
     return Call(kernel, plan, shape).run(x, runs.integers, padding)

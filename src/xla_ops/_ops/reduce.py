@@ -113,7 +113,7 @@ def segment_reduce(
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
     kernel, working, final = _kernel_and_dtypes(how, dtype)
-    plan = plans.Reduce(*runs.traits, how, axis, working, final, fills)
+    plan = plans.Reduce(*runs.plan_fields, how, axis, working, final, fills)
     result: ArrayT = Call(kernel, plan, shape).run(array, runs.integers, value)
     return result
 

@@ -273,7 +273,7 @@ def _by_counts(
     runs = operands.runs(asked, counts, line.length, size, on_jax=is_jax(x))
     if is_empty(shape):  # A lazy backend still computes the counts, since they may hold a check.
         return Call(EMPTY, plans.Reshape(shape), shape), shape, (runs.integers,)
-    plan = plans.RaggedRepeat(*runs.traits, line.flatten, line.axis)
+    plan = plans.RaggedRepeat(*runs.plan_fields, line.flatten, line.axis)
     return Call(REPEAT_RAGGED, plan, shape), shape, (runs.integers, padding)
 
 
@@ -320,7 +320,7 @@ def _repeat_indices(
     value = fill_value if asked.may_pad else line.length
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
     wanted = results.sharding(op, out_sharding, counts, shape)
-    call = Call(REPEAT_INDICES, plans.Numbering(*runs.traits, dtype.name), shape, wanted)
+    call = Call(REPEAT_INDICES, plans.Numbering(*runs.plan_fields, dtype.name), shape, wanted)
     return call.run_beside(x, counts, padding)
 
 
@@ -336,7 +336,7 @@ def _sized(
         )
     if is_known(counts) and not asked.reads_device:
         counts, size = counting.corrected(asked, counts, line.length)
-        asked = asked._replace(check=None)
+        asked = asked._replace(check=None)  # From here on they count as checked.
     else:
         size = counting.result_length(asked, counts, line.length, equal_sums=True)
     shape = resized(line.shape, line.axis, size)

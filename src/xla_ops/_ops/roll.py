@@ -54,13 +54,12 @@ def roll(
     array = as_array("roll", x, shift=shift, axis=axis, batch_dims=batch_dims)
     named = None if axis is None else static.integers("roll", "axis", axis)
     rolled = _plan_axes(tuple(array.shape), named, static.integer("roll", "batch_dims", batch_dims))
-    modulus = (
-        math.prod(dict(zip(rolled.axes, rolled.lengths, strict=True)).values())
-        if rolled.batch
-        else 1
-    )
+    # A shift may serve several axes, so only the product of their lengths can reduce it.
+    lengths = dict(zip(rolled.axes, rolled.lengths, strict=True)).values() if rolled.batch else ()
     axes = None if named is None else rolled.axes
-    shifts = operands.one_for_each_axis("roll", "shift", shift, axes, rolled.batch, modulus or 1)
+    shifts = operands.one_for_each_axis(
+        "roll", "shift", shift, axes, rolled.batch, math.prod(lengths) or 1
+    )
     result: ArrayT = _rolled(array, rolled, shifts)
     return result
 

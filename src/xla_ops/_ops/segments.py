@@ -106,8 +106,10 @@ def segments(
     results.check_size(op, asked.cause, shape, dtype.itemsize)
     runs = operands.runs(asked, integers, length, size, on_jax=on_jax)
     integers = operands.placed(runs.integers, written, on_jax=on_jax)
-    traits = (size, asked.from_offsets, False) if on_jax and integers is written else runs.traits
-    call = Call(SEGMENTS, plans.Numbering(*traits, dtype.name), shape)
+    plan_fields = (
+        (size, asked.from_offsets, False) if on_jax and integers is written else runs.plan_fields
+    )
+    call = Call(SEGMENTS, plans.Numbering(*plan_fields, dtype.name), shape)
     return Segments(*call.run_beside(written, integers))
 
 

@@ -1,4 +1,4 @@
-"""The public function that slides elements out of an array."""
+"""The public function that moves elements out of an array."""
 
 from dataclasses import replace
 from typing import Any

@@ -3,8 +3,9 @@
 import math
 
 from xla_ops._core import plans
+from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernel import Kernel, Linearity
-from xla_ops._core.shapes import exceeds, is_empty, swapped
+from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.reshaping import along, arange_beside, device_of, leading, sliced
 from xla_ops._reference.steps import Runs, Steps
@@ -58,8 +59,8 @@ def pack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | None
         return steps.evenly_sharded(steps.pack(runs, x, padding), 0)
     packed = steps.pack(runs, x, None)
     ids, positions = _ids_and_positions(steps, runs, runs.counts.dtype)
-    _, has_source = pack_sources(steps.xp, ids, positions, x.shape[0], plan.width)
-    is_padding = leading(steps.xp, ~has_source, packed.ndim)
+    is_padding = (ids >= x.shape[0]) | (positions >= smaller(plan.width, plan.size))
+    is_padding = leading(steps.xp, is_padding, packed.ndim)
     return steps.evenly_sharded(steps.fill(is_padding, padding, packed), 0)
 
 
@@ -67,9 +68,11 @@ def unpack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | No
     runs = steps.runs(plan, integers)
     if padding is None or not padding.ndim:
         return steps.evenly_sharded(steps.unpack(runs, x, plan.width, padding), 0)
-    rows = steps.unpack(runs, x, plan.width, None)
-    _, has_source = unpack_sources(steps.xp, steps.bounds(runs), plan.width)
-    is_padding = leading(steps.xp, ~has_source, rows.ndim)
+    rows, bounds = steps.unpack(runs, x, plan.width, None), steps.bounds(runs)
+    lengths = steps.clip(bounds[1:] - bounds[:-1], 0, plan.width)
+    is_padding = leading(
+        steps.xp, steps.arange(x, plan.width)[None, :] >= lengths[:, None], rows.ndim
+    )
     return steps.evenly_sharded(steps.fill(is_padding, padding, rows), 0)
 
 
@@ -78,6 +81,10 @@ def segment_reduce(steps: Steps[A], plan: plans.Reduce, x: A, integers: A, value
     runs, wide = steps.runs(plan, integers), steps.cast(x, getattr(xp, plan.working))
     reduced = steps.reduce(runs, wide, axis, plan.how if is_extreme else "sum")
     reduced = steps.sharded_like(wide, reduced)
+    is_integer_sum = plan.how == "sum" and dtype_kind(plan.working) == "integer"
+    dtype = wide.dtype if is_integer_sum else x.dtype
+    if steps.fills_empty_runs and is_empty(reduced.shape):
+        return steps.cast(reduced, dtype)
     # A narrow dtype's lowest and highest values are not those of the working dtype.
     fills = plan.fills or not steps.fills_empty_runs or (is_extreme and plan.working != plan.dtype)
     if fills or plan.how == "mean":
@@ -86,8 +93,7 @@ def segment_reduce(steps: Steps[A], plan: plans.Reduce, x: A, integers: A, value
     if plan.how == "mean":
         # Not `maximum`, for which JAX's `jet` has a rule that takes only floats.
         reduced = reduced / xp.astype(xp.where(lengths > 0, lengths, 1), reduced.dtype)
-    if is_extreme or "int" not in plan.dtype:  # A sum of integers stays wide.
-        reduced = steps.cast(reduced, x.dtype)
+    reduced = steps.cast(reduced, dtype)
     return steps.evenly_sharded(steps.fill(lengths < 1, value, reduced) if fills else reduced, axis)
 
 
@@ -115,13 +121,6 @@ def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) 
     """For each packed entry: its ascending index in the flat rows, and whether it has one."""
     is_in_row = positions < width
     return ids * width + xp.where(is_in_row, positions, width), (ids < rows) & is_in_row
-
-
-def unpack_sources(xp: Namespace[A], bounds: A, width: int) -> tuple[A, A]:
-    """For each padded entry: its ascending index in the line, and whether it has one."""
-    starts, lengths = bounds[..., :-1, None], bounds[..., 1:, None] - bounds[..., :-1, None]
-    places = places_beside(xp, starts, width)
-    return starts + xp.where(places < lengths, places, lengths), places < lengths
 
 
 _LINEAR, _REDUCE = Linearity.LINEAR, "segment_reduce"

@@ -95,5 +95,5 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
 COPY = Kernel("copy", copy, Linearity.LINEAR)
 RESHAPE = Kernel("reshape", reshape, Linearity.LINEAR, is_view=True)
 EMPTY = Kernel("empty", empty, Linearity.LINEAR)
-# Integers among floats are constants.
+# It is not linear, since an integer entry among floats is a constant.
 STACK = Kernel("stack", stack, Linearity.PIECEWISE, like_x=False)

@@ -66,7 +66,7 @@ class Steps(Protocol[A]):
         """Repeat each element along `axis` by its count. `padding` is 0-d."""
 
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
-        """Each run's "sum", "max" or "min", for numbers of at least 32 bits. It may be wider."""
+        """Each run's "sum", "max" or "min" of numbers of at least 32 bits, in any wider dtype."""
 
     @property
     def fills_empty_runs(self) -> bool:

@@ -70,6 +70,39 @@ def test_moves_across_devices_keep_every_bit(kind, value):
             assert_same(result, np.full(result.shape, value))
 
 
+@each_kind
+def test_one_row_from_an_array_that_is_sharded_both_ways_keeps_every_bit(kind):
+    x = np.full((1032, 4), -0.0, np.float32)
+    with jax.set_mesh(mesh := make_mesh(kind, (2, 2))):
+        unpack = jax.jit(lambda x, value: xo.unpack(x, [516], fill_value=value))
+        assert_same(unpack(put(x, mesh, "a", "b"), 1.0), x[None, :516])
+
+
+@each_kind
+@pytest.mark.parametrize("spec", [("a",), (None, None, "a")], ids=str)
+def test_pack_on_a_mesh_with_an_array_as_fill_value(kind, spec):
+    x, value = numbered(2, 2, 2), np.float32([-1, -2])
+    result = xo.pack(put(x, make_mesh(kind, (2,)), *spec), [1, 2], output_size=4, fill_value=value)
+    assert_same(result, loop_pack(x, [1, 2], 4, value))
+
+
+def test_rows_wider_than_32_bits_are_padded_to_their_end():
+    def last_entries(x, lengths):
+        return xo.unpack(x, lengths, max_length=2**31 + 8, fill_value=np.int8([7]))[0, -2:, 0]
+
+    with jax.enable_x64(True):  # Without the native kernels, XLA computes only those entries.
+        arrays = np.ones((4, 1), np.int8), np.int32([4])
+        assert_same(built_for("cpu", last_entries, *arrays)(*arrays), np.int8([7, 7]))
+
+
+def test_an_extreme_on_a_mesh_has_no_transpose():
+    with jax.set_mesh(mesh := make_mesh("Explicit", (2,))):
+        x = put(numbered(4), mesh, "a")
+        maxima = jax.linear_transpose(lambda x: xo.segment_reduce(x, "max", counts=[1] * 4), x)
+        with pytest.raises(NotImplementedError, match="not linear"):
+            maxima(x)
+
+
 def test_a_short_new_axis_keeps_a_sharding_that_divides_it():
     mesh = make_mesh("Auto", (2, 4))
     assert_sharded(xo.unpack(put(numbered(8), mesh, "a"), [4, 4]), mesh, "a")

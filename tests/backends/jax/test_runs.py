@@ -13,7 +13,7 @@ from tests.support.meshes import assert_sharded, make_mesh, put
 LOWERINGS = ("native", "cpu")
 each_lowering = pytest.mark.parametrize("lowering", LOWERINGS)
 
-# As in tuning.h and tuning.py: vectors, presses, heads, chunks, blocks, and a task.
+# As in tuning.h and tuning.py: vectors, stores, heads, chunks, blocks, and a task.
 BOUNDARIES = (4, 8, 16, 32, 64, 256, 512, 1024, 2048)
 TASK_BYTES = 2**18
 # Every kind of row that the kernels tell apart, and a neighbour of each.

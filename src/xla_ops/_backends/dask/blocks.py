@@ -174,7 +174,7 @@ def unflattened(flat: da.Array, x: da.Array) -> da.Array:
 
 
 def _contiguous_chunks(x: da.Array) -> Chunks:
-    """Chunks under which each block is one stretch of the flattened array."""
+    """Chunks under which each block is one slice of the flattened array."""
     room, chunks = _largest_block(x), []
     for length in reversed(x.shape):
         chunks.append(split(length, max(room, 1)))

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
@@ -17,8 +18,11 @@ from xla_ops._core.types import DType, HostArray, Shape
 from xla_ops._reference import filling
 
 
-def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> da.Array:
+def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> Any:
     """Any kernel: on blocks that are whole along the axes of an `Along` plan, else on one."""
+    if job.results:
+        found = dask.delayed(numpy.run, pure=True)(job, None, x, *map(blocks.lazy, operands))
+        return tuple(da.from_delayed(found[place], *each) for place, each in enumerate(job.results))
     if not isinstance(job.plan, plans.Along):
         return _on_whole_arrays(job, x, *operands)
     result = on_blocks(job, blocks.whole_along(x, job.plan.axes), *operands)
@@ -56,7 +60,9 @@ def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
 
 def on_block(job: Job, dtype: DType, *arrays: Any) -> HostArray:
     arrays = tuple(None if array is None else np.asarray(array) for array in arrays)
-    return np.asarray(numpy.run(job, None, *arrays), dtype)
+    result = numpy.run(job, None, *arrays)
+    assert not isinstance(result, tuple), "a kernel with several results needs `Job.results`"
+    return np.asarray(result, dtype)
 
 
 def fill(job: Job, x: da.Array, value: da.Array | None, mask: da.Array | None) -> da.Array:

@@ -16,6 +16,7 @@ from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType, HostArray
 from xla_ops._reference import ragged
 from xla_ops._reference.reshaping import take_per_example
+from xla_ops._reference.steps import Runs
 
 # The positions that one block holds: from the first, up to the second.
 Span = tuple[int, int]
@@ -179,9 +180,14 @@ def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
 
 
 def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:
-    job = Job(ragged.SEGMENTS, plans.Numbering(span[1] - span[0], False, True, dtype))
-    ids, positions, mask, _ = numpy.run(job, None, _counts_within(span, bounds))
-    if place == 1:  # A run may have begun before the span.
-        begun = np.maximum(span[0] - take_per_example(np, bounds, ids, ids.ndim - 1), 0)
-        positions = positions + (begun * mask).astype(dtype)
-    return (ids, positions, mask)[place]
+    """The ids, the positions or the mask, by `place`."""
+    runs = Runs(_counts_within(span, bounds), span[1] - span[0], counts_validated=True)
+    mask = ragged.holds_runs(np, numpy.STEPS.total(runs), runs.size)
+    if place == 2:
+        return mask
+    ids = numpy.STEPS.ids(runs, np.array(runs.counts.shape[-1], dtype))
+    if place == 0:
+        return ids
+    # The whole line's bounds are needed, since a run may have begun before the span.
+    starts = take_per_example(np, bounds, ids, ids.ndim - 1) - span[0]
+    return np.where(mask, ragged.places_beside(np, bounds, runs.size) - starts, 0).astype(dtype)

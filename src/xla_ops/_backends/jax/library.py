@@ -18,7 +18,8 @@ from xla_ops._core import compat
 from xla_ops._core.dtypes import bit_width, dtype_kind
 from xla_ops._core.types import DType, Shape
 
-# Those of _native/xla.cc, without their prefix.
+# Those of _native/xla.cc, without their prefix. "slide" is the C interface's shift, and "pile" is
+# its edge shift's transpose: stored programs call them by these names.
 HANDLERS = (
     *("expand_v1", "sum_runs_v1", "max_runs_v1", "min_runs_v1", "pack_v1", "unpack_v1"),
     *("ids_v1", "positions_v1", "total_v1", "bounds_v1", "turn_v1", "slide_v1", "pile_v1"),

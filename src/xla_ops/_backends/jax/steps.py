@@ -98,7 +98,7 @@ class LocalSteps:
         if plan.edge and len(plan.distances) > tuning.JOINED_AXES:
             distances = tuple(jnp.asarray(n, index_dtype(*x.shape)) for n in plan.distances)
             plan = plans.Shift(plan.axes, edge=True)
-        # The bytes of a known value do not suit an `x` that has been widened.
+        # `known_value` has the original dtype, so it is unusable once `x` is widened.
         is_known = plan.known_value is not None and len(plan.known_value) == x.dtype.itemsize
         if value is None or (is_known and not self.must_be_linear):
             return self.move(plan, x, *distances)

@@ -1,4 +1,5 @@
-// Copies runs between their expanded form, where they lie end to end, and slots of one width.
+// Copies runs between their packed form, where they lie end to end, and their padded form, where
+// each has a slot of the same width.
 #pragma once
 
 #include <algorithm>

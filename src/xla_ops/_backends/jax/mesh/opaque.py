@@ -80,29 +80,32 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Call) -> A
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[Array | None]:
+    wanted = [place for place, each in enumerate(operands) if compat.is_undefined_primal(each)]
+    if not set(wanted) <= set(plan.linear):
+        raise NotImplementedError("xla_ops: this op is not linear, so it has no transpose")
     given = [place for place, each in enumerate(cotangents) if not compat.is_zero(each)]
     cotangents = [cotangents[place] for place in given]
     types = [compat.type_of(operands[place], cotangents[0]) for place in plan.linear]
     fixed = [place for place in range(len(operands)) if place not in plan.linear]
 
-    def pull_back(wanted: int, *arrays: Array) -> list[Array]:
+    def pull_back(place: int, *arrays: Array) -> list[Array]:
         point = dict(zip(plan.linear, map(compat.zeros_of, types), strict=True))
         point |= zip(fixed, arrays[len(given) :], strict=True)
 
         def function(operand: Array) -> list[Array]:
             found = call_replacing(
-                plan.function, [*map(point.get, sorted(point))], [wanted], operand
+                plan.function, [*map(point.get, sorted(point))], [place], operand
             )
-            return [found[place] for place in given]
+            return [found[index] for index in given]
 
-        return [primitives.pulled_back(function, point[wanted], list(arrays[: len(given)]))]
+        return [primitives.pulled_back(function, point[place], list(arrays[: len(given)]))]
 
-    def gradient(wanted: int) -> Array:
-        function = jax.jit(functools.partial(pull_back, wanted))
+    def gradient(place: int) -> Array:
+        function = jax.jit(functools.partial(pull_back, place))
         call = _Call(function, tuple(range(len(given))), plan.linearity)
-        return _bind(call, *cotangents, *(operands[place] for place in fixed))[0]
+        return _bind(call, *cotangents, *(operands[index] for index in fixed))[0]
 
-    return [gradient(i) if compat.is_undefined_primal(a) else None for i, a in enumerate(operands)]
+    return [gradient(place) if place in wanted else None for place in range(len(operands))]
 
 
 def _batch(operands: Sequence[Array], mapped: Sequence[int | None], *, plan: _Call) -> Any:

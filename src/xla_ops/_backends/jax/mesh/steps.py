@@ -32,6 +32,7 @@ from xla_ops._core.kernel import Linearity
 from xla_ops._core.meshes import Spec, axis_names, shard_count
 from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import resized
+from xla_ops._core.types import Shape
 from xla_ops._reference.reshaping import along, leading
 from xla_ops._reference.steps import Runs
 
@@ -61,7 +62,27 @@ class ShardedSteps(AutomaticSteps):
     def move(self, plan: plans.Along, x: Array, *operands: Array) -> Array:
         return _move(self.spec, plan, x, *operands)
 
+    def sharded_like(self, x: Array, result: Array) -> Array:
+        resized_axes = [axis for axis in range(x.ndim) if x.shape[axis] != result.shape[axis]]
+        # A new axis that is to be whole needs no hint, and XLA would collect it by a sum.
+        if (
+            resized_axes
+            and self._suits(result.shape)
+            and not any(self.spec[axis] for axis in resized_axes)
+        ):
+            return result
+        return super().sharded_like(x, result)
+
+    def _suits(self, shape: Shape) -> bool:
+        """Whether an array of this shape can lie as the kernel's result does."""
+        mesh, pairs = compat.get_abstract_mesh(), zip(shape, self.spec, strict=False)
+        return len(shape) == len(self.spec) and all(
+            n % shard_count(mesh, entry) == 0 for n, entry in pairs
+        )
+
     def run_step(self, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
+        if not self._suits(plan.result_shape(x.shape, counts.shape[-1])):
+            return run_step(plan, x, counts, *padding)
         if plan.name == "expand":
             return _expand(self.spec, plan, x, counts, *padding)
         # The others leave the axis of the runs to the partitioner.

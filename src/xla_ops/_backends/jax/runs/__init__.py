@@ -1,1 +1,1 @@
-"""The primitives behind ragged ops, and their native and loop-free lowerings."""
+"""The primitives behind ragged ops, and their native and portable lowerings."""

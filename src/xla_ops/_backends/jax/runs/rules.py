@@ -69,8 +69,10 @@ def _sources(plan: RunStep, counts: Array) -> tuple[Array, Array]:
         positions = layout.positions(plan.size, counts).astype(dtype)
         return ragged.pack_sources(XP, ids, positions, length, plan.width)
     bounds, flat = layout.bounds(plan.size, counts).astype(dtype), (*batch, length * plan.width)
-    sources, has_source = ragged.unpack_sources(XP, bounds, plan.width)
-    return sources.reshape(flat), has_source.reshape(flat)
+    starts, lengths = bounds[..., :-1, None], jnp.diff(bounds)[..., None]
+    places = lax.broadcasted_iota(dtype, (*counts.shape, plan.width), counts.ndim)
+    has_source = places < lengths
+    return (starts + jnp.where(has_source, places, lengths)).reshape(flat), has_source.reshape(flat)
 
 
 def _as_line(plan: RunStep, x: Array, runs: int) -> Array:
