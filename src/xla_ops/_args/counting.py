@@ -102,7 +102,7 @@ def result_length(
     asked: Request, integers: int | Array, length: int, *, equal_sums: bool = False
 ) -> int:
     """How many positions `length` runs have. Known integers are checked, unless `check=False`."""
-    if is_known(integers) and asked.reads_device:
+    if asked.check is not False and is_known(integers):
         return checked_size(asked, integers, length, equal_sums=equal_sums)
     if asked.size is None:
         raise size_is_unknown(asked, integers, "output_size")

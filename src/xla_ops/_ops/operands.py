@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +11,10 @@ from xla_ops._args import counting, integers, results
 from xla_ops._args.inputs import Entries, shape_of
 from xla_ops._args.integers import is_known, saturated
 from xla_ops._backends import dispatch
+from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
+from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import is_array, is_jax
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
@@ -54,7 +56,7 @@ def _held_in(dtype: DType, leaf: int | Array) -> Array:
 
 
 def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
-    result: Array = dispatch.Call(STACK, plan, plan.shape).run_beside(None, *entries)
+    result: Array = Call(STACK, plan, plan.shape).run_beside(None, *entries)
     return result
 
 
@@ -73,15 +75,15 @@ def runs(
     if on_jax and not is_short:
         results.check_jax_can_index(asked.op, asked.cause, size)
         results.check_jax_can_index(asked.op, "x", length)
-    unvalidated = size, asked.from_offsets, False
+    from_offsets = asked.from_offsets
     if not is_known(found):
-        return RunsOperand(
-            _checked_later(asked, found, length, size) if asked.check else found, unvalidated
-        )
+        unread = _checked_later(asked, found, length, size) if asked.check else found
+        return RunsOperand(unread, (size, from_offsets, False))
     known = np.array([found]) if isinstance(found, int) else found
-    if not asked.reads_device:
-        return RunsOperand(counting.unchecked_operand(asked, known, on_jax=on_jax), unvalidated)
-    counts = np.diff(known) if asked.from_offsets else known
+    if asked.check is False:
+        known = counting.unchecked_operand(asked, known, on_jax=on_jax)
+        return RunsOperand(known, (size, from_offsets, False))
+    counts = np.diff(known) if from_offsets else known
     if on_jax or is_symbolic(size, length):
         is_narrow = on_jax and is_short
         counts = (
@@ -91,6 +93,14 @@ def runs(
     return RunsOperand(
         counts.astype(np.int64, copy=False), (size, False, counts.shape[-1] == length)
     )
+
+
+@plans.planner
+def ragged_call(
+    lengths: Shape, kernel: Kernel, plan: type[plans.Ragged], shape: Shape, fields: tuple[Any, ...]
+) -> Call:
+    """`Call(kernel, plan(*fields), shape)`, cached unless one of `lengths` is symbolic."""
+    return Call(kernel, plan(*fields), shape)
 
 
 def _checked_later(asked: counting.Request, unread: Array, length: int, size: int) -> Array:

@@ -167,5 +167,6 @@ def _run(
     if is_jax(x):
         results.check_jax_can_index(kernel.op, cause, rows * width)
     size, from_offsets, counts_validated = runs.plan_fields
-    plan = plans.Pack(size, from_offsets, counts_validated and not is_symbolic(width), width)
-    return Call(kernel, plan, shape).run(x, runs.integers, padding)
+    fields = size, from_offsets, counts_validated and not is_symbolic(width), width
+    call = operands.ragged_call((*shape, size, width), kernel, plans.Pack, shape, fields)
+    return call.run(x, runs.integers, padding)

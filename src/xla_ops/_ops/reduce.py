@@ -8,7 +8,6 @@ from xla_ops._args import counting, results, static, values
 from xla_ops._args.inputs import as_source, is_scalar
 from xla_ops._args.keywords import NO_IDS
 from xla_ops._args.wording import describe
-from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind, identity, widest_integer
 from xla_ops._core.kernel import Kernel
@@ -113,8 +112,9 @@ def segment_reduce(
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
     kernel, working, final = _kernel_and_dtypes(how, dtype)
-    plan = plans.Reduce(*runs.plan_fields, how, axis, working, final, fills)
-    result: ArrayT = Call(kernel, plan, shape).run(array, runs.integers, value)
+    fields = *runs.plan_fields, how, axis, working, final, fills
+    call = operands.ragged_call((*shape, size), kernel, plans.Reduce, shape, fields)
+    result: ArrayT = call.run(array, runs.integers, value)
     return result
 
 

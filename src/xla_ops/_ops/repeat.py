@@ -266,15 +266,17 @@ def _by_counts(
         _check_meant_to_flatten(op, tuple(x.shape), shape_of(counts))
     asked, counts, shape = _sized(asked, counts, line, dtype)
     size = shape[line.axis]
-    if is_known(counts) and is_empty(shape):
-        return Call(EMPTY, plans.Reshape(shape), shape), shape, ()
+    if is_empty(shape):
+        awaited: tuple[Array, ...] = ()
+        if not is_known(counts):  # A lazy backend still computes them, since they may hold a check.
+            awaited = (operands.runs(asked, counts, line.length, size, on_jax=is_jax(x)).integers,)
+        return Call(EMPTY, plans.Reshape(shape), shape), shape, awaited
     if (copies := _uniform_count(x, counts, line.length, size)) is not None:
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
     runs = operands.runs(asked, counts, line.length, size, on_jax=is_jax(x))
-    if is_empty(shape):  # A lazy backend still computes the counts, since they may hold a check.
-        return Call(EMPTY, plans.Reshape(shape), shape), shape, (runs.integers,)
-    plan = plans.RaggedRepeat(*runs.plan_fields, line.flatten, line.axis)
-    return Call(REPEAT_RAGGED, plan, shape), shape, (runs.integers, padding)
+    fields = *runs.plan_fields, line.flatten, line.axis
+    call = operands.ragged_call(shape, REPEAT_RAGGED, plans.RaggedRepeat, shape, fields)
+    return call, shape, (runs.integers, padding)
 
 
 def _check_meant_to_flatten(op: str, shape: Shape, counts_shape: Shape) -> None:
@@ -320,8 +322,9 @@ def _repeat_indices(
     value = fill_value if asked.may_pad else line.length
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
     wanted = results.sharding(op, out_sharding, counts, shape)
-    call = Call(REPEAT_INDICES, plans.Numbering(*runs.plan_fields, dtype.name), shape, wanted)
-    return call.run_beside(x, counts, padding)
+    fields = *runs.plan_fields, dtype.name
+    call = operands.ragged_call(shape, REPEAT_INDICES, plans.Numbering, shape, fields)
+    return call.sharded(wanted).run_beside(x, counts, padding)
 
 
 def _sized(
@@ -334,7 +337,7 @@ def _sized(
             f"{asked.op}: `{asked.name}` must have one count, or one for each of the "
             f"{line.length} elements along the axis, got {counts.shape[-1]}"
         )
-    if is_known(counts) and not asked.reads_device:
+    if asked.check is False and is_known(counts):
         counts, size = counting.corrected(asked, counts, line.length)
         asked = asked._replace(check=None)  # From here on they count as checked.
     else:

@@ -109,7 +109,7 @@ def segments(
     plan_fields = (
         (size, asked.from_offsets, False) if on_jax and integers is written else runs.plan_fields
     )
-    call = Call(SEGMENTS, plans.Numbering(*plan_fields, dtype.name), shape)
+    call = operands.ragged_call(shape, SEGMENTS, plans.Numbering, shape, (*plan_fields, dtype.name))
     return Segments(*call.run_beside(written, integers))
 
 

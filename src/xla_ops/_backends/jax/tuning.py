@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import jax
 from jax import Array
 
-from xla_ops._backends.jax.casts import is_narrow_float
 from xla_ops._backends.jax.library import has_plain_bytes
 from xla_ops._core import compat, plans
 from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, is_inexact
@@ -32,10 +31,9 @@ SCAN_BLOCK = 256
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21
 
-# roll_last, stencil_rolls: on rows this long, one shifted pass and a patch are 2 to 5 times as fast
-# as JAX 0.10's two slices and their join, if the patch is at most this small a part of a row.
+# roll_last*, stencil_rolls: on rows this long, one shifted pass and a patch are 1.2 to 3 times as
+# fast as two slices and their join, most of all between neighbours. Elements under 4 bytes lose.
 PATCHED_ROW_BYTES = 256
-SMALL_PATCH_DIVISOR = 8
 
 # roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on.
 # With two offsets for each example it pays on shorter rows. A native call cannot fuse, so large
@@ -137,14 +135,11 @@ def moves_natively(plan: plans.Along, x: Array, batch_ndim: int) -> bool:
 
 
 def patches_roll(plan: plans.Roll, x: Array) -> bool:
-    """For a small known shift of many long rows, in a dtype that XLA updates in place."""
-    if len(plan.shifts) != 1 or cell_bytes(x, plan.axes) != x.dtype.itemsize:
-        return False
-    (shift,), length = plan.shifts, x.shape[plan.axes[0]]
-    is_small = min(shift, length - shift) * SMALL_PATCH_DIVISOR <= length
-    is_in_place = has_plain_bytes(x.dtype) and not is_narrow_float(x.dtype)
-    has_rows = x.size > length and length * x.dtype.itemsize >= PATCHED_ROW_BYTES
-    return is_small and is_in_place and has_rows
+    """For one known shift along the last axis of several rows."""
+    itemsize, row_bytes = x.dtype.itemsize, _row_bytes(x, plan.axes)
+    is_last = len(plan.shifts) == 1 and cell_bytes(x, plan.axes) == itemsize
+    is_wide = has_plain_bytes(x.dtype) and itemsize >= 4
+    return bool(is_last and is_wide and PATCHED_ROW_BYTES <= row_bytes < x.size * itemsize)
 
 
 def gathers_roll(plan: plans.Roll, x: Array, batch_ndim: int) -> bool:
