@@ -13,7 +13,7 @@ from tests.support.helpers import assert_same, built_for, compiled_text, numbere
 @pytest.mark.parametrize(
     ("shape", "axes", "static", "traced"),
     [
-        ((3, 300), (1,), "dynamic_update_slice", "dynamic_slice"),
+        ((256, 300), (1,), "dynamic_update_slice", "dynamic_slice"),
         ((300, 3), (0,), "concatenate", "dynamic_slice"),
         ((2, 256, 256, 16), (1, 2), "gather", "gather"),
     ],

@@ -47,7 +47,10 @@ def _mask_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
     if value.ndim:
         by_row = functools.partial(filling.values_by_row, XP, plan, x.shape)
         values = linear_call(by_row, (0,), casts.wide_padding(value, x), places[0], moves=True)
-    mask = jnp.broadcast_to(filling.on_diagonal(XP, plan, x.shape, places), x.shape)
+    mask = filling.on_diagonal(XP, plan, x.shape, places)
+    if plan.adds and not is_inexact(x.dtype):  # Adding zero changes no integer, and is faster.
+        return x + jnp.where(mask, casts.cast(values, x.dtype), jnp.zeros((), x.dtype))
+    mask = jnp.broadcast_to(mask, x.shape)
     if plan.adds:
         # The other cells stay out of the sum, where JAX's checks for NaN would see them.
         diagonal = jnp.where(mask, casts.widened(x), 0)

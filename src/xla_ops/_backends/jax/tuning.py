@@ -34,6 +34,8 @@ PARALLEL_BYTES = 2**21
 # roll_last*, stencil_rolls: on rows this long, one shifted pass and a patch are 1.2 to 3 times as
 # fast as two slices and their join, most of all between neighbours. Elements under 4 bytes lose.
 PATCHED_ROW_BYTES = 256
+# With fewer rows, the join is a few block copies, and up to 2.5 times as fast as the patch.
+PATCHED_ROWS = 256
 
 # roll_traced, *_each: a native roll or shift copies row by row, which pays from this row length on.
 # With two offsets for each example it pays on shorter rows. A native call cannot fuse, so large
@@ -135,11 +137,12 @@ def moves_natively(plan: plans.Along, x: Array, batch_ndim: int) -> bool:
 
 
 def patches_roll(plan: plans.Roll, x: Array) -> bool:
-    """For one known shift along the last axis of several rows."""
+    """For one known shift along the last axis of many rows."""
     itemsize, row_bytes = x.dtype.itemsize, _row_bytes(x, plan.axes)
     is_last = len(plan.shifts) == 1 and cell_bytes(x, plan.axes) == itemsize
     is_wide = has_plain_bytes(x.dtype) and itemsize >= 4
-    return bool(is_last and is_wide and PATCHED_ROW_BYTES <= row_bytes < x.size * itemsize)
+    has_many_rows = x.size * itemsize >= PATCHED_ROWS * row_bytes
+    return bool(is_last and is_wide and has_many_rows and row_bytes >= PATCHED_ROW_BYTES)
 
 
 def gathers_roll(plan: plans.Roll, x: Array, batch_ndim: int) -> bool:
