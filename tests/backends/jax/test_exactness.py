@@ -95,6 +95,15 @@ def test_rows_wider_than_32_bits_are_padded_to_their_end():
         assert_same(built_for("cpu", last_entries, *arrays)(*arrays), np.int8([7, 7]))
 
 
+def test_the_gradient_of_no_runs_inside_shard_map():
+    def sums(x):
+        return xo.segment_reduce(x, offsets=[0])
+
+    mapped = jax.shard_map(sums, mesh=make_mesh("Auto", (2,)), in_specs=P("a"), out_specs=P("a"))
+    pull_back = jax.jit(lambda x, cotangent: jax.vjp(mapped, x)[1](cotangent)[0])
+    assert_same(pull_back(numbered(4), numbered(0)), np.zeros(4, np.float32))
+
+
 def test_an_extreme_on_a_mesh_has_no_transpose():
     with jax.set_mesh(mesh := make_mesh("Explicit", (2,))):
         x = put(numbered(4), mesh, "a")

@@ -186,7 +186,11 @@ def _jvp(
 
 
 def _unless_zero(transpose: Callable[..., Any], cotangent: Any, *operands: Any, plan: Any) -> Any:
-    if all(map(compat.is_zero, cotangent if isinstance(cotangent, list) else [cotangent])):
+    def is_zero(each: Any) -> bool:
+        # JAX 0.10 cannot compile a `shard_map` whose only operands are empty.
+        return compat.is_zero(each) or (each.size == 0 and is_inexact(each.dtype))
+
+    if all(map(is_zero, cotangent if isinstance(cotangent, list) else [cotangent])):
         return [None] * len(operands)
     return transpose(cotangent, *operands, plan=plan)
 
