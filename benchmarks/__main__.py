@@ -11,12 +11,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks import dense, eager, images, jobs, measure, ragged, regrouping
+from benchmarks import dense, eager, hosts, images, jobs, measure, ragged, regrouping
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import cupy, torch
 from xla_ops._backends.jax import library
 
 ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | images.ROWS | dense.ROWS | eager.ROWS
+ROWS |= hosts.ROWS
 
 
 def parse_options(argv):

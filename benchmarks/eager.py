@@ -1,4 +1,4 @@
-"""Rows for calls outside `jit`: small JAX arrays, and large NumPy and PyTorch ones."""
+"""Rows for calls on small JAX arrays outside `jit`."""
 
 import functools
 import itertools
@@ -11,8 +11,7 @@ import numpy as np
 
 import xla_ops
 from benchmarks import dense
-from benchmarks.ragged import geometric_counts
-from benchmarks.work import Work, to_numpy, to_torch, torch
+from benchmarks.work import Work
 
 # Small calls go round this many sets of arguments, so that each differs from the one before.
 TURNS = 12
@@ -78,44 +77,4 @@ def small(rng, case):
     return Work(contenders, case.theirs(np, hosts[0], *calls[0][1:]), limit)
 
 
-def large_cases(rng):
-    counts = geometric_counts(rng, 2**20, 4).astype(np.int64)
-    return dense.PLAIN | {
-        "ragged": (
-            counts.shape,
-            lambda x: xla_ops.repeat(x, counts),
-            lambda xp, x: xp.repeat(x, counts),
-            lambda x: x.repeat_interleave(to_torch(counts)),
-        ),
-        "roll": (
-            dense.SQUARE,
-            lambda x: xla_ops.roll(x, 700, 1),
-            lambda xp, x: xp.roll(x, 700, 1),
-            lambda x: x.roll(700, 1),
-        ),
-        "rot90": (
-            dense.SQUARE,
-            xla_ops.rot90,
-            lambda xp, x: xp.rot90(x).copy(order="K"),
-            lambda x: x.rot90(),
-        ),
-    }
-
-
-def large(rng, name, peer):
-    shape, ours, reference, pytorch = large_cases(rng)[name]
-    x, theirs = rng.random(shape, np.float32), functools.partial(reference, np)
-    if peer == "PyTorch":
-        x, theirs = to_torch(x), pytorch
-    contenders = {"xla_ops": functools.partial(ours, x), peer: functools.partial(theirs, x)}
-    return Work(contenders, reference(np, to_numpy(x)), None)
-
-
-ROWS = {
-    **{f"eager_{name}": functools.partial(small, case=case) for name, case in SMALL.items()},
-    **{
-        f"{prefix}_{name}": functools.partial(large, name=name, peer=peer)
-        for prefix, peer in [("numpy", "NumPy"), *[("torch", "PyTorch")] * bool(torch)]
-        for name in (*dense.PLAIN, "ragged", "roll", "rot90")
-    },
-}
+ROWS = {f"eager_{name}": functools.partial(small, case=case) for name, case in SMALL.items()}

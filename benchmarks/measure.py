@@ -1,16 +1,18 @@
 """Checks, then times, the contenders of one row."""
 
+import contextlib
 import os
 import platform
 import random
 import statistics
 import sys
 import time
+from unittest import mock
 
 import jax
 import numpy as np
 
-from benchmarks.work import Work, jitted, to_numpy, wait_for
+from benchmarks.work import Work, jitted, to_numpy, torch, wait_for
 
 # Untimed calls for this long precede each timing. PyTorch's threads keep spinning after its turn.
 SETTLING_SECONDS = 0.012
@@ -61,13 +63,24 @@ def take_turns(calls, rounds: int) -> dict[str, float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+@contextlib.contextmanager
+def limited_to(threads):
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(mock.patch.dict(os.environ, OMP_NUM_THREADS=str(threads)))
+        if torch:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        yield
+
+
 def median_seconds(work: Work, rounds: int) -> dict[str, float]:
     check(work)
     limit = work.limit
     if isinstance(limit, np.ndarray):
         # On some processors XLA takes seven times as long over an odd length, which is no limit.
         limit = jitted(lambda array: array + 1, limit.ravel()[: limit.size // 64 * 64])
-    return take_turns(work.contenders | ({"copy": limit} if limit else {}), rounds)
+    with limited_to(work.threads) if work.threads else contextlib.nullcontext():
+        return take_turns(work.contenders | ({"copy": limit} if limit else {}), rounds)
 
 
 def first_call_ratio(work: Work, rounds: int) -> float:

@@ -29,6 +29,8 @@ class Work(NamedTuple):
     limit: Callable[[], object] | np.ndarray | None
     tolerance: float = 0.0
     absolute_tolerance: float = 0.0
+    # A limit for calls on NumPy arrays and PyTorch tensors.
+    threads: int | None = None
 
 
 def jitted(function, *arrays):

@@ -7,6 +7,7 @@ import jax
 
 from xla_ops._backends.jax import library
 from xla_ops._core import compat
+from xla_ops._native import loading
 
 
 def report() -> str:
@@ -17,7 +18,7 @@ def report() -> str:
         lines.append("On the CPU: portable XLA operations, at about jax.numpy's speed")
         lines += [f"Reason: {obstacle.reason}", f"Remedy: {obstacle.remedy}"]
     else:
-        lines.append(f"On the CPU: native kernels, from {library.path_in_use()}")
+        lines.append(f"On the CPU: native kernels, from {loading.path_in_use()}")
     for name, feature in compat.ABSENT.items():
         lines.append(f"This JAX lacks {name}, which is needed for {feature}")
     return "\n".join(lines)

@@ -15,6 +15,7 @@ from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, DType, HostArray, Shape
 
 _OUTPUT_SIZE = "`output_size`"
+_UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 
 
 class Request(NamedTuple):
@@ -112,7 +113,7 @@ def result_length(
 def corrected(asked: Request, counts: Known, length: int) -> tuple[Known, int]:
     """For `check=False`: valid counts that mean what these would if traced, and their length."""
     counts = max(counts, 0) if isinstance(counts, int) else np.maximum(counts, 0)
-    largest = _extreme_totals(counts, length)[1]
+    largest = _extreme_totals(counts, length, None)[1]
     if asked.size is None:
         return counts, largest
     too_many = not is_symbolic(largest, asked.size) and largest > asked.size
@@ -132,16 +133,16 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
     if not isinstance(counts, np.ndarray):
         if exceeds(0, counts):
             raise _negative(asked, np.array([counts]))
-    elif asked.from_offsets:
-        counts = _counts_between(op, counts)
-    elif counts.size and counts.min() < 0:
-        raise _negative(asked, counts)
-    if longest and np.size(counts) and exceeds(most := int(np.max(counts)), longest.most):
+        most = counts
+    else:
+        counts = _counts_between(op, counts) if asked.from_offsets else counts
+        most = _largest(asked, counts)
+    if longest and np.size(counts) and exceeds(most, longest.most):
         raise ValueError(
             f"{op}: `{name}` gives run {np.argmax(counts) % length} a length of {most}, more than "
             f"{longest.name} {longest.most}"
         )
-    smallest, largest = _extreme_totals(counts, length)
+    smallest, largest = _extreme_totals(counts, length, most)
     if size is None:
         if equal_sums and smallest != largest:
             raise ValueError(
@@ -205,6 +206,19 @@ def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> D
     return dtype
 
 
+def _largest(asked: Request, counts: HostArray) -> int:
+    """Refuses negative counts. Read as unsigned they are the largest, so one pass finds both."""
+    unsigned = _UNSIGNED.get(counts.dtype)
+    if unsigned is None:
+        most, is_negative = int(counts.max(initial=0)), counts.min(initial=0) < 0
+    else:
+        most = int(counts.view(unsigned).max(initial=0))
+        is_negative = most > integer_range(counts.dtype)[1]
+    if is_negative:
+        raise _negative(asked, counts)
+    return most
+
+
 def _negative(asked: Request, counts: HostArray) -> ValueError:
     index = first_where(counts == counts.min())
     return ValueError(
@@ -230,13 +244,13 @@ def _counts_between(op: str, offsets: HostArray) -> HostArray:
     return np.diff(offsets)
 
 
-def _extreme_totals(counts: Known, length: int) -> tuple[int, int]:
+def _extreme_totals(counts: Known, length: int, most: int | None) -> tuple[int, int]:
     """The smallest and the largest sum among the examples, exactly."""
     if not isinstance(counts, np.ndarray):
         return counts * length, counts * length
     if not counts.size:
         return 0, 0
-    totals = counts.sum(axis=-1, dtype=_summing_dtype(counts), keepdims=True)
+    totals = counts.sum(axis=-1, dtype=_summing_dtype(counts, most), keepdims=True)
     shared_by = length // counts.shape[-1]
     if totals.size == 1:
         return totals.item() * shared_by, totals.item() * shared_by
@@ -251,7 +265,7 @@ def _cut(counts: Known, size: int) -> Known:
     return np.asarray(np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0))
 
 
-def _summing_dtype(counts: HostArray) -> DType:
-    length = counts.shape[-1]
-    surely_fits = counts.itemsize <= 4 and length < 2**31
-    return np.int64 if surely_fits or int(counts.max()) * length < 2**63 else object
+def _summing_dtype(counts: HostArray, most: int | None = None) -> DType:
+    """`most` is the largest count, if that has been found."""
+    most = int(counts.max()) if most is None else most
+    return np.int64 if most * counts.shape[-1] < 2**63 else object

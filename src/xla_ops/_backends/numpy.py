@@ -1,20 +1,28 @@
-"""Runs kernels on NumPy arrays, with its own functions where those beat the portable steps."""
+"""Runs kernels on NumPy arrays, in C++ or with NumPy's own functions where those are faster."""
 
 import math
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from xla_ops._backends.host.kernels import Kernels
+from xla_ops._backends.host.steps import HostSteps, by_stride, may_be_native
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.shapes import is_empty, on_axis
-from xla_ops._core.types import HostArray
-from xla_ops._reference import filling, quantizing, ragged
+from xla_ops._core.types import Axes, DType, HostArray, Shape
+from xla_ops._native import calling
+from xla_ops._reference import filling, moving, quantizing, ragged
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.reshaping import or_zero
 from xla_ops._reference.steps import Runs
+
+# NumPy reverses cells of this many elements as fast as a kernel does, and pixels 20 times slower.
+_LONG_CELL = 64
 
 
 class _NumpySteps(PortableSteps[HostArray]):
@@ -47,12 +55,68 @@ class _NumpySteps(PortableSteps[HostArray]):
         return np.asarray(np.moveaxis(reduced[on_axis(slice(-1), len(batch))], len(batch), axis))
 
 
-STEPS = _NumpySteps(np)
+class _NumpyKernels(Kernels[HostArray]):
+    def __init__(self, threads: Callable[[], int]) -> None:
+        self._threads = threads
+
+    def dense(self, x: HostArray) -> HostArray:
+        return x if x.flags.c_contiguous and x.flags.aligned else np.array(x, order="C")
+
+    def address(self, x: HostArray) -> int:
+        return x.ctypes.data
+
+    def empty(self, shape: Shape, dtype: DType) -> HostArray:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: Shape, dtype: DType) -> HostArray:
+        return np.zeros(shape, dtype)
+
+    def threads(self) -> int:
+        return self._threads()
+
+
+class _NativeSteps(HostSteps[HostArray], _NumpySteps):
+    def __init__(self, threads: Callable[[], int]) -> None:
+        self.xp, self.kernels = _PORTABLE.xp, _NumpyKernels(threads)
+
+    def memory_order(self, x: HostArray) -> Axes:
+        return tuple(range(x.ndim)) if x.flags.c_contiguous else by_stride(x.strides)
+
+    def gains_on_wide_rows(self, x: HostArray) -> bool:
+        return self.kernels.threads() > 1
+
+
+def _allowed_threads() -> int:
+    """The cores that this thread may run on, or `OMP_NUM_THREADS` if that is fewer."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # OpenMP takes a list, whose first entry is for the outermost level.
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(limit) or cores, cores) if limit.isdecimal() else cores
+
+
+_PORTABLE = _NumpySteps(np)
+_THREADED, _SERIAL = _NativeSteps(_allowed_threads), _NativeSteps(lambda: 1)
+
+
+def serial_steps() -> PortableSteps[HostArray]:
+    """For a caller that has threads of its own."""
+    return _SERIAL if calling.is_available() else _PORTABLE
 
 
 def run(job: Job, _: object, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
+    return _run(_THREADED, job, arrays)
+
+
+def run_serially(job: Job, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
+    return _run(_SERIAL, job, arrays)
+
+
+def _run(
+    native: _NativeSteps, job: Job, arrays: tuple[Any, ...]
+) -> HostArray | tuple[HostArray, ...]:
     arrays = job.kernel.with_value_cast(job.plan, arrays, _cast)
-    result = _OVERRIDES.get(job.kernel, job.kernel.function)(STEPS, job.plan, *arrays)
+    steps = native if may_be_native(job, arrays[0].shape) else _PORTABLE
+    result = _OVERRIDES.get(job.kernel, job.kernel.function)(steps, job.plan, *arrays)
     # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
     if isinstance(result, tuple):
         return tuple(map(np.asarray, result))
@@ -62,6 +126,14 @@ def run(job: Job, _: object, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
 
 def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:
     return value.astype(dtype or x.dtype, copy=False)
+
+
+def _reorient(steps: _NumpySteps, plan: plans.Reorient, x: HostArray) -> HostArray:
+    is_native = isinstance(steps, _NativeSteps) and 0 < len(plan.flipped) <= 2
+    if not is_native or math.prod(x.shape[max(plan.flipped) + 1 :]) >= _LONG_CELL:
+        return moving.reorient(steps, plan, x)
+    flipped = steps.move(plans.FlipWhere(plan.flipped), x, np.array(True))
+    return flipped if plan.order == tuple(range(x.ndim)) else flipped.transpose(plan.order)
 
 
 def _fill(
@@ -96,6 +168,7 @@ def _quantize(steps: _NumpySteps, plan: plans.Quantize, *parameters: HostArray) 
 _reduce_quietly = np.errstate(all="ignore")(ragged.segment_reduce)
 
 _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+    moving.REORIENT: _reorient,
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
-from xla_ops._core.shapes import larger, other_axes, smaller, swapped
+from xla_ops._core.shapes import larger, merged, other_axes, smaller, swapped
 from xla_ops._core.types import Axes, Shape
 
 _P = ParamSpec("_P")
@@ -106,6 +106,11 @@ class Reduce(Ragged):
     dtype: str
     fills: bool
 
+    @property
+    def step(self) -> str:
+        """What the step `reduce` is asked for."""
+        return "sum" if self.how == "mean" else self.how
+
 
 @dataclass(frozen=True)
 class RunStep:
@@ -121,6 +126,15 @@ class RunStep:
         lengths = {"expand": (self.size,), "pack": (self.size,), "unpack": (runs, self.width)}
         after = self.axis + (2 if self.name == "pack" else 1)
         return (*shape[: self.axis], *lengths.get(self.name, (runs,)), *shape[after:])
+
+    def as_rows(self, shape: Shape, batch_ndim: int, *, padded: bool = False) -> Shape:
+        """As native kernels take it: examples, their lines, the one or two axes of runs, a row."""
+        return merged(shape, batch_ndim, *range(self.axis, self.axis + 2 + padded))
+
+    def transposed(self) -> "RunStep":
+        """For a linear step."""
+        partners = {"expand": "sum", "sum": "expand", "pack": "unpack", "unpack": "pack"}
+        return replace(self, name=partners[self.name])
 
 
 @dataclass(frozen=True)

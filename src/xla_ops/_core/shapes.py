@@ -1,5 +1,7 @@
 """Arithmetic on shapes, whose lengths are symbols in a shape-polymorphic JAX or PyTorch program."""
 
+import itertools
+import math
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -92,6 +94,11 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
 def resized(shape: tuple[_T, ...], axis: int, length: _T) -> tuple[_T, ...]:
     """`shape` with another length along `axis`."""
     return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def merged(shape: Shape, *cuts: int) -> Shape:
+    """`shape` with one axis for all that lie before, between or after the ascending `cuts`."""
+    return tuple([math.prod(shape[a:b]) for a, b in itertools.pairwise((0, *cuts, len(shape)))])
 
 
 def on_axis(index: object, axis: int) -> tuple[Any, ...]:

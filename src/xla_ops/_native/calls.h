@@ -8,7 +8,10 @@
 #include <initializer_list>
 #include <memory>
 #include <new>
+#include <system_error>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "interface.h"
 #include "kernels/parallel.h"
@@ -65,7 +68,24 @@ struct Context {
   const int64_t* integers;
 };
 
+// Threads that end with the call. A pool that outlived it would be broken in a forked process.
+inline Pool new_threads(int64_t count) {
+  const auto threads = std::make_shared<std::vector<std::thread>>();
+  const auto start = [threads](std::function<void()> work) {
+    try {
+      threads->emplace_back(std::move(work));
+    } catch (const std::system_error&) {
+      // The system allows no more threads, so the others do this one's share.
+    }
+  };
+  const auto join = [threads] {
+    for (; !threads->empty(); threads->pop_back()) threads->back().join();
+  };
+  return {count, start, join};
+}
+
 inline Pool pool_of(const XlaOpsPool& pool) {
+  if (!pool.schedule) return new_threads(pool.threads);
   using Work = std::function<void()>;
   const auto run_once = [](void* work) { (*std::unique_ptr<Work>(static_cast<Work*>(work)))(); };
   return {pool.threads, [&pool, run_once](Work work) {
@@ -90,7 +110,6 @@ XlaOpsStatus run(const XlaOpsCall* call, void (*kernel)(const Context&, Arrays..
   try {
     require(call->buffer_count == sizeof...(Arrays), "wrong number of buffers");
     require(call->integer_count == integer_count, "wrong number of integers");
-    require(call->pool.threads < 2 || call->pool.schedule, "the pool cannot schedule work");
     call_with_arrays(*call, kernel, std::index_sequence_for<Arrays...>{});
   } catch (const InvalidArgument& error) {
     return {XLA_OPS_INVALID_ARGUMENT, error.message};

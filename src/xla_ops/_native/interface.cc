@@ -55,7 +55,6 @@ void Expand(const Context& context, Array x, Array counts, Array padding, Array 
   padding.require_dtype_of(x);
   result.require_dtype_of(x);
   const int64_t row_bytes = x[3] * x.item_bytes;
-  require(row_bytes <= kWidestRowBytes, "rows too wide");
   with_runs(counts, x[1], result[2], [&](const auto& runs) {
     expand(context.pool, runs, row_bytes, x.as(), padding.as(), result.as());
   });
@@ -86,7 +85,9 @@ void Extremes(const Context& context, Array x, Array counts, Array result) {
   if (x.is('f', 4)) return reduce_with<Extreme<float, kLargest>>(context, x, counts, result);
   if (x.is('f', 8)) return reduce_with<Extreme<double, kLargest>>(context, x, counts, result);
   if (x.is('i', 4)) return reduce_with<Extreme<int32_t, kLargest>>(context, x, counts, result);
-  require(x.is('i', 8), "extremes need signed numbers of 32 or 64 bits");
+  if (x.is('u', 4)) return reduce_with<Extreme<uint32_t, kLargest>>(context, x, counts, result);
+  if (x.is('u', 8)) return reduce_with<Extreme<uint64_t, kLargest>>(context, x, counts, result);
+  require(x.is('i', 8), "extremes need real numbers of 32 or 64 bits");
   reduce_with<Extreme<int64_t, kLargest>>(context, x, counts, result);
 }
 
@@ -158,13 +159,18 @@ Planes planes_of(const Context& context, Array x, Array operand, int64_t per_exa
               planes.cell_bytes % x.item_bytes == 0,
           "the planes do not describe the buffers");
   require(operand.is('i', 4) && operand.size() == per_example * planes.examples,
-          "turns and offsets must be int32, for each example");
+          "turns, flips and offsets must be int32, for each example");
   return planes;
 }
 
 void Turn(const Context& context, Array x, Array turns, Array result) {
   const Planes planes = planes_of(context, x, turns, 1, result);
   turn(context.pool, planes, turns.as<int32_t>(), x.as(), result.as());
+}
+
+void Flip(const Context& context, Array x, Array flips, Array result) {
+  const Planes planes = planes_of(context, x, flips, 1, result);
+  flip(context.pool, planes, flips.as<int32_t>(), x.as(), result.as());
 }
 
 void Shift(const Context& context, Array x, Array offsets, Array value, Array result) {
@@ -202,6 +208,7 @@ XlaOpsStatus xla_ops_positions(const XlaOpsCall* call) { return run(call, Positi
 XlaOpsStatus xla_ops_total(const XlaOpsCall* call) { return run(call, Total, 1); }
 XlaOpsStatus xla_ops_bounds(const XlaOpsCall* call) { return run(call, Bounds, 1); }
 XlaOpsStatus xla_ops_turn(const XlaOpsCall* call) { return run(call, Turn, kPlaneIntegers); }
+XlaOpsStatus xla_ops_flip(const XlaOpsCall* call) { return run(call, Flip, kPlaneIntegers); }
 XlaOpsStatus xla_ops_shift(const XlaOpsCall* call) { return run(call, Shift, kPlaneIntegers + 1); }
 XlaOpsStatus xla_ops_edge_shift_transpose(const XlaOpsCall* call) {
   return run(call, EdgeShiftTranspose, kPlaneIntegers);

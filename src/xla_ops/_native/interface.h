@@ -2,7 +2,8 @@
 //
 // A kernel takes dense, row-major buffers in the processor's byte order: first its inputs, then its
 // results, which must overlap no other buffer. It never reads or writes outside them, whatever
-// values they hold. If the last result is empty it does nothing. Otherwise no buffer may be empty.
+// values they hold, and even if those change meanwhile. If the last result is empty it does
+// nothing. Otherwise no buffer may be empty.
 #pragma once
 
 #include <stdint.h>
@@ -24,6 +25,7 @@ typedef struct {
   // How many threads may work, the caller's included. Below 2, `schedule` is never called.
   int64_t threads;
   // Must call `work(argument)` exactly once, on any thread. That may be after the kernel returns.
+  // If this is null, a kernel starts its own threads, and joins them before it returns.
   void (*schedule)(void* context, void (*work)(void*), void* argument);
   void* context;
 } XlaOpsPool;
@@ -51,10 +53,10 @@ typedef XlaOpsStatus XlaOpsKernel(const XlaOpsCall* call);
 // cut or padded to `size` rows of `w` items. `counts` is (e, n), in int32 or int64, and a negative
 // count is taken as 0. Ids, positions, totals and bounds are integers of 32 or 64 bits.
 
-// x (e, lines, n, w), counts, padding (e, w) -> (e, lines, size, w). A row has at most 64 bytes.
+// x (e, lines, n, w), counts, padding (e, w) -> (e, lines, size, w).
 XlaOpsKernel xla_ops_expand;
-// x (e, lines, size, w), counts -> (e, lines, n, w). Sums take complex numbers, floats and
-// integers, and extremes take floats and signed integers. Each number has 32 or 64 bits.
+// x (e, lines, size, w), counts -> (e, lines, n, w). They take floats and integers, and
+// sums take complex numbers too. Each number has 32 or 64 bits.
 XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
 // x (e, lines, n, width, w), counts, padding (e) -> (e, lines, size, w)
 XlaOpsKernel xla_ops_pack;
@@ -70,11 +72,14 @@ XlaOpsKernel xla_ops_total;
 XlaOpsKernel xla_ops_bounds;
 
 // Dense kernels. `x` and the result may have any shape, since a reshape can cost the caller a copy.
-// The first six integers say how to read them, as `Planes` in kernels/planes.h. Turns and offsets
-// are int32.
+// The first six integers say how to read them, as `Planes` in kernels/planes.h. Turns, flips and
+// offsets are int32.
 
 // x, turns (e) -> each example's planes, turned by so many quarters.
 XlaOpsKernel xla_ops_turn;
+// x, flips (e) -> each example's planes, reversed along columns if bit 0 is set, and along rows if
+// bit 1 is.
+XlaOpsKernel xla_ops_flip;
 // x, offsets (e, 2), value (one item) -> each example's planes, moved along rows and columns. A
 // seventh integer says what enters: 0 for what left, 1 for the nearest cell, and 2 for the value.
 XlaOpsKernel xla_ops_shift;

@@ -360,7 +360,11 @@ def _uniform_count(x: Array, counts: int | Array, length: int, size: int) -> int
         return copies
     if (prefers_operands(x) and not exceeds(size, INT32_MAX)) or is_symbolic(length, size):
         return None
-    return copies if isinstance(counts, int) or counts.min() == counts.max() else None
+    if isinstance(counts, int):
+        return copies
+    # Counts that differ mostly do so at once, which spares a pass over all of them.
+    is_uniform = set(counts.flat[:16].tolist()) == {copies} and bool((counts == copies).all())
+    return copies if is_uniform else None
 
 
 @planner

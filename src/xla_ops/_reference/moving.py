@@ -62,7 +62,8 @@ def turned(xp: Namespace[A], plane: Axes, x: A, turns: A) -> A:
     """For a square plane, and `turns` in `0..3`."""
     x = flipped_where(xp, plane, x, turns >= 2)
     quarter = xp.permute_dims(xp.flip(x, axis=plane[1]), swapped(plane, x.ndim))
-    return xp.where(leading(xp, turns % 2 > 0, x.ndim), quarter, x)
+    # PyTorch lays the result out like the first of the two.
+    return xp.where(leading(xp, turns % 2 < 1, x.ndim), x, quarter)
 
 
 def shifted_by_joins(xp: Namespace[A], plan: plans.Shift, x: A, value: A | None) -> A:

@@ -203,6 +203,9 @@ class PortableSteps(Generic[A]):
             self.xp, self.arange, self.move, plan.axes, x, *distances
         )
 
+    def repeat_each(self, x: A, copies: int, axis: int) -> A:
+        return self.xp.repeat(x, copies, axis=axis)
+
     def tile(self, plan: plans.Tile, x: A) -> A:
         return self.xp.tile(x, plan.reps)
 

@@ -6,7 +6,7 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
-from xla_ops._core.types import A, Namespace
+from xla_ops._core.types import A, DType, Namespace
 from xla_ops._reference.reshaping import along, arange_beside, device_of, leading, sliced
 from xla_ops._reference.steps import Runs, Steps
 
@@ -77,19 +77,25 @@ def unpack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | No
 
 
 def segment_reduce(steps: Steps[A], plan: plans.Reduce, x: A, integers: A, value: A) -> A:
-    xp, axis, is_extreme = steps.xp, plan.axis, plan.how in ("max", "min")
-    runs, wide = steps.runs(plan, integers), steps.cast(x, getattr(xp, plan.working))
-    reduced = steps.reduce(runs, wide, axis, plan.how if is_extreme else "sum")
-    reduced = steps.sharded_like(wide, reduced)
-    is_integer_sum = plan.how == "sum" and dtype_kind(plan.working) == "integer"
-    dtype = wide.dtype if is_integer_sum else x.dtype
+    runs, wide = steps.runs(plan, integers), steps.cast(x, getattr(steps.xp, plan.working))
+    reduced = steps.sharded_like(wide, steps.reduce(runs, wide, plan.axis, plan.step))
+    return finish_reduction(steps, plan, runs, reduced, x.dtype, value)
+
+
+def finish_reduction(
+    steps: Steps[A], plan: plans.Reduce, runs: Runs[A], reduced: A, dtype: DType, value: A
+) -> A:
+    """Divides a mean, fills the empty runs and narrows the result. `dtype` is that of `x`."""
+    xp, axis, is_extreme = steps.xp, plan.axis, plan.step != "sum"
+    if plan.how == "sum" and dtype_kind(plan.working) == "integer":
+        dtype = getattr(xp, plan.working)
     if steps.fills_empty_runs and is_empty(reduced.shape):
         return steps.cast(reduced, dtype)
     # A narrow dtype's lowest and highest values are not those of the working dtype.
     fills = plan.fills or not steps.fills_empty_runs or (is_extreme and plan.working != plan.dtype)
     if fills or plan.how == "mean":
         bounds = steps.bounds(runs)
-        lengths = along(xp, bounds[..., 1:] - bounds[..., :-1], axis, x.ndim)
+        lengths = along(xp, bounds[..., 1:] - bounds[..., :-1], axis, reduced.ndim)
     if plan.how == "mean":
         # Not `maximum`, for which JAX's `jet` has a rule that takes only floats.
         reduced = reduced / xp.astype(xp.where(lengths > 0, lengths, 1), reduced.dtype)

@@ -14,10 +14,10 @@ def repeat_uniform(steps: Steps[A], plan: plans.UniformRepeat, x: A, padding: A 
     if plan.flatten:
         x = xp.reshape(x, (math.prod(x.shape),))
     if plan.copies * x.shape[plan.axis] == plan.size:
-        return xp.repeat(x, plan.copies, axis=plan.axis)
+        return steps.repeat_each(x, plan.copies, plan.axis)
     # Elements that would be cut off whole are never copied.
     needed = min(-(-plan.size // plan.copies), x.shape[plan.axis]) if plan.copies else 0
-    repeated = xp.repeat(sliced(x, plan.axis, 0, needed), plan.copies, axis=plan.axis)
+    repeated = steps.repeat_each(sliced(x, plan.axis, 0, needed), plan.copies, plan.axis)
     kept = sliced(repeated, plan.axis, 0, min(needed * plan.copies, plan.size))
     return padded(xp, kept, plan.axis, plan.size, padding)
 
@@ -26,7 +26,7 @@ def repeat_grid(steps: Steps[A], plan: plans.GridRepeat, x: A) -> A:
     x = steps.xp.reshape(x, plan.shape)
     growing = [axis for axis, count in enumerate(plan.copies) if count != 1]
     for axis in reversed(growing or [0]):  # The slow copies of single elements are then the fewest.
-        x = steps.xp.repeat(x, plan.copies[axis], axis=axis)
+        x = steps.repeat_each(x, plan.copies[axis], axis)
     return x
 
 

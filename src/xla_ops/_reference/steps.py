@@ -86,6 +86,8 @@ class Steps(Protocol[A]):
     def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
         """The `distances` have been clipped."""
 
+    def repeat_each(self, x: A, copies: int, axis: int) -> A: ...
+
     def tile(self, plan: plans.Tile, x: A) -> A:
         """`x` has the plan's shape."""
 

@@ -21,7 +21,7 @@ from xla_ops._reference import filling
 def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> Any:
     """Any kernel: on blocks that are whole along the axes of an `Along` plan, else on one."""
     if job.results:
-        found = dask.delayed(numpy.run, pure=True)(job, None, x, *map(blocks.lazy, operands))
+        found = dask.delayed(numpy.run_serially, pure=True)(job, x, *map(blocks.lazy, operands))
         return tuple(da.from_delayed(found[place], *each) for place, each in enumerate(job.results))
     if not isinstance(job.plan, plans.Along):
         return _on_whole_arrays(job, x, *operands)
@@ -60,7 +60,7 @@ def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
 
 def on_block(job: Job, dtype: DType, *arrays: Any) -> HostArray:
     arrays = tuple(None if array is None else np.asarray(array) for array in arrays)
-    result = numpy.run(job, None, *arrays)
+    result = numpy.run_serially(job, *arrays)
     assert not isinstance(result, tuple), "a kernel with several results needs `Job.results`"
     return np.asarray(result, dtype)
 

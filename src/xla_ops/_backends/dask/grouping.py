@@ -1,11 +1,11 @@
-"""Dask's kernels for `pack`, `unpack` and `segment_reduce`. Each task sees whole lines of runs."""
+"""Dask's kernels for `pack`, `unpack` and `segment_reduce` on whole lines of runs."""
 
 import functools
 from typing import Any
 
 import dask.array as da
 
-from xla_ops._backends.dask import blocks
+from xla_ops._backends.dask import blocks, streaming
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._backends.dask.blockwise import on_block
 from xla_ops._core.kernel import Job
@@ -14,6 +14,8 @@ from xla_ops._reference import ragged
 
 
 def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | None) -> da.Array:
+    if job.kernel is ragged.UNPACK and streaming.can_stream(x, integers):
+        return streaming.unpack(job.plan, x, integers, padding)
     plan, integers = job.plan, blocks.chunked_like(integers, ())
     runs = integers.shape[0] - plan.from_offsets
     front = (plan.size,) if job.kernel is ragged.PACK else (runs, plan.width)
@@ -35,6 +37,8 @@ def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | Non
 
 def segment_reduce(job: Job, x: da.Array, integers: Any, value: da.Array) -> da.Array:
     plan = job.plan
+    if streaming.can_stream(x, integers) and all(job.shape or ()):
+        return streaming.segment_reduce(plan, x, integers, value)
     lines = blocks.whole_along(x, [plan.axis])
     integers = blocks.chunked_like(integers, lines.chunks[: integers.ndim - 1])
     if not integers.size:

@@ -74,7 +74,8 @@ def _bounds(plan: plans.Ragged, integers: da.Array, length: int) -> da.Array:
 
 def _bounds_of_block(plan: plans.Ragged, length: int, integers: HostArray) -> HostArray:
     integers = np.broadcast_to(integers, (*integers.shape[:-1], length + plan.from_offsets))
-    return numpy.STEPS.bounds(numpy.STEPS.runs(plan, integers))
+    steps = numpy.serial_steps()
+    return steps.bounds(steps.runs(plan, integers))
 
 
 def _counts_within(span: Span, bounds: HostArray) -> HostArray:
@@ -84,8 +85,10 @@ def _counts_within(span: Span, bounds: HostArray) -> HostArray:
 def _repeated_piece(
     axis: int, span: Span, x: HostArray, bounds: HostArray, padding: HostArray | None
 ) -> HostArray:
-    job = Job(ragged.REPEAT_RAGGED, plans.RaggedRepeat(span[1] - span[0], False, True, False, axis))
-    return np.asarray(numpy.run(job, None, x, _counts_within(span, bounds), padding))
+    size = span[1] - span[0]
+    plan = plans.RaggedRepeat(size, False, True, False, axis)
+    job = Job(ragged.REPEAT_RAGGED, plan, resized(x.shape, axis, size))
+    return np.asarray(numpy.run_serially(job, x, _counts_within(span, bounds), padding))
 
 
 def _repeat_known(
@@ -176,16 +179,16 @@ def segments(job: Job, integers: da.Array) -> tuple[da.Array, ...]:
 
 
 def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
-    return np.asarray(numpy.STEPS.are_valid(plan, integers))
+    return np.asarray(numpy.serial_steps().are_valid(plan, integers))
 
 
 def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:
     """The ids, the positions or the mask, by `place`."""
     runs = Runs(_counts_within(span, bounds), span[1] - span[0], counts_validated=True)
-    mask = ragged.holds_runs(np, numpy.STEPS.total(runs), runs.size)
+    mask = ragged.holds_runs(np, numpy.serial_steps().total(runs), runs.size)
     if place == 2:
         return mask
-    ids = numpy.STEPS.ids(runs, np.array(runs.counts.shape[-1], dtype))
+    ids = numpy.serial_steps().ids(runs, np.array(runs.counts.shape[-1], dtype))
     if place == 0:
         return ids
     # The whole line's bounds are needed, since a run may have begun before the span.

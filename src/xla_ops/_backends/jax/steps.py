@@ -104,6 +104,9 @@ class LocalSteps:
             return self.move(plan, x, *distances)
         return shifted_by_mask(self, plan, x, value, None, *distances)
 
+    def repeat_each(self, x: Array, copies: int, axis: int) -> Array:
+        return self.xp.repeat(x, copies, axis=axis)
+
     def tile(self, plan: plans.Tile, x: Array) -> Array:
         # Not `jnp.tile`, whose primitive `jet` and `sparsify` do not know.
         pairs, wide = list(zip(plan.reps, x.shape, strict=True)), casts.widened(x)

@@ -13,7 +13,7 @@ from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Axes, DType, Shape
 
 # ragged_rows*, ragged_fused_rows64: wider rows are gathered by XLA, from native ids. Alone that is
-# 1.3x slower than a native copy, but it fuses and is then 1.6x faster. The kernel takes no more.
+# 1.3x slower than a native copy, but it fuses and is then 1.6x faster.
 WIDEST_NATIVE_ROW_BYTES = 64
 
 # ragged_last_*: the kernels go over the counts again for each line that shares them, while ids are

@@ -167,8 +167,30 @@ void write_runs(const Pool& pool, const Runs<Count>& runs, void* result, WriterF
   });
 }
 
-// `x` has a row for each run of each line, and `padding` one for each example. A row has at most
-// `kWidestRowBytes`.
+// Visits runs of rows that are too wide for a writer.
+struct RowCopier {
+  static constexpr int64_t head = 0, spare = 0;
+  const std::byte *x, *padding;
+  std::byte* result;
+  int64_t row_bytes;
+
+  void short_run(int64_t, int64_t, int64_t) const {}
+  void run(int64_t index, int64_t position, int64_t count) const {
+    copy(x + index * row_bytes, position, count);
+  }
+  void resume(int64_t index, int64_t position, int64_t count, int64_t) const {
+    run(index, position, count);
+  }
+  void pad(int64_t position, int64_t count) const { copy(padding, position, count); }
+
+  void copy(const std::byte* row, int64_t position, int64_t count) const {
+    for (std::byte* to = result + position * row_bytes; count > 0; --count, to += row_bytes) {
+      copy_bytes(to, row, row_bytes);
+    }
+  }
+};
+
+// `x` has a row for each run of each line, and `padding` one for each example.
 template <typename Count>
 void expand(const Pool& pool, const Runs<Count>& runs, int64_t row_bytes, const std::byte* x,
             const std::byte* padding, std::byte* result) {
@@ -189,7 +211,13 @@ void expand(const Pool& pool, const Runs<Count>& runs, int64_t row_bytes, const 
   if (row_bytes == 8) return as_values(uint64_t{});
   if (row_bytes <= 16) return as_rows(WideRowWriter<16>{});
   if (row_bytes <= 32) return as_rows(WideRowWriter<32>{});
-  as_rows(WideRowWriter<kWidestRowBytes>{});
+  if (row_bytes <= kHeldRowBytes) return as_rows(WideRowWriter<kHeldRowBytes>{});
+  const auto tasks = divide(pool, runs, row_bytes, 1);
+  parallel_for(pool, tasks.size(), [&](int64_t index) {
+    walk(runs, tasks[index], [&](int64_t example) {
+      return RowCopier{x, padding + example * row_bytes, result, row_bytes};
+    });
+  });
 }
 
 // These two take one line for each example. `Index` is unsigned, so that it may wrap.

@@ -105,8 +105,8 @@ void unpack(const Pool& pool, const Runs<Index>& runs, const Slots& slots, const
       const Index* bound = runs.counts + example * (length + 1) + (slot - line * length);
       const Bytes pattern = padding_pattern(slots, example);
       for (; slot < line_end; ++slot, ++bound) {
-        const int64_t start = std::clamp<int64_t>(bound[0], 0, size);
-        const int64_t count = std::clamp<int64_t>(bound[1], start, size) - start;
+        const int64_t start = std::clamp<int64_t>(read_once(bound), 0, size);
+        const int64_t count = std::clamp<int64_t>(read_once(bound + 1), start, size) - start;
         const int64_t kept = std::min(count * row_bytes, slot_bytes);
         const std::byte* from = x + (line * size + start) * row_bytes;
         std::byte* to = result + slot * slot_bytes;

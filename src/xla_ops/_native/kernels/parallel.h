@@ -1,8 +1,9 @@
-// Runs numbered tasks on somebody else's threads.
+// Runs numbered tasks on a pool's threads.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -20,13 +21,21 @@ constexpr int64_t divide_up(int64_t dividend, int64_t divisor) {
 struct Pool {
   int64_t threads;
   std::function<void(std::function<void()>)> schedule;
+  // Set if each call of `schedule` starts a new thread. It waits until all of those have ended.
+  std::function<void()> join = nullptr;
+
+  int64_t threads_for(int64_t tasks) const {
+    const int64_t worthwhile = tasks / kTasksPerThread;
+    // The caller starts threads one by one. More than this take longer to start than they save.
+    return std::min(threads, join ? int64_t(std::sqrt(worthwhile)) : worthwhile);
+  }
 };
 
 // Calls `task(0)` to `task(count - 1)`, and returns when all are done. The calling thread takes
 // tasks too and waits only for those that have begun, so a busy pool cannot hold it up.
 inline void parallel_for(const Pool& pool, int64_t count,
                          const std::function<void(int64_t)>& task) {
-  const int64_t threads = std::min(pool.threads, count / kTasksPerThread);
+  const int64_t threads = pool.threads_for(count);
   if (threads <= 1) {
     for (int64_t index = 0; index < count; ++index) task(index);
     return;
@@ -52,6 +61,8 @@ inline void parallel_for(const Pool& pool, int64_t count,
     // Helpers may have started, so this must not return yet. Fewer threads do the same work.
   }
   work();
+  // Sleeping frees this core for a helper that some other busy thread has displaced.
+  if (pool.join) pool.join();
   while (progress->done < count) std::this_thread::yield();
   if (progress->out_of_memory) throw std::bad_alloc();
 }

@@ -49,10 +49,10 @@ int64_t chunk_total(const Count* counts, int64_t length, int64_t limit) {
     sum += counts[run];
     bits |= counts[run];
   }
-  if (bits <= ~Unsigned{0} / 2 / kChunkRuns) return std::min(static_cast<int64_t>(sum), limit);
+  if (bits <= ~Unsigned{0} / 2 / kChunkRuns) return std::clamp<int64_t>(sum, 0, limit);
   int64_t total = 0;  // Some count is negative, or so large that the sum may have wrapped.
   for (int64_t run = 0; run < length; ++run) {
-    total += std::clamp<int64_t>(counts[run], 0, limit - total);
+    total += std::clamp<int64_t>(read_once(counts + run), 0, limit - total);
   }
   return total;
 }
@@ -109,7 +109,7 @@ void find_bounds(const Pool& pool, const Runs<Count>& runs, Index* bounds) {
     Index* ends = bounds + (counts - runs.counts) + index / chunks + 1;
     const int64_t size = runs.size;
     for (int64_t run = 0, position = starts[index]; run < length; ++run) {
-      position += std::clamp<int64_t>(counts[run], 0, size);
+      position += std::clamp<int64_t>(read_once(counts + run), 0, size);
       ends[run] = static_cast<Index>(std::min(position, size));
     }
   });
@@ -132,7 +132,7 @@ std::vector<Cut> cut_line(const Runs<Count>& runs, int64_t example, const int64_
       run = std::min(run + kChunkRuns, runs.length);
       continue;
     }
-    const int64_t count = std::clamp<int64_t>(counts[run++], 0, room);
+    const int64_t count = std::clamp<int64_t>(read_once(counts + run++), 0, room);
     for (int64_t begun = piece; begun < count; begun += piece) {
       cuts.push_back({run, position + begun, begun});
     }
@@ -198,7 +198,7 @@ void walk(const Runs<Count> runs, const Task task, const VisitorFor& visitor_for
     if (line == (example + 1) * runs.lines) ++example;
     const auto visitor = visitor_for(example);
     const int64_t offset = (example - line) * runs.length;
-    const auto count_of = [&](int64_t run) -> int64_t { return runs.counts[run + offset]; };
+    const auto count_of = [&](int64_t run) { return read_once(runs.counts + (run + offset)); };
     const int64_t last_run = line * runs.length + to.run, end = line * runs.size + to.position;
     int64_t run = line * runs.length + from.run, position = line * runs.size + from.position;
     if (from.begun) {

@@ -67,8 +67,9 @@ inline void shift(const Pool& pool, const Planes& planes, const int32_t* offsets
   const auto move_rows = [=](int64_t index, int64_t end, int64_t first, int64_t last) {
     int64_t row = index / between % rows, middle = index % between;
     for (int64_t example = index / per_example; index < end; ++example) {
-      const int64_t down = reduced(offsets[2 * example], rows, boundary);
-      const int64_t across = reduced(offsets[2 * example + 1], planes.columns, boundary);
+      const int64_t down = reduced(read_once(offsets + 2 * example), rows, boundary);
+      const int64_t across =
+          reduced(read_once(offsets + 2 * example + 1), planes.columns, boundary);
       const RowMover move{row_bytes, cell, across * cell, first, last, boundary, pattern};
       for (const int64_t stop = std::min(end, (example + 1) * per_example); index < stop; ++index) {
         int64_t source = row - down;

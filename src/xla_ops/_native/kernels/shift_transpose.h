@@ -55,8 +55,8 @@ void edge_shift_transpose(const Pool& pool, const Planes& planes, const int32_t*
 
   const auto write_row = [=](int64_t index) {
     const int32_t* offset = offsets + index / per_example * 2;
-    const int64_t row = index / planes.between % planes.rows, across = offset[1];
-    const Sources rows = sources_of(row, planes.rows, offset[0]);
+    const int64_t row = index / planes.between % planes.rows, across = read_once(offset + 1);
+    const Sources rows = sources_of(row, planes.rows, read_once(offset));
     T* to = result + index * width;
     if (!rows.count) return void(std::fill_n(to, width, T{}));
     const T* from = x + index * width + (rows.first - row) * row_stride;

@@ -28,8 +28,8 @@ constexpr int64_t kChunkRuns = 256;
 // count, up to this many bytes. More only trades mispredicted branches for wasted stores.
 constexpr int64_t kHeadMeans = 3;
 constexpr int64_t kHeadBytes = 256;
-// XLA gathers wider rows, for the reason in _backends/jax/tuning.py.
-constexpr int64_t kWidestRowBytes = 64;
+// Rows up to this size are held in registers while their copies are written.
+constexpr int64_t kHeldRowBytes = 64;
 // ragged_3: what is stored without a branch. ragged_grad_3: what is loaded without one.
 constexpr int64_t kStoreBytes = 64;
 constexpr int64_t kFoldBytes = 2 * kVectorBytes;

@@ -1,4 +1,4 @@
-// Turns planes by quarters. A cell is the few bytes that move as one, such as a pixel.
+// Turns and flips planes. A cell is the few bytes that move as one, such as a pixel.
 #pragma once
 
 #include <algorithm>
@@ -137,32 +137,51 @@ struct ByLanes {
   }
 
   // False if the tile is too small for a vector.
-  static bool fill(Tile tile, Source source, bool is_odd) {
-    if (tile.columns < kSide || (is_odd && tile.rows < kSide)) return false;
-    is_odd ? transpose(tile, source) : reverse(tile, source);
+  static bool fill(Tile tile, Source source, bool transposes) {
+    if (tile.columns < kSide || (transposes && tile.rows < kSide)) return false;
+    transposes ? transpose(tile, source) : reverse(tile, source);
     return true;
   }
 };
 
-inline void fill_tile(Tile tile, Source source, bool is_odd, int64_t cell) {
-  if (cell == 1 && ByLanes<uint8_t>::fill(tile, source, is_odd)) return;
-  if (cell == 2 && ByLanes<uint16_t>::fill(tile, source, is_odd)) return;
-  if (cell == 3 && kShufflesBytes && ByLanes<uint32_t, 3>::fill(tile, source, is_odd)) return;
-  if (cell == 4 && ByLanes<uint32_t>::fill(tile, source, is_odd)) return;
-  if (cell == 8 && ByLanes<uint64_t>::fill(tile, source, is_odd)) return;
+// For cells of at least `kBytes` and at most twice as many.
+template <int64_t kBytes>
+void fill_by_cells(Tile tile, Source source, int64_t cell) {
+  for (int64_t i = 0; i < tile.rows; ++i) {
+    for (int64_t j = 0; j < tile.columns; ++j) {
+      copy_both_ends<kBytes>(tile.at(i, j * cell), source.at(i, j), cell);
+    }
+  }
+}
+
+inline void fill_tile(Tile tile, Source source, bool transposes, int64_t cell) {
+  if (cell == 1 && ByLanes<uint8_t>::fill(tile, source, transposes)) return;
+  if (cell == 2 && ByLanes<uint16_t>::fill(tile, source, transposes)) return;
+  if (cell == 3 && kShufflesBytes && ByLanes<uint32_t, 3>::fill(tile, source, transposes)) return;
+  if (cell == 4 && ByLanes<uint32_t>::fill(tile, source, transposes)) return;
+  if (cell == 8 && ByLanes<uint64_t>::fill(tile, source, transposes)) return;
+  if (4 < cell && cell <= 8) return fill_by_cells<4>(tile, source, cell);
+  if (8 < cell && cell <= 16) return fill_by_cells<8>(tile, source, cell);
   for (int64_t i = 0; i < tile.rows; ++i) {
     for (int64_t j = 0; j < tile.columns; ++j)
       copy_bytes(tile.at(i, j * cell), source.at(i, j), cell);
   }
 }
 
-// Turns each example's planes from their rows towards their columns, by its entry of `turns`.
-// Planes that are not square take the lowest bit as set, so that the result has one shape.
-inline void turn(const Pool& pool, const Planes& planes, const int32_t* turns, const std::byte* x,
-                 std::byte* result) {
-  const int64_t cell = planes.cell_bytes, rows = planes.columns, columns = planes.rows;
-  const int64_t from_stride = planes.between * rows * cell,
-                stride = planes.between * columns * cell;
+// How a plane is read: backwards along either of its axes, and then perhaps transposed.
+struct Orientation {
+  bool reverses_rows, reverses_columns, transposes;
+};
+
+// With `swaps_sides`, the result's planes are `planes.columns` by `planes.rows`. Unless they are
+// square, that must be whether `orientation_of(example)` transposes.
+template <typename OrientationOf>
+void reorient(const Pool& pool, const Planes& planes, bool swaps_sides,
+              OrientationOf orientation_of, const std::byte* x, std::byte* result) {
+  const int64_t rows = swaps_sides ? planes.columns : planes.rows;
+  const int64_t columns = swaps_sides ? planes.rows : planes.columns;
+  const int64_t cell = planes.cell_bytes, stride = planes.between * columns * cell;
+  const int64_t from_stride = planes.between * planes.columns * cell;
   const int64_t plane_bytes = rows * columns * cell;
   // Tiles are of about one size, so that none is left too thin for a vector.
   const int64_t down = divide_up(rows, divide_up(kTileReadBytes, cell)),
@@ -172,17 +191,16 @@ inline void turn(const Pool& pool, const Planes& planes, const int32_t* turns, c
   const auto fill = [&](int64_t plane, int64_t i, int64_t j) {
     const int64_t outer = plane / planes.between, middle = plane % planes.between;
     const int64_t start = outer * planes.between * plane_bytes;
-    const int quarters = (turns[outer / planes.lines] & 3) | (rows != columns);
-    const std::byte* first = x + start + middle * rows * cell;
-    const int64_t bottom = (columns - 1) * from_stride, right = (rows - 1) * cell;
-    const Source sources[] = {{first, from_stride, cell},
-                              {first + right, -cell, from_stride},
-                              {first + bottom + right, -from_stride, -cell},
-                              {first + bottom, cell, -from_stride}};
-    const Source source = sources[quarters].from(i, j);
+    const Orientation way = orientation_of(outer / planes.lines);
+    Source source{x + start + middle * planes.columns * cell, from_stride, cell};
+    if (way.reverses_rows) source = {source.at(planes.rows - 1, 0), -from_stride, cell};
+    if (way.reverses_columns) source = {source.at(0, planes.columns - 1), source.down, -cell};
+    if (way.transposes) std::swap(source.down, source.across);
+    source = source.from(i, j);
     const Tile tile{result + start + (middle * columns + j) * cell + i * stride, stride,
                     std::min(height, rows - i), std::min(width, columns - j)};
-    if (quarters) return fill_tile(tile, source, quarters != 2, cell);
+    if (way.transposes || way.reverses_columns)
+      return fill_tile(tile, source, way.transposes, cell);
     for (int64_t row = 0; row < tile.rows; ++row) {
       copy_bytes(tile.at(row, 0), source.at(row, 0), tile.columns * cell);
     }
@@ -193,6 +211,27 @@ inline void turn(const Pool& pool, const Planes& planes, const int32_t* turns, c
       fill(index / across / down, index / across % down * height, index % across * width);
     }
   });
+}
+
+// Turns each example's planes from their rows towards their columns, by its entry of `turns`.
+// Planes that are not square take the lowest bit as set, so that the result has one shape.
+inline void turn(const Pool& pool, const Planes& planes, const int32_t* turns, const std::byte* x,
+                 std::byte* result) {
+  const auto orientation_of = [&](int64_t example) {
+    const int quarters = (read_once(turns + example) & 3) | (planes.rows != planes.columns);
+    return Orientation{quarters >= 2, quarters == 1 || quarters == 2, quarters % 2 == 1};
+  };
+  reorient(pool, planes, true, orientation_of, x, result);
+}
+
+// Bit 0 of an example's entry of `flips` reverses its columns, and bit 1 its rows.
+inline void flip(const Pool& pool, const Planes& planes, const int32_t* flips, const std::byte* x,
+                 std::byte* result) {
+  const auto orientation_of = [&](int64_t example) {
+    const int64_t bits = read_once(flips + example);
+    return Orientation{(bits & 2) != 0, (bits & 1) != 0, false};
+  };
+  reorient(pool, planes, false, orientation_of, x, result);
 }
 
 }  // namespace xla_ops

@@ -26,6 +26,12 @@ T load(const void* from) {
   return value;
 }
 
+// For an integer that another thread may change. The compiler cannot read it again after a check.
+template <typename T>
+int64_t read_once(const T* place) {
+  return __atomic_load_n(place, __ATOMIC_RELAXED);
+}
+
 template <typename T>
 void store(void* to, const T& value) {
   std::memcpy(to, &value, sizeof value);

@@ -1,9 +1,6 @@
 """Expands, reduces and packs runs with the C++ kernels, for one CPU device."""
 
-import math
-
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from xla_ops._backends.jax import library, tuning
@@ -16,7 +13,7 @@ from xla_ops._core.types import DType
 
 
 def expand(plan: RunStep, x: Array, counts: Array, padding: Array) -> Array:
-    rows = _as_rows(x, counts, plan.axis)
+    rows = x.reshape(plan.as_rows(x.shape, counts.ndim - 1))
     examples, lines, length, width = rows.shape
     if not library.has_plain_bytes(x.dtype) or tuning.gathers_runs(
         lines, length, plan.size, width * x.dtype.itemsize
@@ -30,26 +27,20 @@ def expand(plan: RunStep, x: Array, counts: Array, padding: Array) -> Array:
 
 
 def reduce(plan: RunStep, x: Array, counts: Array) -> Array:
-    if plan.name != "sum" and x.dtype.kind == "u":
-        # With the top bit flipped, unsigned numbers keep their order as signed ones.
-        top = np.asarray(1 << 8 * x.dtype.itemsize - 1, x.dtype)
-        return reduce(plan, (x ^ top).view(f"i{x.dtype.itemsize}"), counts).view(x.dtype) ^ top
-    rows, length = _as_rows(x, counts, plan.axis), counts.shape[-1]
+    rows, length = x.reshape(plan.as_rows(x.shape, counts.ndim - 1)), counts.shape[-1]
     result = resized(rows.shape, 2, length), x.dtype
     (reduced,) = library.call(f"{plan.name}_runs_v1", [result], rows, _by_example(counts))
     return reduced.reshape(plan.result_shape(x.shape, length))
 
 
 def pack_or_unpack(plan: RunStep, x: Array, counts: Array, padding: Array) -> Array:
-    (*batch, length), packs = counts.shape, plan.name == "pack"
-    lines = math.prod(batch), math.prod(x.shape[len(batch) : plan.axis])
-    row = math.prod(x.shape[plan.axis + (2 if packs else 1) :])
-    padded, packed = (*lines, length, plan.width, row), (*lines, plan.size, row)
-    source, target = (padded, packed) if packs else (packed, padded)
+    shape, packs = plan.result_shape(x.shape, counts.shape[-1]), plan.name == "pack"
+    source = plan.as_rows(x.shape, counts.ndim - 1, padded=packs)
+    target = plan.as_rows(shape, counts.ndim - 1, padded=not packs)
     runs = _by_example(counts if packs else bounds(plan.size, counts))
     operands = x.reshape(source), runs, padding.ravel()
     (result,) = library.call(f"{plan.name}_v1", [(target, x.dtype)], *operands)
-    return result.reshape(plan.result_shape(x.shape, length))
+    return result.reshape(shape)
 
 
 def ids(size: int, counts: Array, padding: Array) -> Array:
@@ -79,9 +70,3 @@ def _from_counts(
 
 def _by_example(counts: Array) -> Array:
     return counts.reshape(-1, counts.shape[-1])
-
-
-def _as_rows(data: Array, counts: Array, axis: int) -> Array:
-    """`data` as the handlers take it: examples, the lines of each, `axis`, and a row."""
-    width = math.prod(data.shape[axis + 1 :])
-    return data.reshape(math.prod(counts.shape[:-1]), -1, data.shape[axis], width)

@@ -24,9 +24,6 @@ from xla_ops._core.types import Shape
 from xla_ops._reference import ragged
 from xla_ops._reference.reshaping import along, leading
 
-# Each linear step is the transpose of its partner.
-_PARTNERS = {"expand": "sum", "sum": "expand", "pack": "unpack", "unpack": "pack"}
-
 
 def run_step(plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
     """`counts` has shape `(*batch, n)`, where `batch` leads `x.shape`.
@@ -102,7 +99,7 @@ def _holds_runs(plan: RunStep, counts: Array, shape: Shape) -> Array:
 
 
 def _transpose(cotangent: Array, x: Any, counts: Array, *padding: Any, plan: RunStep) -> Any:
-    partner, wide = replace(plan, name=_PARTNERS[plan.name]), widened(cotangent)
+    partner, wide = plan.transposed(), widened(cotangent)
     gradients: list[Array | None] = [None] * (2 + len(padding))
     if compat.is_undefined_primal(x):
         zeros = jnp.zeros(counts.shape[:-1], wide.dtype)
@@ -170,7 +167,10 @@ def _result_type(plan: RunStep, x: Any, counts: Any, *_: Any) -> Any:
 
 
 _define = functools.partial(primitives.define, result_type=_result_type, lower=_lower, batch=_batch)
-_PRIMITIVES = {name: _define(name, Linearity.LINEAR, transpose=_transpose) for name in _PARTNERS}
+_PRIMITIVES = {
+    name: _define(name, Linearity.LINEAR, transpose=_transpose)
+    for name in ("expand", "sum", "pack", "unpack")
+}
 _PRIMITIVES |= {
     name: _define(name, Linearity.PIECEWISE, jvp=_extreme_jvp) for name in ("max", "min")
 }

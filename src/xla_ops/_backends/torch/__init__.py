@@ -1,0 +1,151 @@
+"""Runs kernels on PyTorch tensors, in dtypes for which it has kernels and accurate gradients."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from xla_ops._backends.torch import native
+from xla_ops._backends.torch.checks import checked
+from xla_ops._backends.torch.steps import XP, TorchSteps, is_tracked, tied_to
+from xla_ops._core import plans
+from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.kernel import Job, Kernel
+from xla_ops._core.libraries import is_numpy, is_traced
+from xla_ops._core.shapes import is_symbolic, resized
+from xla_ops._core.types import DType
+from xla_ops._reference import filling, moving, ragged, repeating, reshaping
+
+__all__ = ["checked", "run", "tied_to"]
+
+# PyTorch can neither flip nor index these, but their bits move alike as signed integers.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
+    kernel, plan = job.kernel, job.plan
+    has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
+    counts_at = 0 if isinstance(plan, plans.Numbering) else 1
+    counts = arrays[counts_at] if has_counts else None
+    is_native = kernel in _HAVE_NATIVE_STEPS and native.serves(job, beside, *arrays)
+    steps = (native.NativeSteps if is_native else TorchSteps)(counts)
+    if is_native and counts is not None and _is_shareable(counts):
+        arrays = resized(arrays, counts_at, torch.from_numpy(counts))
+    x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
+    function = functools.partial(_OVERRIDES.get(kernel, kernel.function), steps, plan)
+    if kernel.like_x and not kernel.is_view:
+        return _in_working_dtype(job, function, x, *operands)
+    return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
+
+
+def _in_working_dtype(
+    job: Job, function: Callable[..., Tensor], x: Tensor, *operands: Tensor
+) -> Tensor:
+    with_value = functools.partial(job.kernel.with_value_cast, job.plan)
+    # Gradients are summed in the dtype that the kernel runs in, and float8 has few kernels.
+    if x.is_floating_point() and (
+        x.itemsize == 1 or (x.itemsize == 2 and is_tracked(x, *operands))
+    ):
+        return function(*with_value((x.float(), *operands), _cast)).to(x.dtype)
+    if x.dtype not in _SIGNED:
+        return function(*with_value((x, *operands), _cast))
+    signed = _SIGNED[x.dtype]
+    arrays = with_value(
+        (x.view(signed), *operands), lambda value, *_: value.to(x.dtype).view(signed)
+    )
+    return function(*arrays).view(x.dtype)
+
+
+def _is_shareable(counts: object) -> bool:
+    """Whether a tensor can use the memory of `counts`. No step keeps them for a gradient."""
+    return type(counts) is np.ndarray and counts.dtype == np.int64 and counts.flags.carray
+
+
+def _placed(array: Any, device: torch.device) -> Tensor:
+    if not is_numpy(array):
+        return array.to(device)
+    readable, dtype = _dtypes_for(array.dtype)
+    # In a graph, `full` takes no bool, and mangles some complex numbers.
+    if not array.ndim and dtype_kind(array.dtype) in ("integer", "floating"):
+        return torch.full((), array.item(), dtype=dtype, device=device)
+    # PyTorch reads neither read-only nor reversed memory.
+    copy = torch.from_numpy(np.array(array, readable, order="C").view(readable))
+    # CUDA has read the copy when this returns. Other devices may read it after it is freed.
+    return copy.to(device, dtype, non_blocking=device.type in ("cuda", "meta"))
+
+
+@functools.cache
+def _dtypes_for(dtype: DType) -> tuple[DType, torch.dtype]:
+    """One that PyTorch can read, unlike NumPy's extension dtypes, and its own name for `dtype`."""
+    return np.dtype(dtype.name if dtype.isbuiltin != 2 else np.float32), getattr(torch, dtype.name)
+
+
+def _cast(value: Tensor, dtype: str | None, x: Tensor) -> Tensor:
+    return value.to(getattr(torch, dtype) if dtype else x.dtype)
+
+
+def _reorient(steps: TorchSteps, plan: plans.Reorient, x: Tensor) -> Tensor:
+    return (x.flip(plan.flipped) if plan.flipped else x.clone()).permute(plan.order)
+
+
+def _fill(
+    steps: TorchSteps, _: None, x: Tensor, value: Tensor | None, mask: Tensor | None
+) -> Tensor:
+    value = x.new_zeros(()) if value is None else value
+    if mask is None and not is_tracked(x, value):
+        # PyTorch fills from a number twice as fast as from a tensor.
+        plain = value.is_cpu and not is_traced(value)
+        result = torch.empty_like(x)
+        return result.fill_(value.item()) if plain and not value.ndim else result.copy_(value)
+    # Where `x` is used, autograd gives it a gradient of zero instead of none.
+    return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
+
+
+def _fill_diagonal(steps: TorchSteps, plan: plans.Diagonal, x: Tensor, value: Tensor) -> Tensor:
+    if plan.adds and is_symbolic(*x.shape):  # PyTorch would tie a graph to the diagonal's length.
+        return filling.fill_diagonal(steps, plan, x, value)
+    if len(plan.axes) == 2 and not plan.wrap and not is_tracked(x, value):
+        result = x.clone()
+        diagonal = result.diagonal(plan.offset, *plan.axes)
+        (diagonal.add_ if plan.adds else diagonal.copy_)(value)
+        return result
+    cells = filling.diagonal_indices(XP, plan, x)
+    return x.index_put(cells, x[cells] + value if plan.adds else value.expand(plan.cells(x.shape)))
+
+
+def _segment_extreme(
+    steps: TorchSteps, plan: plans.Reduce, x: Tensor, integers: Tensor, value: Tensor
+) -> Tensor:
+    if getattr(torch, plan.dtype) not in _SIGNED:
+        return ragged.segment_reduce(steps, plan, x, integers, value)
+    # These came as signed integers, which are in the same order once the top bit is flipped.
+    top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
+    return ragged.segment_reduce(steps, plan, x ^ top, integers, value ^ top) ^ top
+
+
+def _repeat_uniform(
+    steps: TorchSteps, plan: plans.UniformRepeat, x: Tensor, padding: Tensor | None
+) -> Tensor:
+    return tied_to(padding, repeating.repeat_uniform(steps, plan, x, padding))
+
+
+# The others are spared the question whether the C++ kernels can read their tensors.
+_HAVE_NATIVE_STEPS = {
+    *(ragged.REPEAT_RAGGED, ragged.REPEAT_INDICES, ragged.SEGMENTS, ragged.PACK, ragged.UNPACK),
+    *(ragged.SEGMENT_SUM, ragged.SEGMENT_INTEGER_SUM, ragged.SEGMENT_EXTREME),
+    *(repeating.REPEAT_UNIFORM, repeating.REPEAT_GRID),
+    *(moving.FLIP_WHERE, moving.TURN, moving.ROLL, moving.SHIFT),
+}
+_OVERRIDES: dict[Kernel, Callable[..., Tensor]] = {
+    filling.FILL: _fill,
+    filling.FILL_DIAGONAL: _fill_diagonal,
+    filling.ADD_DIAGONAL: _fill_diagonal,
+    moving.REORIENT: _reorient,
+    ragged.SEGMENT_EXTREME: _segment_extreme,
+    repeating.REPEAT_UNIFORM: _repeat_uniform,
+    reshaping.COPY: lambda _steps, _plan, x, unused=None: tied_to(unused, x.clone()),
+}

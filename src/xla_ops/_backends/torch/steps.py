@@ -1,0 +1,143 @@
+"""The steps in PyTorch's own functions, for any device and inside any graph."""
+
+import functools
+import math
+from types import ModuleType
+from typing import Any
+
+import array_api_compat.torch
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from xla_ops._core import plans
+from xla_ops._core.dtypes import is_inexact
+from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
+from xla_ops._core.shapes import exceeds, resized
+from xla_ops._reference import reshaping
+from xla_ops._reference.portable import PortableSteps
+from xla_ops._reference.steps import Runs
+
+# PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
+_LONG_RUN = 4096
+# The standard's namespace, but for an `arange` that asks nothing of a length that is a symbol.
+XP: Any = ModuleType(array_api_compat.torch.__name__)
+vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
+# A batched backward pass has a rule for `cat`, but none for its alias.
+XP.concat = torch.cat
+
+
+class TorchSteps(PortableSteps[Tensor]):
+    """The steps for one call. They keep the host's counts, to read them without waiting."""
+
+    def __init__(self, counts: Any = None) -> None:
+        self.xp, self.counts = XP, counts
+
+    def repeat(self, runs: Runs[Tensor], x: Tensor, axis: int) -> Tensor:
+        return x.repeat_interleave(runs.counts, axis, output_size=int(self.counts.sum()))
+
+    def ended_runs(self, runs: Runs[Tensor]) -> Tensor:
+        ends = self.bounds(runs)[..., 1:]
+        endings = ends.new_zeros((*ends.shape[:-1], runs.size + 1))
+        return endings.scatter_add(-1, ends, torch.ones_like(ends)).cumsum(-1)[..., :-1]
+
+    def expand(self, runs: Runs[Tensor], x: Tensor, axis: int, padding: Tensor | None) -> Tensor:
+        wide = self._wide_enough_to_sum(runs, x) if is_tracked(x) else x
+        padding = None if padding is None else padding.to(wide.dtype)
+        return tied_to(padding, super().expand(runs, wide, axis, padding)).to(x.dtype)
+
+    def pack(self, runs: Runs[Tensor], x: Tensor, padding: Tensor | None) -> Tensor:
+        return tied_to(padding, super().pack(runs, x, padding))
+
+    def reduce_nonempty(self, runs: Runs[Tensor], x: Tensor, axis: int, how: str) -> Tensor:
+        ids = reshaping.along(XP, self.ended_runs(runs), axis, x.ndim).expand(x.shape)
+        length = runs.counts.shape[-1]
+        shape = resized(tuple(x.shape), axis, length + 1)  # The last is for the padding.
+        if how == "sum":
+            x = self._wide_enough_to_sum(runs, x)
+            reduced = x.new_zeros(shape).scatter_add(axis, ids, x)
+        elif x.is_floating_point() and is_tracked(x):  # The derivative sums over ties.
+            reduced = _differentiable_extremes(
+                how, axis, self._wide_enough_to_sum(runs, x), ids, shape
+            )
+        else:
+            reduced = _extremes(how, axis, x, ids, shape)
+        return reduced.narrow(axis, 0, length)
+
+    def linear(self, plan: plans.RunStep | plans.Along, x: Tensor, *integers: Tensor) -> Tensor:
+        """Any of the linear steps that the C++ kernels have, with zeros for padding."""
+        if isinstance(plan, plans.RunStep):
+            runs = Runs(integers[0], plan.size)
+            if plan.name == "sum":
+                return self.reduce(runs, x, plan.axis, "sum").to(x.dtype)
+            if plan.name == "expand":
+                return self.expand(runs, x, plan.axis, None)
+            if plan.name == "pack":
+                return self.pack(runs, x, None)
+            return self.unpack(runs, x, plan.width, None)
+        if isinstance(plan, plans.Shift):
+            return self.shift(plan, x, None, *integers)
+        if not isinstance(plan, plans.EdgeShiftTranspose):
+            is_flip = isinstance(plan, plans.FlipWhere)
+            return self.move(plan, x, *(each.bool() if is_flip else each for each in integers))
+        sums = x.to(torch.promote_types(x.dtype, torch.float64))
+        for axis, distances in zip(plan.axes, integers, strict=True):
+            length = x.shape[axis]
+            sources = (self.arange(x, length) - distances[..., None]).clamp(0, length - 1)
+            sources = reshaping.along(XP, sources, axis, x.ndim).expand(x.shape)
+            sums = torch.zeros_like(sums).scatter_add(axis, sources, sums)
+        return sums.to(x.dtype)
+
+    def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
+        """`x` in double precision if a run may be long. Apple's GPUs have none."""
+        is_inexact = x.is_floating_point() or x.is_complex()
+        if x.is_mps or not is_inexact or not self._may_have_long_runs(runs.size):
+            return x
+        return x.to(torch.complex128 if x.is_complex() else torch.float64)
+
+    def _may_have_long_runs(self, size: int) -> bool:
+        if exceeds(_LONG_RUN + 1, size):
+            return False
+        if is_numpy(self.counts):
+            return bool(self.counts.max(initial=0) > _LONG_RUN)
+        if self.counts is None or not self.counts.is_cpu:
+            return True
+        is_long = (self.counts.double() > _LONG_RUN).any()
+        return is_traced(is_long) or bool(is_long)
+
+
+def is_tracked(*tensors: Tensor) -> bool:
+    """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
+    return any(
+        tensor.requires_grad or is_wrapped_tensor(tensor) or unpack_dual(tensor).tangent is not None
+        for tensor in tensors
+        if tensor is not None
+    )
+
+
+def _extremes(how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
+    # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
+    start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
+    return start.scatter_reduce(axis, ids, x, f"a{how}", include_self=False)
+
+
+def _differentiable_extremes(
+    how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]
+) -> Tensor:
+    """PyTorch's own derivative multiplies by a mask, so a NaN would reach all of its run."""
+    constant = x.detach()
+    is_extreme = constant == _extremes(how, axis, constant, ids, shape).gather(axis, ids)
+    is_nan, summed = x.isnan(), functools.partial(x.new_zeros(shape).scatter_add, axis, ids)
+    nans = summed(is_nan.to(x.dtype))
+    spoilt = summed(torch.where(is_nan, x, 0)) / nans.clamp(min=1)
+    candidates = torch.where(is_extreme, x, torch.where(is_nan, 0, constant))
+    return torch.where(nans > 0, spoilt, _extremes(how, axis, candidates, ids, shape))
+
+
+def tied_to(padding: Tensor | None, result: Tensor) -> Tensor:
+    """A learned padding must stay in the graph on the batches that happen to need none."""
+    if padding is None or not is_tracked(padding) or not is_inexact(dtype_of(result)):
+        return result
+    wide = result.float() if result.itemsize == 1 else result  # float8 has no sums.
+    nothing = padding.real.float().flatten()[:0].sum().to(wide.device, wide.dtype)
+    return torch.where(wide.new_ones((), dtype=torch.bool), wide, nothing).to(result.dtype)

@@ -1,0 +1,72 @@
+"""Loads the optional library of native CPU kernels, or says why it cannot."""
+
+import ctypes
+import functools
+import os
+import warnings
+from importlib import resources
+from typing import NamedTuple
+
+# The handlers of xla.cc, without their prefix. "slide" is the C interface's shift, and "pile" is
+# its edge shift's transpose: stored programs call them by these names.
+HANDLERS = (
+    *("expand_v1", "sum_runs_v1", "max_runs_v1", "min_runs_v1", "pack_v1", "unpack_v1"),
+    *("ids_v1", "positions_v1", "total_v1", "bounds_v1", "turn_v1", "slide_v1", "pile_v1"),
+)
+# The functions of interface.h, likewise.
+FUNCTIONS = (
+    *("expand", "sum_runs", "max_runs", "min_runs", "pack", "unpack", "ids", "positions"),
+    *("total", "bounds", "turn", "flip", "shift", "edge_shift_transpose"),
+)
+SYMBOLS = tuple(f"xla_ops_{name}" for name in (*HANDLERS, *FUNCTIONS))
+PATH = str(resources.files("xla_ops._native") / "libkernels.so")
+
+_SWITCH = os.environ.get("XLA_OPS_NATIVE", "")
+_REINSTALL = (
+    "with `XLA_OPS_REQUIRE_NATIVE=1 pip install --no-cache-dir --force-reinstall --no-deps "
+    "<its source>`, which shows the compiler's errors"
+)
+
+
+class Obstacle(NamedTuple):
+    """Why the kernels are not in use. A fault is one that the user neither chose nor installed."""
+
+    reason: str
+    remedy: str
+    is_fault: bool
+
+    def warn_of_fault(self) -> None:
+        if self.is_fault:
+            message = f"xla_ops runs without its fast CPU kernels. {self.reason} {self.remedy}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+@functools.cache
+def opened() -> ctypes.CDLL | Obstacle:
+    if _SWITCH.strip().lower() in ("0", "false", "no", "off"):
+        return Obstacle(f"XLA_OPS_NATIVE is {_SWITCH}.", "Unset XLA_OPS_NATIVE.", is_fault=False)
+    if not os.path.exists(PATH):
+        return Obstacle(
+            "The native library was not built: the install found no C++ compiler that worked.",
+            f"Install GCC or Clang, then reinstall xla_ops {_REINSTALL}.",
+            is_fault=False,
+        )
+    try:
+        library = ctypes.CDLL(PATH)
+        if library.xla_ops_prefers_avx2():
+            library = ctypes.CDLL(PATH.removesuffix(".so") + "_avx2.so")
+        for name in SYMBOLS:
+            getattr(library, name)
+        library.xla_ops_jaxlib_version.restype = ctypes.c_char_p
+    except (OSError, AttributeError) as error:
+        return Obstacle(
+            f"The native library did not load: {error}.",
+            f"Rebuild xla_ops on this machine {_REINSTALL}.",
+            is_fault=True,
+        )
+    return library
+
+
+def path_in_use() -> str | None:
+    library = opened()
+    return None if isinstance(library, Obstacle) else library._name
