@@ -35,7 +35,7 @@ STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
 SANITIZED = plain $(if $(filter x86_64,$(shell uname -m)),avx2) threads
 FLAGS_plain = -fsanitize=address,undefined
 FLAGS_avx2 = $(FLAGS_plain) -mavx2
-FLAGS_threads = -fsanitize=thread
+FLAGS_threads = -fsanitize=thread -DWATCHES_RACES
 # GCC's thread sanitizer fails at random where Linux randomises 32 bits of an address.
 RUNNER_threads = $(if $(filter Linux,$(shell uname)),setarch -R)
 
@@ -57,7 +57,8 @@ sanitize: $(SANITIZED:%=sanitize-%)
 
 sanitize-%:
 	mkdir -p build
-	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fno-sanitize-recover=all tests/native/fuzz.cc -o build/fuzz-$*
+	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fno-sanitize-recover=all tests/native/fuzz.cc \
+		$(NATIVE)/interface.cc -o build/fuzz-$*
 	$(RUNNER_$*) build/fuzz-$* $(ARGS)
 
 lint: $(VENVS)/lint/installed

@@ -20,10 +20,11 @@ jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_op/test_opinfo.py"]
+NEED_TORCH += ["native/test_autograd.py"]
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
 NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
 if NATIVE_IS_OFF:
-    collect_ignore += [f"native/test_{name}.py" for name in ("interface", "native", "planes")]
+    collect_ignore += ["native"]
     backends.LEFT_OUT.append("the native kernels, since XLA_OPS_NATIVE is 0")
 
 

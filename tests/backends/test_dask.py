@@ -83,6 +83,46 @@ def test_a_result_many_times_the_memory_cap_is_streamed():
     assert peak < cap
 
 
+def chunks_read(call, block):
+    read = []
+
+    def note(chunk, block_id):
+        read.append(block_id[0])
+        return chunk
+
+    x = da.arange(100, chunks=10).map_blocks(note, meta=np.empty(0, int))
+    call(x).blocks[block].compute(scheduler="synchronous")
+    return sorted(read)
+
+
+@pytest.mark.parametrize("op", [xo.segment_reduce, xo.unpack])
+@pytest.mark.parametrize(
+    ("offsets", "block", "chunks"),
+    [
+        (range(0, 101, 10), 0, [0]),
+        (range(0, 101, 10), 7, [7]),
+        ([0, 15, 41, 42, 60], 1, [1, 2, 3, 4]),
+    ],
+)
+def test_known_runs_read_only_their_own_chunks(op, offsets, block, chunks):
+    assert chunks_read(lambda x: op(x, offsets=offsets), block) == chunks
+
+
+@pytest.mark.parametrize("length", [2**10, 2**24], ids=["short", "longer than memory"])
+def test_known_runs_are_streamed(length):
+    with dask.config.set({"array.chunk-size": "1MiB"}):
+        x = da.arange(2**24, chunks=2**17, dtype=np.int64)
+        counts = np.full(x.size // length, length)
+        results = xo.segment_reduce(x, counts=counts), xo.unpack(x, counts)
+    for result in results:
+        tracemalloc.start()
+        try:
+            assert result.sum().compute(scheduler="synchronous") == 2**23 * (2**24 - 1)
+            assert tracemalloc.get_traced_memory()[1] < x.nbytes / 8
+        finally:
+            tracemalloc.stop()
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
+from tests.support import hosts
 from tests.support.helpers import assert_same, numbered
 from tests.support.transposes import DIFFERENTIABLE
 from tests.tables.samples import CORE, EDGES, each
 
-LAYOUTS = {
-    "fortran": lambda array: np.array(array, order="F"),
-    "reversed": lambda array: np.flip(np.array(np.flip(array)))[...],
-    "strided": lambda array: np.stack([array, array], axis=-1)[..., 0],
+LAYOUTS = hosts.LAYOUTS | {
     "broadcast": lambda array: np.broadcast_to(
         array[(slice(1),) * min(array.ndim, 1)], array.shape
     ),

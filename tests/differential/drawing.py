@@ -43,8 +43,7 @@ class Draw:
         self.is_traced = self.form == "own" and way.traces == "always"
         # XLA crashes on empty arrays and on constant arrays of this dtype, whoever makes them.
         self.is_fragile = way.library == "jax" and dtype.name.startswith("float6_")
-        # "wide" passes the thresholds of the native moves, and "long" those of the sums.
-        self.scale = self.choice(["small"] * 6 + ["wide"] * 2 + ["long"] * 2)
+        self.scale = self.choice(way.scales)
 
     def choice(self, options):
         return options[self.rng.integers(len(options))]
@@ -58,6 +57,7 @@ class Draw:
     def size(self):
         """The length of a result's axis."""
         sizes = {"wide": (128, 264, 1032), "long": (4104, 60_000, 240_000)}
+        sizes["huge"] = (600_000,)
         return self.choice(sizes[self.scale]) if self.scale in sizes else 2 * self.length()
 
     def shape(self, min_ndim=0, *, grows=False):
@@ -72,6 +72,11 @@ class Draw:
             shape = [min(length, 4 if ndim < 3 else 2) for length in shape]
             if not grows:
                 shape[large[0]] = self.choice([1032, 4104, 20_000])
+        if self.scale == "huge" and ndim:
+            shape = [min(length, 2) for length in shape]
+            share = 700_000 // max(math.prod(shape), 1)
+            for axis in (long := large[: 0 if grows else self.choice([1, 2])]):
+                shape[axis] *= int(share ** (1 / len(long)))
         return tuple(shape)
 
     def batch_dims(self, shape, needed=1):

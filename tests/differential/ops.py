@@ -72,6 +72,8 @@ def ragged_repeat(draw):
     batch = draw.batch_dims(shape)
     flatten, wild = not batch and draw.chance(0.15), draw.chance()
     axes = tuple(range(len(shape))) if flatten else draw.axes(shape, 1, batch)
+    if draw.scale == "huge" and draw.chance(0.7):
+        shape = resized(shape, axes[0], 40_000)
     axis = None if flatten else draw.written(axes, shape)[0]
     length, size = math.prod(shape[axis] for axis in axes), draw.size()
     value = draw.optional_value(draw.padding_shape(shape, axes))

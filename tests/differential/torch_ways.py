@@ -2,23 +2,36 @@
 
 import functools
 
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
+from tests.differential import hosts
 from tests.differential.batches import draw_batch
 from tests.differential.trial import Way
 from tests.support.backends import ALL, from_torch, to_torch
 
 
-def on_host_arrays(run):
+def laid_out(draw, array):
+    """Dense, permuted or strided. Complex numbers may also be conjugated lazily."""
+    tensor, layout = to_torch(array), draw.choice(["dense", "permuted", "strided"])
+    if layout == "permuted":
+        order = draw.rng.permutation(array.ndim)
+        tensor = to_torch(array.transpose(order)).permute(order.argsort().tolist())
+    if layout == "strided":
+        tensor = to_torch(np.stack([array, array], -1))[..., 1]
+    return tensor.conj().resolve_conj().conj() if draw.chance() else tensor
+
+
+def on_host_arrays(run, place=to_torch):
     def on_host(arguments, seeds):
-        result, derivatives = run(list(map(to_torch, arguments)), list(map(to_torch, seeds)))
+        result, derivatives = run(list(map(place, arguments)), list(map(place, seeds)))
         return from_torch(result), list(map(from_torch, derivatives))
 
     return on_host
 
 
-def with_autograd(trial, function):
+def with_autograd(trial, function, place=to_torch):
     def run(arguments, seeds):
         given = dict(zip(trial.arguments, arguments, strict=True))
         if trial.derivative is None:
@@ -34,11 +47,15 @@ def with_autograd(trial, function):
         # This raises for a leaf that has left the graph.
         return result, torch.autograd.grad(result, leaves, seeds)
 
-    return on_host_arrays(run)
+    return on_host_arrays(run, place)
 
 
 def eager(trial):
     return with_autograd(trial, trial.call)
+
+
+def in_any_layout(trial):
+    return with_autograd(trial, trial.call, functools.partial(laid_out, trial.draw))
 
 
 def compiled(backend, trial):
@@ -99,3 +116,5 @@ WAYS = {
     # This builds C++ for every case, so only a deep run has any.
     "torch_inductor": compiled_way("inductor", share=0.1),
 }
+WAYS["torch_native"] = hosts.native(WAYS["torch"], in_any_layout)
+WAYS["torch_no_kernels"] = hosts.without_kernels(WAYS["torch"])

@@ -76,6 +76,8 @@ class Way(NamedTuple):
     batch: Callable = lambda trial: UNBATCHED
     lacks: Callable = lambda dtype: not jax_can_run(dtype)
     lengths: tuple = (1, 2, 2, 3, 3, 4, 5, 8)
+    # "wide" passes the thresholds of the native moves, and "long" those of the sums.
+    scales: tuple = ("small",) * 6 + ("wide",) * 2 + ("long",) * 2
     # Its number of cases for each op, as a multiple of `--cases`.
     share: float = 1
 
@@ -126,7 +128,7 @@ class Trial:
         with jax.enable_x64(self.draw.x64):
             self.batch = self.way.batch(self)
             run = self.way.build(self)
-            for _ in range(VALUE_SETS):
+            for _ in range(1 if self.draw.scale == "huge" else VALUE_SETS):
                 self._check_new_values(run)
 
     def _check_new_values(self, run):

@@ -5,14 +5,16 @@ import functools
 import dask.array as da
 import numpy as np
 
-from tests.differential import jax_ways
+from tests.differential import hosts, jax_ways
 from tests.differential.trial import Way
 from tests.support import backends
 
 
-def plainly(backend, trial):
+def plainly(backend, trial, arrange=lambda draw, array: array):
     def to_array(array):
-        return in_chunks(trial.draw, array) if backend.name == "dask" else backend.asarray(array)
+        if backend.name == "dask":
+            return in_chunks(trial.draw, array)
+        return arrange(trial.draw, backend.asarray(array))
 
     def run(arguments, _):
         with np.errstate(over="ignore", invalid="ignore"):  # NumPy warns of sums that overflow.
@@ -47,3 +49,8 @@ for name, backend in backends.ALL.items():
         WAYS |= torch_ways.WAYS
     elif name != "jax":
         WAYS[name] = plain_way(backend)
+WAYS["numpy_native"] = hosts.native(
+    WAYS["numpy"], functools.partial(plainly, backends.ALL["numpy"], arrange=hosts.laid_out)
+)
+WAYS["numpy_no_kernels"] = hosts.without_kernels(WAYS["numpy"])
+WAYS["dask_native"] = hosts.native(WAYS["dask"])._replace(share=1)

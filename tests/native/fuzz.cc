@@ -1,7 +1,8 @@
-// Runs the kernels on seeded wild inputs beside plain loops, for the sanitizers to watch.
+// Calls the C interface on seeded wild inputs beside plain loops, for the sanitizers to watch.
 // Each buffer is a heap block of its exact size, so that one byte too far is caught.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -14,12 +15,9 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/expand.h"
-#include "kernels/pack.h"
-#include "kernels/reduce.h"
-#include "kernels/shift.h"
-#include "kernels/shift_transpose.h"
-#include "kernels/turn.h"
+#include "interface.h"
+#include "kernels/planes.h"
+#include "kernels/tuning.h"
 
 namespace {
 
@@ -27,6 +25,8 @@ using namespace xla_ops;
 
 std::mt19937_64 random_bits;
 int seed;
+// Another thread is changing the counts, so any result will do.
+bool is_disturbed;
 
 int64_t below(int64_t bound) { return static_cast<int64_t>(random_bits() % bound); }
 int64_t one_of(const std::vector<int64_t>& menu) { return menu[below(menu.size())]; }
@@ -40,8 +40,46 @@ void require_equal(const char* kernel, const std::vector<T>& actual,
   const auto same = [](T first, T second) {
     return first == second || (first != first && second != second);
   };
+  if (is_disturbed) return;
   if (std::equal(actual.begin(), actual.end(), expected.begin(), expected.end(), same)) return;
   std::fprintf(stderr, "%s is wrong for seed %d\n", kernel, seed);
+  std::exit(1);
+}
+
+using Shape = std::vector<int64_t>;
+
+struct Argument {
+  XlaOpsBuffer buffer;
+  Shape shape;
+};
+
+// Bytes stand for items of `item_bytes`, which can only be copied.
+template <typename T>
+Argument shaped(const std::vector<T>& values, Shape shape, int64_t item_bytes = sizeof(T)) {
+  const char number = std::is_floating_point_v<T> ? 'f' : std::is_signed_v<T> ? 'i' : 'u';
+  const char kind = std::is_arithmetic_v<T> ? number : 'V';
+  return {{const_cast<T*>(values.data()), nullptr, 0, item_bytes, kind}, shape};
+}
+
+template <typename T>
+Argument flat(const std::vector<T>& values, int64_t item_bytes = sizeof(T)) {
+  return shaped(values, {int64_t(values.size() * sizeof(T)) / item_bytes}, item_bytes);
+}
+
+XlaOpsPool pool;
+
+void call(XlaOpsKernel* kernel, const std::vector<Argument>& arguments, Shape integers = {}) {
+  std::vector<XlaOpsBuffer> buffers;
+  for (const Argument& argument : arguments) {
+    buffers.push_back(argument.buffer);
+    buffers.back().shape = argument.shape.data();
+    buffers.back().rank = argument.shape.size();
+  }
+  const XlaOpsCall whole{buffers.data(), int64_t(buffers.size()), integers.data(),
+                         int64_t(integers.size()), pool};
+  const XlaOpsStatus status = kernel(&whole);
+  if (status.code == XLA_OPS_OK) return;
+  std::fprintf(stderr, "a call was refused for seed %d: %s\n", seed, status.message);
   std::exit(1);
 }
 
@@ -74,16 +112,26 @@ std::vector<Count> wild_counts(int64_t count, int64_t mean, int64_t size) {
 
 template <typename Count>
 struct Case {
-  const Pool& pool;
-  Runs<Count> runs;
+  const std::vector<Count>& counts;
+  struct {
+    int64_t examples, lines, length, size;
+  } runs;
   // For each position of each example. An id of `runs.length` marks the padding.
   std::vector<int64_t> ids{}, positions{}, totals{};
+
+  Argument table() const { return shaped(counts, {runs.examples, runs.length}); }
+
+  template <typename T>
+  Argument rows(const std::vector<T>& values, int64_t length, int64_t width,
+                int64_t item_bytes = sizeof(T)) const {
+    return shaped(values, {runs.examples, runs.lines, length, width}, item_bytes);
+  }
 
   void lay_out() {
     for (int64_t example = 0; example < runs.examples; ++example) {
       int64_t total = 0;
       for (int64_t run = 0; run < runs.length; ++run) {
-        const int64_t count = runs.counts[example * runs.length + run];
+        const int64_t count = counts[example * runs.length + run];
         for (int64_t place = 0; place < count && total <= runs.size; ++place) {
           if (total++ == runs.size) break;
           ids.push_back(run);
@@ -117,19 +165,19 @@ struct Case {
       std::copy_n(from < 0 ? &padding[example * width] : &x[from * width], width,
                   &expected[to * width]);
     });
-    expand(pool, runs, width, x.data(), padding.data(), actual.data());
+    call(xla_ops_expand, {rows(x, runs.length, width), table(),
+                          shaped(padding, {runs.examples, width}), rows(actual, runs.size, width)});
     require_equal("expand", actual, expected);
   }
 
-  // `combine` is the plain form of the reducer. A NaN in the padding must reach no result.
-  template <typename Reducer, typename Combine>
-  void check_reduce(int64_t width, Combine combine) const {
-    using T = typename Reducer::Value;
+  // `combine` is the plain form of the kernel. A NaN in the padding must reach no result.
+  template <typename T, typename Combine>
+  void check_reduce(XlaOpsKernel* kernel, int64_t width, T identity, Combine combine) const {
     const int64_t lines = runs.examples * runs.lines;
     auto expanded = random_values<T>(lines * runs.size * width, 8);
     if (std::is_floating_point_v<T>) expanded[below(expanded.size())] = nan_or_large<T>();
     std::vector<T> actual(lines * runs.length * width, 9);
-    std::vector<T> expected(actual.size(), Reducer::kIdentity);
+    std::vector<T> expected(actual.size(), identity);
     for_each_row([&](int64_t, int64_t from, int64_t to) {
       for (int64_t column = 0; column < width; ++column) {
         T& value = expanded[from * width + column];
@@ -139,8 +187,18 @@ struct Case {
         result = value != value || result != result ? nan_or_large<T>() : combine(result, value);
       }
     });
-    reduce<Reducer>(pool, runs, width, expanded.data(), actual.data());
+    call(kernel, {rows(expanded, runs.size, width), table(), rows(actual, runs.length, width)});
     require_equal("reduce", actual, expected);
+  }
+
+  template <typename T>
+  void check_extreme(int64_t width) const {
+    using Limits = std::numeric_limits<T>;
+    const T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    const T lowest = Limits::has_infinity ? -highest : Limits::min();
+    if (below(2))
+      return check_reduce(xla_ops_max_runs, width, lowest, [](T a, T b) { return std::max(a, b); });
+    check_reduce(xla_ops_min_runs, width, highest, [](T a, T b) { return std::min(a, b); });
   }
 
   template <typename Index>
@@ -166,61 +224,85 @@ struct Case {
       std::copy_n(&x[slot], row, &unpacked[slot]);
     });
 
-    const Slots slots{width, row, value_bytes, padding.data()};
-    std::vector<std::byte> line(packed.size(), std::byte{255}), rows(x.size(), std::byte{255});
-    pack(pool, runs, slots, x.data(), line.data());
+    std::vector<std::byte> line(packed.size(), std::byte{255}), slots(x.size(), std::byte{255});
+    const Shape padded_shape{runs.examples, runs.lines, runs.length, width, values};
+    const Argument as_line = rows(line, runs.size, values, value_bytes),
+                   value = flat(padding, value_bytes);
+    call(xla_ops_pack, {shaped(x, padded_shape, value_bytes), table(), value, as_line});
     require_equal("pack", line, packed);
+    const auto unpack = [&](const std::vector<Index>& bounds) {
+      call(xla_ops_unpack, {as_line, shaped(bounds, {runs.examples, runs.length + 1}), value,
+                            shaped(slots, padded_shape, value_bytes)});
+    };
     std::vector<Index> bounds(runs.examples * (runs.length + 1), -1);
-    find_bounds(pool, runs, bounds.data());
-    const Runs<Index> bounded{bounds.data(), runs.examples, runs.lines, runs.length, runs.size};
-    unpack(pool, bounded, slots, line.data(), rows.data());
-    require_equal("unpack", rows, unpacked);
-    bounds = wild_counts<Index>(bounds.size(), runs.size, runs.size);
-    unpack(pool, Runs<Index>{bounds.data(), runs.examples, runs.lines, runs.length, runs.size},
-           slots, line.data(), rows.data());
+    call(xla_ops_bounds, {table(), shaped(bounds, {runs.examples, runs.length + 1})}, {runs.size});
+    unpack(bounds);
+    require_equal("unpack", slots, unpacked);
+    unpack(wild_counts<Index>(bounds.size(), runs.size, runs.size));
   }
 
   template <typename Index>
   void check_numbers() const {
-    const Runs<Count> line{runs.counts, runs.examples, 1, runs.length, runs.size};
     const std::vector<Index> padding(runs.examples, runs.length);
     std::vector<Index> numbers(ids.size(), -1), sums(runs.examples);
-    number_runs(pool, line, padding.data(), numbers.data());
-    require_equal<Index>("number_runs", numbers, {ids.begin(), ids.end()});
-    number_positions(pool, line, numbers.data());
-    require_equal<Index>("number_positions", numbers, {positions.begin(), positions.end()});
-    sum_counts(pool, line, sums.data());
-    require_equal<Index>("sum_counts", sums, {totals.begin(), totals.end()});
+    const Argument result = shaped(numbers, {runs.examples, runs.size});
+    call(xla_ops_ids, {table(), flat(padding), result});
+    require_equal<Index>("ids", numbers, {ids.begin(), ids.end()});
+    call(xla_ops_positions, {table(), result});
+    require_equal<Index>("positions", numbers, {positions.begin(), positions.end()});
+    call(xla_ops_total, {table(), flat(sums)}, {runs.size});
+    require_equal<Index>("total", sums, {totals.begin(), totals.end()});
   }
 };
 
+// Runs `work` while another thread swaps `integers` with `others`, as a Python thread could.
+template <typename T, typename Work>
+void while_changing([[maybe_unused]] std::vector<T>& integers,
+                    [[maybe_unused]] std::vector<T> others, [[maybe_unused]] Work work) {
+#ifndef WATCHES_RACES
+  std::atomic<bool> is_done{false};
+  std::thread changer([&] {
+    for (size_t place = 0; !is_done; place = (place + 1) % others.size()) {
+      others[place] = __atomic_exchange_n(&integers[place], others[place], __ATOMIC_RELAXED);
+    }
+  });
+  is_disturbed = true;
+  work();
+  is_disturbed = false;
+  is_done = true;
+  changer.join();
+#endif
+}
+
 template <typename Count, typename Index, typename Float>
-void check(const Pool& pool) {
+void check() {
   const int64_t width = below(2) ? one_of({1, 1, 2, 4, 8}) : near({4, 8, 16, 32, 64, 300});
   const int64_t examples = one_of({1, 1, 2, 7}),
                 lines = below(20) ? one_of({1, 1, 1, 3}) : kManyLines / examples + 1;
   const int64_t task = kTaskBytes / width / sizeof(Float), most = 12 * task / (examples * lines);
   const int64_t size = near({1, 16, 64, kBlockRows, 1000, task, task / 2, most, 1 + below(most)});
   const int64_t length = near({1, 16, 64, kChunkRuns, 2 * kChunkRuns, size, size / 3, size / 20});
-  const auto counts = wild_counts<Count>(examples * length, size / length, size);
-  Case<Count> sample{pool, {counts.data(), examples, lines, length, size}};
+  auto counts = wild_counts<Count>(examples * length, size / length, size);
+  Case<Count> sample{counts, {examples, lines, length, size}};
   sample.lay_out();
-  sample.check_expand(std::min(width * one_of({1, 1, sizeof(Float)}), kWidestRowBytes));
-  sample.template check_reduce<Sum<Float>>(width, std::plus<>{});
-  const auto larger = [](auto first, auto second) { return std::max(first, second); };
-  const auto smaller = [](auto first, auto second) { return std::min(first, second); };
-  if (seed % 8 < 2)
-    sample.template check_reduce<Extreme<Float, sizeof(Float) == 4>>(width, [&](auto... pair) {
-      return sizeof(Float) == 4 ? larger(pair...) : smaller(pair...);
-    });
-  if (seed % 8 / 2 == 1) sample.template check_reduce<Extreme<Count, false>>(width, smaller);
-  if (seed % 8 / 2 == 2) sample.template check_reduce<Sum<Index>>(width, std::plus<>{});
-  if (seed % 8 / 2 == 3) sample.template check_slots<Count>(one_of({1, 2, 4, 16}), width);
-  sample.template check_numbers<Index>();
+  const auto check_all = [&] {
+    sample.check_expand(width * one_of({1, 1, sizeof(Float)}));
+    sample.check_reduce(xla_ops_sum_runs, width, Float{}, std::plus<>{});
+    const int64_t other = below(6);
+    if (other == 0) sample.template check_extreme<Float>(width);
+    if (other == 1) sample.template check_extreme<Count>(width);
+    if (other == 2) sample.template check_extreme<Index>(width);
+    if (other == 3) sample.check_reduce(xla_ops_sum_runs, width, Index{}, std::plus<>{});
+    if (other >= 4) sample.template check_slots<Count>(one_of({1, 2, 4, 16}), width);
+    sample.template check_numbers<Index>();
+  };
+  check_all();
+  if (below(4) == 0)
+    while_changing(counts, wild_counts<Count>(counts.size(), size / length, size), check_all);
 }
 
 Planes random_planes(bool is_square) {
-  const int64_t cell = below(4) ? one_of({1, 2, 3, 4, 8}) : 1 + below(100);
+  const int64_t cell = below(4) ? one_of({1, 2, 3, 4, 6, 8, 12}) : 1 + below(100);
   const int64_t examples = one_of({1, 1, 2, 7}), lines = one_of({1, 1, 3}),
                 between = one_of({1, 1, 2});
   const int64_t most = 5 * kTaskBytes / (examples * lines * between * cell);
@@ -231,6 +313,11 @@ Planes random_planes(bool is_square) {
   const int64_t second = is_square ? first : side(most / first);
   return below(2) ? Planes{examples, lines, first, between, second, cell}
                   : Planes{examples, lines, second, between, first, cell};
+}
+
+Shape integers_of(const Planes& planes) {
+  return {planes.examples, planes.lines,   planes.rows,
+          planes.between,  planes.columns, planes.cell_bytes};
 }
 
 // `source(example, i, j)` gives the row and column that a cell of the result comes from, or -1.
@@ -261,7 +348,7 @@ std::vector<std::byte> random_cells(const Planes& planes) {
                                   255);
 }
 
-void check_turn(const Pool& pool) {
+void check_turn() {
   const Planes planes = random_planes(below(2));
   const auto x = random_cells(planes);
   const auto turns = wild_counts<int32_t>(planes.examples, 4, 8);
@@ -276,8 +363,22 @@ void check_turn(const Pool& pool) {
         return std::pair{i, j};
       });
   std::vector<std::byte> actual(x.size(), std::byte{255});
-  turn(pool, planes, turns.data(), x.data(), actual.data());
+  call(xla_ops_turn, {flat(x), flat(turns), flat(actual)}, integers_of(planes));
   require_equal("turn", actual, expected);
+}
+
+void check_flip() {
+  const Planes planes = random_planes(false);
+  const auto x = random_cells(planes);
+  const auto flips = wild_counts<int32_t>(planes.examples, 4, 8);
+  const auto expected =
+      moved(planes, planes.rows, planes.columns, x, {}, [&](auto example, auto i, auto j) {
+        return std::pair{flips[example] & 2 ? planes.rows - 1 - i : i,
+                         flips[example] & 1 ? planes.columns - 1 - j : j};
+      });
+  std::vector<std::byte> actual(x.size(), std::byte{255});
+  call(xla_ops_flip, {flat(x), flat(flips), flat(actual)}, integers_of(planes));
+  require_equal("flip", actual, expected);
 }
 
 std::vector<int32_t> wild_offsets(const Planes& planes) {
@@ -288,7 +389,7 @@ std::vector<int32_t> wild_offsets(const Planes& planes) {
 }
 
 template <typename T>
-void check_edge_shift_transpose(const Pool& pool) {
+void check_edge_shift_transpose() {
   Planes planes = random_planes(false);
   const int64_t cell = planes.cell_bytes, rows = planes.rows, columns = planes.columns;
   planes.cell_bytes *= sizeof(T);
@@ -303,20 +404,21 @@ void check_edge_shift_transpose(const Pool& pool) {
     const int64_t across = std::clamp<int64_t>(j - offset[1], 0, columns - 1) - j;
     expected[index + (down * planes.between * columns + across) * cell] += x[index];
   }
-  edge_shift_transpose(pool, planes, offsets.data(), x.data(), actual.data());
+  call(xla_ops_edge_shift_transpose, {flat(x), flat(offsets), flat(actual)}, integers_of(planes));
   require_equal("edge_shift_transpose", actual, expected);
 }
 
-void check_shift(const Pool& pool) {
+void check_shift() {
   const Planes planes = random_planes(false);
   const auto x = random_cells(planes);
   const int64_t cell = planes.cell_bytes;
   const auto value = random_values<std::byte>(std::min(cell & -cell, one_of({1, 16})), 255);
-  const auto boundary = static_cast<Boundary>(below(3));
+  enum { kWrap, kEdge };
+  const int64_t boundary = below(3);
   const auto offsets = wild_offsets(planes);
   const auto source = [&](int64_t place, int64_t length) -> int64_t {
-    if (boundary == Boundary::kWrap) return (place % length + length) % length;
-    if (boundary == Boundary::kEdge) return std::clamp<int64_t>(place, 0, length - 1);
+    if (boundary == kWrap) return (place % length + length) % length;
+    if (boundary == kEdge) return std::clamp<int64_t>(place, 0, length - 1);
     return place < length ? place : -1;
   };
   const auto expected =
@@ -325,8 +427,11 @@ void check_shift(const Pool& pool) {
                          source(j - offsets[2 * example + 1], planes.columns)};
       });
   std::vector<std::byte> actual(x.size(), std::byte{255});
-  shift(pool, planes, offsets.data(), boundary, repeated(value.data(), value.size()), x.data(),
-        actual.data());
+  Shape integers = integers_of(planes);
+  integers.push_back(boundary);
+  const int64_t item = value.size();
+  call(xla_ops_shift, {flat(x, item), flat(offsets), flat(value, item), flat(actual, item)},
+       integers);
   require_equal("shift", actual, expected);
 }
 
@@ -337,14 +442,16 @@ int main(int argc, char** argv) {
   for (seed = 0; seed < seeds; ++seed) {
     random_bits.seed(seed);
     std::vector<std::thread> helpers;
-    const Pool pool{one_of({1, 3}),
-                    [&](std::function<void()> work) { helpers.emplace_back(work); }};
-    if (seed % 2) check<int32_t, uint32_t, float>(pool);
-    if (seed % 2 == 0) check<int64_t, uint64_t, double>(pool);
-    seed % 2 ? check_turn(pool) : check_shift(pool);
+    const auto schedule = [](void* helpers, void (*work)(void*), void* argument) {
+      static_cast<std::vector<std::thread>*>(helpers)->emplace_back(work, argument);
+    };
+    pool = {one_of({1, 3, 3}), below(2) ? +schedule : nullptr, &helpers};
+    if (seed % 2) check<int32_t, uint32_t, float>();
+    if (seed % 2 == 0) check<int64_t, uint64_t, double>();
+    seed % 2 ? check_turn() : check_shift();
     if (seed % 2)
-      seed % 4 == 1 ? check_edge_shift_transpose<float>(pool)
-                    : check_edge_shift_transpose<double>(pool);
+      seed % 4 == 1 ? check_edge_shift_transpose<float>() : check_edge_shift_transpose<double>();
+    if (seed % 4 == 0) check_flip();
     for (std::thread& helper : helpers) helper.join();
   }
   std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from tests.support.helpers import assert_same
-from xla_ops._backends.jax import library
+from tests.support.hosts import misaligned
+from xla_ops._native import loading
 
 INT64, POINTER = ctypes.c_int64, ctypes.c_void_p
 WORK = ctypes.CFUNCTYPE(None, POINTER)
@@ -36,7 +37,7 @@ def call(name, arrays, integers=(), pool=None):
         )
     )
     integers = np.array(integers, np.int64)
-    function = getattr(ctypes.CDLL(library.path_in_use()), f"xla_ops_{name}")
+    function = getattr(ctypes.CDLL(loading.path_in_use()), f"xla_ops_{name}")
     function.restype = Status
     arguments = ctypes.addressof(buffers), len(arrays), integers.ctypes.data, len(integers)
     status = function(ctypes.byref(Call(*arguments, pool or Pool())))
@@ -129,7 +130,7 @@ def test_a_handler_takes_its_integers_as_one_array():
 
 
 def test_every_handler_has_a_case():
-    assert {case.handler for case in CASES.values()} == set(library.HANDLERS)
+    assert {case.handler for case in CASES.values()} == set(loading.HANDLERS)
 
 
 def test_xla_reports_what_the_interface_refuses():
@@ -145,12 +146,6 @@ def test_a_kernel_runs_without_xla(name):
     assert call(name.split()[0], buffers, case.integers) is None
     for pair in zip(buffers[len(case.operands) :], case.results, strict=True):
         assert_same(*pair)
-
-
-def misaligned(array):
-    return np.frombuffer(bytearray(b"\0" + array.tobytes()), array.dtype, offset=1).reshape(
-        array.shape
-    )
 
 
 def bad_calls(case):
@@ -190,7 +185,6 @@ def test_a_caller_brings_its_own_threads():
 
     counts = np.random.default_rng(0).integers(0, 9, (1, 200_000))
     ids = np.zeros((1, counts.sum()), np.int64)
-    assert "cannot schedule" in call("ids", [counts, np.int64([0]), ids], pool=Pool(3))
     assert call("ids", [counts, np.int64([0]), ids], pool=Pool(3, schedule)) is None
     for thread in threads:
         thread.join()

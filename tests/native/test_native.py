@@ -34,8 +34,8 @@ from tests.support.helpers import (
     run_python,
 )
 from tests.support.meshes import make_mesh, put
-from xla_ops._backends.jax import library
 from xla_ops._core.dtypes import bit_width
+from xla_ops._native import loading
 
 
 @each_ragged_program
@@ -92,7 +92,7 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
     mesh, counts = make_mesh(kind, (2,)), np.arange(64, dtype=np.int32) % 5
     mapped = jax.shard_map(local, mesh=mesh, in_specs=P("a"), out_specs=P("a"))
     arguments = put(X, mesh, "a"), put(counts, mesh, "a")
-    assert len(set(kernels_called(mapped, *arguments))) == len(library.HANDLERS)
+    assert len(set(kernels_called(mapped, *arguments))) == len(loading.HANDLERS)
     repeated, gradient, ids, *_ = jax.jit(mapped)(*arguments)
     halves = slice(32), slice(32, 64)
     assert_same(repeated, np.concat([loop_repeat(X[half], counts[half], 4096) for half in halves]))
@@ -225,7 +225,7 @@ def test_a_library_that_xla_refuses_warns_once(installed_copy):
     handler = 'extern "C" XLA_FFI_Error* {}(XLA_FFI_CallFrame* f) {{ return describe(f); }}\n'
     subprocess.run(
         ["c++", "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", path],
-        input=FROM_THE_FUTURE + "".join(map(handler.format, library.SYMBOLS)),
+        input=FROM_THE_FUTURE + "".join(map(handler.format, loading.SYMBOLS)),
         text=True,
         check=True,
     )
@@ -278,7 +278,7 @@ for folder in sys.argv[1:]:
     copies.append((xla_ops, sys.modules["xla_ops._backends.jax.library"]))
     for name in [name for name in sys.modules if name.partition(".")[0] == "xla_ops"]:
         del sys.modules[name]
-assert len({library.path_in_use() for _, library in copies}) == 2
+assert len({library.opened()._name for _, library in copies}) == 2
 print(jnp.ones(2))
 for copy, library in copies:
     print(copy.repeat(jnp.arange(3), [2, 0, 1]), library.obstacle())
@@ -288,7 +288,7 @@ for copy, library in copies:
 def test_two_copies_of_the_package_work_in_one_process(tmp_path):
     for folder in ("first", "second"):
         shutil.copytree(Path(xo.__file__).parent, tmp_path / folder / "xla_ops")
-        for built in Path(library.PATH).parent.glob("*.so"):
+        for built in Path(loading.PATH).parent.glob("*.so"):
             shutil.copy(built, tmp_path / folder / "xla_ops" / "_native")
     variables = os.environ | {"PYTHONPATH": str(Path(jax.__file__).parent.parent)}
     printed = run_python(

@@ -1,0 +1,26 @@
+"""Variants of the ways for NumPy, PyTorch and Dask: with the C++ kernels at every size, or none."""
+
+from tests.support.hosts import LAYOUTS, kernels_at_every_size, no_kernels
+
+# "huge" has enough data for several threads.
+SCALES = ("small",) * 4 + ("wide", "wide", "long", "huge")
+
+
+def laid_out(draw, array):
+    return LAYOUTS[draw.choice(list(LAYOUTS))](array)
+
+
+def within(context, build):
+    def build_within(trial):
+        run = build(trial)
+        return context()(run)
+
+    return build_within
+
+
+def native(way, build=None):
+    return way._replace(build=within(kernels_at_every_size, build or way.build), scales=SCALES)
+
+
+def without_kernels(way):
+    return way._replace(build=within(no_kernels, way.build), share=1)

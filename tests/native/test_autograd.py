@@ -1,0 +1,182 @@
+"""PyTorch's derivatives through the C++ kernels, and the modes that must stay away from them."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader
+
+import xla_ops as xo
+from examples import data_loader
+from tests.support.hosts import kernels_at_every_size, native_calls, no_kernels
+
+pytestmark = [
+    pytest.mark.independent_of_jax,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+]
+PAIRS = np.array([[1, -1], [0, 2]])
+# Each call takes an `x` of (2, 3, 3), and its backward pass takes the kernel named here.
+CALLS = {
+    "repeat": ("sum_runs", lambda x: xo.repeat(x, [2, 0, 1], 1, output_size=4, fill_value=7)),
+    "upsample": ("sum_runs", lambda x: xo.repeat(x, 2, (1, 2))),
+    "sum": ("expand", lambda x: xo.segment_reduce(x, counts=[0, 2], axis=1)),
+    "mean": (
+        "expand",
+        lambda x: xo.segment_reduce(x, "mean", counts=abs(PAIRS), axis=2, batch_dims=1),
+    ),
+    "max": ("expand", lambda x: xo.segment_reduce(x, "max", counts=[2, 1], axis=2)),
+    "pack": ("unpack", lambda x: xo.pack(x, [1, 2], output_size=4, fill_value=7)),
+    "unpack": ("pack", lambda x: xo.unpack(x, [0, 1], max_length=2, fill_value=7)),
+    "roll": ("shift", lambda x: xo.roll(x, PAIRS, (1, 2), batch_dims=1)),
+    "shift": ("shift", lambda x: xo.shift(x, PAIRS, (1, 2), batch_dims=1, fill_value=7)),
+    "edge": (
+        "edge_shift_transpose",
+        lambda x: xo.shift(x, PAIRS, (1, 2), batch_dims=1, mode="edge"),
+    ),
+    "turn": ("turn", lambda x: xo.rot90(x, PAIRS[0], (2, 1), batch_dims=1)),
+    "flip": ("flip", lambda x: xo.flip(x, 2, where=[True, False], batch_dims=1)),
+}
+each_call = pytest.mark.parametrize(("kernel", "call"), CALLS.values(), ids=CALLS)
+
+
+@pytest.fixture(autouse=True)
+def _native():
+    with kernels_at_every_size():
+        yield
+
+
+def leaf(dtype=torch.float64):
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(2, 3, 3, dtype=dtype, generator=generator, requires_grad=True)
+
+
+def gradient_of(call, x):
+    return torch.autograd.grad((call(x) ** 2).sum(), x)[0]
+
+
+def portable_gradient(call):
+    with no_kernels():
+        return gradient_of(call, leaf())
+
+
+@each_call
+def test_every_order_and_mode_matches_differences(kernel, call):
+    """The batched checks run the backward pass under `vmap`, where no kernel can."""
+    result = call(leaf())
+    with native_calls() as calls:
+        result.backward(torch.ones_like(result))
+    assert kernel in dict(calls)
+    assert gradcheck(call, leaf(), check_forward_ad=True, check_batched_grad=True)
+    assert gradgradcheck(lambda x: call(x) ** 3, leaf(), check_fwd_over_rev=True)
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name != "max"])
+def test_lazily_conjugated_and_negated_tensors(name):
+    _, call = CALLS[name]
+    assert gradcheck(lambda x: call(x.conj()).conj(), leaf(torch.complex128), fast_mode=True)
+    negated = leaf(torch.complex128).conj().imag
+    assert torch.equal(call(negated), call(negated.resolve_neg()))
+
+
+@each_call
+def test_a_backward_pass_may_be_mapped_or_recorded(kernel, call):
+    result = call(x := leaf())
+
+    def pull_back(cotangent):
+        return torch.autograd.grad(result, x, cotangent, retain_graph=True)[0]
+
+    cotangents = torch.randn(3, *result.shape, dtype=x.dtype)
+    expected = torch.stack(list(map(pull_back, cotangents)))
+    torch.testing.assert_close(torch.func.vmap(pull_back)(cotangents), expected)
+    torch.testing.assert_close(make_fx(pull_back)(cotangents[0])(cotangents[1]), expected[1])
+
+
+@each_call
+def test_a_plain_tensor_may_be_used_inside_a_transform(kernel, call):
+    x, one = leaf(), torch.ones((), dtype=torch.float64)
+    with no_kernels():
+        expected = call(x)
+
+    def scaled(factor, x=x):
+        return factor * call(x)
+
+    mapped = gradient_of(lambda x: torch.func.vmap(scaled)(one[None], x=x), x)
+    torch.testing.assert_close(mapped, portable_gradient(call))
+    torch.testing.assert_close(torch.func.jvp(scaled, (one,), (one,))[1], expected)
+    torch.testing.assert_close(torch.func.jacrev(scaled)(one), expected)
+    torch.testing.assert_close(torch.func.functionalize(scaled)(one), expected)
+    with FakeTensorMode(allow_non_fake_inputs=True), native_calls() as calls:
+        assert call(x).shape == expected.shape
+    assert calls == []
+
+
+@each_call
+def test_checkpoints_inference_and_another_default_device(kernel, call):
+    expected = portable_gradient(call)
+    recomputed = gradient_of(lambda x: checkpoint(call, x, use_reentrant=False), leaf())
+    torch.testing.assert_close(recomputed, expected)
+    result = call(x := leaf())
+    with torch.inference_mode():
+        assert torch.equal(call(x.clone()), result)
+    with torch.device("meta"):
+        assert torch.equal(call(x), result)
+
+
+@each_call
+def test_inputs_and_results_may_be_changed_in_place(kernel, call):
+    def changing(x):
+        result = call(copy := x.clone())
+        copy.zero_()
+        return result.mul_(1)
+
+    torch.testing.assert_close(gradient_of(changing, leaf()), portable_gradient(call))
+    x = leaf().detach()
+    assert call(x).resize_(1000).shape == x.resize_(1000).shape
+
+
+@pytest.mark.parametrize("as_array", [np.array, torch.tensor])
+def test_counts_may_be_changed_before_the_backward_pass(as_array):
+    x, counts = torch.ones(2, requires_grad=True), as_array([3, 1])
+    result = xo.repeat(x, counts)
+    counts[0] = 0
+    assert torch.autograd.grad(result.sum(), x)[0].tolist() == [3, 1]
+
+
+def test_a_tangent_of_zeros_owns_no_memory():
+    with forward_ad.dual_level():
+        value = forward_ad.make_dual(torch.tensor(1.0), torch.tensor(5.0))
+        result = xo.repeat(torch.ones(2), [1, 1], output_size=3, fill_value=value)
+        assert forward_ad.unpack_dual(result).tangent.tolist() == [0, 0, 5]
+    assert xo.repeat(torch._efficientzerotensor(2), [1, 2]).tolist() == [0, 0, 0]
+
+
+def test_tensors_follow_pytorchs_limit_on_threads(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    with native_calls() as calls:
+        xo.segment_reduce(torch.ones(2**20), counts=[2**20])
+    assert calls == [("sum_runs", 3)]
+
+
+@pytest.mark.filterwarnings("ignore:os.fork:RuntimeWarning", "ignore:This DataLoader")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_the_example_collates_in_workers(method):
+    data = data_loader.CaptionedImages(2 * data_loader.BATCH)
+    options = {"num_workers": 1, "multiprocessing_context": method, "timeout": 200}
+    _, batch = DataLoader(data, data_loader.BATCH, collate_fn=data_loader.collate, **options)
+    captions = [caption.tolist() for caption in data.captions[data_loader.BATCH :]]
+
+    def filled(rows, value):
+        flat = [token for row in rows for token in row]
+        return flat + [value] * (data_loader.CAPACITY - len(flat))
+
+    assert batch["padded"].tolist() == [row + [0] * (64 - len(row)) for row in captions]
+    assert batch["tokens"].tolist() == filled(captions, 0)
+    assert batch["positions"].tolist() == filled(map(range, map(len, captions)), 0)
+    assert batch["targets"].tolist() == filled(([*row[1:], -100] for row in captions), -100)
+    original = np.pad(data.images[-1].numpy(), [(4, 4), (4, 4), (0, 0)])
+    crops = [original[i : i + 32, j : j + 32] for i in range(9) for j in range(9)]
+    views = (np.rot90(crop[:, ::step], k) for crop in crops for step in (1, -1) for k in range(4))
+    assert any(np.array_equal(view, batch["images"][-1].numpy()) for view in views)

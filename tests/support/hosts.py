@@ -1,0 +1,56 @@
+"""Memory layouts, and switches for the C++ kernels on NumPy arrays and PyTorch tensors."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+
+from xla_ops._backends.host import steps
+from xla_ops._native import calling
+
+
+def misaligned(array):
+    memory = bytearray(b"\0" + array.tobytes())
+    return np.frombuffer(memory, array.dtype, offset=1).reshape(array.shape)
+
+
+def channels_last(array):
+    if array.ndim < 3:
+        return array
+    return np.moveaxis(np.array(np.moveaxis(array, 1, -1), order="C"), -1, 1)
+
+
+# Each gives the same values.
+LAYOUTS = {
+    "dense": lambda array: np.array(array, order="C"),
+    "fortran": lambda array: np.array(array, order="F"),
+    "channels_last": channels_last,
+    "strided": lambda array: np.stack([array, array], axis=-1)[..., 0],
+    "reversed": lambda array: np.flip(np.array(np.flip(array)))[...],
+    "misaligned": misaligned,
+}
+
+
+@contextlib.contextmanager
+def kernels_at_every_size():
+    with mock.patch.object(steps, "SMALLEST_NATIVE", 0):
+        yield
+
+
+@contextlib.contextmanager
+def no_kernels():
+    with mock.patch.object(calling, "is_available", return_value=False):
+        yield
+
+
+@contextlib.contextmanager
+def native_calls():
+    """A list that gains the name and the allowed threads of each call of the C interface."""
+    calls, call = [], calling.call
+
+    def record(name, buffers, integers, threads):
+        calls.append((name, threads))
+        call(name, buffers, integers, threads)
+
+    with mock.patch.object(calling, "call", record):
+        yield calls
