@@ -10,9 +10,12 @@ execute_process(
   OUTPUT_VARIABLE jaxlib)
 list(POP_FRONT jaxlib jaxlib_version jaxlib_folder)
 
+set(sources interface.cc gathers.cc xla.cc)
+list(TRANSFORM sources PREPEND src/xla_ops/_native/)
+
 # A plain library for ctypes, with one name on every system.
 function(add_kernels name)
-  add_library(${name} MODULE src/xla_ops/_native/interface.cc src/xla_ops/_native/xla.cc)
+  add_library(${name} MODULE ${sources})
   set_target_properties(${name} PROPERTIES PREFIX lib SUFFIX .so CXX_VISIBILITY_PRESET hidden)
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_compile_options(${name} PRIVATE ${ARGN})

@@ -30,6 +30,7 @@ VALUE_TESTS = tests/differential tests/every_op tests/ops tests/backends/test_cu
 
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h $(NATIVE)/kernels/*.h)
+INTERFACE = $(NATIVE)/interface.cc $(NATIVE)/gathers.cc
 STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
 # The thread sanitizer cannot share a build with the others.
 SANITIZED = plain $(if $(filter x86_64,$(shell uname -m)),avx2) threads
@@ -58,7 +59,7 @@ sanitize: $(SANITIZED:%=sanitize-%)
 sanitize-%:
 	mkdir -p build
 	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fno-sanitize-recover=all tests/native/fuzz.cc \
-		$(NATIVE)/interface.cc -o build/fuzz-$*
+		$(INTERFACE) -o build/fuzz-$*
 	$(RUNNER_$*) build/fuzz-$* $(ARGS)
 
 lint: $(VENVS)/lint/installed
@@ -69,7 +70,7 @@ lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/mypy tests/project/inferred_types.py
 	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(NATIVE_SOURCES) tests/native/fuzz.cc
 	$(CC) -std=c99 -Wall -Wextra -Werror -fsyntax-only -xc -include $(NATIVE)/interface.h /dev/null
-	$(STRICT_CXX) -O1 -c $(NATIVE)/interface.cc -o /dev/null
+	$(STRICT_CXX) -O1 -fPIC -shared $(INTERFACE) -o /dev/null
 	$(STRICT_CXX) -O1 -c $(NATIVE)/xla.cc -o /dev/null -DXLA_OPS_JAXLIB_VERSION='""' \
 		-isystem "$$($(VENVS)/lint/bin/python -c 'import jax; print(jax.ffi.include_dir())')"
 

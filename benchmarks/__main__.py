@@ -11,13 +11,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks import dense, eager, hosts, images, jobs, measure, ragged, regrouping
+from benchmarks import dense, eager, graphs, hosts, images, jobs, measure, ragged, regrouping
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import cupy, torch
 from xla_ops._backends.jax import library
 
 ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | images.ROWS | dense.ROWS | eager.ROWS
-ROWS |= hosts.ROWS
+ROWS |= graphs.ROWS | hosts.ROWS
 
 
 def parse_options(argv):
@@ -62,13 +62,19 @@ def figures(name, rounds, quick):
     work = ROWS[name](np.random.default_rng(0))
     seconds = measure.median_seconds(work, rounds)
     ours = seconds.pop("xla_ops")
+    for variant in [peer for peer in seconds if "," in peer]:  # A peer's fastest form counts.
+        peer = variant.partition(",")[0]
+        seconds[peer] = min(seconds[peer], seconds.pop(variant))
     row = {"ms": 1e3 * ours} | {peer: time / ours for peer, time in seconds.items()}
+    if name in graphs.ROWS | jobs.ROWS and "jax.numpy" in work.contenders:
+        row["temporaries"] = round(measure.temporaries(work), 2)
+        row["jax.numpy's"] = round(measure.temporaries(work, "jax.numpy"), 2)
     if quick:
         return row
-    if name in ragged.SCALABLE | regrouping.SCALABLE:
+    if name in ragged.SCALABLE | regrouping.SCALABLE | graphs.SCALABLE:
         larger = ROWS[name](np.random.default_rng(0), scale=10)
         row["10x size"] = measure.growth(work, larger, min(rounds, 5))
-        row["temporaries"] = round(measure.temporaries(larger), 2)
+        row.setdefault("temporaries", round(measure.temporaries(larger), 2))
     if "jax.numpy" in work.contenders:
         row["first call"] = measure.first_call_ratio(work, min(rounds, 3))
     return row

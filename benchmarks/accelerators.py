@@ -124,6 +124,8 @@ def main(argv):
             ours, found = compile_for(chip, device, program.ours, program.arguments)
             theirs, _ = compile_for(chip, device, program.theirs, program.arguments)
             print_cells(name, *(f"{a:.0f} / {b:.0f}" for a, b in zip(ours, theirs, strict=True)))
+            # Sorting is what `group` is for.
+            found = [fault for fault in found if (name, fault) != ("group", "a sort")]
             failures += [f"{name} compiles to {fault}" for fault in found]
     if failures:
         sys.exit("\n".join(failures))

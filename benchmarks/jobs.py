@@ -5,10 +5,9 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 import xla_ops as xo
-from benchmarks import ragged
+from benchmarks import graphs, ragged
 from benchmarks.regrouping import ids_by_hand, packed_by_hand
 from benchmarks.work import Work
 
@@ -39,46 +38,62 @@ def job(ours, theirs, parameters, *data):
     return Work(contenders, expected, None, 1e-3, 1e-3 * np.abs(expected[1:]).max())
 
 
-def attend(scores, receiving, messages, degrees):
-    """A softmax over each node's edges, and the sum of their messages by it."""
-    spread = functools.partial(xo.repeat, repeats=degrees, axis=0, output_size=len(scores))
-    logits = jax.nn.leaky_relu(scores + spread(receiving))
-    top = xo.segment_reduce(lax.stop_gradient(logits), "max", counts=degrees)
-    weights = jnp.exp(logits - spread(top, fill_value=jnp.inf))
-    weights /= spread(xo.segment_reduce(weights, counts=degrees), fill_value=1)
-    return xo.segment_reduce(weights[..., None] * messages, counts=degrees)
-
-
-def attend_by_hand(scores, receiving, messages, degrees):
-    ids = ids_by_hand(degrees, len(scores))
-    options = {"segment_ids": ids, "num_segments": len(degrees), "indices_are_sorted": True}
-    logits = jax.nn.leaky_relu(scores + receiving[ids])
-    weights = jnp.exp(logits - jax.ops.segment_max(lax.stop_gradient(logits), **options)[ids])
-    weights /= jax.ops.segment_sum(weights, **options)[ids]
-    return jax.ops.segment_sum(weights[..., None] * messages, **options)
-
-
-def graph_loss(attention, parameters, features, senders, degrees, labels):
-    projection, to_score, to_receive, readout = parameters
-    hidden = (features @ projection).reshape(len(features), *to_score.shape)
-    scores, receiving = ((hidden * vector[None]).sum(-1) for vector in (to_score, to_receive))
-    gathered = attention(scores[senders], receiving, hidden[senders], degrees)
-    logits = jax.nn.elu(gathered).reshape(len(features), -1) @ readout
+def cross_entropy(logits, labels):
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
 
-def graph_attention(rng, heads, width, degree=10, classes=8):
-    """One layer. Edges are sorted by their receiver, and their messages are four million values."""
-    degrees = ragged.geometric_counts(rng, ragged.OUTPUTS // (heads * width * degree), degree)
-    nodes, hidden = len(degrees), heads * width
+def convolution_loss(propagate, parameters, features, weights, labels, *edges):
+    """Two layers of a graph convolution, and a linear readout."""
+    *layers, readout = parameters
+    for layer in layers:
+        features = jax.nn.relu(propagate(features @ layer, weights, *edges))
+    return cross_entropy(features @ readout, labels)
+
+
+def graph_convolution(rng, width, classes=8):
+    senders, receivers, degrees = edges = graphs.graph(rng)
+    return job(
+        functools.partial(convolution_loss, graphs.gathered),
+        functools.partial(convolution_loss, graphs.gathered_by_hand),
+        [rng.normal(0, width**-0.5, (width, outputs)) for outputs in (width, width, classes)],
+        rng.standard_normal((len(degrees), width), np.float32),
+        np.float32((1 + degrees[senders]) * (1 + degrees[receivers])) ** -0.5,
+        rng.integers(0, classes, len(degrees), np.int32),
+        *edges,
+    )
+
+
+def attend(hidden, sending, receiving, senders, _, degrees):
+    """A softmax over each node's edges, and the sum of their messages by it."""
+    logits = sending[senders] + xo.repeat(receiving, degrees, 0, output_size=len(senders))
+    weights = xo.segment_softmax(jax.nn.leaky_relu(logits), counts=degrees)
+    return xo.segment_reduce(hidden, counts=degrees, indices=senders, weights=weights)
+
+
+def attend_by_hand(hidden, sending, receiving, senders, receivers, degrees):
+    logits = jax.nn.leaky_relu(sending[senders] + receiving[receivers])
+    weights = graphs.softmax_by_ids(logits, receivers, len(degrees))
+    return graphs.gathered_by_hand(hidden, weights, senders, receivers, degrees)
+
+
+def attention_loss(attention, parameters, features, labels, *edges):
+    projection, to_send, to_receive, readout = parameters
+    hidden = (features @ projection).reshape(len(features), *to_send.shape)
+    sending, receiving = ((hidden * vector[None]).sum(-1) for vector in (to_send, to_receive))
+    gathered = attention(hidden, sending, receiving, *edges)
+    return cross_entropy(jax.nn.elu(gathered).reshape(len(features), -1) @ readout, labels)
+
+
+def graph_attention(rng, heads, width, classes=8):
+    """One layer, and a linear readout."""
+    edges, hidden = graphs.graph(rng), heads * width
     shapes = (hidden, hidden), (heads, width), (heads, width), (hidden, classes)
     return job(
-        *(functools.partial(graph_loss, attention) for attention in (attend, attend_by_hand)),
-        [rng.normal(0, 0.3, shape) for shape in shapes],
-        rng.standard_normal((nodes, hidden), np.float32),
-        rng.integers(0, nodes, degrees.sum(), np.int32),
-        degrees,
-        rng.integers(0, classes, nodes, np.int32),
+        *(functools.partial(attention_loss, attention) for attention in (attend, attend_by_hand)),
+        [rng.normal(0, hidden**-0.5, shape) for shape in shapes],
+        rng.standard_normal((len(edges[2]), hidden), np.float32),
+        rng.integers(0, classes, len(edges[2]), np.int32),
+        *edges,
     )
 
 
@@ -96,7 +111,7 @@ def pooled_by_hand(embed, size, tokens, lengths):
 def sequence_loss(pool, size, parameters, tokens, lengths, labels):
     table, readout = parameters
     logits = pool(lambda ids: jnp.tanh(table[ids]), size, tokens, lengths) @ readout
-    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
+    return cross_entropy(logits, labels)
 
 
 def pooled_sequences(rng, width, mean=20, vocabulary=5000, classes=8):
@@ -114,7 +129,10 @@ def pooled_sequences(rng, width, mean=20, vocabulary=5000, classes=8):
 
 # The number is the width of a row, which decides how much of a job is dense work.
 ROWS = {
+    **{f"job_convolution_{n}": functools.partial(graph_convolution, width=n) for n in (50, 100)},
     "job_graph_4": functools.partial(graph_attention, heads=1, width=4),
     "job_graph_32": functools.partial(graph_attention, heads=4, width=8),
+    "job_graph_64": functools.partial(graph_attention, heads=8, width=8),
+    "job_graph_100": functools.partial(graph_attention, heads=1, width=100),
     **{f"job_pooled_{n}": functools.partial(pooled_sequences, width=n) for n in (4, 32)},
 }

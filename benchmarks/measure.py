@@ -101,8 +101,8 @@ def growth(work: Work, larger: Work, rounds: int) -> float:
     return seconds["large"] / seconds["small"]
 
 
-def temporaries(work: Work) -> float:
-    """Our compiled program's temporary memory, as a multiple of its input plus its output."""
-    call = work.contenders["xla_ops"]
+def temporaries(work: Work, name="xla_ops") -> float:
+    """A compiled program's temporary memory, as a multiple of its input plus its output."""
+    call = work.contenders[name]
     memory = call.func.lower(*call.args).compile().memory_analysis()
     return memory.temp_size_in_bytes / (memory.argument_size_in_bytes + memory.output_size_in_bytes)

@@ -13,10 +13,11 @@ import numpy as np
 from jax import lax
 
 import xla_ops as xo
+from benchmarks import graphs
 from benchmarks.dense import SQUARE, diagonal_filled, shifted
 from benchmarks.images import turned
 from benchmarks.ragged import OUTPUTS, jax_repeats, segments_by_hand
-from benchmarks.regrouping import packed_by_hand, reduced_by_hand, unpacked_by_hand
+from benchmarks.regrouping import ids_by_hand, packed_by_hand, reduced_by_hand, unpacked_by_hand
 
 
 class Program(NamedTuple):
@@ -48,6 +49,8 @@ def ints(*shape):
 
 
 MATRIX, IMAGES, SEQUENCES = floats(*SQUARE), floats(28, 224, 224, 3), floats(32, 2048, 64)
+# Features, weights, senders, receivers and degrees.
+GRAPH = floats(62_500, 64), floats(10**6), ints(10**6), ints(10**6), ints(62_500)
 
 
 def like_numpy(name, x, *static):
@@ -81,6 +84,14 @@ def positions(ids):
     return places - lax.cummax(jnp.where(ids != jnp.roll(ids, 1, 1), places, 0), 1)
 
 
+def cumsum_by_differences(x, counts):
+    """It is far less accurate, but `associative_scan` takes long to compile."""
+    sums = jnp.cumulative_sum(x, include_initial=True)
+    return sums[1:] - jnp.repeat(
+        sums[jnp.cumsum(counts) - counts], counts, total_repeat_length=len(x)
+    )
+
+
 def flipped_head(x, length):
     places = jnp.arange(len(x))
     return x[jnp.where(places < length, length - 1 - places, places)]
@@ -111,6 +122,34 @@ PROGRAMS = {
     ),
     **{f"segment_{how}": reduced(how, OUTPUTS // 5) for how in ("sum", "mean", "max")},
     "segment_sum_rows64": reduced("sum", OUTPUTS // 64 // 4, 64),
+    "gather": Program(graphs.gathered, graphs.gathered_by_hand, GRAPH),
+    "gather_weights": Program(
+        *(
+            lambda w, x, *rest, f=f: f(x, w, *rest)
+            for f in (graphs.gathered, graphs.gathered_by_hand)
+        ),
+        (GRAPH[1], GRAPH[0], *GRAPH[2:]),
+    ),
+    "cumsum": Program(
+        lambda x, counts: xo.segment_cumsum(x, counts=counts),
+        cumsum_by_differences,
+        (floats(OUTPUTS), ints(OUTPUTS // 5)),
+    ),
+    "softmax": Program(
+        lambda x, counts: xo.segment_softmax(x, counts=counts),
+        lambda x, counts: graphs.softmax_by_ids(x, ids_by_hand(counts, len(x)), len(counts)),
+        (floats(OUTPUTS), ints(OUTPUTS // 5)),
+    ),
+    "group": Program(
+        lambda ids: xo.group(ids, 2000)[:2],
+        lambda ids: (jnp.argsort(ids), jnp.bincount(ids, length=2000)),
+        (ints(OUTPUTS),),
+    ),
+    "compress": Program(
+        lambda x, ids: xo.compress(x, where=ids > 0, output_size=OUTPUTS // 2),
+        lambda x, ids: x[jnp.nonzero(ids > 0, size=OUTPUTS // 2)],
+        (floats(OUTPUTS), ints(OUTPUTS)),
+    ),
     "segment_positions": Program(
         lambda ids: xo.segment_positions(ids), positions, (ints(512, 8192),)
     ),

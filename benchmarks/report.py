@@ -6,8 +6,8 @@ import re
 import statistics
 from pathlib import Path
 
-PEERS = ["jax.numpy", "NumPy", "PyTorch", "CuPy", "copy"]
-COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries"]
+PEERS = ["jax.numpy", "NumPy", "PyTorch", "CuPy", "BCSR", "SciPy", "copy"]
+COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries", "jax.numpy's"]
 # The jax.numpy column of runs that were made without the native kernels.
 PORTABLE = "without native"
 DOCS = Path(__file__).parent.parent / "docs"

@@ -68,7 +68,9 @@ def wait_for(result):
 
 def to_numpy(result):
     if isinstance(result, tuple):
-        return np.stack([to_numpy(part) for part in result])
+        parts = [to_numpy(part) for part in result]
+        is_even = len({part.shape for part in parts}) == 1
+        return np.stack(parts) if is_even else np.concat(parts, axis=None)
     if torch and isinstance(result, torch.Tensor):
         return result.numpy(force=True)
     return cupy.asnumpy(result) if cupy and isinstance(result, cupy.ndarray) else np.asarray(result)

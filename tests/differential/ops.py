@@ -37,14 +37,17 @@ class Row(NamedTuple):
     ops: tuple
     kinds: tuple
     is_linear: bool
+    needs_zero: bool = False
+    # Where a derivative is not finite depends on how it is computed, so its seeds are ordinary.
+    has_tame_derivatives: bool = False
 
 
 ROWS = {}
 
 
-def row(*ops, kinds=("bool", *NUMBERS, "key"), is_linear=True):
+def row(*ops, kinds=("bool", *NUMBERS, "key"), is_linear=True, **traits):
     def register(draw):
-        ROWS[draw.__name__] = Row(draw, ops, kinds, is_linear)
+        ROWS[draw.__name__] = Row(draw, ops, kinds, is_linear, **traits)
         return draw
 
     return register

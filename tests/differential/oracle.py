@@ -28,6 +28,8 @@ class Case(NamedTuple):
     computed: object = True
     # What is computed is one of the terms, and so is not rounded.
     selects: bool = False
+    # Its errors are relative to each result, and not to a sum of terms.
+    is_relative: bool = False
 
 
 class Jacobian(NamedTuple):
@@ -44,18 +46,40 @@ class Jacobian(NamedTuple):
     def times(self, vector, shape):
         terms = vector[self.inputs]
         if terms.dtype.kind in "iu":
-            return Sums(self._added(terms, shape), 0, 0, 0)
+            return Sums(self._added(terms * self.weights.astype(terms.dtype), shape), 0, 0, 0)
         # A complex product would turn the other part of an infinite term into NaN.
         parts = terms.view(np.float64).reshape(len(terms), terms.itemsize // 8)
         weighted = (parts * self.weights[:, None]).view(terms.dtype).ravel()
         magnitudes = np.abs(np.where(np.isfinite(parts), parts, 0)).sum(1)
-        columns = weighted, magnitudes * self.weights, magnitudes, np.ones(len(terms))
+        columns = weighted, magnitudes * abs(self.weights), magnitudes, np.ones(len(terms))
         return Sums(*(self._added(column, shape) for column in columns))
 
     def _added(self, terms, shape):
         sums = np.zeros(math.prod(shape), terms.dtype)
         np.add.at(sums, self.outputs, terms)
         return sums.reshape(shape)
+
+
+class LinearMap(NamedTuple):
+    """A Jacobian that is too dense to list. Each function takes and gives flat vectors."""
+
+    forward: Callable
+    backward: Callable
+    # As `forward`, with every weight's magnitude. None if no weight is negative.
+    bound: Callable | None = None
+
+    @property
+    def transposed(self):
+        """`bound` must be symmetric."""
+        return self._replace(forward=self.backward, backward=self.forward)
+
+    def times(self, vector, shape):
+        values, bound = self.forward(vector).reshape(shape), self.bound or self.forward
+        if vector.dtype.kind in "iu":
+            return Sums(values, 0, 0, 0)
+        magnitudes = sum(np.abs(np.where(np.isfinite(part), part, 0)) for part in _parts(vector))
+        peaks, terms = (bound(each).reshape(shape) for each in (magnitudes, np.ones(len(vector))))
+        return Sums(values, peaks, peaks, terms + 4 * bool(self.bound))
 
 
 class Sums(NamedTuple):
@@ -96,6 +120,8 @@ def result(case, arrays):
         return np.asarray(case.reference(*arrays))
     pairs = zip(arrays, case.operands, strict=True)
     values = case.reference(*(widened(a) if operand.is_data else a for a, operand in pairs))
+    if case.is_relative:
+        return Sums(values, np.abs(values), 0, 1)
     bounds = case.jacobian(*arrays).times(end_to_end(data_of(case, arrays)), values.shape)
     return Sums(values, 0, 0, 1) if case.selects else bounds._replace(values=values)
 

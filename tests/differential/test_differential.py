@@ -6,6 +6,7 @@ A case's name and `--seed` decide all that it draws. `--cases 20` makes a deep r
 import pytest
 
 import xla_ops as xo
+from tests.differential import gathers  # noqa: F401  It adds its rows.
 from tests.differential.ops import ROWS
 from tests.differential.trial import check_case
 from tests.differential.ways import WAYS
@@ -33,4 +34,7 @@ def test_matches_a_plain_loop(way, row, number, pytestconfig, record_property):
 
 
 def test_every_op_has_a_row():
-    assert {op for row in ROWS.values() for op in row.ops} == set(xo.__all__) - {"Segments"}
+    assert {op for row in ROWS.values() for op in row.ops} == set(xo.__all__) - {
+        "Groups",
+        "Segments",
+    }

@@ -93,7 +93,7 @@ class Trial:
         derivative = way.derivatives[rng.integers(len(way.derivatives))]
         self.derivative = derivative if _has_derivative(derivative, row, dtype) else None
         self.draw = Draw(rng, way, dtype, x64, self.derivative)
-        self.way = way
+        self.way, self.row = way, row
         while True:
             self.case = row.draw(self.draw)
             self.first = [operand.sample() for operand in self.case.operands]
@@ -178,7 +178,7 @@ class Trial:
         return self._pulled_back(jacobians, shape)
 
     def _seeds(self, shape, dtype, count):
-        tame = self.draw.chance(0.7)
+        tame = self.draw.chance(0.7) or self.row.has_tame_derivatives
         return [draw_values(self.draw.rng, shape, dtype, tame=tame) for _ in range(count)]
 
     def _pushed_forward(self, jacobians, shape):
@@ -248,6 +248,8 @@ def _draw_dtype(rng, row, way, x64):
         with jax.enable_x64(x64):
             is_held = dtype is KEY or jax.dtypes.canonicalize_dtype(dtype) == dtype
             if kind_of(dtype) not in row.kinds or not is_held or way.lacks(dtype):
+                continue
+            if row.needs_zero and not has_zero(dtype):
                 continue
             if any(_has_derivative(each, row, dtype) for each in way.derivatives):
                 return dtype

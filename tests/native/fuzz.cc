@@ -110,6 +110,25 @@ std::vector<Count> wild_counts(int64_t count, int64_t mean, int64_t size) {
   return counts;
 }
 
+// Runs `work` while another thread swaps `integers` with `others`, as a Python thread could.
+template <typename T, typename Work>
+void while_changing([[maybe_unused]] std::vector<T>& integers,
+                    [[maybe_unused]] std::vector<T> others, [[maybe_unused]] Work work) {
+#ifndef WATCHES_RACES
+  std::atomic<bool> is_done{false};
+  std::thread changer([&] {
+    for (size_t place = 0; !is_done; place = (place + 1) % others.size()) {
+      others[place] = __atomic_exchange_n(&integers[place], others[place], __ATOMIC_RELAXED);
+    }
+  });
+  const bool was_disturbed = std::exchange(is_disturbed, true);
+  work();
+  is_disturbed = was_disturbed;
+  is_done = true;
+  changer.join();
+#endif
+}
+
 template <typename Count>
 struct Case {
   const std::vector<Count>& counts;
@@ -201,6 +220,71 @@ struct Case {
     check_reduce(xla_ops_min_runs, width, highest, [](T a, T b) { return std::min(a, b); });
   }
 
+  template <typename T>
+  void check_cumsum(int64_t width) const {
+    const int64_t is_exclusive = below(2), is_reversed = below(2);
+    auto x = random_values<T>(runs.examples * runs.lines * runs.size * width, 4);
+    x[below(x.size())] = nan_or_large<T>();
+    std::vector<std::pair<int64_t, int64_t>> order;
+    for_each_row([&](int64_t, int64_t row, int64_t run) { order.emplace_back(row, run); });
+    if (is_reversed) std::reverse(order.begin(), order.end());
+    std::vector<T> actual(x.size(), 9), expected(x.size());
+    std::vector<T> sums(runs.examples * runs.lines * runs.length * width);
+    for (const auto& [row, run] : order) {
+      for (int64_t column = 0; column < width && run >= 0; ++column) {
+        const T before = sums[run * width + column], after = before + x[row * width + column];
+        sums[run * width + column] = after;
+        expected[row * width + column] = is_exclusive ? before : after;
+      }
+    }
+    call(xla_ops_cumsum, {rows(x, runs.size, width), table(), rows(actual, runs.size, width)},
+         {is_exclusive, is_reversed});
+    require_equal("cumsum", actual, expected);
+  }
+
+  template <typename T, typename Index>
+  void check_gathers(int64_t width) const {
+    const int64_t heads = std::min(one_of({1, 1, 2, 3, 9}), width), depth = width / heads;
+    const int64_t lines = runs.examples * runs.lines, length = near({1, 30, runs.size / 4});
+    const bool is_shared = heads == 1 && below(3) == 0;
+    width = heads * depth;
+    const auto x = random_values<T>(lines * length * width, 3);
+    const auto cotangent = random_values<T>(lines * runs.length * width, 3);
+    const auto weights = random_values<T>(is_shared ? 1 : runs.examples * runs.size * heads, 3);
+    auto indices = wild_counts<Index>(runs.examples * runs.size, length / 2, length);
+    std::vector<T> sums(cotangent.size()), scattered(x.size()), dots(indices.size() * heads);
+    for_each_row([&](int64_t example, int64_t place, int64_t run) {
+      const int64_t entry = example * runs.size + place % runs.size, index = indices[entry];
+      for (int64_t column = 0; column < width && run >= 0 && 0 <= index && index < length;
+           ++column) {
+        const int64_t named = (place / runs.size * length + index) * width + column;
+        const int64_t own = run * width + column, factor = entry * heads + column / depth;
+        sums[own] += weights[is_shared ? 0 : factor] * x[named];
+        scattered[named] += weights[is_shared ? 0 : factor] * cotangent[own];
+        dots[factor] += x[named] * cotangent[own];
+      }
+    });
+    const Shape of_table{runs.examples, runs.lines, length, heads, depth};
+    const Shape of_sums{runs.examples, runs.lines, runs.length, heads, depth};
+    const Shape of_weights{runs.examples, runs.size, heads};
+    const Argument factors = shaped(weights, is_shared ? Shape{} : of_weights);
+    const auto check = [&](XlaOpsKernel* kernel, Argument first, Argument second,
+                           const std::vector<T>& expected, Shape shape) {
+      std::vector<T> actual(expected.size(), -1);
+      call(kernel, {first, second, table(), shaped(indices, {runs.examples, runs.size}),
+                    shaped(actual, shape)});
+      require_equal("a gather", actual, expected);
+    };
+    const auto check_all = [&] {
+      check(xla_ops_gather_sum, shaped(x, of_table), factors, sums, of_sums);
+      check(xla_ops_scatter_sum, shaped(cotangent, of_sums), factors, scattered, of_table);
+      check(xla_ops_gather_dot, shaped(x, of_table), shaped(cotangent, of_sums), dots, of_weights);
+    };
+    check_all();
+    if (below(4) == 0)
+      while_changing(indices, wild_counts<Index>(indices.size(), length, length), check_all);
+  }
+
   template <typename Index>
   void check_slots(int64_t value_bytes, int64_t values) const {
     const int64_t lines = runs.examples * runs.lines, row = value_bytes * values;
@@ -255,25 +339,6 @@ struct Case {
   }
 };
 
-// Runs `work` while another thread swaps `integers` with `others`, as a Python thread could.
-template <typename T, typename Work>
-void while_changing([[maybe_unused]] std::vector<T>& integers,
-                    [[maybe_unused]] std::vector<T> others, [[maybe_unused]] Work work) {
-#ifndef WATCHES_RACES
-  std::atomic<bool> is_done{false};
-  std::thread changer([&] {
-    for (size_t place = 0; !is_done; place = (place + 1) % others.size()) {
-      others[place] = __atomic_exchange_n(&integers[place], others[place], __ATOMIC_RELAXED);
-    }
-  });
-  is_disturbed = true;
-  work();
-  is_disturbed = false;
-  is_done = true;
-  changer.join();
-#endif
-}
-
 template <typename Count, typename Index, typename Float>
 void check() {
   const int64_t width = below(2) ? one_of({1, 1, 2, 4, 8}) : near({4, 8, 16, 32, 64, 300});
@@ -294,11 +359,47 @@ void check() {
     if (other == 2) sample.template check_extreme<Index>(width);
     if (other == 3) sample.check_reduce(xla_ops_sum_runs, width, Index{}, std::plus<>{});
     if (other >= 4) sample.template check_slots<Count>(one_of({1, 2, 4, 16}), width);
+    below(3) ? sample.template check_cumsum<Float>(width)
+             : sample.template check_cumsum<Index>(width);
+    below(2) ? sample.template check_gathers<Float, int32_t>(width)
+             : sample.template check_gathers<Float, int64_t>(width);
     sample.template check_numbers<Index>();
   };
   check_all();
   if (below(4) == 0)
     while_changing(counts, wild_counts<Count>(counts.size(), size / length, size), check_all);
+}
+
+template <typename Id, typename Index>
+void check_ids() {
+  const int64_t piece = kTaskBytes / sizeof(Index), examples = one_of({1, 1, 3});
+  const int64_t size = near({1, 100, 1024, piece, 4 * piece}), segments = near({1, 50, size});
+  auto ids = wild_counts<Id>(examples * size, segments / 2, segments);
+  const int64_t mean = one_of({1, 5, piece, 9 * piece});
+  for (size_t at = 1; at < ids.size(); ++at) ids[at] = below(mean) ? ids[at - 1] : ids[at];
+  std::vector<Index> positions(ids.size()), order(ids.size()), counts(examples * segments);
+  for (int64_t at = 0; at < examples * size; ++at) {
+    positions[at] = at % size && ids[at] == ids[at - 1] ? positions[at - 1] + 1 : 0;
+    order[at] = at % size;
+    if (0 <= ids[at] && ids[at] < segments) ++counts[at / size * segments + ids[at]];
+  }
+  for (int64_t first = 0; first < examples * size; first += size) {
+    const auto key = [&](Index at) { return std::min<uint64_t>(ids[first + at], segments); };
+    std::stable_sort(order.begin() + first, order.begin() + first + size,
+                     [&](Index a, Index b) { return key(a) < key(b); });
+  }
+  const auto check_all = [&] {
+    std::vector<Index> actual(ids.size(), -1), sizes(counts.size(), -1);
+    const Argument keys = shaped(ids, {examples, size}), result = shaped(actual, {examples, size});
+    call(xla_ops_id_positions, {keys, result});
+    require_equal("id_positions", actual, positions);
+    call(xla_ops_group, {keys, result, shaped(sizes, {examples, segments})});
+    require_equal("group", actual, order);
+    require_equal("group", sizes, counts);
+  };
+  check_all();
+  if (below(4) == 0)
+    while_changing(ids, wild_counts<Id>(ids.size(), segments, segments), check_all);
 }
 
 Planes random_planes(bool is_square) {
@@ -452,6 +553,8 @@ int main(int argc, char** argv) {
     if (seed % 2)
       seed % 4 == 1 ? check_edge_shift_transpose<float>() : check_edge_shift_transpose<double>();
     if (seed % 4 == 0) check_flip();
+    if (seed % 4 == 1) check_ids<int32_t, uint32_t>();
+    if (seed % 4 == 2) check_ids<int64_t, uint64_t>();
     for (std::thread& helper : helpers) helper.join();
   }
   std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,

@@ -6,7 +6,11 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+)
 from torch.utils.data import DataLoader
 
 import xla_ops as xo
@@ -28,6 +32,16 @@ CALLS = {
         lambda x: xo.segment_reduce(x, "mean", counts=abs(PAIRS), axis=2, batch_dims=1),
     ),
     "max": ("expand", lambda x: xo.segment_reduce(x, "max", counts=[2, 1], axis=2)),
+    "cumsum": ("cumsum", lambda x: xo.segment_cumsum(x, counts=[2], axis=1, exclusive=True)),
+    "softmax": ("sum_runs", lambda x: xo.segment_softmax(x, counts=[2, 0], axis=1)),
+    "gather": (
+        "scatter_sum",
+        lambda x: xo.segment_reduce(x, counts=[1, 2], indices=[2, 0, 2, -1], axis=1),
+    ),
+    "weighted": (
+        "gather_dot",
+        lambda x: xo.segment_reduce(x, counts=[2, 1], indices=[1, 0, 1], weights=x[0] * x[1]),
+    ),
     "pack": ("unpack", lambda x: xo.pack(x, [1, 2], output_size=4, fill_value=7)),
     "unpack": ("pack", lambda x: xo.unpack(x, [0, 1], max_length=2, fill_value=7)),
     "roll": ("shift", lambda x: xo.roll(x, PAIRS, (1, 2), batch_dims=1)),
@@ -39,6 +53,7 @@ CALLS = {
     "turn": ("turn", lambda x: xo.rot90(x, PAIRS[0], (2, 1), batch_dims=1)),
     "flip": ("flip", lambda x: xo.flip(x, 2, where=[True, False], batch_dims=1)),
 }
+REAL = ("max", "softmax")
 each_call = pytest.mark.parametrize(("kernel", "call"), CALLS.values(), ids=CALLS)
 
 
@@ -73,7 +88,7 @@ def test_every_order_and_mode_matches_differences(kernel, call):
     assert gradgradcheck(lambda x: call(x) ** 3, leaf(), check_fwd_over_rev=True)
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if name != "max"])
+@pytest.mark.parametrize("name", [name for name in CALLS if name not in REAL])
 def test_lazily_conjugated_and_negated_tensors(name):
     _, call = CALLS[name]
     assert gradcheck(lambda x: call(x.conj()).conj(), leaf(torch.complex128), fast_mode=True)
@@ -129,12 +144,61 @@ def test_checkpoints_inference_and_another_default_device(kernel, call):
 def test_inputs_and_results_may_be_changed_in_place(kernel, call):
     def changing(x):
         result = call(copy := x.clone())
-        copy.zero_()
+        if kernel != "gather_dot":  # That needs `x`, as any product does.
+            copy.zero_()
         return result.mul_(1)
 
     torch.testing.assert_close(gradient_of(changing, leaf()), portable_gradient(call))
     x = leaf().detach()
     assert call(x).resize_(1000).shape == x.resize_(1000).shape
+
+
+@each_call
+def test_a_selective_checkpoint_may_save_every_op(kernel, call):
+    def contexts():
+        return create_selective_checkpoint_contexts(lambda *_, **__: CheckpointPolicy.MUST_SAVE)
+
+    found = gradient_of(
+        lambda x: checkpoint(call, x, use_reentrant=False, context_fn=contexts), leaf()
+    )
+    torch.testing.assert_close(found, portable_gradient(call))
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # PyTorch's own compiler reads it.
+@pytest.mark.parametrize("name", ["repeat", "max", "weighted", "edge", "flip"])
+def test_compiled_autograd_records_the_backward_pass_of_an_eager_call(name):
+    call, x = CALLS[name][1], leaf()
+    loss = (call(x) ** 2).sum()
+    torch.compiler.reset()
+    with torch._dynamo.compiled_autograd._enable(
+        torch.compile(backend="aot_eager", fullgraph=True)
+    ):
+        loss.backward()
+    torch.testing.assert_close(x.grad, portable_gradient(call))
+
+
+class WithoutGradient(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.clone())
+    backward = staticmethod(lambda _, gradient: None)
+
+
+@each_call
+def test_no_gradient_does_not_become_zeros(kernel, call):
+    WithoutGradient.apply(call(x := leaf())).sum().backward()
+    assert x.grad is None
+
+
+@pytest.mark.parametrize("name", ["turn", "flip"])
+def test_a_result_in_another_layout_is_no_view(name):
+    with torch.no_grad():
+        result = CALLS[name][1](leaf().mT)
+    assert result.stride() == (9, 1, 3)
+    assert result.add_(torch.zeros((), requires_grad=True)).requires_grad
+
+
+@pytest.mark.parametrize("counts", [np.array([3])[::-1], np.array([(3, 1)], "i8,f4")["f0"]])
+def test_one_count_may_have_any_stride(counts):
+    assert xo.segment_reduce(torch.ones(3), counts=counts).tolist() == [3]
 
 
 @pytest.mark.parametrize("as_array", [np.array, torch.tensor])

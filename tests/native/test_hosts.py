@@ -52,6 +52,18 @@ LARGE = {
         lambda x: xo.segment_reduce(x, "max", counts=COUNTS),
         lambda: at_ids(np.maximum, -np.inf),
     ),
+    "cumsum": (
+        LINE,
+        lambda x: xo.segment_cumsum(x, counts=COUNTS),
+        lambda: padded().cumsum(1)[IN_ROW],
+    ),
+    "gather_sum": (
+        LINE[::-1].copy(),
+        lambda x: xo.segment_reduce(x, counts=COUNTS, indices=np.arange(len(LINE))[::-1]),
+        lambda: at_ids(np.add, 0),
+    ),
+    "group": (IDS[::-1].copy(), lambda ids: xo.group(ids, len(COUNTS)).counts, lambda: COUNTS),
+    "id_positions": (IDS, xo.segment_positions, lambda: np.nonzero(IN_ROW)[1]),
     "pack": (padded(), lambda x: xo.pack(x, COUNTS), lambda: LINE),
     "unpack": (LINE, lambda x: xo.unpack(x, COUNTS), padded),
     "turn": (

@@ -72,6 +72,8 @@ class Case(NamedTuple):
 
 COUNTS, LINE = np.int32([[2, -1, 1]]), f32([1, 2, 3, 4], 1, 1, 4, 1)
 PLANE, PLANES = f32([1, 2, 3, 4, 5, 6], 2, 3), {"planes": [1, 1, 2, 1, 3, 4]}
+TABLE, SUMS = f32([1, 2, 3, 4], 1, 1, 2, 1, 2), f32([1, 10, 5, 5, 100, 0], 1, 1, 3, 1, 2)
+ENTRIES, WEIGHTS = [COUNTS, np.int32([[1, 7, 0, 1]])], f32([2, 9, 3, 9], 1, 4, 1)
 CASES = {
     "expand": Case(
         "expand_v1",
@@ -95,6 +97,30 @@ CASES = {
     "positions": Case("positions_v1", [COUNTS], np.int32([[0, 1, 0, 0]])),
     "total": Case("total_v1", [COUNTS], np.uint32([2]), {"size": 1}),
     "bounds": Case("bounds_v1", [COUNTS], np.int32([[0, 2, 2, 3]]), {"size": 4}),
+    **{
+        f"cumsum {flags}": Case(
+            "cumsum_v1", [LINE, COUNTS], f32(values, 1, 1, 4, 1), {"integers": flags}
+        )
+        for flags, values in [
+            ([0, 0], [1, 3, 3, 0]),
+            ([1, 0], [0, 1, 0, 0]),
+            ([0, 1], [3, 2, 3, 0]),
+        ]
+    },
+    "gather_sum": Case(
+        "gather_sum_v1", [TABLE, WEIGHTS, *ENTRIES], f32([6, 8, 0, 0, 3, 6], *SUMS.shape)
+    ),
+    "gather_sum shared": Case(
+        "gather_sum_v1", [TABLE, f32(2), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
+    ),
+    "scatter_sum": Case(
+        "scatter_sum_v1", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)
+    ),
+    "gather_dot": Case("gather_dot_v1", [TABLE, SUMS, *ENTRIES], f32([43, 0, 100, 0], 1, 4, 1)),
+    "group": Case(
+        "group_v1", [np.int32([[1, -1, 0, 1]])], [np.int32([[2, 0, 3, 1]]), np.int32([[1, 2]])]
+    ),
+    "id_positions": Case("id_positions_v1", [np.int32([[5, 5, 2, 5]])], np.int32([[0, 1, 0, 0]])),
     "turn": Case("turn_v1", [PLANE, np.int32([1])], f32([3, 6, 2, 5, 1, 4], 3, 2), PLANES),
     **{
         f"shift {entering}": Case(

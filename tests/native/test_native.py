@@ -74,6 +74,9 @@ def test_unused_fields_cost_nothing(field, kernel):
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_each_shard_of_a_shard_map_runs_natively(kind):
+    def gathered(x, counts):
+        return xo.segment_reduce(x, counts=counts, indices=counts, weights=x.reshape(32, -1)[:, 0])
+
     def local(x, counts):
         gradient = jax.grad(lambda x: repeat_to_4096(x, counts).sum())(x)
         layout = xo.segments(counts, output_size=99)[:3]
@@ -85,6 +88,11 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
             *layout,
             xo.pack(rows, counts, output_size=9),
             *reduced,
+            jax.grad(lambda x: gathered(x, counts).sum())(x),
+            gathered(x, counts),
+            xo.segment_cumsum(x, counts=counts),
+            xo.group(counts, 4).order,
+            xo.segment_positions(counts),
             xo.roll(xo.rot90(xo.tile(x.astype(np.uint8), (400, 1))), counts[0], 1),
             jax.grad(lambda x: xo.shift(x, counts[1], 0, mode="edge").sum())(x),
         )

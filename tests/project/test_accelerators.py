@@ -42,7 +42,7 @@ def test_every_op_is_compiled_and_does_the_job_of_its_peer(monkeypatch):
     def recorded(name, op):
         return lambda *args, **kwargs: called.add(name) or op(*args, **kwargs)
 
-    ops = set(xo.__all__) - {"Segments"}
+    ops = set(xo.__all__) - {"Groups", "Segments"}
     for name in ops:
         monkeypatch.setattr(xo, name, recorded(name, getattr(xo, name)))
     for name, (ours, theirs, arguments) in PROGRAMS.items():

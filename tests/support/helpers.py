@@ -4,6 +4,7 @@ import itertools
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import jax
@@ -88,6 +89,61 @@ def loop_reduce(x, how, counts, axis=0, empty=None):
             result[index] = getattr(np, how)(run, axis=0)
         start += count
     return np.moveaxis(result, 0, axis)
+
+
+def loop_gather(x, how, counts, indices, weights=None, axis=0, empty=None):
+    """As `loop_reduce`. An index outside `x` is left out."""
+    x, ids = np.moveaxis(x, axis, 0), loop_ids(counts, len(indices))
+    kept = [
+        k
+        for k, index in enumerate(indices.tolist())
+        if ids[k] < len(counts) and 0 <= index < len(x)
+    ]
+    rows = x[indices[kept].astype(int)]
+    if weights is not None:
+        spare = [1] * (x.ndim - axis - weights.ndim)
+        rows = rows * weights[kept].reshape(
+            len(kept), *[1] * axis, *weights.shape[1:], *spare
+        ).astype(x.dtype)
+    lengths = np.bincount(ids[kept], minlength=len(counts))
+    return np.moveaxis(loop_reduce(rows, how, lengths, 0, empty), 0, axis)
+
+
+def loop_over_runs(function, x, counts, axis=0):
+    """`function` of each run's rows, and 0 in the padding."""
+    x, start = np.moveaxis(x, axis, 0), 0
+    result = np.zeros_like(x)
+    for count in (max(int(count), 0) for count in counts):
+        if len(run := x[start : start + count]):
+            result[start : start + count] = function(run)
+        start += count
+    return np.moveaxis(result, 0, axis)
+
+
+def loop_cumsum(x, counts, axis=0, exclusive=False, reverse=False):
+    def scan(run):
+        step = -1 if reverse else 1
+        sums = np.cumulative_sum(run[::step], axis=0, dtype=run.dtype, include_initial=True)
+        return (sums[:-1] if exclusive else sums[1:])[::step]
+
+    return loop_over_runs(scan, x, counts, axis)
+
+
+@np.errstate(all="ignore")
+def loop_softmax(x, counts, axis=0):
+    def softmax(run):
+        powers = np.exp(run - run.max(0))
+        return np.where(run.max(0) == -np.inf, 0, powers / powers.sum(0))
+
+    return loop_over_runs(softmax, x, counts, axis)
+
+
+def loop_group(ids, segments):
+    """Order, counts and ok for one example."""
+    keys = [each if 0 <= each < segments else segments for each in ids.tolist()]
+    order, tally = sorted(range(len(keys)), key=keys.__getitem__), Counter(keys)
+    ok = all(0 <= each <= segments for each in ids.tolist())
+    return np.int32(order), np.int32([tally[key] for key in range(segments)]), np.array(ok)
 
 
 def loop_positions(ids, axis=-1):

@@ -15,9 +15,12 @@ from tests.support.helpers import (
     counts_between,
     diagonal_filled,
     for_each_example,
+    loop_cumsum,
     loop_diagonal,
     loop_edge_shift,
     loop_flip_head,
+    loop_gather,
+    loop_group,
     loop_ids,
     loop_pack,
     loop_positions,
@@ -25,6 +28,7 @@ from tests.support.helpers import (
     loop_repeat,
     loop_segments,
     loop_shift,
+    loop_softmax,
     loop_unpack,
     numbered,
 )
@@ -135,6 +139,84 @@ def reduced(how, shape, counts, axis=0):
         )(x, counts),
         (counts, VALUE),
         is_linear=how in ("sum", "mean"),
+    )
+
+
+def gathered(how, shape, counts, indices, axis=0, weights=None):
+    """The weights are constants, so that the sum is linear."""
+    batch_dims = counts.ndim - 1
+    options = {"axis": axis, "batch_dims": batch_dims, "weights": weights}
+
+    def reference(x, counts, indices, *weights):
+        return loop_gather(x, how, counts, indices, *weights, axis=axis - batch_dims)
+
+    constants = () if weights is None else (weights,)
+    return Sample(
+        "segment_reduce",
+        f"gathered-{how}{shape}{indices.shape}{np.shape(weights)}".replace(" ", ""),
+        numbered(*shape) * 5 % 47 + 1,
+        lambda x, counts, indices: xo.segment_reduce(
+            x, how, counts=counts, indices=indices, **options
+        ),
+        lambda *arrays: for_each_example(reference, batch_dims)(*arrays, *constants),
+        (counts, indices),
+        is_linear=how in ("sum", "mean"),
+    )
+
+
+def scanned(shape, counts, axis=0, **flags):
+    batch_dims = counts.ndim - 1
+    return Sample(
+        "segment_cumsum",
+        f"{shape}{counts.shape}{'-'.join(flags)}".replace(" ", ""),
+        numbered(*shape),
+        lambda x, counts: xo.segment_cumsum(
+            x, counts=counts, axis=axis, batch_dims=batch_dims, **flags
+        ),
+        for_each_example(
+            functools.partial(loop_cumsum, axis=axis - batch_dims, **flags), batch_dims
+        ),
+        (counts,),
+    )
+
+
+def softmax(x, counts):
+    """The entries of a run tie, or lie so far apart that the results are exact."""
+    return Sample(
+        "segment_softmax",
+        f"{x.shape}{counts.shape}".replace(" ", ""),
+        x,
+        lambda x, counts: xo.segment_softmax(x, counts=counts),
+        loop_softmax,
+        (counts,),
+        is_linear=False,
+        is_curved=True,
+    )
+
+
+def group_field(field, ids, segments):
+    place = xo.Groups._fields.index(field)
+    return Sample(
+        "group",
+        f"{field}{ids.shape}{segments}".replace(" ", ""),
+        ids,
+        lambda ids: xo.group(ids, segments)[place],
+        for_each_example(lambda ids: loop_group(ids, segments)[place], ids.ndim - 1),
+    )
+
+
+def compressed(shape, mask, axis, size):
+    return Sample(
+        "compress",
+        f"{shape}{axis},{size}".replace(" ", ""),
+        numbered(*shape),
+        lambda x, mask, value: xo.compress(
+            x, where=mask, axis=axis, output_size=size, fill_value=value
+        ),
+        lambda x, mask, value: loop_repeat(
+            x.ravel() if axis is None else x, mask.ravel(), size, axis or 0, value
+        ),
+        (np.array(mask, bool), VALUE),
     )
 
 
@@ -314,6 +396,24 @@ CORE = [
         for_each_example(lambda x, where: np.flip(x) if where else x, 1),
         (np.array([True, False]),),
     ),
+    gathered("sum", (4, 2), ints(2, 0, 3), ints(3, 0, 3, 3, 1, 2), weights=ints(2, 1, 1, 3, 1, 2)),
+    gathered("max", (4, 2), ints(2, 3), ints(3, 0, 2, 1, 0, 2)),
+    Sample(
+        "segment_reduce",
+        "weighted",
+        numbered(3, 2, 2),
+        lambda x, counts, indices, weights: xo.segment_reduce(
+            x, counts=counts, indices=indices, weights=weights
+        ),
+        lambda x, *others: loop_gather(x, "sum", *others),
+        (ints(1, 2), ints(2, 0, 2, 1), numbered(4, 2) % 3),
+        is_linear=False,
+        is_curved=True,
+    ),
+    scanned((6, 2), ints(3, 0, 2)),
+    softmax(np.float32([[5, 9], [5, 9], [3, 1], [7, 7]]), ints(2, 0, 1)),
+    group_field("order", ints([2, 0, 3, 2], [1, 1, 0, 1]), 3),
+    compressed((4, 2), [1, 0, 1, 0], 0, 4),
     like_numpy("atleast_1d", ()),
     like_numpy("atleast_2d", (3,)),
     like_numpy("atleast_3d", (2, 3)),
@@ -471,6 +571,36 @@ EDGES = [
         lambda x, offsets: loop_reduce(x, "sum", counts_between(offsets)),
         (ints(0, 3, 3, 4),),
     ),
+    gathered("mean", (2, 2, 3), ints([2, 1], [0, 2]), ints([2, 0, 1], [1, 1, 0]), 2),
+    gathered("sum", (2, 3, 2, 2), ints(1, 1), ints(2, 1), 1, ints([1, 2], [3, 1])),
+    gathered("sum", (3,), ints(0, 0), ints()),
+    gathered("sum", (0, 2), ints(0), ints(5)),
+    gathered("sum", (3, 0), ints(1), ints(2)),
+    gathered("max", (3,), ints(), ints(1)),
+    Sample(
+        "segment_reduce",
+        "weights-alone",
+        numbered(4, 2),
+        lambda x, offsets: xo.segment_reduce(x, offsets=offsets, weights=[2, 1, 3, 1]),
+        lambda x, offsets: loop_gather(
+            x, "sum", counts_between(offsets), np.arange(4), ints(2, 1, 3, 1)
+        ),
+        (ints(0, 2, 3),),
+    ),
+    scanned((2, 2, 11), ints([9, 1], [0, 11]), 2, reverse=True),
+    scanned((5,), ints(3, 1), exclusive=True),
+    scanned((5,), ints(3, 1), exclusive=True, reverse=True),
+    scanned((0, 2), ints(0)),
+    scanned((3,), ints()),
+    softmax(numbered(0, 2), ints(0)),
+    softmax(numbered(2), ints()),
+    *(group_field(field, ints(1, 2, 1), 2) for field in ("counts", "ok")),
+    group_field("counts", ints(), 2),
+    group_field("order", ints(0, 0), 0),
+    compressed((2, 2), [[1, 0], [1, 1]], None, 3),
+    compressed((2, 3), [0, 0, 0], 1, 0),
+    compressed((0,), [], 0, 2),
+    compressed((), True, None, 2),
     added_diagonal((3, 2), ()),
     added_diagonal((2, 2), (), offset=2),
     added_diagonal((3, 2, 3), (2, 1), offset=-1, axes=(2, 0)),

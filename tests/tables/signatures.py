@@ -26,7 +26,17 @@ SIGNATURES = {
     "segment_positions": "(segment_ids, axis=-1)",
     "segment_reduce": (
         "(x, reduce='sum', *, counts=None, offsets=None, axis=0, fill_value=None, check=None, "
+        "batch_dims=0, indices=None, weights=None)"
+    ),
+    "segment_cumsum": (
+        "(x, *, counts=None, offsets=None, axis=0, exclusive=False, reverse=False, check=None, "
         "batch_dims=0)"
+    ),
+    "segment_softmax": "(x, *, counts=None, offsets=None, axis=0, check=None, batch_dims=0)",
+    "group": "(segment_ids, num_segments, *, check=None)",
+    "Groups": "(order, counts, ok)",
+    "compress": (
+        "(x, *, where, axis=None, output_size=None, fill_value=None, check=None, batch_dims=0)"
     ),
     "segments": "(counts=None, *, offsets=None, output_size=None, check=None)",
     "shift": "(x, steps, axis, *, fill_value=0, segment_ids=None, batch_dims=0, mode='constant')",

@@ -8,9 +8,12 @@ import xla_ops as xo
 from tests.support.helpers import (
     counts_between,
     for_each_example,
+    loop_cumsum,
     loop_diagonal,
     loop_edge_shift,
     loop_flip_head,
+    loop_gather,
+    loop_group,
     loop_ids,
     loop_pack,
     loop_positions,
@@ -79,6 +82,30 @@ CASES = {
     "minima": (
         lambda x, k: xo.segment_reduce(x, "min", counts=k, axis=1, fill_value=-1),
         lambda x, k: loop_reduce(x, "min", k, 1, -1),
+    ),
+    "gathered": (
+        lambda x, k: xo.segment_reduce(x, counts=k % 2, indices=k, weights=x[:, 0]),
+        lambda x, k: loop_gather(x, "sum", k % 2, k, x[:, 0]),
+    ),
+    "gathered-maxima": (
+        lambda x, k: xo.segment_reduce(x, "max", counts=k, indices=k, axis=1),
+        lambda x, k: loop_gather(x, "max", k, k, axis=1),
+    ),
+    "cumsum": (
+        lambda x, k: xo.segment_cumsum(x, counts=k, reverse=True),
+        lambda x, k: loop_cumsum(x, k, reverse=True),
+    ),
+    "softmax": (
+        lambda x, k: xo.segment_softmax(x * 999, counts=k[:1] * 0 + 2),
+        lambda x, k: np.float32(np.arange(len(x)) == min(len(x) - 1, 1))[:, None] + 0 * x,
+    ),
+    "group": (
+        lambda x, k: xo.group(k, x.shape[1]).counts,
+        lambda x, k: loop_group(k, x.shape[1])[1],
+    ),
+    "compress": (
+        lambda x, k: xo.compress(x, where=x % 3 > 0, output_size=x.shape[1]),
+        lambda x, k: loop_repeat(x.ravel(), x.ravel() % 3 > 0, x.shape[1]),
     ),
     "positions": (lambda x, k: xo.segment_positions(k // 9), lambda x, k: loop_positions(k // 9)),
     "grid": (

@@ -13,7 +13,10 @@ _SYNONYMS = [
     ("repeats", "reps", "counts", "lengths", "sizes"),
     ("max_length", "maxlen", "max_len", "output_size"),
     ("reduce", "reduction"),
-    ("where", "mask"),
+    ("where", "mask", "condition"),
+    ("weights", "per_sample_weights"),
+    ("segment_ids", "ids"),
+    ("num_segments", "length", "minlength"),
 ]
 _PURE = "Ops are pure: use the result, and under `jit` donate `x` to reuse its buffer."
 _LIKE_X = "The result is like `x`: convert that first."
@@ -21,8 +24,8 @@ _ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
 _ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "indices_are_sorted")
 NO_IDS = (
     "Unlike `jax.ops.segment_sum`, this takes the length of each run, as `counts=` or `offsets=`, "
-    "and no ids. For sorted ids, count once with `jnp.bincount(ids, length=n)` and reuse the "
-    "counts: counting at every call is slower than `segment_sum`."
+    "and no ids. For ids in any order, find `g = xla_ops.group(ids, n)` once, and then call "
+    "`segment_reduce(x, counts=g.counts, indices=g.order)`. Sorted ids need only `g.counts`."
 )
 
 
@@ -30,14 +33,15 @@ def refuse_foreign(op: Callable[..., object], by_position: int, given: Iterable[
     """Raise for too many arguments by position, or for the first keyword that `op` lacks."""
     parameters = inspect.signature(op).parameters
     ours = [name for name in parameters if name != "arrays"]
+    takes_runs = {"x", "counts"} <= set(ours)
     named = [name for name in ours if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY]
     if named and by_position > len(ours) - len(named):
-        hint = NO_IDS if "reduce" in ours else f"Pass {_listed(named)} by keyword."
+        hint = NO_IDS if takes_runs else f"Pass {_listed(named)} by keyword."
         raise TypeError(
             f"{op.__name__}: at most {len(ours) - len(named)} arguments may be passed by position, "
             f"got {by_position}. {hint}"
         ) from None
-    advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if "reduce" in ours else {})
+    advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if takes_runs else {})
     for name in given:
         if name in ours:
             continue

@@ -12,8 +12,8 @@ import numpy as np
 from xla_ops._args.inputs import SEQUENCES, foreign_arrays, is_scalar, joined
 from xla_ops._args.integers import PER_EXAMPLE
 from xla_ops._args.wording import describe
-from xla_ops._core.dtypes import dtype_kind, integer_range, is_inexact
-from xla_ops._core.libraries import dtype_of, is_array, is_numpy, kind_of, symbol_as_array
+from xla_ops._core.dtypes import dtype_kind, integer_range
+from xla_ops._core.libraries import is_array, is_numpy, kind_of, symbol_as_array
 from xla_ops._core.shapes import broadcasts_to, fixed, fixed_outside, is_symbolic, other_axes
 from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 
@@ -93,21 +93,40 @@ def is_default(value: object) -> bool:
 
 def addend(op: str, value: Any, dtype: DType) -> Array:
     """As `fill_values`, but no float is truncated."""
-    if dtype_kind(dtype) == "integer" and _is_inexact(value):
+    if dtype_kind(dtype) == "integer" and _kinds(value) & {"floating", "complex"}:
         raise TypeError(f"{op}: `value` must hold integers, as `x` does, got {describe(value)}")
     return fill_values(op, "value", value, dtype)
 
 
-def _is_inexact(value: Any) -> bool:
+def weights(op: str, written: Any, dtype: DType, working: DType) -> Array:
+    """Factors for an `x` of `dtype`. Known ones are converted to the `working` dtype."""
+    kinds = _kinds(written)
+    wider = {"floating": ("complex",), "complex": ()}.get(
+        dtype_kind(dtype), ("floating", "complex")
+    )
+    if unfit := next((kind for kind in wider if kind in kinds), None):
+        raise TypeError(
+            f"{op}: {unfit} `weights` would change the dtype {dtype} of `x`. Convert `x` first."
+        )
+    return fill_values(op, "weights", written, working)
+
+
+def _kinds(value: Any) -> set[str]:
     if isinstance(value, SEQUENCES):
-        return any(map(_is_inexact, value))
+        return set().union(*map(_kinds, value))
     value = symbol_as_array(value) if is_symbolic(value) else value
-    return is_inexact(dtype_of(value)) if is_array(value) else isinstance(value, float | complex)
+    if is_array(value):
+        return {kind_of(value)}
+    return {
+        kind
+        for base, kind in [(float, "floating"), (complex, "complex")]
+        if isinstance(value, base)
+    }
 
 
 def switches(op: str, where: Any, batch: Shape) -> Array:
     """One boolean for each example."""
-    booleans = _booleans(op, where)
+    booleans = booleans_in(op, where)
     if tuple(booleans.shape) != batch:
         wanted = f"have the batch shape {batch}" if batch else "be a single boolean"
         raise ValueError(
@@ -117,7 +136,7 @@ def switches(op: str, where: Any, batch: Shape) -> Array:
     return booleans
 
 
-def _booleans(op: str, where: Any) -> Array:
+def booleans_in(op: str, where: Any) -> Array:
     where = fixed(where)
     booleans = _from_python(where) if isinstance(where, (bool, list, tuple)) else where
     if not is_array(booleans) or kind_of(booleans) != "bool":
@@ -129,7 +148,7 @@ def _booleans(op: str, where: Any) -> Array:
 
 def mask(op: str, where: Any, shape: Shape) -> Array:
     """Booleans that broadcast to `shape`."""
-    booleans = _booleans(op, where)
+    booleans = booleans_in(op, where)
     if not broadcasts_to(booleans.shape, shape):
         raise ValueError(
             f"{op}: `where` must broadcast to the shape {shape} of `x`, "

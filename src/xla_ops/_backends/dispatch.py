@@ -25,7 +25,7 @@ from xla_ops._core.libraries import (
     snapshot,
 )
 from xla_ops._core.meshes import spec_of
-from xla_ops._core.plans import CountCheck
+from xla_ops._core.plans import CountCheck, RangeCheck
 from xla_ops._core.types import Array, Validate
 from xla_ops._reference.reshaping import COPY
 
@@ -97,7 +97,7 @@ def tied_to(unused: object, result: Any) -> Any:
     return _backend(Library.TORCH).tied_to(unused, result)
 
 
-def checked(check: CountCheck, validate: Validate, unread: Array) -> Array:
+def checked(check: CountCheck | RangeCheck, validate: Validate, unread: Array) -> Array:
     """`unread`, whose errors are reported once it has values: by checkify, or by `validate`."""
     if is_jax(unread):
         report(check, unread)

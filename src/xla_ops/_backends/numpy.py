@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from xla_ops._backends.host.kernels import Kernels
-from xla_ops._backends.host.steps import HostSteps, by_stride, may_be_native
+from xla_ops._backends.host.steps import HostSteps, may_be_native
 from xla_ops._core import plans
-from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.shapes import is_empty, on_axis
 from xla_ops._core.types import Axes, DType, HostArray, Shape
 from xla_ops._native import calling
-from xla_ops._reference import filling, moving, quantizing, ragged
+from xla_ops._reference import filling, moving, quantizing, ragged, scanning
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.reshaping import or_zero
 from xla_ops._reference.steps import Runs
@@ -37,9 +36,13 @@ class _NumpySteps(PortableSteps[HostArray]):
         numbers = np.broadcast_to(np.arange(length + 1), lengths.shape)
         return np.repeat(numbers, lengths.ravel()).reshape(*batch, runs.size)
 
-    def run_starts(self, ids: HostArray) -> HostArray:
-        places = np.arange(ids.shape[-1], dtype=index_dtype(ids.shape[-1]))
-        return np.maximum.accumulate(np.where(ids != np.roll(ids, 1, -1), places, 0), -1)
+    def id_positions(self, ids: HostArray, dtype: DType) -> HostArray:
+        places = np.arange(ids.shape[-1], dtype=dtype)
+        begins = ids != np.roll(ids, 1, -1)
+        return np.asarray(places - np.maximum.accumulate(np.where(begins, places, 0), -1))
+
+    def longest_run(self, runs: Runs[HostArray]) -> int:
+        return min(int(runs.counts.max(initial=0)), runs.size)
 
     def reduce_nonempty(
         self, runs: Runs[HostArray], x: HostArray, axis: int, how: str
@@ -68,8 +71,14 @@ class _NumpyKernels(Kernels[HostArray]):
     def empty(self, shape: Shape, dtype: DType) -> HostArray:
         return np.empty(shape, dtype)
 
-    def zeros(self, shape: Shape, dtype: DType) -> HostArray:
-        return np.zeros(shape, dtype)
+    def full(self, shape: Shape, value: HostArray | int | None, dtype: DType) -> HostArray:
+        return np.zeros(shape, dtype) if value is None else np.full(shape, value, dtype)
+
+    def strides(self, x: HostArray) -> Shape | None:
+        return None if x.flags.c_contiguous else x.strides
+
+    def permuted(self, x: HostArray, order: Axes) -> HostArray:
+        return x.transpose(order)
 
     def threads(self) -> int:
         return self._threads()
@@ -78,9 +87,6 @@ class _NumpyKernels(Kernels[HostArray]):
 class _NativeSteps(HostSteps[HostArray], _NumpySteps):
     def __init__(self, threads: Callable[[], int]) -> None:
         self.xp, self.kernels = _PORTABLE.xp, _NumpyKernels(threads)
-
-    def memory_order(self, x: HostArray) -> Axes:
-        return tuple(range(x.ndim)) if x.flags.c_contiguous else by_stride(x.strides)
 
     def gains_on_wide_rows(self, x: HostArray) -> bool:
         return self.kernels.threads() > 1
@@ -164,8 +170,11 @@ def _quantize(steps: _NumpySteps, plan: plans.Quantize, *parameters: HostArray) 
     return np.array(min(max(code, plan.low), plan.high), plan.dtype).reshape(plan.shape)
 
 
-# The padding is reduced too, and may hold anything.
-_reduce_quietly = np.errstate(all="ignore")(ragged.segment_reduce)
+# The padding is computed with too, and may hold anything.
+_COMPUTING = (
+    *(ragged.SEGMENT_SUM, ragged.SEGMENT_EXTREME, ragged.WEIGHTED_SUM),
+    *(scanning.SEGMENT_CUMSUM, scanning.SEGMENT_SOFTMAX),
+)
 
 _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     moving.REORIENT: _reorient,
@@ -173,6 +182,5 @@ _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
     quantizing.QUANTIZE: _quantize,
-    ragged.SEGMENT_SUM: _reduce_quietly,
-    ragged.SEGMENT_EXTREME: _reduce_quietly,
+    **{kernel: np.errstate(all="ignore")(kernel.function) for kernel in _COMPUTING},
 }

@@ -4,11 +4,11 @@ A plan holds no arrays, and its axes are never negative.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
-from xla_ops._core.shapes import larger, merged, other_axes, smaller, swapped
+from xla_ops._core.shapes import larger, merged, other_axes, resized, smaller, swapped
 from xla_ops._core.types import Axes, Shape
 
 _P = ParamSpec("_P")
@@ -94,17 +94,30 @@ class Pack(Ragged):
 
 
 @dataclass(frozen=True)
-class Reduce(Ragged):
-    """Reduce runs along `axis` in the `working` dtype, to a result in `dtype`.
+class AlongRuns(Ragged):
+    """Work on runs along `axis` in the `working` dtype, for a result in `dtype`."""
 
-    The fill value is what an empty run gives. Unless `fills`, it is the reduction's identity.
-    """
-
-    how: str
     axis: int
     working: str
     dtype: str
+
+
+@dataclass(frozen=True)
+class Scan(AlongRuns):
+    exclusive: bool
+    reverse: bool
+
+
+@dataclass(frozen=True)
+class Reduce(AlongRuns):
+    """The fill value is what an empty run gives. Unless `fills`, it is the reduction's identity.
+
+    With indices, `size` is their number. If `indices_validated`, those in runs all name a row.
+    """
+
+    how: str
     fills: bool
+    indices_validated: bool = False
 
     @property
     def step(self) -> str:
@@ -114,15 +127,20 @@ class Reduce(Ragged):
 
 @dataclass(frozen=True)
 class RunStep:
-    """One of the steps that move data along runs: expand, sum, max, min, pack or unpack."""
+    """A step along runs: expand, sum, max, min, cumsum, pack or unpack."""
 
     name: str
     axis: int
     size: int
     # For pack and unpack: the length of the padded rows, which lie on the axis after `axis`.
     width: int = 0
+    # For cumsum.
+    exclusive: bool = False
+    reverse: bool = False
 
     def result_shape(self, shape: Shape, runs: int) -> Shape:
+        if self.name == "cumsum":
+            return shape
         lengths = {"expand": (self.size,), "pack": (self.size,), "unpack": (runs, self.width)}
         after = self.axis + (2 if self.name == "pack" else 1)
         return (*shape[: self.axis], *lengths.get(self.name, (runs,)), *shape[after:])
@@ -133,13 +151,76 @@ class RunStep:
 
     def transposed(self) -> "RunStep":
         """For a linear step."""
+        if self.name == "cumsum":
+            return replace(self, reverse=not self.reverse)
         partners = {"expand": "sum", "sum": "expand", "pack": "unpack", "unpack": "pack"}
         return replace(self, name=partners[self.name])
+
+
+# For each gather step: the roles of its two operands, and then that of its result.
+_ROLES = {
+    "gather_sum": ("table", "weights", "sums"),
+    "scatter_sum": ("sums", "weights", "table"),
+    "gather_dot": ("table", "sums", "weights"),
+}
+
+
+@dataclass(frozen=True)
+class GatherStep:
+    """One of the three steps that relate a table of `rows` along `axis`, weights, and sums of runs.
+
+    Weights are `(*batch, m, *heads)`, where `heads` are the first `head_axes` lengths after `axis`.
+    """
+
+    name: str
+    axis: int
+    rows: int
+    head_axes: int
+
+    def result_shape(self, first: Shape, counts: Shape, indices: Shape) -> Shape:
+        """Given the shapes of the first operand, of the counts and of the indices."""
+        if self.name == "gather_dot":
+            return (*indices, *first[self.axis + 1 :][: self.head_axes])
+        return resized(first, self.axis, counts[-1] if self.name == "gather_sum" else self.rows)
+
+    def as_heads(self, shape: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
+        """The operands and the result as native kernels take them. `shape` is that of the sums."""
+        batch_ndim, after = len(indices) - 1, self.axis + 1
+        sums = merged(shape, batch_ndim, self.axis, after, after + self.head_axes)
+        weights = sums[0], indices[-1], sums[3]
+        shapes = {"table": resized(sums, 2, self.rows), "sums": sums, "weights": weights}
+        first, second, result = (shapes[role] for role in _ROLES[self.name])
+        return first, second, result
+
+    def transposed(
+        self, place: int, operands: Sequence[_R], cotangent: _R
+    ) -> tuple["GatherStep", tuple[_R, _R]]:
+        """The step that gives the gradient of the operand at `place`, and its two operands."""
+        arrays = dict(zip(_ROLES[self.name], (*operands, cotangent), strict=True))
+        name = next(name for name, roles in _ROLES.items() if roles[2] == _ROLES[self.name][place])
+        return replace(self, name=name), (arrays[_ROLES[name][0]], arrays[_ROLES[name][1]])
 
 
 @dataclass(frozen=True)
 class Positions(Along):
     dtype: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """Sort ids into `segments`, with results in `dtype`. If `ids_validated`, all are in range."""
+
+    segments: int
+    dtype: str
+    ids_validated: bool
+
+
+@dataclass(frozen=True)
+class RangeCheck:
+    """The error to report for integers outside `0..high`, once they have values."""
+
+    high: int
+    message: str
 
 
 class Bound(NamedTuple):

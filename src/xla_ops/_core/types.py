@@ -71,6 +71,7 @@ _A_co = TypeVar("_A_co", bound=Array, covariant=True)
 class Namespace(Protocol[_A_co]):
     """An array API namespace, whose functions return its own kind of array."""
 
+    int32: DType
     int64: DType
     uint64: DType
     float32: DType

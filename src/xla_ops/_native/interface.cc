@@ -1,4 +1,5 @@
-// For each function of the C interface: checks the buffers, and picks the kernel for their dtypes.
+// For each function of the C interface but the gathers: checks the buffers, and picks the kernel
+// for their dtypes.
 
 #include "interface.h"
 
@@ -6,7 +7,10 @@
 #include <type_traits>
 
 #include "calls.h"
+#include "dtypes.h"
+#include "kernels/cumsum.h"
 #include "kernels/expand.h"
+#include "kernels/ids.h"
 #include "kernels/pack.h"
 #include "kernels/reduce.h"
 #include "kernels/runs.h"
@@ -16,31 +20,6 @@
 
 namespace xla_ops {
 namespace {
-
-// Calls `kernel(runs)` with the type of the counts resolved.
-template <typename Kernel>
-void with_runs(Array counts, int64_t lines, int64_t size, Kernel kernel) {
-  counts.require_shape({counts[0], counts[1]});
-  require(0 < size && size < int64_t{1} << 54, "the size is out of range");
-  if (counts.is('i', 4)) {
-    return kernel(Runs<int32_t>{counts.as<int32_t>(), counts[0], lines, counts[1], size});
-  }
-  require(counts.is('i', 8), "counts must be int32 or int64");
-  kernel(Runs<int64_t>{counts.as<int64_t>(), counts[0], lines, counts[1], size});
-}
-
-// Calls `kernel` with the data of `indices` as unsigned integers, which may wrap.
-template <typename Kernel>
-void with_indices(Array indices, Kernel kernel) {
-  if (indices.is('i', 4) || indices.is('u', 4)) return kernel(indices.as<uint32_t>());
-  require(indices.is('i', 8) || indices.is('u', 8), "indices must have 32 or 64 bits");
-  kernel(indices.as<uint64_t>());
-}
-
-// A complex number is added as two floats.
-bool holds_floats(Array array, int64_t bytes) {
-  return array.is('f', bytes) || array.is('c', 2 * bytes);
-}
 
 // A fill value is repeated across a vector.
 void require_fill_value(Array value, Array x) {
@@ -60,6 +39,17 @@ void Expand(const Context& context, Array x, Array counts, Array padding, Array 
   });
 }
 
+// Calls `kernel` with a number of the type that `x` is added in.
+template <typename Kernel>
+void with_summand(Array x, Kernel kernel) {
+  if (holds_floats(x, 4)) return kernel(float{});
+  if (holds_floats(x, 8)) return kernel(double{});
+  // As unsigned numbers, integers may wrap.
+  if (x.is('i', 4) || x.is('u', 4)) return kernel(uint32_t{});
+  require(x.is('i', 8) || x.is('u', 8), "sums need numbers of 32 or 64 bits");
+  kernel(uint64_t{});
+}
+
 template <typename Reducer, typename T = typename Reducer::Value>
 void reduce_with(const Context& context, Array x, Array counts, Array result) {
   x.require_shape({counts[0], x[1], x[2], x[3]});
@@ -72,12 +62,24 @@ void reduce_with(const Context& context, Array x, Array counts, Array result) {
 }
 
 void SumRuns(const Context& context, Array x, Array counts, Array result) {
-  if (holds_floats(x, 4)) return reduce_with<Sum<float>>(context, x, counts, result);
-  if (holds_floats(x, 8)) return reduce_with<Sum<double>>(context, x, counts, result);
-  // As unsigned numbers, integers may wrap.
-  if (x.is('i', 4) || x.is('u', 4)) return reduce_with<Sum<uint32_t>>(context, x, counts, result);
-  require(x.is('i', 8) || x.is('u', 8), "sums need numbers of 32 or 64 bits");
-  reduce_with<Sum<uint64_t>>(context, x, counts, result);
+  with_summand(x, [&](auto zero) { reduce_with<Sum<decltype(zero)>>(context, x, counts, result); });
+}
+
+void Cumsum(const Context& context, Array x, Array counts, Array result) {
+  x.require_shape({counts[0], x[1], x[2], x[3]});
+  result.require_shape({x[0], x[1], x[2], x[3]});
+  result.require_dtype_of(x);
+  const uint64_t is_exclusive = context.integers[0], is_reversed = context.integers[1];
+  require(is_exclusive < 2 && is_reversed < 2, "a flag must be 0 or 1");
+  with_summand(x, [&](auto zero) {
+    using T = decltype(zero);
+    const int64_t width = x[3] * x.item_bytes / sizeof(T);
+    with_runs(counts, x[1], x[2], [&](const auto& runs) {
+      if (is_reversed)
+        return cumsum<true>(context.pool, runs, width, is_exclusive, x.as<T>(), result.as<T>());
+      cumsum<false>(context.pool, runs, width, is_exclusive, x.as<T>(), result.as<T>());
+    });
+  });
 }
 
 template <bool kLargest>
@@ -147,6 +149,29 @@ void Bounds(const Context& context, Array counts, Array result) {
   });
 }
 
+void Group(const Context& context, Array ids, Array order, Array counts) {
+  ids.require_shape({counts[0], ids[1]});
+  order.require_shape({ids[0], ids[1]});
+  counts.require_shape({ids[0], counts[1]});
+  counts.require_dtype_of(order);
+  with_signed(ids, [&](const auto* keys) {
+    with_indices(order, [&](auto* sorted) {
+      auto* sizes = counts.as<std::decay_t<decltype(*sorted)>>();
+      group(context.pool, ids[0], ids[1], counts[1], keys, sorted, sizes);
+    });
+  });
+}
+
+void IdPositions(const Context& context, Array ids, Array result) {
+  ids.require_shape({result[0], result[1]});
+  result.require_shape({ids[0], ids[1]});
+  with_indices(ids, [&](const auto* keys) {
+    with_indices(result, [&](auto* positions) {
+      positions_of_ids(context.pool, ids[0], ids[1], keys, positions);
+    });
+  });
+}
+
 constexpr int64_t kPlaneIntegers = 6;
 
 // Checks the buffers of a dense kernel. `operand` has `per_example` integers for each example.
@@ -201,12 +226,15 @@ XlaOpsStatus xla_ops_expand(const XlaOpsCall* call) { return run(call, Expand); 
 XlaOpsStatus xla_ops_sum_runs(const XlaOpsCall* call) { return run(call, SumRuns); }
 XlaOpsStatus xla_ops_max_runs(const XlaOpsCall* call) { return run(call, Extremes<true>); }
 XlaOpsStatus xla_ops_min_runs(const XlaOpsCall* call) { return run(call, Extremes<false>); }
+XlaOpsStatus xla_ops_cumsum(const XlaOpsCall* call) { return run(call, Cumsum, 2); }
 XlaOpsStatus xla_ops_pack(const XlaOpsCall* call) { return run(call, Pack); }
 XlaOpsStatus xla_ops_unpack(const XlaOpsCall* call) { return run(call, Unpack); }
 XlaOpsStatus xla_ops_ids(const XlaOpsCall* call) { return run(call, Ids); }
 XlaOpsStatus xla_ops_positions(const XlaOpsCall* call) { return run(call, Positions); }
 XlaOpsStatus xla_ops_total(const XlaOpsCall* call) { return run(call, Total, 1); }
 XlaOpsStatus xla_ops_bounds(const XlaOpsCall* call) { return run(call, Bounds, 1); }
+XlaOpsStatus xla_ops_group(const XlaOpsCall* call) { return run(call, Group); }
+XlaOpsStatus xla_ops_id_positions(const XlaOpsCall* call) { return run(call, IdPositions); }
 XlaOpsStatus xla_ops_turn(const XlaOpsCall* call) { return run(call, Turn, kPlaneIntegers); }
 XlaOpsStatus xla_ops_flip(const XlaOpsCall* call) { return run(call, Flip, kPlaneIntegers); }
 XlaOpsStatus xla_ops_shift(const XlaOpsCall* call) { return run(call, Shift, kPlaneIntegers + 1); }

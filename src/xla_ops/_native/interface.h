@@ -58,6 +58,9 @@ XlaOpsKernel xla_ops_expand;
 // x (e, lines, size, w), counts -> (e, lines, n, w). They take floats and integers, and
 // sums take complex numbers too. Each number has 32 or 64 bits.
 XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
+// x (e, lines, size, w), counts, with the flags `exclusive` and `reverse` -> like x: cumulative
+// sums within each run, and 0 in the padding. It takes what sums take.
+XlaOpsKernel xla_ops_cumsum;
 // x (e, lines, n, width, w), counts, padding (e) -> (e, lines, size, w)
 XlaOpsKernel xla_ops_pack;
 // x (e, lines, size, w), bounds (e, n + 1), padding (e) -> (e, lines, n, width, w)
@@ -70,6 +73,25 @@ XlaOpsKernel xla_ops_positions;
 XlaOpsKernel xla_ops_total;
 // counts, with the integer `size` -> (e, n + 1): where each run starts, and the last one ends.
 XlaOpsKernel xla_ops_bounds;
+
+// Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, heads, depth), and `sums` is
+// (e, lines, n, heads, depth). Runs are counted along `indices` (e, size), in int32 or int64, and
+// an index outside the table is left out. `weights` is (e, size, heads). As an input for one head
+// it may also have no axes.
+
+// table, weights, counts, indices -> sums: for each run, its entries' rows times their weights.
+XlaOpsKernel xla_ops_gather_sum;
+// sums, weights, counts, indices -> table: the transpose of that in the table.
+XlaOpsKernel xla_ops_scatter_sum;
+// table, sums, counts, indices -> weights: its transpose in the weights.
+XlaOpsKernel xla_ops_gather_dot;
+
+// Kernels for ids (e, size). Their results are integers of 32 or 64 bits.
+
+// ids -> order (e, size), counts (e, n): a stable sort, where an id outside 0..n-1 counts as n.
+XlaOpsKernel xla_ops_group;
+// ids -> (e, size): each id's index within its run of equal neighbours.
+XlaOpsKernel xla_ops_id_positions;
 
 // Dense kernels. `x` and the result may have any shape, since a reshape can cost the caller a copy.
 // The first six integers say how to read them, as `Planes` in kernels/planes.h. Turns, flips and

@@ -12,11 +12,14 @@ from typing import NamedTuple
 HANDLERS = (
     *("expand_v1", "sum_runs_v1", "max_runs_v1", "min_runs_v1", "pack_v1", "unpack_v1"),
     *("ids_v1", "positions_v1", "total_v1", "bounds_v1", "turn_v1", "slide_v1", "pile_v1"),
+    *("cumsum_v1", "gather_sum_v1", "scatter_sum_v1", "gather_dot_v1"),
+    *("group_v1", "id_positions_v1"),
 )
 # The functions of interface.h, likewise.
 FUNCTIONS = (
     *("expand", "sum_runs", "max_runs", "min_runs", "pack", "unpack", "ids", "positions"),
     *("total", "bounds", "turn", "flip", "shift", "edge_shift_transpose"),
+    *("cumsum", "gather_sum", "scatter_sum", "gather_dot", "group", "id_positions"),
 )
 SYMBOLS = tuple(f"xla_ops_{name}" for name in (*HANDLERS, *FUNCTIONS))
 PATH = str(resources.files("xla_ops._native") / "libkernels.so")

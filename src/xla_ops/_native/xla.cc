@@ -101,6 +101,12 @@ HANDLER(xla_ops_bounds_v1, xla_ops_bounds);
 HANDLER(xla_ops_turn_v1, xla_ops_turn);
 HANDLER(xla_ops_slide_v1, xla_ops_shift);
 HANDLER(xla_ops_pile_v1, xla_ops_edge_shift_transpose);
+HANDLER(xla_ops_cumsum_v1, xla_ops_cumsum);
+HANDLER(xla_ops_gather_sum_v1, xla_ops_gather_sum);
+HANDLER(xla_ops_scatter_sum_v1, xla_ops_scatter_sum);
+HANDLER(xla_ops_gather_dot_v1, xla_ops_gather_dot);
+HANDLER(xla_ops_group_v1, xla_ops_group);
+HANDLER(xla_ops_id_positions_v1, xla_ops_id_positions);
 
 // The jaxlib whose headers these were built with.
 extern "C" const char* xla_ops_jaxlib_version() { return XLA_OPS_JAXLIB_VERSION; }

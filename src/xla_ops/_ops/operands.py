@@ -97,7 +97,11 @@ def runs(
 
 @plans.planner
 def ragged_call(
-    lengths: Shape, kernel: Kernel, plan: type[plans.Ragged], shape: Shape, fields: tuple[Any, ...]
+    lengths: Shape,
+    kernel: Kernel,
+    plan: type[plans.Ragged],
+    shape: Shape | None,
+    fields: tuple[Any, ...],
 ) -> Call:
     """`Call(kernel, plan(*fields), shape)`, cached unless one of `lengths` is symbolic."""
     return Call(kernel, plan(*fields), shape)

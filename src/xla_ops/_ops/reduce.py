@@ -4,15 +4,17 @@ import functools
 
 import numpy as np
 
-from xla_ops._args import counting, results, static, values
-from xla_ops._args.inputs import as_source, is_scalar
+from xla_ops._args import counting, indexing, results, static, values
+from xla_ops._args.inputs import as_source, is_scalar, shape_of
 from xla_ops._args.keywords import NO_IDS
 from xla_ops._args.wording import describe
+from xla_ops._backends import dispatch
+from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.dtypes import dtype_kind, identity, widest_integer
+from xla_ops._core.dtypes import dtype_kind, identity
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import JAX, Library, dtype_of, is_jax, library_of
-from xla_ops._core.shapes import resized
+from xla_ops._core.libraries import dtype_of, is_jax, is_numpy
+from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._core.types import (
     Array,
     ArrayT,
@@ -20,21 +22,15 @@ from xla_ops._core.types import (
     Integer,
     NestedIntegers,
     Scalar,
+    Scalars,
+    Shape,
 )
-from xla_ops._ops import operands
+from xla_ops._ops import operands, summing
 from xla_ops._ops.entry import public
-from xla_ops._reference.ragged import SEGMENT_EXTREME, SEGMENT_INTEGER_SUM, SEGMENT_SUM
+from xla_ops._ops.operands import RunsOperand
+from xla_ops._reference import ragged
 
 _OP = "segment_reduce"
-# The kinds of dtype that each reduction takes.
-_KINDS = {
-    "sum": ("bool", "integer", "floating", "complex"),
-    "mean": ("floating", "complex"),
-    "max": ("bool", "integer", "floating"),
-    "min": ("bool", "integer", "floating"),
-}
-# The narrowest dtype that a reduction works in.
-_NARROWEST = {"bool": "int32", "integer": "int32", "floating": "float32", "complex": "complex64"}
 
 
 @public
@@ -48,6 +44,8 @@ def segment_reduce(
     fill_value: Scalar | None = None,
     check: bool | None = None,
     batch_dims: Integer = 0,
+    indices: NestedIntegers | None = None,
+    weights: Scalars | None = None,
 ) -> ArrayT:
     """Reduce each run of neighbours along `axis` to one entry: the inverse of `repeat`.
 
@@ -72,6 +70,13 @@ def segment_reduce(
         As in `repeat`.
     batch_dims
         The number of leading axes along which each example has its own counts.
+    indices
+        Of shape `x.shape[:batch_dims] + (m,)`. The runs are then those of `take(x, indices, axis)`,
+        as in an embedding bag, and a sum never stores those rows. An index that is negative or too
+        large raises if it and the counts are known. Otherwise its entry is left out of its run.
+    weights
+        For "sum": a factor for each entry, of shape `x.shape[:batch_dims] + (m,)`. The first
+        lengths after `axis` may follow, as `(m, heads)` does for `x` of `(n, heads, d)`.
 
     Examples
     --------
@@ -80,6 +85,8 @@ def segment_reduce(
     Array([6., 0., 4.], dtype=float32)
     >>> segment_reduce(x, "max", offsets=[0, 3, 3, 4])
     Array([  3., -inf,   4.], dtype=float32)
+    >>> segment_reduce(x, counts=[2, 1], indices=[3, 0, 3], weights=[1, 10, 0.5])
+    Array([14.,  2.], dtype=float32)
     """
     array = as_source(
         _OP,
@@ -89,52 +96,86 @@ def segment_reduce(
         axis=axis,
         fill_value=fill_value,
         batch_dims=batch_dims,
+        indices=indices,
+        weights=weights,
     )
     if not is_scalar(reduce):
         raise TypeError(f"{_OP}: `reduce` names a reduction, got {describe(reduce)}. {NO_IDS}")
-    how, shape = static.choice(_OP, "reduce", reduce, tuple(_KINDS)), tuple(array.shape)
-    dtype = _result_dtype(how, array)
-    batch = static.batch_shape(_OP, static.integer(_OP, "batch_dims", batch_dims), shape)
-    (axis,) = static.axes_from_front(
-        _OP, "axis", (static.integer(_OP, "axis", axis),), len(shape), batch
-    )
-    name, written = counting.either(_OP, "counts", counts, offsets)
+    how, shape = static.choice(_OP, "reduce", reduce, summing.REDUCTIONS), tuple(array.shape)
+    dtype = summing.result_dtype(_OP, how, array)
+    working, final = summing.dtype_names(dtype)
+    batch, axis = summing.batch_and_axis(_OP, shape, batch_dims, axis)
     check = counting.read_check(_OP, check)
-    asked = counting.Request(_OP, name, shape[axis], True, check, "the length of the axis,")
-    integers = operands.read(_OP, name, written, from_device=asked.reads_device)
-    integers = counting.one_for_each_run(asked, integers, batch)
-    length = integers.shape[-1] - int(asked.from_offsets)
-    size = counting.result_length(asked, integers, length)
-    runs = operands.runs(asked, integers, length, size, on_jax=is_jax(array))
-    shape, fills = resized(shape, axis, length), fill_value is not None
-    results.check_size(_OP, name, shape, dtype.itemsize)
+    found = None if indices is None else _read_indices(indices, batch, check)
+    size = shape[axis] if found is None else found.shape[-1]
+    room = "the length of the axis," if found is None else "the length of `indices`,"
+    runs, length = summing.read_runs(_OP, array, counts, offsets, batch, size, room, check)
+    result_shape, fills = resized(shape, axis, length), fill_value is not None
+    results.check_size(
+        _OP, "counts" if offsets is None else "offsets", result_shape, dtype.itemsize
+    )
     value = (
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
-    kernel, working, final = _kernel_and_dtypes(how, dtype)
-    fields = *runs.plan_fields, how, axis, working, final, fills
-    call = operands.ragged_call((*shape, size), kernel, plans.Reduce, shape, fields)
-    result: ArrayT = call.run(array, runs.integers, value)
+    factors = None if weights is None else _read_weights(weights, how, array, (*batch, size), axis)
+    validated = False
+    if found is not None:
+        found, validated = _checked_indices(indices, found, array, axis, runs, check)
+    entries = () if found is None and factors is None else (found, factors)
+    kernel = _kernel(how, dtype, factors is not None)
+    fields = *runs.plan_fields, axis, working, final, how, fills, validated
+    call = operands.ragged_call((*result_shape, size), kernel, plans.Reduce, result_shape, fields)
+    result: ArrayT = call.run(array, runs.integers, value, *entries)
     return result
 
 
-def _result_dtype(how: str, x: Array) -> DType:
-    dtype, library = dtype_of(x), library_of(x)
-    kind = dtype_kind(dtype)
-    if kind not in _KINDS[how]:
-        hint = " Convert it to floats first." if kind in ("bool", "integer") else ""
-        raise TypeError(f"{_OP}: `x` has no {how}, since its dtype is {dtype}.{hint}")
-    if how != "sum" or kind not in ("bool", "integer"):
-        return dtype
-    widest = widest_integer(on_jax=library is JAX)
-    is_unsigned = dtype.name.startswith("u") and library is not Library.TORCH
-    return np.dtype(f"{'u' if is_unsigned else 'i'}{max(widest.itemsize, dtype.itemsize)}")
+def _kernel(how: str, dtype: DType, is_weighted: bool) -> Kernel:
+    if how in ("max", "min"):
+        return ragged.SEGMENT_EXTREME
+    if dtype_kind(dtype) == "integer":
+        return ragged.SEGMENT_INTEGER_SUM
+    return ragged.WEIGHTED_SUM if is_weighted else ragged.SEGMENT_SUM
 
 
-@functools.cache
-def _kernel_and_dtypes(how: str, dtype: DType) -> tuple[Kernel, str, str]:
-    """The kernel, and the names of the working dtype and of the result's `dtype`."""
-    narrowest = np.dtype(_NARROWEST[dtype_kind(dtype)])
-    working = dtype if dtype.itemsize >= narrowest.itemsize else narrowest
-    summing = SEGMENT_INTEGER_SUM if dtype_kind(dtype) == "integer" else SEGMENT_SUM
-    return SEGMENT_EXTREME if how in ("max", "min") else summing, working.name, dtype.name
+def _read_indices(written: object, batch: Shape, check: bool | None) -> Array:
+    found = operands.read(_OP, "indices", written, from_device=check is not False)
+    if isinstance(found, int) or not found.ndim or tuple(found.shape[:-1]) != batch:
+        wanted = ", ".join([*map(str, batch), "m"]) + "," * (not batch)
+        raise ValueError(f"{_OP}: `indices` must have shape ({wanted}), got {shape_of(found)}")
+    return found
+
+
+def _checked_indices(
+    written: object, found: Array, x: Array, axis: int, runs: RunsOperand, check: bool | None
+) -> tuple[Array, bool]:
+    """The operand, and whether it was checked. That needs the counts, which say what is padding."""
+    rows, on_jax = x.shape[axis], is_jax(x)
+    if on_jax:
+        results.check_jax_can_index(_OP, "x", rows)
+    message = f"{_OP}: `indices` must be at least 0 and less than the length of the axis, {rows}"
+    in_range = plans.RangeCheck(rows - 1, message)
+    indices = indexing.operand(written, found, rows, on_jax=on_jax)
+    if check is False:
+        return indices, False
+    if is_numpy(found) and is_numpy(runs.integers) and not is_symbolic(rows):
+        indexing.check_range(in_range, found, runs.integers)
+        return indices, True
+    if check:
+        call = Call(ragged.INDICES_IN_RUNS, plans.Ragged(*runs.plan_fields))
+        unread = call.run_beside(x, indices, runs.integers)
+        indices = dispatch.checked(
+            in_range, functools.partial(indexing.check_range, in_range), unread
+        )
+    return indices, False
+
+
+def _read_weights(written: object, how: str, x: Array, entries: Shape, axis: int) -> Array:
+    if how != "sum":
+        raise ValueError(f'{_OP}: `weights` need the reduction "sum", got "{how}"')
+    working = summing.dtype_names(summing.result_dtype(_OP, how, x))[0]
+    weights = values.weights(_OP, written, dtype_of(x), np.dtype(working))
+    shape, row = tuple(weights.shape), tuple(x.shape[axis + 1 :])
+    if len(shape) < len(entries) or shape != (*entries, *row)[: len(shape)]:
+        heads = f", which the first lengths of {row} may follow" if row else ""
+        raise ValueError(f"{_OP}: `weights` must have shape {entries}{heads}, got {shape}")
+    return weights

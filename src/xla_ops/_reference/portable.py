@@ -6,7 +6,8 @@ from typing import Generic, Self
 from xla_ops._core import plans
 from xla_ops._core.shapes import exceeds, is_empty, larger, resized
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference import moving, ragged
+from xla_ops._reference import gathering, moving, ragged, scanning
+from xla_ops._reference.layout import places_beside
 from xla_ops._reference.reshaping import (
     along,
     arange_beside,
@@ -18,6 +19,8 @@ from xla_ops._reference.reshaping import (
 from xla_ops._reference.steps import Runs
 
 _INT64_MAX, _HUGE = 2**63 - 1, 2**62
+# A symbolic length may have no bound, but no array in memory is this long.
+_LONGEST_SYMBOL = 2**40
 
 
 class PortableSteps(Generic[A]):
@@ -99,7 +102,7 @@ class PortableSteps(Generic[A]):
     def ended_runs(self, runs: Runs[A]) -> A:
         """For each position, how many runs have ended by then."""
         xp, bounds = self.xp, self.bounds(runs)
-        places, batch = ragged.places_beside(xp, bounds, runs.size), bounds.shape[:-1]
+        places, batch = places_beside(xp, bounds, runs.size), bounds.shape[:-1]
         if not batch:
             return xp.searchsorted(bounds, bounds[:1] + places, side="right") - 1
         # Examples are searched as one sorted sequence, each in a range of its own.
@@ -116,15 +119,31 @@ class PortableSteps(Generic[A]):
     def positions(self, runs: Runs[A], ids: A) -> A:
         xp, bounds = self.xp, self.bounds(runs)
         starts = take_per_example(xp, bounds, self.cast(ids, xp.int64), ids.ndim - 1)
-        places = ragged.places_beside(xp, bounds, runs.size)
+        places = places_beside(xp, bounds, runs.size)
         return xp.where(ids < runs.counts.shape[-1], places - starts, 0)
 
-    def run_starts(self, ids: A) -> A:
+    def id_positions(self, ids: A, dtype: DType) -> A:
         xp, length = self.xp, ids.shape[-1]
         flat = xp.reshape(ids, (math.prod(ids.shape),))
-        begins = (flat != xp.roll(flat, 1)) | (self.arange(ids, flat.shape[0]) % length < 1)
+        places = self.arange(ids, flat.shape[0])
+        begins = (flat != xp.roll(flat, 1)) | (places % length < 1)
         numbers = xp.cumulative_sum(xp.astype(begins, xp.int64))
-        return xp.reshape(xp.searchsorted(numbers, numbers) % length, ids.shape)
+        return xp.reshape(self.cast(places - xp.searchsorted(numbers, numbers), dtype), ids.shape)
+
+    def group(self, ids: A, segments: int, dtype: DType) -> tuple[A, A]:
+        keys = self.clip(ids, -1, segments)
+        keys = self.xp.where(keys < 0, segments, keys)
+        order = self.xp.argsort(keys, axis=-1, stable=True)
+        return self.cast(order, dtype), self.cast(self.tally(keys, segments + 1)[..., :-1], dtype)
+
+    def tally(self, keys: A, length: int) -> A:
+        """Along the last axis, how many keys there are of each value below `length`."""
+        xp, batch = self.xp, keys.shape[:-1]
+        # Examples are searched as one sorted sequence, each in a range of its own.
+        firsts = xp.reshape(self.arange(keys, math.prod(batch)) * length, (*batch, 1))
+        sequence = xp.reshape(xp.sort(keys, axis=-1) + firsts, (math.prod(keys.shape),))
+        edges = xp.searchsorted(sequence, self.arange(keys, math.prod(batch) * length + 1))
+        return xp.reshape(edges[1:] - edges[:-1], (*batch, length))
 
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
         if runs.counts_validated and runs.counts.ndim == 1:
@@ -150,6 +169,28 @@ class PortableSteps(Generic[A]):
             else:
                 x = (xp.maximum if how == "max" else xp.minimum)(x, xp.where(is_in_run, earlier, x))
         return take_per_example(xp, x, xp.clip(self.bounds(runs)[..., 1:] - 1, 0, runs.size), axis)
+
+    def cumsum(self, runs: Runs[A], x: A, step: plans.RunStep) -> A:
+        if is_empty(x.shape):  # There may be too many positions to number.
+            return self.xp.astype(x, x.dtype, copy=True)
+        sums, reach = scanning.scan_terms(self, runs, x, step)
+        distance, longest = 1, self.longest_run(runs)
+        while distance < _LONGEST_SYMBOL and not exceeds(distance + 1, longest):
+            sums, distance = (
+                sums + scanning.earlier(self.xp, step, sums, reach, distance),
+                2 * distance,
+            )
+        return sums
+
+    def longest_run(self, runs: Runs[A]) -> int:
+        """A bound on the length of every run."""
+        return runs.size
+
+    def take(self, x: A, indices: A, axis: int) -> A:
+        return take_per_example(self.xp, x, indices, axis)
+
+    def gather_sum(self, runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:
+        return gathering.gather_sum(self, runs, x, indices, weights, axis)
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         xp, (rows, width) = self.xp, x.shape[:2]
@@ -214,6 +255,9 @@ class PortableSteps(Generic[A]):
 
     def cast(self, x: A, dtype: DType) -> A:
         return self.xp.astype(x, dtype, copy=False)
+
+    def constant(self, x: A) -> A:
+        return x
 
     def flattened(self) -> Self:
         return self

@@ -7,7 +7,9 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference.reshaping import along, arange_beside, device_of, leading, sliced
+from xla_ops._reference.gathering import indices_in_runs, reduce_entries, signed
+from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
+from xla_ops._reference.reshaping import along, device_of, leading, sliced
 from xla_ops._reference.steps import Runs, Steps
 
 
@@ -37,7 +39,7 @@ def repeat_indices(steps: Steps[A], plan: plans.Numbering, counts: A, padding: A
 def segments(steps: Steps[A], plan: plans.Numbering, integers: A) -> tuple[A, ...]:
     """Each field has its own step, so that a compiler can drop those that go unused."""
     xp, runs = steps.xp, steps.runs(plan, integers)
-    ids, positions = _ids_and_positions(steps, runs, getattr(xp, plan.dtype))
+    ids, positions = ids_and_positions(steps, runs, getattr(xp, plan.dtype))
     mask = steps.sharded_like(runs.counts, holds_runs(xp, steps.total(runs), plan.size))
     return ids, positions, mask, steps.are_valid(plan, integers)
 
@@ -47,10 +49,17 @@ def segment_positions(steps: Steps[A], plan: plans.Positions, ids: A) -> A:
     if is_empty(ids.shape):
         return xp.astype(ids, getattr(xp, plan.dtype))
     order = swapped((axis, last), ids.ndim)
-    starts = steps.run_starts(xp.permute_dims(steps.comparable(ids), order))
-    places = along(xp, steps.arange(ids, ids.shape[axis]), last, ids.ndim)
-    positions = xp.astype(places - starts, getattr(xp, plan.dtype), copy=False)
-    return xp.permute_dims(positions, order)
+    lines = xp.permute_dims(steps.comparable(ids), order)
+    return xp.permute_dims(steps.id_positions(lines, getattr(xp, plan.dtype)), order)
+
+
+def group(steps: Steps[A], plan: plans.Group, ids: A) -> tuple[A, A, A]:
+    xp, beyond = steps.xp, plan.segments + 1
+    order, counts = steps.group(signed(steps, ids, beyond), plan.segments, getattr(xp, plan.dtype))
+    if plan.ids_validated:
+        return order, counts, xp.ones(ids.shape[:-1], dtype=xp.bool, device=device_of(xp, ids))
+    clipped = steps.clip(ids, -1, beyond)
+    return order, counts, xp.all((clipped >= 0) & (clipped < beyond), axis=-1)
 
 
 def pack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | None) -> A:
@@ -58,7 +67,7 @@ def pack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | None
     if padding is None or not padding.ndim:
         return steps.evenly_sharded(steps.pack(runs, x, padding), 0)
     packed = steps.pack(runs, x, None)
-    ids, positions = _ids_and_positions(steps, runs, runs.counts.dtype)
+    ids, positions = ids_and_positions(steps, runs, runs.counts.dtype)
     is_padding = (ids >= x.shape[0]) | (positions >= smaller(plan.width, plan.size))
     is_padding = leading(steps.xp, is_padding, packed.ndim)
     return steps.evenly_sharded(steps.fill(is_padding, padding, packed), 0)
@@ -68,17 +77,30 @@ def unpack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | No
     runs = steps.runs(plan, integers)
     if padding is None or not padding.ndim:
         return steps.evenly_sharded(steps.unpack(runs, x, plan.width, padding), 0)
-    rows, bounds = steps.unpack(runs, x, plan.width, None), steps.bounds(runs)
-    lengths = steps.clip(bounds[1:] - bounds[:-1], 0, plan.width)
+    rows = steps.unpack(runs, x, plan.width, None)
+    lengths = steps.clip(run_lengths(steps, runs), 0, plan.width)
     is_padding = leading(
         steps.xp, steps.arange(x, plan.width)[None, :] >= lengths[:, None], rows.ndim
     )
     return steps.evenly_sharded(steps.fill(is_padding, padding, rows), 0)
 
 
-def segment_reduce(steps: Steps[A], plan: plans.Reduce, x: A, integers: A, value: A) -> A:
-    runs, wide = steps.runs(plan, integers), steps.cast(x, getattr(steps.xp, plan.working))
-    reduced = steps.sharded_like(wide, steps.reduce(runs, wide, plan.axis, plan.step))
+def segment_reduce(
+    steps: Steps[A],
+    plan: plans.Reduce,
+    x: A,
+    integers: A,
+    value: A,
+    indices: A | None = None,
+    weights: A | None = None,
+) -> A:
+    runs = steps.runs(plan, integers)
+    if indices is None and weights is None:
+        wide = steps.cast(x, getattr(steps.xp, plan.working))
+        reduced = steps.sharded_like(wide, steps.reduce(runs, wide, plan.axis, plan.step))
+    else:
+        runs, reduced = reduce_entries(steps, plan, runs, x, indices, weights)
+        reduced = steps.sharded_like(x, reduced)
     return finish_reduction(steps, plan, runs, reduced, x.dtype, value)
 
 
@@ -94,33 +116,12 @@ def finish_reduction(
     # A narrow dtype's lowest and highest values are not those of the working dtype.
     fills = plan.fills or not steps.fills_empty_runs or (is_extreme and plan.working != plan.dtype)
     if fills or plan.how == "mean":
-        bounds = steps.bounds(runs)
-        lengths = along(xp, bounds[..., 1:] - bounds[..., :-1], axis, reduced.ndim)
+        lengths = along(xp, run_lengths(steps, runs), axis, reduced.ndim)
     if plan.how == "mean":
         # Not `maximum`, for which JAX's `jet` has a rule that takes only floats.
         reduced = reduced / xp.astype(xp.where(lengths > 0, lengths, 1), reduced.dtype)
     reduced = steps.cast(reduced, dtype)
     return steps.evenly_sharded(steps.fill(lengths < 1, value, reduced) if fills else reduced, axis)
-
-
-def _ids_and_positions(steps: Steps[A], runs: Runs[A], dtype: object) -> tuple[A, A]:
-    xp, counts = steps.xp, runs.counts
-    ids = steps.ids(runs, xp.full((), counts.shape[-1], dtype=dtype, device=device_of(xp, counts)))
-    return ids, xp.astype(steps.positions(runs, ids), dtype, copy=False)
-
-
-def places_beside(xp: Namespace[A], vectors: A, size: int) -> A:
-    """`0..size - 1`, in the dtype and rank of the `(*batch, n)` `vectors`."""
-    if is_empty(vectors.shape[:-1]):  # With no examples, `size` may be too large to count up to.
-        return xp.broadcast_to(vectors[..., :1], (*vectors.shape[:-1], size))
-    return along(
-        xp, arange_beside(xp, vectors, size, vectors.dtype), vectors.ndim - 1, vectors.ndim
-    )
-
-
-def holds_runs(xp: Namespace[A], total: A, size: int) -> A:
-    """For each of `size` positions: false if it is padding."""
-    return places_beside(xp, total, size) < total
 
 
 def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) -> tuple[A, A]:
@@ -139,3 +140,7 @@ UNPACK = Kernel("unpack", unpack, _LINEAR, value_at=2)
 SEGMENT_SUM = Kernel(_REDUCE, segment_reduce, _LINEAR, value_at=2)
 SEGMENT_INTEGER_SUM = Kernel(_REDUCE, segment_reduce, _LINEAR, like_x=False, value_at=2)
 SEGMENT_EXTREME = Kernel(_REDUCE, segment_reduce, Linearity.PIECEWISE, value_at=2)
+WEIGHTED_SUM = Kernel(_REDUCE, segment_reduce, Linearity.GENERAL, value_at=2)
+INDICES_IN_RUNS = Kernel(_REDUCE, indices_in_runs, _LINEAR)
+COMPRESS = Kernel("compress", repeat_ragged, _LINEAR, value_at=2)
+GROUP = Kernel("group", group, _LINEAR, like_x=False)

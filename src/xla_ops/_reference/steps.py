@@ -59,8 +59,11 @@ class Steps(Protocol[A]):
     def positions(self, runs: Runs[A], ids: A) -> A:
         """Each position's index within its run, and 0 in the padding, where `ids` must be `n`."""
 
-    def run_starts(self, ids: A) -> A:
-        """Along the last axis, the index where each entry's run of equal `ids` begins."""
+    def id_positions(self, ids: A, dtype: DType) -> A:
+        """Along the last axis, each entry's index within its run of equal `ids`."""
+
+    def group(self, ids: A, segments: int, dtype: DType) -> tuple[A, A]:
+        """The stable order of int32 or int64 ids, and their counts. Any outside them sorts last."""
 
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
         """Repeat each element along `axis` by its count. `padding` is 0-d."""
@@ -71,6 +74,18 @@ class Steps(Protocol[A]):
     @property
     def fills_empty_runs(self) -> bool:
         """Whether `reduce` gives the identity for an empty run. If not, it gives anything."""
+
+    def cumsum(self, runs: Runs[A], x: A, step: plans.RunStep) -> A:
+        """For numbers of at least 32 bits. The padding gives 0."""
+
+    def take(self, x: A, indices: A, axis: int) -> A:
+        """At `(*batch, m)` indices in range. The gradient is accurate for a row named often."""
+
+    def gather_sum(self, runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:
+        """As `reduce` sums `take(x, indices) * weights`. Indices outside `x` are left out.
+
+        They are int32 or int64, `x` has a row, and the weights have its dtype.
+        """
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         """`(n, width, ...)` to `(size, ...)`. There is no batch, and `padding` is 0-d."""
@@ -95,6 +110,9 @@ class Steps(Protocol[A]):
         """`x` with `value` where `mask` is true. Both broadcast to it."""
 
     def cast(self, x: A, dtype: DType) -> A: ...
+
+    def constant(self, x: A) -> A:
+        """`x`, through which no derivative passes."""
 
     # Sharding. On one device these change nothing.
 

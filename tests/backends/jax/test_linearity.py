@@ -18,7 +18,7 @@ from tests.tables.samples import CORE
 from xla_ops import _reference
 from xla_ops._backends.dispatch import Call
 from xla_ops._backends.jax import primitives
-from xla_ops._core import compat, plans
+from xla_ops._core import compat
 from xla_ops._core.kernel import Kernel, Linearity
 
 
@@ -69,6 +69,9 @@ def run_every_op():
         sample.call(*map(jnp.asarray, sample.arrays))
     x = jnp.arange(4.0)
     xo.segment_reduce(x.astype(int), counts=[1, 3])
+    xo.segment_cumsum(x.astype(int), counts=[1, 3])
+    with mock.patch("xla_ops._ops.reduce.is_numpy", return_value=False):
+        xo.segment_reduce(x, counts=[1], indices=[0], check=True)
     xo.repeat(x, 0)
     xo.shift(x, 1, ())
     with mock.patch("xla_ops._args.quantization.is_traced", return_value=True):
@@ -118,6 +121,7 @@ def test_every_primitive_is_as_linear_as_it_declares():
         assert holds(primitives.LINEARITY[primitive], function, operands), (primitive, plan)
     checked = {primitive.name.removeprefix("xla_ops_") for primitive, _ in calls}
     assert checked >= {"expand", "sum", "max", "min", "pack", "unpack", "move", "take_shared"}
+    assert checked >= {"cumsum", "take", "gather_sum"}
 
 
 def test_a_primitive_that_is_not_linear_needs_its_own_derivative():
@@ -164,12 +168,7 @@ def trial_primitive(linearity, function):
     return Call(Kernel("trial", kernel, linearity, like_x=False)).run, function
 
 
-COUNTS = np.int32([3, 0, 1, 4])
-
-
-def softmax_kernel(steps, plan, x, scale, counts):
-    runs, weights = steps.runs(plan, counts), steps.xp.exp(x * scale)
-    return weights / steps.expand(runs, steps.reduce(runs, weights, 0, "sum"), 0, None)
+COUNTS, INDICES = np.int32([3, 0, 1, 4]), np.int32([7, 0, 7, 2, 3, 3, 1, 6])
 
 
 def softmax(x, y):
@@ -184,12 +183,17 @@ def maximum(x, y):
     ).sum(1).astype(np.float32)
 
 
-SOFTMAX = Call(Kernel("softmax", softmax_kernel, Linearity.GENERAL), plans.Ragged(8, False, False))
 TRIALS = {
     "linear": trial_primitive(Linearity.LINEAR, swap),
     "piecewise": trial_primitive(Linearity.PIECEWISE, ordered),
     "general": trial_primitive(Linearity.GENERAL, curved),
-    "softmax": (lambda x, y: SOFTMAX.run(x, y, COUNTS), softmax),
+    "softmax": (lambda x, y: xo.segment_softmax(x * y, counts=COUNTS), softmax),
+    "weighted": (
+        lambda x, y: xo.segment_reduce(x, counts=COUNTS, indices=INDICES, weights=y),
+        lambda x, y: (
+            np.float32(np.arange(4)[:, None] == np.repeat(np.arange(4), COUNTS)) @ (x[INDICES] * y)
+        ),
+    ),
     "maximum": (lambda x, y: xo.segment_reduce(x * y, "max", counts=[3, 1, 4]), maximum),
 }
 X, Y, U, V = np.random.default_rng(0).uniform(-1, 1, (4, 8)).astype(np.float32)

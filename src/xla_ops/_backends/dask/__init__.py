@@ -7,7 +7,6 @@ from typing import Any
 import dask.array as da
 
 from xla_ops._backends.dask import blocks, blockwise, grouping, growing, splicing
-from xla_ops._core import plans
 from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.types import HostArray, Validate
 from xla_ops._reference import (
@@ -16,6 +15,7 @@ from xla_ops._reference import (
     ragged,
     repeating,
     reshaping,
+    scanning,
 )
 
 
@@ -33,7 +33,7 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     return result.astype(x.dtype) if job.kernel.like_x else result
 
 
-def checked(_: plans.CountCheck, validate: Validate, integers: da.Array) -> da.Array:
+def checked(_: object, validate: Validate, integers: da.Array) -> da.Array:
     """`integers`, which pass through `validate` when they are computed."""
     whole = blocks.lazy(integers).rechunk(-1)
     return whole.map_blocks(functools.partial(_validated, validate), meta=whole._meta)
@@ -64,6 +64,11 @@ _OVERRIDES: dict[Kernel, Callable[..., Any]] = {
     ragged.SEGMENT_EXTREME: grouping.segment_reduce,
     ragged.SEGMENT_INTEGER_SUM: grouping.segment_reduce,
     ragged.SEGMENT_SUM: grouping.segment_reduce,
+    ragged.WEIGHTED_SUM: grouping.segment_reduce,
+    scanning.SEGMENT_CUMSUM: grouping.along_runs,
+    scanning.SEGMENT_INTEGER_CUMSUM: grouping.along_runs,
+    scanning.SEGMENT_SOFTMAX: grouping.along_runs,
+    ragged.COMPRESS: growing.repeat_ragged,
     moving.FLIP_HEAD: splicing.flip_head,
     moving.REORIENT: splicing.reorient,
     moving.ROLL: splicing.roll,

@@ -1,9 +1,10 @@
-"""Dask's kernels for `pack`, `unpack` and `segment_reduce` on whole lines of runs."""
+"""Dask's kernels that pack, unpack, reduce or scan whole lines of runs."""
 
 import functools
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
 from xla_ops._backends.dask import blocks, streaming
 from xla_ops._backends.dask.blocks import Index, assemble, key
@@ -35,19 +36,43 @@ def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | Non
     return result.rechunk(dict.fromkeys(range(len(front)), "auto"))
 
 
-def segment_reduce(job: Job, x: da.Array, integers: Any, value: da.Array) -> da.Array:
-    plan = job.plan
-    if streaming.can_stream(x, integers) and all(job.shape or ()):
-        return streaming.segment_reduce(plan, x, integers, value)
+def segment_reduce(
+    job: Job, x: da.Array, integers: Any, value: da.Array, *entries: Any
+) -> da.Array:
+    if not entries and streaming.can_stream(x, integers) and all(job.shape or ()):
+        return streaming.segment_reduce(job.plan, x, integers, value)
+    return along_runs(job, x, integers, value, *entries)
+
+
+def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
+    """`others` may be a fill value, indices and weights."""
+    plan, batch_ndim, shape = job.plan, integers.ndim - 1, job.shape or x.shape
     lines = blocks.whole_along(x, [plan.axis])
-    integers = blocks.chunked_like(integers, lines.chunks[: integers.ndim - 1])
-    if not integers.size:
+    if not (integers.size and x.size):
         lines = lines.rechunk(-1)
-    function = functools.partial(on_block, job, value.dtype)
-    return assemble(
-        resized(lines.chunks, plan.axis, (integers.shape[-1] - plan.from_offsets,)),
-        value.dtype,
-        lambda index: (function, key(lines, index), key(integers, index), key(value, ())),
-        [lines, integers, value],
-        plan,
-    )
+    # Each operand shares the batch axes, is whole along the next, and may then have heads.
+    shared = [*range(batch_ndim), plan.axis, *range(plan.axis + 1, x.ndim)]
+    operands = [
+        each
+        if each is None
+        else blocks.chunked_like(
+            each,
+            (
+                *lines.chunks[:batch_ndim],
+                each.shape[batch_ndim:][:1],
+                *lines.chunks[plan.axis + 1 :],
+            ),
+        )
+        for each in (integers, *others)
+    ]
+    dtype = x.dtype if job.kernel.like_x else np.dtype(plan.dtype)
+    function = functools.partial(on_block, job, dtype)
+
+    def task(index: Index) -> tuple[Any, ...]:
+        place = tuple(index[axis] for axis in shared)
+        return function, key(lines, index), *(key(each, place) for each in operands)
+
+    chunks = resized(lines.chunks, plan.axis, (shape[plan.axis],))
+    identity = job.kernel.op, plan, [each is None for each in operands]
+    result = assemble(chunks, dtype, task, [lines, *operands], identity)
+    return result.rechunk(x.chunks) if job.shape is None else result

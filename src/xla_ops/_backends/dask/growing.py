@@ -15,6 +15,7 @@ from xla_ops._core.kernel import Job
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType, HostArray
 from xla_ops._reference import ragged
+from xla_ops._reference.layout import holds_runs, places_beside
 from xla_ops._reference.reshaping import take_per_example
 from xla_ops._reference.steps import Runs
 
@@ -185,7 +186,7 @@ def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
 def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:
     """The ids, the positions or the mask, by `place`."""
     runs = Runs(_counts_within(span, bounds), span[1] - span[0], counts_validated=True)
-    mask = ragged.holds_runs(np, numpy.serial_steps().total(runs), runs.size)
+    mask = holds_runs(np, numpy.serial_steps().total(runs), runs.size)
     if place == 2:
         return mask
     ids = numpy.serial_steps().ids(runs, np.array(runs.counts.shape[-1], dtype))
@@ -193,4 +194,4 @@ def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostA
         return ids
     # The whole line's bounds are needed, since a run may have begun before the span.
     starts = take_per_example(np, bounds, ids, ids.ndim - 1) - span[0]
-    return np.where(mask, ragged.places_beside(np, bounds, runs.size) - starts, 0).astype(dtype)
+    return np.where(mask, places_beside(np, bounds, runs.size) - starts, 0).astype(dtype)

@@ -5,21 +5,21 @@ Data stays in its own library. Counts, turns and offsets are NumPy arrays. Nothi
 
 import abc
 import math
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
 from xla_ops._core import plans
 from xla_ops._core.libraries import dtype_of
-from xla_ops._core.plans import RunStep
-from xla_ops._core.shapes import merged
-from xla_ops._core.types import A, DType, HostArray, Shape
+from xla_ops._core.plans import GatherStep, RunStep
+from xla_ops._core.shapes import merged, resized
+from xla_ops._core.types import A, Axes, DType, HostArray, Shape
 from xla_ops._native import calling
 from xla_ops._native.calling import Buffer
 from xla_ops._native.planes import as_planes, boundary, two_at_a_time
 
 # No kernel starts a thread for less, so the library is not asked how many it allows.
-_THREADED_BYTES = 2**19
+_THREADED_BYTES = 2**16
 
 
 class Kernels(abc.ABC, Generic[A]):
@@ -37,7 +37,16 @@ class Kernels(abc.ABC, Generic[A]):
         """`dtype` is the library's own."""
 
     @abc.abstractmethod
-    def zeros(self, shape: Shape, dtype: DType) -> A: ...
+    def full(self, shape: Shape, value: A | int | None, dtype: DType) -> A:
+        """`value` broadcasts to `shape`. None means zero."""
+
+    @abc.abstractmethod
+    def strides(self, x: A) -> Shape | None:
+        """None for an array in C order."""
+
+    @abc.abstractmethod
+    def permuted(self, x: A, order: Axes) -> A:
+        """A view, which its library treats as an array of its own."""
 
     @abc.abstractmethod
     def threads(self) -> int: ...
@@ -46,12 +55,13 @@ class Kernels(abc.ABC, Generic[A]):
         """A step along runs, or a move by operands. `value` is 0-d, or None for zero."""
         if isinstance(plan, RunStep):
             return self._along_runs(plan, x, value, *integers)
-        if isinstance(plan, plans.Turn):
-            turns = integers[0] if plan.axes[0] < plan.axes[1] else -integers[0]
-            planes = as_planes(x.shape, dtype_of(x).itemsize, turns.ndim, plan.axes)
-            return self._on_planes("turn", planes, x, turns)
-        if isinstance(plan, plans.FlipWhere):
-            return self._flip(plan, x, *integers)
+        if isinstance(plan, plans.Turn | plans.FlipWhere):
+            order, plain = self.memory_order(x, integers[0].ndim), tuple(range(x.ndim))
+            if order is None or order == plain:
+                return self._reoriented(plan, x, *integers)
+            in_memory = type(plan)(tuple(map(order.index, plan.axes)))
+            moved = self._reoriented(in_memory, self.permuted(x, order), *integers)
+            return self.permuted(moved, tuple(map(order.index, plain)))
         for axes, down, across in two_at_a_time(plan.axes, integers):
             planes = as_planes(x.shape, dtype_of(x).itemsize, across.ndim, axes)
             pairs = np.empty((*across.shape, 2), np.int32)
@@ -62,6 +72,17 @@ class Kernels(abc.ABC, Generic[A]):
                 entering = self._filled((1,), value, x)
                 x = self._on_planes("shift", (*planes, boundary(plan)), x, pairs, entering)
         return x
+
+    def memory_order(self, x: A, batch_ndim: int) -> Axes | None:
+        """The axes from the longest stride down, or None if the examples do not lie one by one.
+
+        A turn or a flip keeps this order.
+        """
+        strides, plain = self.strides(x), tuple(range(x.ndim))
+        if strides is None or not all(strides):
+            return plain
+        order = tuple(sorted(plain, key=lambda axis: -abs(strides[axis])))
+        return order if order[:batch_ndim] == plain[:batch_ndim] else None
 
     def from_counts(
         self, name: str, counts: HostArray, length: int, dtype: DType, *integers: int
@@ -77,6 +98,34 @@ class Kernels(abc.ABC, Generic[A]):
         result = self.empty((*batch, size), padding.dtype)
         return self._call("ids", [table, paddings], result, (table.shape[0], size))
 
+    def gather_step(
+        self, plan: GatherStep, first: A, second: A | None, counts: HostArray, indices: HostArray
+    ) -> A:
+        sums = resized(first.shape, plan.axis, counts.shape[-1])
+        first_shape, second_shape, shape = plan.as_heads(sums, indices.shape)
+        inputs = [
+            self._buffer(self.dense(first), first_shape),
+            self._filled((), 1, first)
+            if second is None
+            else self._buffer(self.dense(second), second_shape),
+            _by_example(counts),
+            _by_example(indices),
+        ]
+        result = self.empty(
+            plan.result_shape(first.shape, counts.shape, indices.shape), first.dtype
+        )
+        return self._call(plan.name, inputs, result, shape)
+
+    def group(self, ids: HostArray, segments: int, dtype: DType) -> tuple[A, A]:
+        lines, order = _by_example(ids), self.empty(ids.shape, dtype)
+        counts = self.empty((*ids.shape[:-1], segments), dtype)
+        buffers = [lines, self._buffer(order, lines.shape)]
+        return order, self._call("group", buffers, counts, (lines.shape[0], segments))
+
+    def id_positions(self, ids: HostArray, dtype: DType) -> A:
+        lines = _by_example(ids)
+        return self._call("id_positions", [lines], self.empty(ids.shape, dtype), lines.shape)
+
     def _along_runs(self, plan: RunStep, x: A, padding: A | None, counts: HostArray) -> A:
         name, batch_ndim, table = plan.name, counts.ndim - 1, _by_example(counts)
         shape = plan.result_shape(x.shape, counts.shape[-1])
@@ -86,23 +135,27 @@ class Kernels(abc.ABC, Generic[A]):
             calling.call("bounds", [table, bounds], (plan.size,), self._threads_for(bounds))
             table = bounds
         inputs = [self._buffer(self.dense(x), rows), table]
+        flags = (plan.exclusive, plan.reverse) if name == "cumsum" else ()
         if name in ("sum", "max", "min"):
             name = f"{name}_runs"
-        else:
+        elif name != "cumsum":
             inputs.append(self._filled(rows[::3] if name == "expand" else rows[:1], padding, x))
         result_rows = plan.as_rows(shape, batch_ndim, padded=name == "unpack")
-        return self._call(name, inputs, self.empty(shape, x.dtype), result_rows)
+        return self._call(name, inputs, self.empty(shape, x.dtype), result_rows, flags)
 
-    def _flip(self, plan: plans.FlipWhere, x: A, where: HostArray) -> A:
+    def _reoriented(self, plan: plans.Along, x: A, operand: HostArray) -> A:
         left, itemsize = sorted(plan.axes), dtype_of(x).itemsize
+        if isinstance(plan, plans.Turn):
+            turns = operand if plan.axes[0] < plan.axes[1] else -operand
+            return self._on_planes("turn", as_planes(x.shape, itemsize, turns.ndim, left), x, turns)
         while left:
             last = left.pop()
             if left:
-                planes, bits = as_planes(x.shape, itemsize, where.ndim, (left.pop(), last)), 3
+                planes, bits = as_planes(x.shape, itemsize, operand.ndim, (left.pop(), last)), 3
             else:  # The other lines are the rows of one plane, and keep their order.
-                examples, lines, length, cell = merged(x.shape, where.ndim, last, last + 1)
+                examples, lines, length, cell = merged(x.shape, operand.ndim, last, last + 1)
                 planes, bits = (examples, 1, lines, 1, length, cell * itemsize), 1
-            x = self._on_planes("flip", planes, x, np.where(where, bits, 0))
+            x = self._on_planes("flip", planes, x, np.where(operand, bits, 0))
         return x
 
     def _on_planes(
@@ -112,11 +165,8 @@ class Kernels(abc.ABC, Generic[A]):
         inputs = [self._buffer(self.dense(x), flat), _integers(operand, np.int32), *others]
         return self._call(name, inputs, self.empty(x.shape, x.dtype), flat, integers)
 
-    def _filled(self, shape: Shape, value: A | None, like: A) -> Buffer:
-        filled: Any = self.zeros(shape, like.dtype)
-        if value is not None:
-            filled[...] = value
-        return self._buffer(filled, shape)
+    def _filled(self, shape: Shape, value: A | int | None, like: A) -> Buffer:
+        return self._buffer(self.full(shape, value, like.dtype), shape)
 
     def _buffer(self, dense: A, shape: Shape) -> Buffer:
         return Buffer(dense, self.address(dense), shape, dtype_of(dense))
@@ -126,7 +176,7 @@ class Kernels(abc.ABC, Generic[A]):
     ) -> A:
         """Fills `result`, which the kernel sees in `shape`."""
         buffers = [*inputs, self._buffer(result, shape)]
-        calling.call(name, buffers, integers, self._threads_for(inputs[0], buffers[-1]))
+        calling.call(name, buffers, integers, self._threads_for(*buffers))
         return result
 
     def _threads_for(self, *buffers: Buffer) -> int:

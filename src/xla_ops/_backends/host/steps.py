@@ -10,10 +10,11 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX, dtype_kind, identity, index_dtype
 from xla_ops._core.kernel import Job
 from xla_ops._core.libraries import dtype_of, to_host
-from xla_ops._core.plans import RunStep
-from xla_ops._core.shapes import is_empty
-from xla_ops._core.types import A, Axes, HostArray, Shape
+from xla_ops._core.plans import GatherStep, RunStep
+from xla_ops._core.shapes import is_empty, resized
+from xla_ops._core.types import A, DType, HostArray, Shape
 from xla_ops._native import calling
+from xla_ops._reference.layout import run_lengths
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.reshaping import along
 from xla_ops._reference.steps import Runs
@@ -32,9 +33,11 @@ _WIDE_FACTOR = 2**6
 
 def may_be_native(job: Job, shape: Shape) -> bool:
     """For a first array of `shape`. The library is as fast at known rolls and shifts."""
-    if max(math.prod(shape), math.prod(job.shape or ())) < SMALLEST_NATIVE:
+    plan, elements = job.plan, max(math.prod(shape), math.prod(job.shape or ()))
+    if isinstance(plan, plans.Reduce):  # Indices may name each row many times.
+        elements = max(elements, math.prod(resized(shape, plan.axis, plan.size)))
+    if elements < SMALLEST_NATIVE:
         return False
-    plan = job.plan
     if isinstance(plan, plans.Roll):
         return len(plan.shifts) < len(plan.axes) and calling.is_available()
     return not (isinstance(plan, plans.Shift) and plan.distances) and calling.is_available()
@@ -47,10 +50,6 @@ class HostSteps(PortableSteps[A], abc.ABC):
     kernels: Kernels[A]
 
     @abc.abstractmethod
-    def memory_order(self, x: A) -> Axes:
-        """The axes of `x`, from the one with the longest stride."""
-
-    @abc.abstractmethod
     def gains_on_wide_rows(self, x: A) -> bool: ...
 
     def can_copy(self, x: A, value: A | None = None) -> bool:
@@ -60,6 +59,9 @@ class HostSteps(PortableSteps[A], abc.ABC):
 
     def apply(self, plan: RunStep | plans.Along, x: A, value: A | None, *integers: HostArray) -> A:
         return self.kernels.run(plan, x, value, *integers)
+
+    def apply_gather(self, plan: GatherStep, x: A, weights: A | None, *integers: HostArray) -> A:
+        return self.kernels.gather_step(plan, x, weights, *integers)
 
     def bounds(self, runs: Runs[A]) -> A:
         if not _pays(runs, math.prod(runs.counts.shape)):
@@ -82,6 +84,14 @@ class HostSteps(PortableSteps[A], abc.ABC):
             return super().positions(runs, ids)
         dtype = ids.dtype if runs.size <= INT32_MAX else self.xp.int64
         return self.kernels.from_counts("positions", to_host(runs.counts), runs.size, dtype)
+
+    def id_positions(self, ids: A, dtype: DType) -> A:
+        return self.kernels.id_positions(to_host(ids), dtype)
+
+    def group(self, ids: A, segments: int, dtype: DType) -> tuple[A, A]:
+        if is_empty((*ids.shape, segments)):
+            return super().group(ids, segments, dtype)
+        return self.kernels.group(to_host(ids), segments, dtype)
 
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
         pays = _fits(runs) and (not _is_one_call(runs) or self._beats_repeat(x, axis, runs.size))
@@ -106,12 +116,28 @@ class HostSteps(PortableSteps[A], abc.ABC):
 
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
         xp, dtype = self.xp, dtype_of(x)
-        if not (_fits(runs) and dtype.char not in "gG" and self.can_copy(x)):  # No long doubles.
-            bounds, reduced = self.bounds(runs), super().reduce(runs, x, axis, how)
-            has_entries = along(xp, bounds[..., 1:] > bounds[..., :-1], axis, x.ndim)
+        if not self._can_add(runs, x):
+            reduced = super().reduce(runs, x, axis, how)
+            has_entries = along(xp, run_lengths(self, runs) > 0, axis, x.ndim)
             nothing = xp.asarray(identity(how, dtype).item(), dtype=reduced.dtype, device="cpu")
             return xp.where(has_entries, reduced, nothing)
         return self.apply(RunStep(how, axis, runs.size), x, None, to_host(runs.counts))
+
+    def cumsum(self, runs: Runs[A], x: A, step: RunStep) -> A:
+        if not self._can_add(runs, x):
+            return super().cumsum(runs, x, step)
+        return self.apply(step, x, None, to_host(runs.counts))
+
+    def gather_sum(self, runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:
+        if not (self._can_add(runs, x) and dtype_of(x).kind == "f"):
+            return super().gather_sum(runs, x, indices, weights, axis)
+        head_axes = 0 if weights is None else weights.ndim - indices.ndim
+        step = GatherStep("gather_sum", axis, x.shape[axis], head_axes)
+        return self.apply_gather(step, x, weights, to_host(runs.counts), to_host(indices))
+
+    def _can_add(self, runs: Runs[A], x: A) -> bool:
+        is_long_double = dtype_of(x).char in "gG"
+        return _fits(runs) and not is_long_double and self.can_copy(x)
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         if not (_fits(runs) and self.can_copy(x, padding)):
@@ -132,8 +158,8 @@ class HostSteps(PortableSteps[A], abc.ABC):
                 shifts = map(to_host, map(self.modulo, operands, lengths))
                 return self.apply(plan, x, None, *shifts)
             operand = self.modulo(operands[0], 4) if isinstance(plan, plans.Turn) else operands[0]
-            if (moved := self._keeping_layout(plan, x, to_host(operand))) is not None:
-                return moved
+            if self.kernels.memory_order(x, operand.ndim) is not None:
+                return self.apply(plan, x, None, to_host(operand))
         return super().move(plan, x, *operands)
 
     def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
@@ -143,23 +169,6 @@ class HostSteps(PortableSteps[A], abc.ABC):
 
     def _can_move(self, plan: plans.Along, x: A, value: A | None) -> bool:
         return self.can_copy(x, value) and max(x.shape[axis] for axis in plan.axes) <= INT32_MAX
-
-    def _keeping_layout(self, plan: plans.Along, x: A, operand: HostArray) -> A | None:
-        """A turn or a flip, laid out as `x` is. None if its examples do not lie one by one."""
-        order, plain = self.memory_order(x), tuple(range(x.ndim))
-        if order == plain:
-            return self.apply(plan, x, None, operand)
-        if order[: operand.ndim] != plain[: operand.ndim]:
-            return None
-        in_memory = type(plan)(tuple(map(order.index, plan.axes)))
-        moved = self.apply(in_memory, self.xp.permute_dims(x, order), None, operand)
-        return self.xp.permute_dims(moved, tuple(map(order.index, plain)))
-
-
-def by_stride(strides: tuple[int, ...]) -> Axes:
-    """`memory_order`, for an array that is not in C order. A broadcast one counts as that."""
-    axes = range(len(strides))
-    return tuple(sorted(axes, key=lambda axis: -abs(strides[axis])) if all(strides) else axes)
 
 
 def _fits(runs: Runs[A]) -> bool:

@@ -10,10 +10,9 @@ from jax import Array, lax
 from xla_ops._backends.jax import casts, tuning
 from xla_ops._backends.jax.conversion import converted
 from xla_ops._backends.jax.move.rules import move
-from xla_ops._backends.jax.padding import shifted
-from xla_ops._backends.jax.runs import checks, layout
+from xla_ops._backends.jax.runs import checks, gathering, layout
+from xla_ops._backends.jax.runs.ids import group, id_positions
 from xla_ops._backends.jax.runs.rules import run_step
-from xla_ops._backends.jax.runs.scanning import prefix_sums
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.plans import RunStep
@@ -65,10 +64,11 @@ class LocalSteps:
     def positions(self, runs: Runs[Array], ids: Array) -> Array:
         return layout.positions(runs.size, runs.counts)
 
-    def run_starts(self, ids: Array) -> Array:
-        places = lax.broadcasted_iota(index_dtype(ids.shape[-1]), ids.shape, ids.ndim - 1)
-        begins = ids != shifted(ids, (ids.ndim - 1,), (1,))
-        return prefix_sums(jnp.where(begins, places, 0), lax.max)
+    def id_positions(self, ids: Array, dtype: DType) -> Array:
+        return id_positions(ids, np.dtype(dtype))
+
+    def group(self, ids: Array, segments: int, dtype: DType) -> tuple[Array, Array]:
+        return group(ids, segments, np.dtype(dtype))
 
     def expand(self, runs: Runs[Array], x: Array, axis: int, padding: Array | None) -> Array:
         padding = jnp.broadcast_to(casts.wide_padding(padding, x), runs.counts.shape[:-1])
@@ -76,6 +76,19 @@ class LocalSteps:
 
     def reduce(self, runs: Runs[Array], x: Array, axis: int, how: str) -> Array:
         return self.run_step(RunStep(how, axis, runs.size), x, runs.counts)
+
+    def cumsum(self, runs: Runs[Array], x: Array, step: RunStep) -> Array:
+        return self.run_step(step, x, runs.counts)
+
+    def take(self, x: Array, indices: Array, axis: int) -> Array:
+        return gathering.take(x, indices, axis)
+
+    def gather_sum(
+        self, runs: Runs[Array], x: Array, indices: Array, weights: Array | None, axis: int
+    ) -> Array:
+        head_axes = 0 if weights is None else weights.ndim - indices.ndim
+        step = plans.GatherStep("gather_sum", axis, x.shape[axis], head_axes)
+        return gathering.gather_step(step, x, runs.counts, indices, weights)
 
     def pack(self, runs: Runs[Array], x: Array, padding: Array | None) -> Array:
         step = RunStep("pack", 0, runs.size, x.shape[1])
@@ -119,6 +132,9 @@ class LocalSteps:
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return converted(x, np.dtype(dtype))
+
+    def constant(self, x: Array) -> Array:
+        return lax.stop_gradient(x)
 
     def flattened(self) -> "LocalSteps":
         return self

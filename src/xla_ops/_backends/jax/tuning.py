@@ -28,6 +28,9 @@ SUM_BLOCK = 1024
 # Not tuned: a prefix sum across devices goes by blocks, which cost the square of this length.
 SCAN_BLOCK = 256
 
+# Not tuned: a portable `segment_cumsum` adds up to this many neighbours in one pass.
+CUMSUM_BLOCK = 8
+
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21
 

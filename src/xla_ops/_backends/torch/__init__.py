@@ -18,7 +18,7 @@ from xla_ops._core.kernel import Job, Kernel
 from xla_ops._core.libraries import is_numpy, is_traced
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._core.types import DType
-from xla_ops._reference import filling, moving, ragged, repeating, reshaping
+from xla_ops._reference import filling, moving, ragged, repeating, reshaping, scanning
 
 __all__ = ["checked", "run", "tied_to"]
 
@@ -62,7 +62,10 @@ def _in_working_dtype(
 
 def _is_shareable(counts: object) -> bool:
     """Whether a tensor can use the memory of `counts`. No step keeps them for a gradient."""
-    return type(counts) is np.ndarray and counts.dtype == np.int64 and counts.flags.carray
+    if type(counts) is not np.ndarray or counts.dtype != np.int64:
+        return False
+    # The flags ignore the stride of an axis of length 1, but PyTorch does not.
+    return counts.flags.carray and all(stride > 0 and stride % 8 == 0 for stride in counts.strides)
 
 
 def _placed(array: Any, device: torch.device) -> Tensor:
@@ -118,13 +121,18 @@ def _fill_diagonal(steps: TorchSteps, plan: plans.Diagonal, x: Tensor, value: Te
 
 
 def _segment_extreme(
-    steps: TorchSteps, plan: plans.Reduce, x: Tensor, integers: Tensor, value: Tensor
+    steps: TorchSteps,
+    plan: plans.Reduce,
+    x: Tensor,
+    integers: Tensor,
+    value: Tensor,
+    *others: Tensor,
 ) -> Tensor:
     if getattr(torch, plan.dtype) not in _SIGNED:
-        return ragged.segment_reduce(steps, plan, x, integers, value)
+        return ragged.segment_reduce(steps, plan, x, integers, value, *others)
     # These came as signed integers, which are in the same order once the top bit is flipped.
     top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
-    return ragged.segment_reduce(steps, plan, x ^ top, integers, value ^ top) ^ top
+    return ragged.segment_reduce(steps, plan, x ^ top, integers, value ^ top, *others) ^ top
 
 
 def _repeat_uniform(
@@ -137,6 +145,8 @@ def _repeat_uniform(
 _HAVE_NATIVE_STEPS = {
     *(ragged.REPEAT_RAGGED, ragged.REPEAT_INDICES, ragged.SEGMENTS, ragged.PACK, ragged.UNPACK),
     *(ragged.SEGMENT_SUM, ragged.SEGMENT_INTEGER_SUM, ragged.SEGMENT_EXTREME),
+    *(ragged.WEIGHTED_SUM, ragged.COMPRESS, ragged.GROUP, ragged.SEGMENT_POSITIONS),
+    *(scanning.SEGMENT_CUMSUM, scanning.SEGMENT_INTEGER_CUMSUM, scanning.SEGMENT_SOFTMAX),
     *(repeating.REPEAT_UNIFORM, repeating.REPEAT_GRID),
     *(moving.FLIP_WHERE, moving.TURN, moving.ROLL, moving.SHIFT),
 }

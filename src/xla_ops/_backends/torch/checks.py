@@ -10,12 +10,14 @@ from xla_ops._core import plans
 from xla_ops._core.libraries import is_traced, to_host
 from xla_ops._core.types import Validate
 
+_Check = plans.CountCheck | plans.RangeCheck
+
 
 class _Checked(torch.autograd.Function):  # type: ignore[misc]
     """Reaches the integers of a whole batch under `torch.func.vmap`."""
 
     @staticmethod
-    def forward(integers: Tensor, check: plans.CountCheck, validate: Validate) -> Tensor:
+    def forward(integers: Tensor, check: _Check, validate: Validate) -> Tensor:
         if not is_traced(integers):
             validate(to_host(integers))
         elif not torch.jit.is_tracing():  # That records a call of this function.
@@ -31,7 +33,7 @@ class _Checked(torch.autograd.Function):  # type: ignore[misc]
         return checked(how[0], how[1], integers.movedim(mapped[0], 0)), 0
 
 
-def checked(check: plans.CountCheck, validate: Validate, integers: Tensor) -> Tensor:
+def checked(check: _Check, validate: Validate, integers: Tensor) -> Tensor:
     """`integers`, once `validate` has accepted them as a NumPy array with any batch axes."""
     is_fake = type(integers) is not Tensor  # The flags below are those of any thread.
     if is_fake and torch.compiler.is_compiling() and not torch.compiler.is_exporting():
@@ -39,7 +41,11 @@ def checked(check: plans.CountCheck, validate: Validate, integers: Tensor) -> Te
     return _Checked.apply(integers, check, validate)
 
 
-def _assert_in_graph(check: plans.CountCheck, integers: Tensor) -> None:
+def _assert_in_graph(check: _Check, integers: Tensor) -> None:
+    if isinstance(check, plans.RangeCheck):
+        held = TorchSteps().clip(integers, -1, check.high + 1)
+        torch._assert_async(((held >= 0) & (held <= check.high)).all(), check.message)
+        return
     if not check.from_offsets:
         integers = integers.expand(*integers.shape[:-1], check.length)
     steps, plan = TorchSteps(), plans.Ragged(check.size, check.from_offsets, False)

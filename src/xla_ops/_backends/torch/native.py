@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.host.kernels import Kernels
-from xla_ops._backends.host.steps import HostSteps, by_stride, may_be_native
+from xla_ops._backends.host.steps import HostSteps, may_be_native
 from xla_ops._backends.torch.steps import TorchSteps, is_tracked
 from xla_ops._core import plans
 from xla_ops._core.kernel import Job
 from xla_ops._core.libraries import is_traced, is_wrapped_tensor
-from xla_ops._core.plans import RunStep
+from xla_ops._core.plans import GatherStep, RunStep
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._core.types import Axes, DType, HostArray, Shape
 
@@ -27,10 +27,12 @@ _CPU = torch.device("cpu")
 
 
 class _TorchKernels(Kernels[Tensor]):
+    """Nothing here works in place, which a selective checkpoint would refuse."""
+
     def dense(self, x: Tensor) -> Tensor:
         if x.is_contiguous() and not (x.is_conj() or x.is_neg() or x.data_ptr() % x.itemsize):
             return x
-        return self.empty(x.shape, x.dtype).copy_(x)
+        return x.clone(memory_format=torch.contiguous_format)
 
     def address(self, x: Tensor) -> int:
         return int(x.data_ptr())
@@ -38,8 +40,16 @@ class _TorchKernels(Kernels[Tensor]):
     def empty(self, shape: Shape, dtype: DType) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=_CPU)
 
-    def zeros(self, shape: Shape, dtype: DType) -> Tensor:
-        return torch.zeros(shape, dtype=dtype, device=_CPU)
+    def full(self, shape: Shape, value: Tensor | int | None, dtype: DType) -> Tensor:
+        if isinstance(value, Tensor):
+            return self.dense(value.expand(shape))
+        return torch.full(shape, value or 0, dtype=dtype, device=_CPU)
+
+    def strides(self, x: Tensor) -> Shape | None:
+        return None if x.is_contiguous() else x.stride()
+
+    def permuted(self, x: Tensor, order: Axes) -> Tensor:
+        return x.permute(order).detach()
 
     def threads(self) -> int:
         return int(torch.get_num_threads())
@@ -73,9 +83,6 @@ def _is_plain(tensor: Tensor) -> bool:
 class NativeSteps(HostSteps[Tensor], TorchSteps):
     kernels = _KERNELS
 
-    def memory_order(self, x: Tensor) -> Axes:
-        return tuple(range(x.ndim)) if x.is_contiguous() else by_stride(x.stride())
-
     def gains_on_wide_rows(self, x: Tensor) -> bool:
         """PyTorch's own copy has threads too, but its gradient is a slow scatter."""
         return is_tracked(x)
@@ -92,12 +99,25 @@ class NativeSteps(HostSteps[Tensor], TorchSteps):
             return _extremes(plan, x, *integers)
         return _Linear.apply(x, value, plan, integers)
 
+    def apply_gather(
+        self, plan: GatherStep, x: Tensor, weights: Tensor | None, *integers: HostArray
+    ) -> Tensor:
+        if not is_tracked(x, weights):
+            return _KERNELS.gather_step(plan, x, weights, *integers)
+        return _Bilinear.apply(x, weights, plan, tuple(map(np.array, integers)))
 
-def _derivative(plan: _Plan, x: Tensor, integers: tuple[HostArray, ...]) -> Tensor:
-    """A linear step on a tangent or a gradient, which may be batched or traced by now."""
-    if not _can_read(x):
-        operands = (torch.tensor(each, dtype=torch.int64, device=x.device) for each in integers)
-        return TorchSteps().linear(plan, x, *operands)
+
+def _derivative(plan: _Plan | GatherStep, integers: Any, x: Tensor, second: Any = None) -> Tensor:
+    """A step on a tangent or a gradient, which may be batched or traced by now."""
+    if torch.compiler.is_dynamo_compiling():
+        from xla_ops._backends.torch import recording
+
+        return recording.step(plan, integers, x, second)
+    if not _can_read(x, second):
+        operands = (torch.tensor(each, dtype=torch.int64, device=_CPU) for each in integers)
+        return TorchSteps().linear(plan, x, second, *operands)
+    if isinstance(plan, GatherStep):
+        return _Bilinear.apply(x, second, plan, integers)
     if is_tracked(x):
         return _Linear.apply(x, None, plan, integers)
     return _KERNELS.run(plan, x, None, *integers)
@@ -126,25 +146,66 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(context: Any, inputs: Any, _: Tensor) -> None:
         context.plan, context.integers = inputs[2:]
+        # An optimiser skips a parameter that has no gradient, but not one that has zeros.
+        context.set_materialize_grads(False)
 
     @staticmethod
     def jvp(context: Any, tangent: Tensor, *_: Any) -> Tensor:
-        return _derivative(context.plan, tangent, context.integers)
+        return _derivative(context.plan, context.integers, tangent)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
-        plan, integers = _transposed(context.plan, context.integers)
-        return _derivative(plan, gradient, integers), None, None, None
+    def backward(context: Any, gradient: Tensor | None) -> Any:
+        if gradient is None:
+            return (None,) * 4
+        return _derivative(*_transposed(context.plan, context.integers), gradient), None, None, None
+
+
+class _Bilinear(torch.autograd.Function):  # type: ignore[misc]
+    """A gather step. Its transpose in either operand is one of the other two steps."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(first: Tensor, second: Tensor | None, plan: GatherStep, integers: Any) -> Tensor:
+        return _KERNELS.gather_step(plan, first, second, *integers)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, _: Tensor) -> None:
+        first, second, context.plan, context.integers = inputs
+        # A gradient needs only the other operand, so the rest may be changed in place.
+        needs_first, needs_second = context.needs_input_grad[:2]
+        context.save_for_backward(first if needs_second else None, second if needs_first else None)
+        context.save_for_forward(first, second)
+        context.set_materialize_grads(False)
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Any) -> Tensor:
+        pairs = (tangents[0], context.saved_tensors[1]), (context.saved_tensors[0], tangents[1])
+        one, *other = (
+            _derivative(context.plan, context.integers, *pair)
+            for pair, tangent in zip(pairs, tangents, strict=False)
+            if tangent is not None
+        )
+        return sum(other, one)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor | None) -> Any:
+        saved, gradients = context.saved_tensors, [None] * 4
+        for place in (0, 1):
+            if context.needs_input_grad[place] and gradient is not None:
+                plan, operands = context.plan.transposed(place, saved, gradient)
+                gradients[place] = _derivative(plan, context.integers, *operands)
+        return tuple(gradients)
 
 
 def _extremes(plan: RunStep, x: Tensor, counts: HostArray) -> Tensor:
     constant, summing = x.detach(), replace(plan, name="sum")
     extremes = _KERNELS.run(plan, constant, None, counts)
-    is_tie = _KERNELS.run(summing.transposed(), extremes, None, counts).eq_(constant)
+    is_tie = constant == _KERNELS.run(summing.transposed(), extremes, None, counts)
     if extremes.isnan().any():
-        is_tie.masked_fill_(constant.isnan(), 1)
-    ties = _KERNELS.run(summing, is_tie, None, counts).clamp_(min=1)
-    return _Extremes.apply(x, extremes, is_tie.bool(), ties, summing, (counts,))
+        is_tie = is_tie | constant.isnan()
+    ties = _KERNELS.run(summing, is_tie.to(x.dtype), None, counts).clamp(min=1)
+    return _Extremes.apply(x, extremes, is_tie, ties, summing, (counts,))
 
 
 class _Extremes(torch.autograd.Function):  # type: ignore[misc]
@@ -161,15 +222,18 @@ class _Extremes(torch.autograd.Function):  # type: ignore[misc]
         context.save_for_backward(*inputs[2:4])
         context.save_for_forward(*inputs[2:4])
         context.summing, context.integers = inputs[4:]
+        context.set_materialize_grads(False)
 
     @staticmethod
     def jvp(context: Any, tangent: Tensor, *_: Any) -> Tensor:
         is_tie, ties = context.saved_tensors
         chosen = torch.where(is_tie, tangent, 0)
-        return _derivative(context.summing, chosen, context.integers) / ties
+        return _derivative(context.summing, context.integers, chosen) / ties
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
+    def backward(context: Any, gradient: Tensor | None) -> Any:
+        if gradient is None:
+            return (None,) * 6
         is_tie, ties = context.saved_tensors
-        shares = _derivative(context.summing.transposed(), gradient / ties, context.integers)
+        shares = _derivative(context.summing.transposed(), context.integers, gradient / ties)
         return torch.where(is_tie, shares, 0), *[None] * 5

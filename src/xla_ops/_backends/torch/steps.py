@@ -14,7 +14,7 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, resized
-from xla_ops._reference import reshaping
+from xla_ops._reference import gathering, reshaping
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.steps import Runs
 
@@ -46,6 +46,21 @@ class TorchSteps(PortableSteps[Tensor]):
         padding = None if padding is None else padding.to(wide.dtype)
         return tied_to(padding, super().expand(runs, wide, axis, padding)).to(x.dtype)
 
+    def tally(self, keys: Tensor, length: int) -> Tensor:
+        zeros = keys.new_zeros((*keys.shape[:-1], length))
+        return zeros.scatter_add(-1, keys, torch.ones_like(keys))
+
+    def longest_run(self, runs: Runs[Tensor]) -> int:
+        return int(self.counts.max(initial=0)) if runs.counts_validated else runs.size
+
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        """PyTorch sums the gradient of a row one by one."""
+        is_accurate = not is_tracked(x) or exceeds(_LONG_RUN + 1, indices.shape[-1])
+        return super().take(x if is_accurate else _in_double(x), indices, axis).to(x.dtype)
+
+    def constant(self, x: Tensor) -> Tensor:
+        return x.detach()
+
     def pack(self, runs: Runs[Tensor], x: Tensor, padding: Tensor | None) -> Tensor:
         return tied_to(padding, super().pack(runs, x, padding))
 
@@ -64,12 +79,16 @@ class TorchSteps(PortableSteps[Tensor]):
             reduced = _extremes(how, axis, x, ids, shape)
         return reduced.narrow(axis, 0, length)
 
-    def linear(self, plan: plans.RunStep | plans.Along, x: Tensor, *integers: Tensor) -> Tensor:
-        """Any of the linear steps that the C++ kernels have, with zeros for padding."""
+    def linear(self, plan: Any, x: Tensor, second: Tensor | None, *integers: Tensor) -> Tensor:
+        """Any step that is a native one's derivative. Only a gather step has a `second` operand."""
+        if isinstance(plan, plans.GatherStep):
+            return self._gather_step(plan, x, second, *integers)
         if isinstance(plan, plans.RunStep):
             runs = Runs(integers[0], plan.size)
             if plan.name == "sum":
                 return self.reduce(runs, x, plan.axis, "sum").to(x.dtype)
+            if plan.name == "cumsum":
+                return self.cumsum(runs, x, plan)
             if plan.name == "expand":
                 return self.expand(runs, x, plan.axis, None)
             if plan.name == "pack":
@@ -80,7 +99,7 @@ class TorchSteps(PortableSteps[Tensor]):
         if not isinstance(plan, plans.EdgeShiftTranspose):
             is_flip = isinstance(plan, plans.FlipWhere)
             return self.move(plan, x, *(each.bool() if is_flip else each for each in integers))
-        sums = x.to(torch.promote_types(x.dtype, torch.float64))
+        sums = _in_double(x)
         for axis, distances in zip(plan.axes, integers, strict=True):
             length = x.shape[axis]
             sources = (self.arange(x, length) - distances[..., None]).clamp(0, length - 1)
@@ -88,12 +107,23 @@ class TorchSteps(PortableSteps[Tensor]):
             sums = torch.zeros_like(sums).scatter_add(axis, sources, sums)
         return sums.to(x.dtype)
 
+    def _gather_step(
+        self, plan: plans.GatherStep, first: Tensor, second: Any, counts: Tensor, indices: Tensor
+    ) -> Tensor:
+        runs = Runs(counts, indices.shape[-1])
+        if plan.name == "gather_sum":
+            return self.gather_sum(runs, first, indices, second, plan.axis).to(first.dtype)
+        if plan.name == "gather_dot":
+            return gathering.gather_dot(self, plan, runs, first, indices, second)
+        terms, rows = gathering.scatter_terms(self, plan, runs, first, indices, second)
+        terms, shape = _in_double(terms), resized(tuple(terms.shape), plan.axis, plan.rows + 1)
+        rows = reshaping.along(XP, rows, plan.axis, terms.ndim).expand(terms.shape)
+        table = terms.new_zeros(shape).scatter_add(plan.axis, rows, terms)
+        return table.narrow(plan.axis, 0, plan.rows).to(first.dtype)
+
     def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
-        """`x` in double precision if a run may be long. Apple's GPUs have none."""
         is_inexact = x.is_floating_point() or x.is_complex()
-        if x.is_mps or not is_inexact or not self._may_have_long_runs(runs.size):
-            return x
-        return x.to(torch.complex128 if x.is_complex() else torch.float64)
+        return _in_double(x) if is_inexact and self._may_have_long_runs(runs.size) else x
 
     def _may_have_long_runs(self, size: int) -> bool:
         if exceeds(_LONG_RUN + 1, size):
@@ -104,6 +134,13 @@ class TorchSteps(PortableSteps[Tensor]):
             return True
         is_long = (self.counts.double() > _LONG_RUN).any()
         return is_traced(is_long) or bool(is_long)
+
+
+def _in_double(x: Tensor) -> Tensor:
+    """Unless it holds integers. Apple's GPUs have no double precision."""
+    if x.is_mps or not (x.is_floating_point() or x.is_complex()):
+        return x
+    return x.to(torch.complex128 if x.is_complex() else torch.float64)
 
 
 def is_tracked(*tensors: Tensor) -> bool:

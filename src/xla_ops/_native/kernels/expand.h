@@ -160,7 +160,7 @@ void write_runs(const Pool& pool, const Runs<Count>& runs, void* result, WriterF
     const int64_t end = (task.last_line - 1) * runs.size + task.to.position;
     const int64_t margin = end - divide_up(Writer::kBytes, row_bytes);
     const int64_t head = head_rows(task, row_bytes, Writer::kRows);
-    walk(runs, task, [&](int64_t example) {
+    walk(runs, task, [&](int64_t example, int64_t) {
       return RunExpander<Writer>{writer_for(example), static_cast<std::byte*>(result), head,
                                  margin};
     });
@@ -214,7 +214,7 @@ void expand(const Pool& pool, const Runs<Count>& runs, int64_t row_bytes, const 
   if (row_bytes <= kHeldRowBytes) return as_rows(WideRowWriter<kHeldRowBytes>{});
   const auto tasks = divide(pool, runs, row_bytes, 1);
   parallel_for(pool, tasks.size(), [&](int64_t index) {
-    walk(runs, tasks[index], [&](int64_t example) {
+    walk(runs, tasks[index], [&](int64_t example, int64_t) {
       return RowCopier{x, padding + example * row_bytes, result, row_bytes};
     });
   });

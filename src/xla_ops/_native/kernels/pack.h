@@ -80,7 +80,7 @@ void pack(const Pool& pool, const Runs<Count>& runs, const Slots& slots, const s
   const auto tasks = divide(pool, runs, slots.row_bytes, 1);
   parallel_for(pool, tasks.size(), [&](int64_t index) {
     const int64_t head = std::min(head_rows(tasks[index], slots.row_bytes, 1), slots.width);
-    walk(runs, tasks[index], [&](int64_t example) {
+    walk(runs, tasks[index], [&](int64_t example, int64_t) {
       return Packer{x, result, slots.width, slots.row_bytes, head, padding_pattern(slots, example)};
     });
   });

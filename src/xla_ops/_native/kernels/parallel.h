@@ -33,9 +33,9 @@ struct Pool {
 
 // Calls `task(0)` to `task(count - 1)`, and returns when all are done. The calling thread takes
 // tasks too and waits only for those that have begun, so a busy pool cannot hold it up.
-inline void parallel_for(const Pool& pool, int64_t count,
-                         const std::function<void(int64_t)>& task) {
-  const int64_t threads = pool.threads_for(count);
+inline void parallel_on(const Pool& pool, int64_t threads, int64_t count,
+                        const std::function<void(int64_t)>& task) {
+  threads = std::min(threads, count);
   if (threads <= 1) {
     for (int64_t index = 0; index < count; ++index) task(index);
     return;
@@ -65,6 +65,12 @@ inline void parallel_for(const Pool& pool, int64_t count,
   if (pool.join) pool.join();
   while (progress->done < count) std::this_thread::yield();
   if (progress->out_of_memory) throw std::bad_alloc();
+}
+
+// The same for tasks of about `kTaskBytes`, on as many threads as they are worth.
+inline void parallel_for(const Pool& pool, int64_t count,
+                         const std::function<void(int64_t)>& task) {
+  parallel_on(pool, pool.threads_for(count), count, task);
 }
 
 // The same for `count` items that are too small to be tasks: calls `task(first, last)` on groups.

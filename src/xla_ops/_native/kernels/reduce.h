@@ -195,43 +195,62 @@ struct Folder {
   void pad(int64_t, int64_t) const {}
 };
 
+// A run that is cut among tasks has its first piece in the result, and the others here, side by
+// side.
+template <typename T>
+class Carries {
+ public:
+  Carries(const std::vector<Task>& tasks, int64_t width) : tasks_(tasks), width_(width) {
+    for (const Task& task : tasks) firsts_.push_back(firsts_.back() + !!task.from.begun);
+    rows_.resize(firsts_.back() * width);
+  }
+
+  // The row for a task's part of a run that an earlier task began.
+  T* of(int64_t task) { return rows_.data() + firsts_[task] * width_; }
+
+  // Once all tasks are done. Each line of `result` has `length` rows.
+  template <typename Reducer, typename Fold>
+  void merge(Fold fold, int64_t length, T* result) {
+    if (rows_.empty()) return;
+    std::vector<T> rest(width_), partial(width_ + Fold::kSlack);
+    for (auto first = tasks_.begin(), last = first; first != tasks_.end(); first = last) {
+      const int64_t run = first->first_line * length + first->from.run - 1;
+      last = std::find_if(first + 1, tasks_.end(), [&](const Task& next) {
+        return next.from.begun == 0 || next.from.run != first->from.run;
+      });
+      if (first->from.begun == 0) continue;
+      const T* pieces = of(first - tasks_.begin());
+      const T* pieces_end = pieces + (last - first) * width_;
+      fold_in_blocks<Reducer>(fold, pieces, last - first, pieces_end, partial.data(), rest.data());
+      combine_into<Reducer>(result + run * width_, rest.data(), width_);
+    }
+  }
+
+ private:
+  const std::vector<Task>& tasks_;
+  int64_t width_;
+  std::vector<int64_t> firsts_{0};
+  std::vector<T> rows_;
+};
+
 template <typename Reducer, typename Count, typename Fold, typename T>
 void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, const T* expanded, T* result) {
   const int64_t width = fold.width, row_bytes = width * sizeof(T);
   const auto tasks = divide(pool, runs, row_bytes, kShortestPiece);
-  const auto new_row = [&] { return std::unique_ptr<T[]>(new T[width + Fold::kSlack]); };
-
-  // Task `index` carries the rows from `carried[index]` to `carried[index + 1]`: one or none.
-  std::vector<int64_t> carried{0};
-  for (const Task& task : tasks) carried.push_back(carried.back() + !!task.from.begun);
-  std::vector<T> carries(carried.back() * width);
-
+  Carries<T> carries(tasks, width);
   const T* expanded_end = expanded + runs.examples * runs.lines * runs.size * width;
   parallel_for(pool, tasks.size(), [&](int64_t index) {
     const Task& task = tasks[index];
     T* result_end = result + ((task.last_line - 1) * runs.length + task.to.run) * width;
-    T* carry = carries.data() + carried[index] * width;
+    T* carry = carries.of(index);
     const int64_t head = head_rows(task, row_bytes, Fold::kRows);
-    const auto partial = new_row();
-    walk(runs, task, [&](int64_t) {
+    const std::unique_ptr<T[]> partial(new T[width + Fold::kSlack]);
+    walk(runs, task, [&](int64_t, int64_t) {
       return Folder<Reducer, Fold>{fold,       expanded, expanded_end,  result,
                                    result_end, carry,    partial.get(), head};
     });
   });
-
-  // A run that was cut has its first piece in the result, and the others side by side in `carries`.
-  const auto rest = new_row(), partial = new_row();
-  for (auto first = tasks.begin(), last = first; first != tasks.end(); first = last) {
-    const int64_t run = first->first_line * runs.length + first->from.run - 1;
-    last = std::find_if(first + 1, tasks.end(), [&](const Task& next) {
-      return next.from.begun == 0 || next.from.run != first->from.run;
-    });
-    if (first->from.begun == 0) continue;
-    const T* pieces = carries.data() + carried[first - tasks.begin()] * width;
-    const T* pieces_end = pieces + (last - first) * width;
-    fold_in_blocks<Reducer>(fold, pieces, last - first, pieces_end, partial.get(), rest.get());
-    combine_into<Reducer>(result + run * width, rest.get(), width);
-  }
+  carries.template merge<Reducer>(fold, runs.length, result);
 }
 
 // `result` gets a row of `width` values for each run of each line. The padding is left out.

@@ -183,8 +183,8 @@ inline int64_t head_rows(const Task& task, int64_t row_bytes, int64_t step) {
   return std::max<int64_t>((head + step / 2) / step, 1) * step;
 }
 
-// Shows the runs of a task in order to `visitor_for(example)`. Runs and positions are numbered
-// through all lines.
+// Shows the runs of a task in order to `visitor_for(example, line)`. Runs and positions are
+// numbered through all lines.
 //   resume(run, position, count, begun)  the part of a run that an earlier task began
 //   short_run(run, position, count)      a run of at most `head` rows, with room for `head + spare`
 //                                        rows and `spare` more runs in this line's part
@@ -196,7 +196,7 @@ void walk(const Runs<Count> runs, const Task task, const VisitorFor& visitor_for
   int64_t example = task.first_line / runs.lines;
   for (int64_t line = task.first_line; line < task.last_line; ++line) {
     if (line == (example + 1) * runs.lines) ++example;
-    const auto visitor = visitor_for(example);
+    const auto visitor = visitor_for(example, line);
     const int64_t offset = (example - line) * runs.length;
     const auto count_of = [&](int64_t run) { return read_once(runs.counts + (run + offset)); };
     const int64_t last_run = line * runs.length + to.run, end = line * runs.size + to.position;

@@ -54,6 +54,19 @@ constexpr int64_t kTileColumns = 1024;
 // shift_each_edge_grad: this many sums are kept at once, and cleared for every edge of every row.
 constexpr int64_t kEdgeSums = 16;
 
+// gather_*: the row of the entry this far ahead is prefetched.
+constexpr int64_t kPrefetchEntries = 16;
+// x86-64 has 16 vector registers, and a weight and a product need two.
+constexpr int64_t kHeldVectors = 14;
+// gather_16: a sum sets up its loop once for this many runs.
+constexpr int64_t kWaitingBlocks = 64;
+// gather_grad_*: a scatter picks its terms from this many entries at a time.
+constexpr int64_t kBatchEntries = 1024;
+// Its threads take turns at this much of the table, so that they share few cache lines. Each reads
+// all indices, so more threads than this would gain little.
+constexpr int64_t kStripeBytes = 4096;
+constexpr int64_t kMostOwners = 8;
+
 // Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
 constexpr int64_t kBlockRows = 256;
 // Each piece of a run that is summed by several tasks needs a temporary row. This bounds those to a

@@ -107,9 +107,10 @@ def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> Par
 
 
 def _emptied(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
-    # For `pack` and `unpack`, which keep the axes of an entry. Other ops bring their sharding.
+    # For `pack`, `unpack` and `compress`, which keep the last axes. Other ops bring their sharding.
     entry = spec_of(x)[x.ndim - min(x.ndim, len(plan.shape)) + 1 :]
-    return PartitionSpec(*(None,) * (len(plan.shape) - len(entry)), *entry)
+    spec = (*(None,) * (len(plan.shape) - len(entry)), *entry)
+    return PartitionSpec(*map(functools.partial(_if_it_divides, mesh), spec, plan.shape))
 
 
 def _segment_fields(
@@ -135,10 +136,22 @@ def _unpacked(
 
 
 def _reduced(
-    mesh: AbstractMesh, plan: plans.Reduce, x: Array, integers: Array, _: Any
+    mesh: AbstractMesh, plan: plans.Reduce, x: Array, integers: Array, *_: Any
 ) -> PartitionSpec:
     spec, runs = spec_of(x), integers.shape[-1] - plan.from_offsets
     return PartitionSpec(*resized(spec, plan.axis, _if_it_divides(mesh, spec[plan.axis], runs)))
+
+
+def _compressed(mesh: AbstractMesh, plan: plans.RaggedRepeat, x: Array, *_: Any) -> PartitionSpec:
+    spec = (*spec_of(x), None)[:1] if plan.flatten else spec_of(x)
+    return PartitionSpec(
+        *resized(spec, plan.axis, _if_it_divides(mesh, spec[plan.axis], plan.size))
+    )
+
+
+def _groups(mesh: AbstractMesh, plan: plans.Group, ids: Array) -> tuple[Any, ...]:
+    *batch, last = spec_of(ids)
+    return PartitionSpec(*batch, last), PartitionSpec(*batch, None), PartitionSpec(*batch)
 
 
 def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
@@ -150,12 +163,15 @@ _SPECS: dict[Kernel, Callable[..., Any]] = {
     filling.FILL: _masked,
     moving.REORIENT: _reoriented,
     quantizing.QUANTIZE: _replicated,
+    ragged.COMPRESS: _compressed,
+    ragged.GROUP: _groups,
     ragged.PACK: _packed,
     ragged.SEGMENTS: _segment_fields,
     ragged.SEGMENT_EXTREME: _reduced,
     ragged.SEGMENT_INTEGER_SUM: _reduced,
     ragged.SEGMENT_SUM: _reduced,
     ragged.UNPACK: _unpacked,
+    ragged.WEIGHTED_SUM: _reduced,
     reshaping.EMPTY: _emptied,
     reshaping.RESHAPE: _reshaped,
     reshaping.STACK: _replicated,

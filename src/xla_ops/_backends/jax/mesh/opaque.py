@@ -81,8 +81,11 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Call) -> A
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[Array | None]:
     wanted = [place for place, each in enumerate(operands) if compat.is_undefined_primal(each)]
-    if not set(wanted) <= set(plan.linear):
-        raise NotImplementedError("xla_ops: this op is not linear, so it has no transpose")
+    is_declared = set(wanted) <= set(plan.linear)
+    if not is_declared:  # A product is still linear in one factor, which JAX then has to prove.
+        if plan.linear or len(wanted) > 1 or plan.linearity is not Linearity.GENERAL:
+            raise NotImplementedError("xla_ops: this op is not linear, so it has no transpose")
+        plan = replace(plan, linear=tuple(wanted))
     given = [place for place, each in enumerate(cotangents) if not compat.is_zero(each)]
     cotangents = [cotangents[place] for place in given]
     types = [compat.type_of(operands[place], cotangents[0]) for place in plan.linear]
@@ -98,6 +101,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[A
             )
             return [found[index] for index in given]
 
+        if not is_declared:
+            return list(jax.linear_transpose(function, point[place])(list(arrays[: len(given)])))
         return [primitives.pulled_back(function, point[place], list(arrays[: len(given)]))]
 
     def gradient(place: int) -> Array:

@@ -89,7 +89,7 @@ class ShardedSteps(AutomaticSteps):
         step = functools.partial(run_step, plan)
         if not padding:
             spec = resized(self.spec, plan.axis, None)
-            linear = (0,) if plan.name == "sum" else None
+            linear = (0,) if plan.name in ("sum", "cumsum") else None
             return _by_shard(step, [spec, spec[: counts.ndim - 1]], spec, linear)(x, counts)
         entry = self.spec[1 if plan.name == "pack" else 2 :]
         packed, padded = (None, *entry), (None, None, *entry)

@@ -29,8 +29,13 @@ def are_valid(plan: plans.Ragged, integers: Array, narrowed: Array) -> Array:
     return valid
 
 
-def report(check: plans.CountCheck, integers: Array) -> None:
+def report(check: plans.CountCheck | plans.RangeCheck, integers: Array) -> None:
     """Through `checkify`."""
+    if isinstance(check, plans.RangeCheck):
+        beyond = check.high + 1
+        held = clipped(replicated(integers), -1, beyond, index_dtype(beyond))
+        compat.check(((held >= 0) & (held < beyond)).all(), check.message)
+        return
     name, size, counts = f"{check.op}: `{check.name}`", check.size, replicated(integers)
     if check.from_offsets:
         compat.check((counts[..., 0] == 0).all(), f"{name} must start at 0")

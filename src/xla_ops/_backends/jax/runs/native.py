@@ -1,4 +1,4 @@
-"""Expands, reduces and packs runs with the C++ kernels, for one CPU device."""
+"""Runs the steps along runs with the C++ kernels, for one CPU device."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -7,7 +7,7 @@ from xla_ops._backends.jax import library, tuning
 from xla_ops._backends.jax.casts import unsigned
 from xla_ops._backends.jax.runs.portable import take_or_pad
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.plans import RunStep
+from xla_ops._core.plans import GatherStep, RunStep
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType
 
@@ -31,6 +31,24 @@ def reduce(plan: RunStep, x: Array, counts: Array) -> Array:
     result = resized(rows.shape, 2, length), x.dtype
     (reduced,) = library.call(f"{plan.name}_runs_v1", [result], rows, _by_example(counts))
     return reduced.reshape(plan.result_shape(x.shape, length))
+
+
+def cumsum(plan: RunStep, x: Array, counts: Array) -> Array:
+    rows, flags = x.reshape(plan.as_rows(x.shape, counts.ndim - 1)), [plan.exclusive, plan.reverse]
+    operands = rows, _by_example(counts)
+    (sums,) = library.call("cumsum_v1", [(rows.shape, x.dtype)], *operands, integers=flags)
+    return sums.reshape(x.shape)
+
+
+def gather_step(
+    plan: GatherStep, first: Array, counts: Array, indices: Array, second: Array | None = None
+) -> Array:
+    sums = resized(first.shape, plan.axis, counts.shape[-1])
+    first_shape, second_shape, shape = plan.as_heads(sums, indices.shape)
+    second = jnp.ones((), first.dtype) if second is None else second.reshape(second_shape)
+    operands = first.reshape(first_shape), second, _by_example(counts), _by_example(indices)
+    (result,) = library.call(f"{plan.name}_v1", [(shape, first.dtype)], *operands)
+    return result.reshape(plan.result_shape(first.shape, counts.shape, indices.shape))
 
 
 def pack_or_unpack(plan: RunStep, x: Array, counts: Array, padding: Array) -> Array:

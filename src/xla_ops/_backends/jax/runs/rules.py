@@ -13,7 +13,7 @@ from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, moved_as_bit
 from xla_ops._backends.jax.mesh.constraints import sharded_like
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.primitives import Target
-from xla_ops._backends.jax.runs import layout, native, portable
+from xla_ops._backends.jax.runs import composed, layout, native, portable
 from xla_ops._backends.jax.runs.sharing import take_shared
 from xla_ops._core import compat
 from xla_ops._core.dtypes import identity, index_dtype
@@ -22,6 +22,7 @@ from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import exceeds, is_empty, resized
 from xla_ops._core.types import Shape
 from xla_ops._reference import ragged
+from xla_ops._reference.layout import holds_runs
 from xla_ops._reference.reshaping import along, leading
 
 
@@ -29,7 +30,7 @@ def run_step(plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
     """`counts` has shape `(*batch, n)`, where `batch` leads `x.shape`.
 
     It is int64, or int32 if that holds `n` and the size. Expand, pack and unpack take a `padding`
-    of shape `batch`, in the accumulation dtype of `x`. Reductions take none, and no narrow floats.
+    of shape `batch`, in the accumulation dtype of `x`. The others take none, and no narrow floats.
     """
     return primitives.bind(_PRIMITIVES[plan.name], plan, x, counts, *padding)
 
@@ -40,6 +41,8 @@ def _lower(target: Target, plan: RunStep, x: Array, counts: Array, *padding: Arr
     if not x.size or is_empty(shape):
         return lax.broadcast_in_dim(value, shape, range(value.ndim))
     is_native = library.serves(target)
+    if plan.name == "cumsum":
+        return (native.cumsum if is_native else composed.cumsum)(plan, x, counts)
     if not padding:
         reduce = native.reduce if is_native else functools.partial(portable.reduce, target)
         return cast(reduce(plan, at_least_32_bits(x), counts), x.dtype)
@@ -89,7 +92,7 @@ def _gathered(plan: RunStep, counts: Array, x: Array, padding: Array) -> Array:
 def _holds_runs(plan: RunStep, counts: Array, shape: Shape) -> Array:
     """False for the padding of a result of `shape`, to which this broadcasts."""
     if plan.name == "expand":
-        mask = ragged.holds_runs(XP, layout.total(plan.size, counts), plan.size)
+        mask = holds_runs(XP, layout.total(plan.size, counts), plan.size)
     else:
         mask = _sources(plan, counts)[1]
     if plan.name != "unpack":
@@ -103,7 +106,9 @@ def _transpose(cotangent: Array, x: Any, counts: Array, *padding: Any, plan: Run
     gradients: list[Array | None] = [None] * (2 + len(padding))
     if compat.is_undefined_primal(x):
         zeros = jnp.zeros(counts.shape[:-1], wide.dtype)
-        operands = (wide, counts) if partner.name == "sum" else (cotangent, counts, zeros)
+        operands = (
+            (wide, counts) if partner.name in ("sum", "cumsum") else (cotangent, counts, zeros)
+        )
         gradients[0] = cast(run_step(partner, *operands), cotangent.dtype)
     if padding and compat.is_undefined_primal(padding[0]):
         padded = jnp.where(_holds_runs(plan, counts, wide.shape), 0, wide)
@@ -169,7 +174,7 @@ def _result_type(plan: RunStep, x: Any, counts: Any, *_: Any) -> Any:
 _define = functools.partial(primitives.define, result_type=_result_type, lower=_lower, batch=_batch)
 _PRIMITIVES = {
     name: _define(name, Linearity.LINEAR, transpose=_transpose)
-    for name in ("expand", "sum", "pack", "unpack")
+    for name in ("expand", "sum", "cumsum", "pack", "unpack")
 }
 _PRIMITIVES |= {
     name: _define(name, Linearity.PIECEWISE, jvp=_extreme_jvp) for name in ("max", "min")

@@ -1,0 +1,109 @@
+"""The public functions that give each entry of a run a result."""
+
+from typing import Any
+
+from xla_ops._args import counting, results, static
+from xla_ops._args.inputs import as_source
+from xla_ops._core import plans
+from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.types import Array, ArrayT, DType, Integer, NestedIntegers
+from xla_ops._ops import operands, summing
+from xla_ops._ops.entry import public
+from xla_ops._reference.scanning import SEGMENT_CUMSUM, SEGMENT_INTEGER_CUMSUM, SEGMENT_SOFTMAX
+
+
+@public
+def segment_cumsum(
+    x: ArrayT,
+    *,
+    counts: NestedIntegers | None = None,
+    offsets: NestedIntegers | None = None,
+    axis: Integer = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    check: bool | None = None,
+    batch_dims: Integer = 0,
+) -> ArrayT:
+    """Sum cumulatively along `axis`, starting again with each run.
+
+    The dtype and accuracy are those of `segment_reduce`'s "sum". No run's values affect another's
+    sums, not even by rounding. Entries after the last run give 0, and take no gradient.
+
+    Parameters
+    ----------
+    counts, offsets, check, batch_dims
+        As in `segment_reduce`.
+    exclusive
+        Leave out the entry itself.
+    reverse
+        Sum from the end of the run.
+
+    Examples
+    --------
+    >>> x = jnp.array([1, 2, 3, 4, 5, 6])
+    >>> segment_cumsum(x, counts=[3, 2])
+    Array([1, 3, 6, 4, 9, 0], dtype=int32)
+    >>> segment_cumsum(x, counts=[3, 2], exclusive=True, reverse=True)
+    Array([5, 3, 0, 5, 0, 0], dtype=int32)
+    """
+    op = "segment_cumsum"
+    array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
+    dtype = summing.result_dtype(op, "sum", array)
+    flags = static.flag(op, "exclusive", exclusive), static.flag(op, "reverse", reverse)
+    kernel = SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM
+    result: ArrayT = _run(kernel, array, dtype, counts, offsets, axis, check, batch_dims, flags)
+    return result
+
+
+@public
+def segment_softmax(
+    x: ArrayT,
+    *,
+    counts: NestedIntegers | None = None,
+    offsets: NestedIntegers | None = None,
+    axis: Integer = 0,
+    check: bool | None = None,
+    batch_dims: Integer = 0,
+) -> ArrayT:
+    """Take the softmax of each run of floats along `axis`.
+
+    Entries after the last run give 0, and so does a run that is all `-inf`, with finite gradients.
+    A NaN or `+inf` spoils only its own run.
+
+    Parameters
+    ----------
+    counts, offsets, check, batch_dims
+        As in `segment_reduce`.
+
+    Examples
+    --------
+    >>> segment_softmax(jnp.array([3.0, 3.0, 99.0, -jnp.inf, jnp.nan]), counts=[2, 1, 1])
+    Array([0.5, 0.5, 1. , 0. , 0. ], dtype=float32)
+    """
+    op = "segment_softmax"
+    array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
+    dtype = summing.result_dtype(op, "softmax", array)
+    result: ArrayT = _run(SEGMENT_SOFTMAX, array, dtype, counts, offsets, axis, check, batch_dims)
+    return result
+
+
+def _run(
+    kernel: Kernel,
+    x: Array,
+    dtype: DType,
+    counts: object,
+    offsets: object,
+    axis: object,
+    check: object,
+    batch_dims: object,
+    flags: tuple[bool, ...] = (),
+) -> Any:
+    op, shape = kernel.op, tuple(x.shape)
+    batch, along = summing.batch_and_axis(op, shape, batch_dims, axis)
+    room, checks = "the length of the axis,", counting.read_check(op, check)
+    runs, _ = summing.read_runs(op, x, counts, offsets, batch, shape[along], room, checks)
+    results.check_size(op, "x", shape, dtype.itemsize)
+    plan = plans.Scan if flags else plans.AlongRuns
+    fields = *runs.plan_fields, along, *summing.dtype_names(dtype), *flags
+    return operands.ragged_call(shape, kernel, plan, None, fields).run(x, runs.integers)

@@ -1,0 +1,69 @@
+"""Reads the arguments that `segment_reduce`, `segment_cumsum` and `segment_softmax` share."""
+
+import functools
+
+import numpy as np
+
+from xla_ops._args import counting, static
+from xla_ops._core.dtypes import dtype_kind, widest_integer
+from xla_ops._core.libraries import JAX, Library, dtype_of, is_jax, library_of
+from xla_ops._core.types import Array, DType, Shape
+from xla_ops._ops import operands
+
+# The kinds of dtype that each reduction takes.
+_KINDS = {
+    "sum": ("bool", "integer", "floating", "complex"),
+    "mean": ("floating", "complex"),
+    "max": ("bool", "integer", "floating"),
+    "min": ("bool", "integer", "floating"),
+    "softmax": ("floating",),
+}
+REDUCTIONS = ("sum", "mean", "max", "min")
+# The narrowest dtype that a reduction works in.
+_NARROWEST = {"bool": "int32", "integer": "int32", "floating": "float32", "complex": "complex64"}
+
+
+def result_dtype(op: str, how: str, x: Array) -> DType:
+    dtype, library = dtype_of(x), library_of(x)
+    kind = dtype_kind(dtype)
+    if kind not in _KINDS[how]:
+        hint = " Convert it to floats first." if kind in ("bool", "integer") else ""
+        raise TypeError(f"{op}: `x` has no {how}, since its dtype is {dtype}.{hint}")
+    if how != "sum" or kind not in ("bool", "integer"):
+        return dtype
+    widest = widest_integer(on_jax=library is JAX)
+    is_unsigned = dtype.name.startswith("u") and library is not Library.TORCH
+    return np.dtype(f"{'u' if is_unsigned else 'i'}{max(widest.itemsize, dtype.itemsize)}")
+
+
+@functools.cache
+def dtype_names(dtype: DType) -> tuple[str, str]:
+    """Those of the working dtype, and of the result's `dtype`."""
+    narrowest = np.dtype(_NARROWEST[dtype_kind(dtype)])
+    return (dtype if dtype.itemsize >= narrowest.itemsize else narrowest).name, dtype.name
+
+
+def batch_and_axis(op: str, shape: Shape, batch_dims: object, axis: object) -> tuple[Shape, int]:
+    batch = static.batch_shape(op, static.integer(op, "batch_dims", batch_dims), shape)
+    named = (static.integer(op, "axis", axis),)
+    return batch, static.axes_from_front(op, "axis", named, len(shape), batch)[0]
+
+
+def read_runs(
+    op: str,
+    x: Array,
+    counts: object,
+    offsets: object,
+    batch: Shape,
+    size: int,
+    room: str,
+    check: bool | None,
+) -> tuple[operands.RunsOperand, int]:
+    """The runs among `size` entries, and their number. `room` is how an error names the size."""
+    name, written = counting.either(op, "counts", counts, offsets)
+    asked = counting.Request(op, name, size, True, check, room)
+    integers = operands.read(op, name, written, from_device=asked.reads_device)
+    integers = counting.one_for_each_run(asked, integers, batch)
+    length = integers.shape[-1] - int(asked.from_offsets)
+    counting.result_length(asked, integers, length)
+    return operands.runs(asked, integers, length, size, on_jax=is_jax(x)), length

@@ -1,0 +1,32 @@
+"""Where runs lie, in terms of the steps."""
+
+from xla_ops._core.shapes import is_empty
+from xla_ops._core.types import A, Namespace
+from xla_ops._reference.reshaping import along, arange_beside, device_of
+from xla_ops._reference.steps import Runs, Steps
+
+
+def run_lengths(steps: Steps[A], runs: Runs[A]) -> A:
+    """The counts, as they are once cut to the size."""
+    bounds = steps.bounds(runs)
+    return bounds[..., 1:] - bounds[..., :-1]
+
+
+def ids_and_positions(steps: Steps[A], runs: Runs[A], dtype: object) -> tuple[A, A]:
+    xp, counts = steps.xp, runs.counts
+    ids = steps.ids(runs, xp.full((), counts.shape[-1], dtype=dtype, device=device_of(xp, counts)))
+    return ids, xp.astype(steps.positions(runs, ids), dtype, copy=False)
+
+
+def places_beside(xp: Namespace[A], vectors: A, size: int) -> A:
+    """`0..size - 1`, in the dtype and rank of the `(*batch, n)` `vectors`."""
+    if is_empty(vectors.shape[:-1]):  # With no examples, `size` may be too large to count up to.
+        return xp.broadcast_to(vectors[..., :1], (*vectors.shape[:-1], size))
+    return along(
+        xp, arange_beside(xp, vectors, size, vectors.dtype), vectors.ndim - 1, vectors.ndim
+    )
+
+
+def holds_runs(xp: Namespace[A], total: A, size: int) -> A:
+    """For each of `size` positions: false if it is padding."""
+    return places_beside(xp, total, size) < total

@@ -1,0 +1,61 @@
+"""The kernels that give each entry of a run a result: cumulative sums and the softmax."""
+
+import math
+
+from xla_ops._core import plans
+from xla_ops._core.dtypes import dtype_kind
+from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.types import A, Namespace
+from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
+from xla_ops._reference.reshaping import along, device_of
+from xla_ops._reference.steps import Runs, Steps
+
+
+def segment_cumsum(steps: Steps[A], plan: plans.Scan, x: A, integers: A) -> A:
+    wide = steps.cast(x, getattr(steps.xp, plan.working))
+    step = plans.RunStep("cumsum", plan.axis, plan.size, 0, plan.exclusive, plan.reverse)
+    sums = steps.cumsum(steps.runs(plan, integers), wide, step)
+    return steps.cast(sums, wide.dtype if dtype_kind(plan.working) == "integer" else x.dtype)
+
+
+def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -> A:
+    xp, axis, runs = steps.xp, plan.axis, steps.runs(plan, integers)
+    wide = steps.cast(x, getattr(xp, plan.working))
+    top = steps.cast(steps.reduce(runs, steps.constant(wide), axis, "max"), wide.dtype)
+    # The padding is marked like a run that is all -inf, since both give 0. A mask would have to be
+    # broadcast along rows, which keeps XLA from using vectors.
+    lowest = xp.full((), -math.inf, dtype=wide.dtype, device=device_of(xp, x))
+    tops = steps.expand(runs, top, axis, lowest)
+    powers = xp.exp(xp.where(tops <= lowest, lowest, wide - tops))
+    sums = steps.cast(steps.reduce(runs, powers, axis, "sum"), wide.dtype)
+    divisors = steps.expand(runs, sums, axis, None)
+    return steps.cast(powers / xp.where(divisors <= 0, 1, divisors), x.dtype)
+
+
+# A portable scan takes passes, in each of which an entry adds the sum that lies twice as far back.
+
+
+def scan_terms(steps: Steps[A], runs: Runs[A], x: A, step: plans.RunStep) -> tuple[A, A]:
+    """What the passes start from, and how far back each entry's run reaches."""
+    xp, axis, dtype = steps.xp, step.axis, runs.counts.dtype
+    reach = ids_and_positions(steps, runs, dtype)[1]
+    if step.reverse:
+        lengths = xp.astype(run_lengths(steps, runs), dtype)
+        reach = steps.expand(runs, lengths, reach.ndim - 1, None) - 1 - reach
+    reach = along(xp, reach, axis, x.ndim)
+    if step.exclusive:
+        return earlier(xp, step, x, reach, 1), reach
+    is_used = holds_runs(xp, steps.total(runs), runs.size)
+    return xp.where(along(xp, is_used, axis, x.ndim), x, 0), reach
+
+
+def earlier(xp: Namespace[A], step: plans.RunStep, x: A, reach: A, distance: A | int) -> A:
+    """The entry `distance` back in the same run, or 0."""
+    moved = xp.roll(x, -distance if step.reverse else distance, axis=step.axis)
+    return xp.where(reach >= distance, moved, 0)
+
+
+_CUMSUM = "segment_cumsum"
+SEGMENT_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR)
+SEGMENT_INTEGER_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR, like_x=False)
+SEGMENT_SOFTMAX = Kernel("segment_softmax", segment_softmax, Linearity.GENERAL)
