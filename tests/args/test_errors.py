@@ -20,7 +20,13 @@ def test_same_error_everywhere(error, message, op, x, args, kwargs, x64):
 
     on_device = jnp.asarray(x)
     attempts = [lambda: call(x), lambda: call(on_device), jax.jit(lambda: call(on_device))]
-    reads_x = op in ("repeat_interleave", "segments", "segment_positions", "fill_quantized")
+    reads_x = op in (
+        "repeat_interleave",
+        "segments",
+        "segment_positions",
+        "fill_quantized",
+        "group",
+    )
     if not reads_x:
         attempts.append(lambda: jax.jit(call)(x))
     messages = set()
@@ -37,7 +43,7 @@ def test_other_libraries_raise_what_numpy_does(error, message, op, x, args, kwar
     with pytest.raises(error) as expected:
         getattr(xo, op)(x, *args, **kwargs)
     for backend in backends.ALL.values():
-        if backend.name == "dask" and op in ("repeat_interleave", "segments"):
+        if backend.name == "dask" and op in ("repeat_interleave", "segments", "group"):
             continue  # Lazy counts are traced.
         with pytest.raises(error) as caught:
             getattr(xo, op)(backend.asarray(x), *args, **kwargs)
@@ -94,7 +100,11 @@ def test_traced_where_static_is_needed(call, way_out):
 
 
 @pytest.mark.parametrize(
-    "op", sorted(set(xo.__all__) - {"fill_quantized", "segment_positions", "segments", "Segments"})
+    "op",
+    sorted(
+        set(xo.__all__)
+        - {"fill_quantized", "segment_positions", "segments", "Segments", "group", "Groups"}
+    ),
 )
 @pytest.mark.parametrize(
     ("x", "message"),
@@ -103,9 +113,11 @@ def test_traced_where_static_is_needed(call, way_out):
 def test_x_must_be_a_supported_array(op, x, message):
     _, *others = inspect.signature(getattr(xo, op)).parameters.values()
     # Without `repeats`, `x` may be a list of counts.
-    required = sum(each.default is each.empty for each in others) + (op == "repeat_interleave")
+    required = [each for each in others if each.default is each.empty or each.name == "repeats"]
     with pytest.raises(TypeError, match=f"^{op}: `x`.*{message}"):
-        getattr(xo, op)(x, *[1] * required)
+        getattr(xo, op)(
+            x, **{each.name: 1 for each in required if each.kind != each.VAR_POSITIONAL}
+        )
 
 
 def test_sequences_of_another_librarys_arrays_are_refused(other_backend):

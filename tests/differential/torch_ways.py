@@ -110,11 +110,11 @@ def compiled_way(backend, share):
 
 
 WAYS = {
-    "torch": way(eager, traces="never", share=4),
-    "torch_func": way(with_func, traces="sometimes", batch=nonempty_batch, share=2),
-    "torch_compile": compiled_way("aot_eager", share=1),
+    "torch": way(eager, traces="never", share=2),
+    "torch_func": way(with_func, traces="sometimes", batch=nonempty_batch, share=1),
+    "torch_compile": compiled_way("aot_eager", share=0.5),
     # This builds C++ for every case, so only a deep run has any.
     "torch_inductor": compiled_way("inductor", share=0.1),
 }
-WAYS["torch_native"] = hosts.native(WAYS["torch"], in_any_layout)
+WAYS["torch_native"] = hosts.native(WAYS["torch"], in_any_layout)._replace(share=3)
 WAYS["torch_no_kernels"] = hosts.without_kernels(WAYS["torch"])

@@ -37,7 +37,7 @@ def plain_way(backend):
         traces="always" if backend.name == "dask" else "never",
         derivatives=(None,),
         lacks=backend.lacks,
-        share=2 if backend.name == "dask" else 4,
+        share=4 if backend.name == "numpy" else 2,
     )
 
 

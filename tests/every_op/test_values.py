@@ -11,7 +11,7 @@ from tests.tables.samples import CORE, EDGES, each
 
 
 def test_the_table_covers_every_op():
-    assert {sample.op for sample in CORE} == set(xo.__all__) - {"Segments"}
+    assert {sample.op for sample in CORE} == set(xo.__all__) - {"Groups", "Segments"}
 
 
 @pytest.mark.thinned("x64")

@@ -209,6 +209,12 @@ def test_counts_may_be_changed_before_the_backward_pass(as_array):
     assert torch.autograd.grad(result.sum(), x)[0].tolist() == [3, 1]
 
 
+def test_the_fill_value_of_no_runs_gets_a_zero_gradient():
+    value = torch.tensor(1.0, requires_grad=True)
+    xo.segment_reduce(torch.ones(3), counts=[], fill_value=value).sum().backward()
+    assert value.grad == 0
+
+
 def test_a_tangent_of_zeros_owns_no_memory():
     with forward_ad.dual_level():
         value = forward_ad.make_dual(torch.tensor(1.0), torch.tensor(5.0))

@@ -111,7 +111,7 @@ CASES = {
         "gather_sum_v1", [TABLE, WEIGHTS, *ENTRIES], f32([6, 8, 0, 0, 3, 6], *SUMS.shape)
     ),
     "gather_sum shared": Case(
-        "gather_sum_v1", [TABLE, f32(2), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
+        "gather_sum_v1", [TABLE, f32([2]), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
     ),
     "scatter_sum": Case(
         "scatter_sum_v1", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)

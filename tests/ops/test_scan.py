@@ -46,6 +46,7 @@ def test_cumsum_has_the_dtype_of_a_sum(backend):
 LOGITS = np.float32([-np.inf, -np.inf, 900, -np.inf, 900, np.nan, 0, np.inf, 0, 5, np.nan, np.inf])
 
 
+@np.errstate(invalid="ignore")  # array-api-strict computes with NumPy.
 def test_softmax_of_awkward_runs(backend):
     result = xo.segment_softmax(backend.asarray(LOGITS), counts=[2, 3, 0, 2, 2, 1])
     np.testing.assert_array_equal(

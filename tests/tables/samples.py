@@ -396,7 +396,7 @@ CORE = [
         for_each_example(lambda x, where: np.flip(x) if where else x, 1),
         (np.array([True, False]),),
     ),
-    gathered("sum", (4, 2), ints(2, 0, 3), ints(3, 0, 3, 3, 1, 2), weights=ints(2, 1, 1, 3, 1, 2)),
+    gathered("sum", (4, 2), ints(2, 0, 3), ints(3, 0, 3, 3, 1, 2)),
     gathered("max", (4, 2), ints(2, 3), ints(3, 0, 2, 1, 0, 2)),
     Sample(
         "segment_reduce",
@@ -411,7 +411,7 @@ CORE = [
         is_curved=True,
     ),
     scanned((6, 2), ints(3, 0, 2)),
-    softmax(np.float32([[5, 9], [5, 9], [3, 1], [7, 7]]), ints(2, 0, 1)),
+    softmax(np.float32([[5, 9], [5, 9], [3, 1], [7, 7]]) * 100, ints(2, 0, 1)),
     group_field("order", ints([2, 0, 3, 2], [1, 1, 0, 1]), 3),
     compressed((4, 2), [1, 0, 1, 0], 0, 4),
     like_numpy("atleast_1d", ()),

@@ -111,7 +111,7 @@ def finish_reduction(
     xp, axis, is_extreme = steps.xp, plan.axis, plan.step != "sum"
     if plan.how == "sum" and dtype_kind(plan.working) == "integer":
         dtype = getattr(xp, plan.working)
-    if steps.fills_empty_runs and is_empty(reduced.shape):
+    if steps.fills_empty_runs and is_empty(reduced.shape) and not plan.fills:
         return steps.cast(reduced, dtype)
     # A narrow dtype's lowest and highest values are not those of the working dtype.
     fills = plan.fills or not steps.fills_empty_runs or (is_extreme and plan.working != plan.dtype)

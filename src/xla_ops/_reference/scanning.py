@@ -5,6 +5,7 @@ import math
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, device_of
@@ -19,6 +20,8 @@ def segment_cumsum(steps: Steps[A], plan: plans.Scan, x: A, integers: A) -> A:
 
 
 def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -> A:
+    if is_empty(x.shape):
+        return steps.xp.astype(x, x.dtype, copy=True)
     xp, axis, runs = steps.xp, plan.axis, steps.runs(plan, integers)
     wide = steps.cast(x, getattr(xp, plan.working))
     top = steps.cast(steps.reduce(runs, steps.constant(wide), axis, "max"), wide.dtype)

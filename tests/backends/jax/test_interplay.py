@@ -144,7 +144,7 @@ def test_partial_sums_inside_shard_map(sample, kind):
     def on_device(terms, *operands):
         x = lax.pcast(terms if kind == "unreduced" else lax.psum(terms, "a"), "a", to=kind)
         result = jax.vmap(lambda x: sample.call(x, *operands))(x)
-        if kind == "unreduced" and not sample.is_linear:
+        if kind == "unreduced" and not (sample.is_linear or sample.op == "fill"):
             return result  # The terms had to be added first.
         assert getattr(jax.typeof(result).manual_axis_type, kind) == {"a"}
         return lax.psum(

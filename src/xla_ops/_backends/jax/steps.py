@@ -10,7 +10,7 @@ from jax import Array, lax
 from xla_ops._backends.jax import casts, tuning
 from xla_ops._backends.jax.conversion import converted
 from xla_ops._backends.jax.move.rules import move
-from xla_ops._backends.jax.runs import checks, gathering, layout
+from xla_ops._backends.jax.runs import checks, gathering, layout, taking
 from xla_ops._backends.jax.runs.ids import group, id_positions
 from xla_ops._backends.jax.runs.rules import run_step
 from xla_ops._core import plans
@@ -81,7 +81,7 @@ class LocalSteps:
         return self.run_step(step, x, runs.counts)
 
     def take(self, x: Array, indices: Array, axis: int) -> Array:
-        return gathering.take(x, indices, axis)
+        return taking.take(x, indices, axis)
 
     def gather_sum(
         self, runs: Runs[Array], x: Array, indices: Array, weights: Array | None, axis: int

@@ -96,7 +96,11 @@ def gather_step(
     if plan.name == "gather_dot":
         assert second is not None
         return gathering.gather_dot(steps, plan, runs, first, indices, second)
-    terms, rows = gathering.scatter_terms(steps, plan, runs, first, indices, second)
+    return scattered(plan, *gathering.scatter_terms(steps, plan, runs, first, indices, second))
+
+
+def scattered(plan: GatherStep, terms: Array, rows: Array) -> Array:
+    """The table whose rows are the sums of their `terms`. Those for `plan.rows` are left out."""
     table = jnp.zeros(resized(terms.shape, plan.axis, plan.rows), terms.dtype)
     add = functools.partial(_added_accurately, plan.axis - rows.ndim + 1, 2)
     return per_example(add, rows.ndim - 1)(table, terms, rows)

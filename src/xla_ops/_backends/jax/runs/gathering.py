@@ -14,8 +14,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from xla_ops._backends.jax import library, primitives
-from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, widened
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import composed, layout, native
@@ -46,7 +46,7 @@ def _lower(
     shape = plan.result_shape(first.shape, counts.shape, indices.shape)
     if is_empty((*first.shape, *counts.shape, *indices.shape)):
         return jnp.zeros(shape, first.dtype)
-    if first.dtype.name in ("float32", "float64") and library.serves(target):
+    if native.can_gather(target, first):
         return native.gather_step(plan, first, counts, indices, *second)
     return composed.gather_step(plan, first, counts, indices, *second)
 
@@ -97,23 +97,23 @@ def _from_shared_table(
     dtype = index_dtype(examples * size, examples * (length + 1))
     bounds = layout.bounds(size, counts).astype(dtype)
     lengths = jnp.diff(bounds, append=jnp.full((examples, *batch, 1), size, dtype))
-    counts, indices = _joined(lengths, last), _joined(jnp.where(is_used, indices, -1), last)
+    counts, indices = joined(lengths, last), joined(jnp.where(is_used, indices, -1), last)
     if plan.name == "gather_dot":
-        sums = _joined(lengthened(second[0], plan.axis + 1), plan.axis)
-        return _parted(gather_step(plan, table, counts, indices, sums), last, examples, size), last
-    sums = gather_step(plan, table, counts, indices, *(_joined(each, last) for each in second))
-    sums = _parted(sums, plan.axis, examples, length + 1)
+        sums = joined(lengthened(second[0], plan.axis + 1), plan.axis)
+        return parted(gather_step(plan, table, counts, indices, sums), last, examples, size), last
+    sums = gather_step(plan, table, counts, indices, *(joined(each, last) for each in second))
+    sums = parted(sums, plan.axis, examples, length + 1)
     return sums[(*[slice(None)] * (plan.axis + 1), slice(length))], plan.axis
 
 
-def _joined(examples: Array, axis: int) -> Array:
+def joined(examples: Array, axis: int) -> Array:
     """The entries of the leading axis, end to end along their `axis`."""
     count, *shape = examples.shape
     return jnp.moveaxis(examples, 0, axis).reshape(resized(tuple(shape), axis, count * shape[axis]))
 
 
-def _parted(joined: Array, axis: int, examples: int, length: int) -> Array:
-    return joined.reshape(*joined.shape[:axis], examples, length, *joined.shape[axis + 1 :])
+def parted(whole: Array, axis: int, examples: int, length: int) -> Array:
+    return whole.reshape(*whole.shape[:axis], examples, length, *whole.shape[axis + 1 :])
 
 
 _PRIMITIVES = {
@@ -122,34 +122,3 @@ _PRIMITIVES = {
     )
     for name in ("gather_sum", "scatter_sum", "gather_dot")
 }
-
-
-def take(x: Array, indices: Array, axis: int) -> Array:
-    """A gather whose transpose is accurate, however often a row is named."""
-    return primitives.bind(_take_p, axis, x, indices)
-
-
-def _transpose_take(cotangent: Array, x: Any, indices: Array, *, plan: int) -> list[Array | None]:
-    scatter = GatherStep("scatter_sum", plan, compat.type_of(x, cotangent).shape[plan], 0)
-    ones = jnp.ones_like(indices, index_dtype(indices.shape[-1]))
-    summed = gather_step(scatter, at_least_32_bits(widened(cotangent)), ones, indices)
-    return [cast(summed, cotangent.dtype), None]
-
-
-def _batch_take(operands: Sequence[Array], mapped: Sequence[Any], *, plan: int) -> Any:
-    if mapped[0] is not None:
-        operands, axis = primitives.batched_along_axes(operands, mapped, operands[1].ndim - 1)
-        return take(operands[0], operands[1], plan + 1), axis
-    indices = jnp.moveaxis(operands[1], mapped[1], 0)
-    taken = take(operands[0], _joined(indices, indices.ndim - 2), plan)
-    return _parted(taken, plan, indices.shape[0], indices.shape[-1]), plan
-
-
-_take_p = primitives.define(
-    "take",
-    Linearity.LINEAR,
-    lambda axis, x, indices: compat.retyped(x, shape=resized(x.shape, axis, indices.shape[-1])),
-    composed.take,
-    batch=_batch_take,
-    transpose=_transpose_take,
-)

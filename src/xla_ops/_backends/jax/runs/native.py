@@ -5,6 +5,7 @@ from jax import Array
 
 from xla_ops._backends.jax import library, tuning
 from xla_ops._backends.jax.casts import unsigned
+from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs.portable import take_or_pad
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.plans import GatherStep, RunStep
@@ -38,6 +39,10 @@ def cumsum(plan: RunStep, x: Array, counts: Array) -> Array:
     operands = rows, _by_example(counts)
     (sums,) = library.call("cumsum_v1", [(rows.shape, x.dtype)], *operands, integers=flags)
     return sums.reshape(x.shape)
+
+
+def can_gather(target: Target, data: Array) -> bool:
+    return data.dtype.name in ("float32", "float64") and library.serves(target)
 
 
 def gather_step(

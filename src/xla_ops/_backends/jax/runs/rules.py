@@ -38,7 +38,7 @@ def run_step(plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
 def _lower(target: Target, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
     shape = plan.result_shape(x.shape, counts.shape[-1])
     value = cast(padding[0], x.dtype) if padding else jnp.asarray(identity(plan.name, x.dtype))
-    if not x.size or is_empty(shape):
+    if not x.size or is_empty(shape) or (plan.name == "cumsum" and not counts.size):
         return lax.broadcast_in_dim(value, shape, range(value.ndim))
     is_native = library.serves(target)
     if plan.name == "cumsum":
