@@ -1,5 +1,7 @@
 """`segment_reduce` with indices and weights, and `group`, beside other libraries' own functions."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -149,6 +151,47 @@ def test_an_entry_that_is_left_out_does_not_tie():
         return xo.segment_reduce(x, "max", counts=[2], indices=[5, 0], check=False)[0]
 
     assert jax.grad(top)(jnp.float32([-np.inf])).tolist() == [1]
+
+
+def test_known_weights_do_not_wrap(xp):
+    with pytest.raises(ValueError, match=r"`weights` does not fit in uint\d+, got -1"):
+        xo.segment_reduce(xp.ones(2, np.uint8), counts=[2], weights=np.array([1, -1]))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_integers_that_were_made_with_x64_do_not_wrap_without_it(dtype):
+    with jax.enable_x64(True):
+        wide = jnp.array([0, 2**32 + 1, 2], dtype)
+
+    def call(wide):
+        options = {"counts": [3], "indices": wide, "check": False}
+        reduced = (
+            xo.segment_reduce(jnp.float32([1, 9, 3]), how, **options) for how in ("mean", "max")
+        )
+        return *reduced, *xo.group(wide, 3, check=False)[1:]
+
+    for function in (call, jax.jit(call)):
+        assert [each.tolist() for each in function(wide)] == [[2], [3], [1, 0, 1], False]
+
+
+@pytest.mark.parametrize(("count", "is_fine"), [(0, True), (1, False)])
+def test_check_lets_an_empty_table_have_only_padding(count, is_fine):
+    def call(indices):
+        return xo.segment_reduce(jnp.ones(0), counts=[count], indices=indices, check=True)
+
+    assert (jax.jit(checkify.checkify(call))(jnp.int32([5, 0]))[0].get() is None) == is_fine
+
+
+def test_the_gradient_of_a_sharded_table_reaches_its_last_row():
+    mesh, indices = make_mesh("Auto", (2,)), np.arange(1032, dtype=np.int32) % 32
+
+    def gradient(x, cotangent, indices):
+        sums = functools.partial(xo.segment_reduce, counts=[258] * 4, indices=indices, axis=1)
+        return jax.vjp(sums, x)[1](cotangent)[0]
+
+    arrays = (put(np.ones((3, n), np.float16), mesh, None, "a") for n in (32, 4))
+    found = jax.jit(gradient)(*arrays, put(indices, mesh))
+    assert_same(found, np.tile(np.float16(np.bincount(indices)), (3, 1)))
 
 
 def test_indices_after_the_last_run_are_not_checked(backend):

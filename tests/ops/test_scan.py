@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import checkify
 
 import xla_ops as xo
 from tests.support.helpers import assert_same, built_for, loop_cumsum, numbered
@@ -59,6 +60,11 @@ def test_softmax_has_finite_gradients_in_masked_runs_and_padding(lowering):
     x, weights = LOGITS[[0, 1, 2, 3, 4, 10, 11]], np.float32([1, 2, 8, 3, 4, 5, 6])
     gradient = jax.grad(lambda x: (xo.segment_softmax(x, counts=[2, 3]) * weights).sum())
     assert built_for(lowering, gradient, x)(x).tolist() == [0, 0, 1, 0, -1, 0, 0]
+
+
+def test_softmax_makes_no_nan_of_padding_or_masked_runs():
+    call = checkify.checkify(lambda x: xo.segment_softmax(x, counts=[2, 3]), checkify.float_checks)
+    assert call(jnp.asarray(LOGITS[[0, 1, 2, 3, 4, 0, 10]]))[0].get() is None
 
 
 def test_compress_matches_numpy(backend):

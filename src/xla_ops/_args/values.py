@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xla_ops._args.inputs import SEQUENCES, foreign_arrays, is_scalar, joined
-from xla_ops._args.integers import PER_EXAMPLE
+from xla_ops._args.integers import PER_EXAMPLE, first_outside
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import dtype_kind, integer_range
 from xla_ops._core.libraries import is_array, is_numpy, kind_of, symbol_as_array
@@ -108,7 +108,12 @@ def weights(op: str, written: Any, dtype: DType, working: DType) -> Array:
         raise TypeError(
             f"{op}: {unfit} `weights` would change the dtype {dtype} of `x`. Convert `x` first."
         )
-    return fill_values(op, "weights", written, working)
+    if is_numpy(written) and dtype_kind(working) == "integer" and kinds == {"integer"}:
+        outlier = first_outside(written, *integer_range(working))
+        if outlier is not None:
+            raise ValueError(f"{op}: `weights` does not fit in {working}, got {outlier}")
+    with np.errstate(over="ignore"):  # The padding may hold anything.
+        return fill_values(op, "weights", written, working)
 
 
 def _kinds(value: Any) -> set[str]:

@@ -72,12 +72,12 @@ def compress(
         hint = ". To select along one axis, pass `axis=`." if flatten and mask.ndim == 1 else ""
         raise ValueError(f"{_OP}: `where` must have shape {wanted}, got {tuple(mask.shape)}{hint}")
     padding = None if fill_value is None else values.padding(_OP, fill_value, dtype, shape, axes)
+    if counting.read_check(_OP, check) is False and output_size is None:
+        raise TypeError(f"{_OP}: `check=False` does not read `where`, so pass `output_size=`")
     asked = counting.request(_OP, "where", where, output_size, check, may_pad=padding is not None)
     counts = _as_counts(mask, (*batch, line[along]), asked.reads_device, on_jax=is_jax(array))
     if asked.size is None and not is_numpy(counts):
         raise counting.size_is_unknown(asked, mask, "output_size")
-    if asked.size is None:  # Only a NumPy mask comes here with `check=False`, and it can be read.
-        asked = asked._replace(check=None)
     size = counting.result_length(asked, counts, line[along], equal_sums=True)
     shape = resized(line, along, size)
     results.check_size(_OP, asked.cause, shape, dtype.itemsize)

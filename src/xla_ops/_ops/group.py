@@ -90,6 +90,8 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     if isinstance(found, int) or not found.ndim:
         raise ValueError(f"{op}: `{name}` must have at least one axis, got shape ()")
     shape, asked = tuple(found.shape), counting.Request(op, name, None, True, None)
+    if on_jax:
+        results.check_jax_can_index(op, name, shape[-1])
     dtype = counting.id_dtype(asked, segment_ids, shape[-1], on_jax=on_jax)
     results.check_size(op, name, shape, dtype.itemsize)
     results.check_size(op, "num_segments", (*shape[:-1], segments), dtype.itemsize)
@@ -97,7 +99,7 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
         results.check_jax_can_index(op, "num_segments", segments + 1)
     in_range = plans.RangeCheck(segments, f"{op}: `{name}` must be in 0..{segments}")
     validate = functools.partial(indexing.check_range, in_range)
-    ids, validated = indexing.operand(segment_ids, found, segments + 1, on_jax=on_jax), False
+    ids, validated = operands.indices(segment_ids, found, segments + 1, on_jax=on_jax), False
     if is_numpy(found) and check is not False and not is_symbolic(segments):
         validate(found)
         validated = True

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,9 +14,9 @@ from xla_ops._args.integers import is_known, saturated
 from xla_ops._backends import dispatch
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
+from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, is_x64, widest_integer
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import is_array, is_jax
+from xla_ops._core.libraries import is_array, is_jax, is_numpy
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 from xla_ops._reference.reshaping import STACK
@@ -113,6 +114,21 @@ def _checked_later(asked: counting.Request, unread: Array, length: int, size: in
     check = plans.CountCheck(op, name, length, size, may_pad, asked.from_offsets, room, longest)
     validate = functools.partial(counting.checked_size, asked, length=length)
     return dispatch.checked(check, validate, unread)
+
+
+def indices(written: object, found: Array, beyond: int, *, on_jax: bool) -> Array:
+    """Integers that the backend can hold. Those below 0 or from `beyond` on remain so."""
+    if is_known(found) and (is_numpy(written) or not is_array(written)):
+        held = (
+            found if found.dtype == np.int64 and not on_jax else integers.clipped(found, -1, beyond)
+        )
+        assert not isinstance(held, int)
+        return held
+    on_device: Any = written if is_known(found) else found
+    if not on_jax or on_device.dtype.itemsize < 8 or is_x64():
+        return cast("Array", on_device)
+    with jax.enable_x64(True):  # It was made with x64 on, and would now wrap.
+        return stacked(plans.Stack(on_device.shape, "int32", (-1, INT32_MAX)), [on_device])
 
 
 def placed(operand: Array, written: object, *, on_jax: bool) -> Array:

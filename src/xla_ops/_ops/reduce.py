@@ -72,8 +72,9 @@ def segment_reduce(
         The number of leading axes along which each example has its own counts.
     indices
         Of shape `x.shape[:batch_dims] + (m,)`. The runs are then those of `take(x, indices, axis)`,
-        as in an embedding bag, and a sum never stores those rows. An index that is negative or too
-        large raises if it and the counts are known. Otherwise its entry is left out of its run.
+        as in an embedding bag, which a native sum of floats does not store. An index that is
+        negative or too large raises if it and the counts are known. Otherwise its entry is left
+        out of its run.
     weights
         For "sum": a factor for each entry, of shape `x.shape[:batch_dims] + (m,)`. The first
         lengths after `axis` may follow, as `(m, heads)` does for `x` of `(n, heads, d)`.
@@ -106,14 +107,13 @@ def segment_reduce(
     working, final = summing.dtype_names(dtype)
     batch, axis = summing.batch_and_axis(_OP, shape, batch_dims, axis)
     check = counting.read_check(_OP, check)
-    found = None if indices is None else _read_indices(indices, batch, check)
+    found = None if indices is None else _read_indices(indices, batch, check, on_jax=is_jax(array))
     size = shape[axis] if found is None else found.shape[-1]
     room = "the length of the axis," if found is None else "the length of `indices`,"
     runs, length = summing.read_runs(_OP, array, counts, offsets, batch, size, room, check)
     result_shape, fills = resized(shape, axis, length), fill_value is not None
-    results.check_size(
-        _OP, "counts" if offsets is None else "offsets", result_shape, dtype.itemsize
-    )
+    name = "counts" if offsets is None else "offsets"
+    results.check_size(_OP, name, result_shape, dtype.itemsize)
     value = (
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
@@ -137,11 +137,13 @@ def _kernel(how: str, dtype: DType, is_weighted: bool) -> Kernel:
     return ragged.WEIGHTED_SUM if is_weighted else ragged.SEGMENT_SUM
 
 
-def _read_indices(written: object, batch: Shape, check: bool | None) -> Array:
+def _read_indices(written: object, batch: Shape, check: bool | None, *, on_jax: bool) -> Array:
     found = operands.read(_OP, "indices", written, from_device=check is not False)
     if isinstance(found, int) or not found.ndim or tuple(found.shape[:-1]) != batch:
         wanted = ", ".join([*map(str, batch), "m"]) + "," * (not batch)
         raise ValueError(f"{_OP}: `indices` must have shape ({wanted}), got {shape_of(found)}")
+    if on_jax:
+        results.check_jax_can_index(_OP, "indices", found.shape[-1])
     return found
 
 
@@ -154,7 +156,7 @@ def _checked_indices(
         results.check_jax_can_index(_OP, "x", rows)
     message = f"{_OP}: `indices` must be at least 0 and less than the length of the axis, {rows}"
     in_range = plans.RangeCheck(rows - 1, message)
-    indices = indexing.operand(written, found, rows, on_jax=on_jax)
+    indices = operands.indices(written, found, rows, on_jax=on_jax)
     if check is False:
         return indices, False
     if is_numpy(found) and is_numpy(runs.integers) and not is_symbolic(rows):
@@ -162,10 +164,10 @@ def _checked_indices(
         return indices, True
     if check:
         call = Call(ragged.INDICES_IN_RUNS, plans.Ragged(*runs.plan_fields))
-        unread = call.run_beside(x, indices, runs.integers)
-        indices = dispatch.checked(
-            in_range, functools.partial(indexing.check_range, in_range), unread
-        )
+        if type(rows) is int and not rows:  # The padding becomes 0, and any other index is wrong.
+            in_range, indices = plans.RangeCheck(0, message), np.full(found.shape, -1, np.int32)
+        validate = functools.partial(indexing.check_range, in_range)
+        indices = dispatch.checked(in_range, validate, call.run_beside(x, indices, runs.integers))
     return indices, False
 
 

@@ -29,7 +29,8 @@ def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -
     # broadcast along rows, which keeps XLA from using vectors.
     lowest = xp.full((), -math.inf, dtype=wide.dtype, device=device_of(xp, x))
     tops = steps.expand(runs, top, axis, lowest)
-    powers = xp.exp(xp.where(tops <= lowest, lowest, wide - tops))
+    is_void = tops <= lowest  # Neither side is used there, since JAX's checks would see a NaN.
+    powers = xp.exp(xp.where(is_void, lowest, wide) - xp.where(is_void, 0, tops))
     sums = steps.cast(steps.reduce(runs, powers, axis, "sum"), wide.dtype)
     divisors = steps.expand(runs, sums, axis, None)
     return steps.cast(powers / xp.where(divisors <= 0, 1, divisors), x.dtype)

@@ -52,19 +52,12 @@ def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
         lines = lines.rechunk(-1)
     # Each operand shares the batch axes, is whole along the next, and may then have heads.
     shared = [*range(batch_ndim), plan.axis, *range(plan.axis + 1, x.ndim)]
-    operands = [
-        each
-        if each is None
-        else blocks.chunked_like(
-            each,
-            (
-                *lines.chunks[:batch_ndim],
-                each.shape[batch_ndim:][:1],
-                *lines.chunks[plan.axis + 1 :],
-            ),
-        )
-        for each in (integers, *others)
-    ]
+    batch, row = lines.chunks[:batch_ndim], lines.chunks[plan.axis + 1 :]
+
+    def chunked(operand: Any) -> da.Array:
+        return blocks.chunked_like(operand, (*batch, operand.shape[batch_ndim:][:1], *row))
+
+    operands = [None if each is None else chunked(each) for each in (integers, *others)]
     dtype = x.dtype if job.kernel.like_x else np.dtype(plan.dtype)
     function = functools.partial(on_block, job, dtype)
 

@@ -83,7 +83,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[A
     wanted = [place for place, each in enumerate(operands) if compat.is_undefined_primal(each)]
     is_declared = set(wanted) <= set(plan.linear)
     if not is_declared:  # A product is still linear in one factor, which JAX then has to prove.
-        if plan.linear or len(wanted) > 1 or plan.linearity is not Linearity.GENERAL:
+        if plan.linear or plan.linearity is not Linearity.GENERAL:
             raise NotImplementedError("xla_ops: this op is not linear, so it has no transpose")
         plan = replace(plan, linear=tuple(wanted))
     given = [place for place, each in enumerate(cotangents) if not compat.is_zero(each)]
@@ -95,15 +95,17 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[A
         point = dict(zip(plan.linear, map(compat.zeros_of, types), strict=True))
         point |= zip(fixed, arrays[len(given) :], strict=True)
 
-        def function(operand: Array) -> list[Array]:
-            found = call_replacing(
-                plan.function, [*map(point.get, sorted(point))], [place], operand
-            )
+        def function(places: Sequence[int], *values: Array) -> list[Array]:
+            found = call_replacing(plan.function, [*map(point.get, sorted(point))], places, *values)
             return [found[index] for index in given]
 
-        if not is_declared:
-            return list(jax.linear_transpose(function, point[place])(list(arrays[: len(given)])))
-        return [primitives.pulled_back(function, point[place], list(arrays[: len(given)]))]
+        seeds = list(arrays[: len(given)])
+        if is_declared:
+            return [
+                primitives.pulled_back(functools.partial(function, [place]), point[place], seeds)
+            ]
+        jointly = jax.linear_transpose(functools.partial(function, wanted), *map(point.get, wanted))
+        return [jointly(seeds)[wanted.index(place)]]
 
     def gradient(place: int) -> Array:
         function = jax.jit(functools.partial(pull_back, place))

@@ -119,7 +119,8 @@ def _added_accurately(axis: int, levels: int, table: Array, terms: Array, rows: 
     length, size = table.shape[axis], rows.shape[0]
     if not levels or exceeds(SUM_BLOCK + 1, size) or not is_inexact(table.dtype):
         return _added(axis, table, terms, rows)
-    spares = size // SUM_BLOCK
+    # One more than needed: on a mesh, JAX 0.10 can miscompile a scatter of a single row.
+    spares = size // SUM_BLOCK + 1
     dtype = index_dtype(length + spares, size)
     rows, end = rows.astype(dtype), constant(length, dtype)
     extra = _added(0, jnp.zeros(length, dtype), jnp.ones_like(rows), rows) // SUM_BLOCK
