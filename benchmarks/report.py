@@ -24,6 +24,47 @@ HEADLINES = {
     "roll_traced": "roll by a traced shift",
     "flip": "flip",
 }
+HOST_WORK = {
+    "ragged": "ragged repeat",
+    "segment_sum": "sum of each run",
+    "segment_max": "maximum of each run",
+    "pack": "`pack`, against a mask",
+    "unpack": "`unpack`, against a mask",
+    "roll_each": "rolling each image, against a loop",
+    "rot90_each": "turning each image",
+    "shift_each": "shifting each small image",
+    "flip_each": "mirroring some images",
+}
+STEP_HEADLINES = {
+    "job_convolution_50": "training step of a graph convolution, width 50",
+    "job_convolution_100": "width 100",
+    "job_graph_32": "training step of graph attention, 4 heads of 8",
+    "job_graph_100": "one head of 100",
+    "gather_16": "gather, weight and sum, rows of 16",
+    "gather_128": "rows of 128",
+    "gather_grad_50": "both gradients, rows of 50",
+    "group_2000": "`group`",
+    "cumsum_20": "`segment_cumsum`",
+    "softmax_100": "`segment_softmax`",
+    "positions_20": "`segment_positions`",
+    "compress_50": "`compress`",
+}
+# Both pages have a table under each of these markers: a pattern for its rows, and their headlines.
+TABLES = {
+    "table of steps": (
+        "job_|(torch_)?gather_|group_|cumsum_|softmax_|positions_|compress_",
+        STEP_HEADLINES,
+    ),
+    "table of hosts": (
+        "numpy_|torch_",
+        {
+            f"{host}_{name}": label
+            for name, label in HOST_WORK.items()
+            for host in ("numpy", "torch")
+        },
+    ),
+    "table": ("", HEADLINES),
+}
 HEADLINE_COLUMNS = ["ms", *PEERS]
 COLOURS = ["#9ecae1", "#0072B2", "#E69F00"]
 
@@ -58,7 +99,8 @@ def medians_by_version(runs):
 
 
 def row_names(medians):
-    return list(dict.fromkeys(name for rows in medians.values() for name in rows))
+    """Of the rows that have a figure."""
+    return list(dict.fromkeys(name for rows in medians.values() for name in rows if rows[name]))
 
 
 def setups(runs):
@@ -70,12 +112,19 @@ def setups(runs):
     return "\n".join(f"- {setup}" for setup in sorted(found))
 
 
-def split(medians):
-    """The headline figures under their labels, and all the others."""
+def table_of(name):
+    return next(marker for marker, (pattern, _) in TABLES.items() if re.match(pattern, name))
+
+
+def split(medians, marker):
+    """The headline figures of one table, and its others."""
     leading, rest = {}, {}
     for version, rows in medians.items():
-        leading[version], rest[version] = {}, {name: dict(row) for name, row in rows.items()}
-        for name in filter(rows.__contains__, HEADLINES):
+        leading[version], rest[version] = (
+            {},
+            {name: dict(row) for name, row in rows.items() if table_of(name) == marker},
+        )
+        for name in filter(rows.__contains__, TABLES[marker][1]):
             columns = filter(rows[name].__contains__, HEADLINE_COLUMNS)
             leading[version][name] = {column: rest[version][name].pop(column) for column in columns}
     return leading, rest
@@ -124,20 +173,26 @@ def main(argv=None):
     if missing := [path for path in (*options.results, *pages) if not path.is_file()]:
         parser.error(f"there is no file {missing[0]}")
     runs = [json.loads(path.read_text()) for path in options.results]
-    leading, rest = split(medians_by_version(runs))
-    if not row_names(leading):
-        parser.error(f"the results have none of the rows {', '.join(HEADLINES)}")
-    marked = re.compile(r"(?s)(<!-- table -->\n).*(<!-- end of table -->)")
-    texts = [page.read_text(encoding="utf-8") for page in pages]
-    if not all(map(marked.search, texts)):
-        parser.error("each page needs the lines <!-- table --> and <!-- end of table -->")
-    tables = (
-        table(leading, lambda name: f"{HEADLINES[name]} (`{name}`)"),
-        f"{setups(runs)}\n\n{table(rest)}",
-    )
-    draw(leading, options.docs / "performance.png")
-    for page, text, new in zip(pages, texts, tables, strict=True):
-        page.write_text(marked.sub(rf"\1\n{new}\n\n\2", text), encoding="utf-8")
+    medians, texts = medians_by_version(runs), [page.read_text(encoding="utf-8") for page in pages]
+    # A table for which there are no results stays as it is.
+    for marker in dict.fromkeys(map(table_of, row_names(medians))):
+        (leading, rest), labels = split(medians, marker), TABLES[marker][1]
+        if not row_names(leading):
+            parser.error(f"the results have none of the rows {', '.join(labels)}")
+        marked = re.compile(rf"(?s)(<!-- {marker} -->\n).*?(<!-- end of table -->)")
+        if not all(map(marked.search, texts)):
+            parser.error(f"each page needs the lines <!-- {marker} --> and <!-- end of table -->")
+        tables = (
+            table(leading, lambda name, labels=labels: f"{labels[name]} (`{name}`)"),
+            f"{setups(runs)}\n\n{table(rest)}",
+        )
+        texts = [
+            marked.sub(rf"\1\n{new}\n\n\2", text) for text, new in zip(texts, tables, strict=True)
+        ]
+        if marker == "table":
+            draw(leading, options.docs / "performance.png")
+    for page, text in zip(pages, texts, strict=True):
+        page.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
