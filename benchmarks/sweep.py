@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 import xla_ops
-from benchmarks import programs, regrouping
+from benchmarks import graphs, programs, regrouping
 from benchmarks.images import turned
 from benchmarks.measure import restart_with_warm_allocator, seconds_for
 from benchmarks.ragged import geometric_counts, jax_repeats, segments_by_hand
@@ -77,6 +77,34 @@ def regrouped(rng, size, layout, op):
     return (runs, 20, after) if op == "pack" else (total, after), (counts,), ours, theirs
 
 
+def on_entries(rng, size, layout, op):
+    """Runs of mean 5 along the first axis. The peer gets sorted ids for nothing."""
+    shape, (counts,), *_ = regrouped(rng, size, layout, "segment_sum")
+    ids, total = np.repeat(np.arange(len(counts), dtype=np.int32), counts), shape[0]
+    if op == "gather_sum":
+        return (
+            (len(counts), shape[1]),
+            (counts, ids, rng.integers(0, len(counts), total, np.int32)),
+            lambda x, n, _, i: xla_ops.segment_reduce(x, counts=n, indices=i).astype(x.dtype),
+            lambda x, n, ids, i: graphs.summed_by_ids(x[i], ids, len(n)),
+        )
+    if op == "segment_cumsum":
+        return (
+            shape,
+            (counts, np.diff(ids, prepend=-1) > 0),
+            lambda x, n, _: xla_ops.segment_cumsum(x, counts=n).astype(x.dtype),
+            lambda x, _, begins: graphs.scanned(x, begins),
+        )
+    mask = (rng.random(total) < 0.5) | (np.arange(total) == 0)
+    kept = int(mask.sum())
+    return (
+        shape,
+        (mask,),
+        lambda x, mask: xla_ops.compress(x, where=mask, axis=0, output_size=kept),
+        lambda x, mask: x[jnp.nonzero(mask, size=kept)],
+    )
+
+
 def moved(rng, size, layout, ours, theirs, traced=False):
     """By a third of the axis."""
     shape = laid_out(size, layout)
@@ -116,10 +144,12 @@ def eye_like(x):
 
 ROLLS = [functools.partial(op, axis=1) for op in (xla_ops.roll, jnp.roll)]
 REGROUPING = ("segments", "segment_sum", "segment_max", "pack", "unpack")
+ON_ENTRIES = ("gather_sum", "segment_cumsum", "compress")
 # Each op makes the input's shape, the other arguments, our function and jax.numpy's.
 OPS = {
     **{f"ragged{mean}": functools.partial(ragged, mean=mean) for mean in (0.1, 2, 12, 200)},
     **{op: functools.partial(regrouped, op=op) for op in REGROUPING},
+    **{op: functools.partial(on_entries, op=op) for op in ON_ENTRIES},
     "segment_positions": along_axis(
         lambda x: x + xla_ops.segment_positions(x[..., 0].astype("i4"))[..., None],
         lambda x: x + programs.positions(x[..., 0].astype("i4"))[..., None],
@@ -183,7 +213,7 @@ EXAMPLES = 4
 
 def points():
     for op, size, layout in itertools.product(OPS, SIZES, LAYOUTS):
-        lacks_layout = op in REGROUPING and LAYOUTS[layout][0] > 1
+        lacks_layout = op in REGROUPING + ON_ENTRIES and LAYOUTS[layout][0] > 1
         if lacks_layout or (layout != "vector" and size < 10**5):
             continue
         # The other dtypes and contexts are crossed with two layouts, to keep the run short.

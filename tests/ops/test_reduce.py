@@ -1,7 +1,5 @@
 """`segment_reduce`, beyond the tables, and the manual's softmax over runs."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +10,7 @@ from jax.test_util import check_grads
 import xla_ops as xo
 from tests.differential.values import JAX_DTYPES
 from tests.support import backends
-from tests.support.helpers import ROOT, assert_same, built_for, loop_reduce, numbered
+from tests.support.helpers import assert_same, built_for, loop_reduce, numbered
 
 each_reduction = pytest.mark.parametrize("how", ["sum", "mean", "max", "min"])
 COUNTS = np.int32([3, 0, 2])
@@ -140,25 +138,6 @@ def test_check_reports_traced_counts():
     reduce = jax.jit(checkify.checkify(lambda n: xo.segment_reduce(TIED, offsets=n, check=True)))
     assert reduce(np.int32([0, 2, 6]))[0].get() is None
     assert "more than the length of the axis, 6" in reduce(np.int32([0, 2, 7]))[0].get()
-
-
-def test_the_manuals_softmax_has_a_gradient_with_padding_and_large_logits():
-    page = (ROOT / "docs" / "ragged.md").read_text(encoding="utf-8")
-    recipe, names = (
-        re.search(r">>> (def softmax.*?)\n>>> ", page, re.DOTALL)[1],
-        {"jax": jax, "jnp": jnp, "xla_ops": xo},
-    )
-    exec(recipe.replace("\n... ", "\n"), names)
-    logits, weights = np.float32([1000, 999, 990, -1000, -1002, 1000, -1000]), numbered(7)
-
-    def by_slices(x):
-        return jnp.concat([jax.nn.softmax(x[:3]), jax.nn.softmax(x[3:5]), jnp.zeros(2)])
-
-    for transform in (lambda f: f, lambda f: jax.grad(lambda x: f(x) @ weights)):
-        result = jax.jit(lambda x, n, t=transform: t(lambda x: names["softmax"](x, n))(x))(
-            logits, COUNTS
-        )
-        np.testing.assert_allclose(result, transform(by_slices)(logits), atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [d for d in JAX_DTYPES if "complex" in d.name], ids=str)

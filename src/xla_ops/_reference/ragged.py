@@ -111,8 +111,14 @@ def finish_reduction(
     xp, axis, is_extreme = steps.xp, plan.axis, plan.step != "sum"
     if plan.how == "sum" and dtype_kind(plan.working) == "integer":
         dtype = getattr(xp, plan.working)
-    if steps.fills_empty_runs and is_empty(reduced.shape) and not plan.fills:
-        return steps.cast(reduced, dtype)
+    if steps.fills_empty_runs and is_empty(reduced.shape):  # Its other axes may be of any length.
+        reduced = steps.cast(reduced, dtype)
+        # Using the value gives it a gradient of zero instead of none.
+        return (
+            steps.fill(xp.zeros((), dtype=xp.bool, device=device_of(xp, reduced)), value, reduced)
+            if plan.fills
+            else reduced
+        )
     # A narrow dtype's lowest and highest values are not those of the working dtype.
     fills = plan.fills or not steps.fills_empty_runs or (is_extreme and plan.working != plan.dtype)
     if fills or plan.how == "mean":
