@@ -1,4 +1,4 @@
-"""`segment_reduce`, beyond the tables, and the manual's softmax over runs."""
+"""`segment_reduce`, beyond the tables."""
 
 import jax
 import jax.numpy as jnp

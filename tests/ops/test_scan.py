@@ -62,6 +62,17 @@ def test_softmax_has_finite_gradients_in_masked_runs_and_padding(lowering):
     assert built_for(lowering, gradient, x)(x).tolist() == [0, 0, 1, 0, -1, 0, 0]
 
 
+def test_softmax_matches_jaxs_with_padding_and_large_logits():
+    logits, weights = np.float32([1000, 999, 990, -1000, -1002, 1000, -1000]), numbered(7)
+
+    def by_slices(x):
+        return jnp.concat([jax.nn.softmax(x[:3]), jax.nn.softmax(x[3:5]), jnp.zeros(2)])
+
+    for transform in (lambda f: f, lambda f: jax.grad(lambda x: f(x) @ weights)):
+        found = transform(lambda x: xo.segment_softmax(x, counts=[3, 0, 2]))(jnp.asarray(logits))
+        np.testing.assert_allclose(found, transform(by_slices)(logits), atol=1e-6)
+
+
 def test_softmax_makes_no_nan_of_padding_or_masked_runs():
     call = checkify.checkify(lambda x: xo.segment_softmax(x, counts=[2, 3]), checkify.float_checks)
     assert call(jnp.asarray(LOGITS[[0, 1, 2, 3, 4, 0, 10]]))[0].get() is None
