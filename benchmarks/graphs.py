@@ -202,7 +202,7 @@ ROWS = {
     **{f"torch_gather_{n}": functools.partial(tensor_gather, width=n) for n in (16, 128) if torch},
     **{f"group_{n}": functools.partial(grouped, segments=n) for n in (50, 2000, 100_000)},
     **{f"cumsum_{n}": functools.partial(cumsum, mean=n) for n in (2, 20, 1000, 1_000_000)},
-    "cumsum_rows16": functools.partial(cumsum, mean=20, width=16),
+    **{f"cumsum_rows{n}": functools.partial(cumsum, mean=20, width=n) for n in (2, 3, 6, 16)},
     **{f"softmax_{n}": functools.partial(softmax, mean=n) for n in (5, 100)},
     "softmax_rows4": functools.partial(softmax, mean=16, width=4),
     **{f"positions_{n}": functools.partial(positions, mean=n) for n in (2, 20, 1_000_000)},

@@ -19,11 +19,14 @@ class Case(NamedTuple):
     numpy: Callable
     pytorch: Callable
     tolerance: float = 0.0
+    # Another way for either library, without a loop. It takes the namespace first.
+    vectorised: Callable | None = None
 
 
-def plain(rng, _, name):
+def plain(rng, _, name, shrink=1):
     shape, ours, reference, pytorch = dense.PLAIN[name]
-    return Case((rng.random(shape, np.float32),), ours, functools.partial(reference, np), pytorch)
+    x = rng.random([length // shrink for length in shape], np.float32)
+    return Case((x,), ours, functools.partial(reference, np), pytorch)
 
 
 def rolled(rng, _):
@@ -114,12 +117,17 @@ def turned_each(rng, dtype):
 
 
 def mirrored_each(rng, dtype):
+    def by_mask(xp, x, where):
+        result = x.copy() if xp is np else x.clone()
+        result[where] = xp.flip(x[where], (2,))
+        return result
+
     return looped(
         images.pixels(rng, images.IMAGES, dtype),
         rng.random(images.IMAGES[0]) < 0.5,
         lambda x, where: xo.flip(x, 2, where=where, batch_dims=1),
         lambda xp, image, is_mirrored: xp.flip(image, (1,)) if is_mirrored else image,
-    )
+    )._replace(vectorised=by_mask)
 
 
 def shifted_each(rng, dtype, side=32, reach=4):
@@ -129,6 +137,24 @@ def shifted_each(rng, dtype, side=32, reach=4):
         corners = zip(wide, (reach - steps).tolist(), strict=True)
         return xp.stack([image[i : i + side, j : j + side] for image, (i, j) in corners])
 
+    def padded(xp, x):
+        if xp is np:
+            return np.pad(x, [(0, 0), margin, margin, (0, 0)])
+        return torch.nn.functional.pad(x, (0, 0, *margin * 2))
+
+    def by_windows(xp, x, steps):
+        lines = padded(xp, x).reshape(count, side + 2 * reach, -1)
+        down, across = (reach - steps).T
+        if xp is np:
+            windows = np.lib.stride_tricks.sliding_window_view(lines, (side, 3 * side), (1, 2))
+        elif x.requires_grad:  # The gradient of the windows would take gigabytes.
+            rows, columns = down[:, None] + xp.arange(side), 3 * across[:, None] + xp.arange(3 * side)
+            lines = lines.take_along_dim(rows[:, :, None], 1)
+            return lines.take_along_dim(columns[:, None], 2).reshape(x.shape)
+        else:
+            windows = lines.unfold(1, side, 1).unfold(2, 3 * side, 1)
+        return windows[xp.arange(count), down, 3 * across].reshape(x.shape)
+
     count, margin = 64 * images.IMAGES[0], (reach, reach)
     return Case(
         (
@@ -136,8 +162,9 @@ def shifted_each(rng, dtype, side=32, reach=4):
             rng.integers(-reach, reach + 1, (count, 2)),
         ),
         lambda x, steps: xo.shift(x, steps, (1, 2), batch_dims=1),
-        lambda x, steps: cropped(np, np.pad(x, [(0, 0), margin, margin, (0, 0)]), steps),
-        lambda x, steps: cropped(torch, torch.nn.functional.pad(x, (0, 0, *margin * 2)), steps),
+        lambda x, steps: cropped(np, padded(np, x), steps),
+        lambda x, steps: cropped(torch, padded(torch, x), steps),
+        vectorised=by_windows,
     )
 
 
@@ -145,6 +172,9 @@ def forward(rng, draw, peer, threads=None):
     case = draw(rng, "uint8")
     arrays = case.arrays if peer == "NumPy" else tuple(map(to_torch, case.arrays))
     functions = {"xla_ops": case.ours, peer: case.numpy if peer == "NumPy" else case.pytorch}
+    if case.vectorised:
+        xp = np if peer == "NumPy" else torch
+        functions[f"{peer}, vectorised"] = functools.partial(case.vectorised, xp)
     contenders = {name: functools.partial(each, *arrays) for name, each in functions.items()}
     return Work(contenders, case.numpy(*case.arrays), None, case.tolerance, threads=threads)
 
@@ -158,6 +188,8 @@ def with_backward(rng, draw):
         return torch.autograd.grad(function(x.requires_grad_(), *others), x, cotangent)[0]
 
     functions = {"xla_ops": case.ours, "PyTorch": case.pytorch}
+    if case.vectorised:
+        functions["PyTorch, vectorised"] = functools.partial(case.vectorised, torch)
     contenders = {name: functools.partial(gradient, each) for name, each in functions.items()}
     return Work(contenders, to_numpy(contenders["PyTorch"]()), None, 1e-4)
 
@@ -180,6 +212,10 @@ OTHERS = {
     "segment_sum_100": functools.partial(reduced, how="sum", mean=100),
     "segment_sum_rows64": functools.partial(reduced, how="sum", width=64),
     **{name: functools.partial(plain, name=name) for name in dense.PLAIN},
+    **{
+        f"{name}_1mb": functools.partial(plain, name=name, shrink=4)
+        for name in ("flip", "tile", "repeat", "fill")
+    },
     "roll": rolled,
     "rot90": turned,
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from xla_ops._args import static
 from xla_ops._args.inputs import Entries, is_scalar, shape_of
-from xla_ops._args.integers import Known, is_known, saturated
+from xla_ops._args.integers import Known, is_known, largest_count, saturated
 from xla_ops._args.wording import describe, first_where, way_to_know
 from xla_ops._core.dtypes import integer_range, widest_integer
 from xla_ops._core.libraries import dtype_of, is_array, is_numpy
@@ -15,7 +15,6 @@ from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Array, DType, HostArray, Shape
 
 _OUTPUT_SIZE = "`output_size`"
-_UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 
 
 class Request(NamedTuple):
@@ -113,11 +112,12 @@ def result_length(
 def corrected(asked: Request, counts: Known, length: int) -> tuple[Known, int]:
     """For `check=False`: valid counts that mean what these would if traced, and their length."""
     counts = max(counts, 0) if isinstance(counts, int) else np.maximum(counts, 0)
-    largest = _extreme_totals(counts, length, None)[1]
+    most = int(counts.max(initial=0)) if isinstance(counts, np.ndarray) else counts
+    largest = _extreme_totals(counts, length, most)[1]
     if asked.size is None:
         return counts, largest
     too_many = not is_symbolic(largest, asked.size) and largest > asked.size
-    return _cut(counts, asked.size) if too_many else counts, asked.size
+    return _cut(counts, asked.size, most) if too_many else counts, asked.size
 
 
 def size_is_unknown(asked: Request, unread: object, way_out: str) -> TypeError:
@@ -136,7 +136,9 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
         most = counts
     else:
         counts = _counts_between(op, counts) if asked.from_offsets else counts
-        most = _largest(asked, counts)
+        if (found := largest_count(counts)) is None:
+            raise _negative(asked, counts)
+        most = found
     if longest and np.size(counts) and exceeds(most, longest.most):
         raise ValueError(
             f"{op}: `{name}` gives run {np.argmax(counts) % length} a length of {most}, more than "
@@ -206,19 +208,6 @@ def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> D
     return dtype
 
 
-def _largest(asked: Request, counts: HostArray) -> int:
-    """Refuses negative counts. Read as unsigned they are the largest, so one pass finds both."""
-    unsigned = _UNSIGNED.get(counts.dtype)
-    if unsigned is None:
-        most, is_negative = int(counts.max(initial=0)), counts.min(initial=0) < 0
-    else:
-        most = int(counts.view(unsigned).max(initial=0))
-        is_negative = most > integer_range(counts.dtype)[1]
-    if is_negative:
-        raise _negative(asked, counts)
-    return most
-
-
 def _negative(asked: Request, counts: HostArray) -> ValueError:
     index = first_where(counts == counts.min())
     return ValueError(
@@ -244,7 +233,7 @@ def _counts_between(op: str, offsets: HostArray) -> HostArray:
     return np.diff(offsets)
 
 
-def _extreme_totals(counts: Known, length: int, most: int | None) -> tuple[int, int]:
+def _extreme_totals(counts: Known, length: int, most: int) -> tuple[int, int]:
     """The smallest and the largest sum among the examples, exactly."""
     if not isinstance(counts, np.ndarray):
         return counts * length, counts * length
@@ -257,15 +246,14 @@ def _extreme_totals(counts: Known, length: int, most: int | None) -> tuple[int, 
     return int(totals.min()) * shared_by, int(totals.max()) * shared_by
 
 
-def _cut(counts: Known, size: int) -> Known:
+def _cut(counts: Known, size: int, most: int) -> Known:
     """Drop whatever lies past the first `size` copies."""
     if isinstance(counts, int):
         return min(counts, size)
-    ends = np.cumsum(counts, axis=-1, dtype=_summing_dtype(counts))
+    ends = np.cumsum(counts, axis=-1, dtype=_summing_dtype(counts, most))
     return np.asarray(np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0))
 
 
-def _summing_dtype(counts: HostArray, most: int | None = None) -> DType:
-    """`most` is the largest count, if that has been found."""
-    most = int(counts.max()) if most is None else most
+def _summing_dtype(counts: HostArray, most: int) -> DType:
+    """`most` is the largest count."""
     return np.int64 if most * counts.shape[-1] < 2**63 else object

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xla_ops._args.integers import first_outside
+from xla_ops._args.integers import largest_count
 from xla_ops._args.wording import first_where
 from xla_ops._core.plans import RangeCheck
 from xla_ops._core.shapes import is_symbolic
@@ -11,7 +11,8 @@ from xla_ops._core.types import HostArray
 
 def check_range(check: RangeCheck, integers: HostArray, counts: HostArray | None = None) -> None:
     """With `counts`, what lies after the last run is not checked."""
-    if is_symbolic(check.high) or first_outside(integers, 0, check.high) is None:
+    most = largest_count(integers)
+    if is_symbolic(check.high) or (most is not None and most <= check.high):
         return
     is_outside = (integers < 0) | (integers > check.high)
     if counts is not None:

@@ -1,6 +1,7 @@
 """Tells what arguments are: scalars, sequences or arrays, and of which library."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +15,23 @@ from xla_ops._args import results
 from xla_ops._args.wording import describe
 from xla_ops._core.compat import REFS, Tracer
 from xla_ops._core.dtypes import INT32_MAX, dtype_kind, integer_range
-from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, library_of, snapshot
+from xla_ops._core.libraries import (
+    JAX,
+    NUMPY,
+    TORCH,
+    Library,
+    dtype_of,
+    is_array,
+    is_numpy,
+    library_of,
+    snapshot,
+)
 from xla_ops._core.shapes import is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array, Shape
 
 SEQUENCES = (list, tuple, range)
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
-_JAX_TAKES = (JAX, Library.NUMPY)
 _LONG_RANGE, _SPARE_RUNS = 2**20, 2**27
 _HINTS = [
     ((list, tuple), " Convert it with jnp.asarray or np.asarray."),
@@ -85,10 +95,9 @@ def _wraps_array(value: object) -> bool:
 
 def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
     """As `as_source`, for an op whose result is as large as `x`."""
-    array: Array = x
-    if not _is_plain_eager_call(x, arguments):
-        array = as_source(op, x, **arguments)
-        # Views and lazy arrays may be of any size.
+    library = _library_of_plain_call(x, arguments)
+    array: Array = x if library else as_source(op, x, **arguments)
+    if library is not JAX:  # Views and lazy arrays may be of any size.
         results.check_size(op, "x", tuple(array.shape), dtype_of(array).itemsize)
     return array
 
@@ -96,7 +105,7 @@ def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
 def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
     """`x` as an array of the library that the call runs on, given the call's other arguments."""
     array: Array = x
-    if _is_plain_eager_call(x, arguments):
+    if _library_of_plain_call(x, arguments):
         return array
     own = library_of(x)
     if own is None or (own is JAX and isinstance(x, REFS)):
@@ -120,25 +129,31 @@ def _check_scalar(op: str, x: object) -> None:
     )
 
 
-def _is_plain_eager_call(x: object, arguments: dict[str, Any]) -> bool:
-    """Fast check for a concrete JAX array, with arguments that go with it."""
-    if library_of(x) is not JAX or isinstance(x, Tracer):
-        return False
+def _library_of_plain_call(x: object, arguments: dict[str, Any]) -> Library | None:
+    """Fast check for an eager array that can be used as it is, with arguments that go with it."""
+    library = library_of(x)
+    if library is JAX:
+        if isinstance(x, Tracer):
+            return None
+    elif type(x) is not np.ndarray and (library is not TORCH or _tensor_obstacle(x, x)):
+        return None
     for value in arguments.values():
         if type(value) in _HOST:
             continue
         if type(value) in _CONTAINERS:
             if not _HOST.issuperset(map(type, value)):
-                return False
-        elif library_of(value) not in _JAX_TAKES:
-            return False
-    return True
+                return None
+        elif (found := library_of(value)) is not NUMPY and (
+            found is not library or (found is TORCH and _tensor_obstacle(value, x))
+        ):
+            return None
+    return library
 
 
 def library_for(op: str, name: str, leader: object, /, **arguments: object) -> Library:
     """The library of the argument `name`. JAX takes over from Python, and from NumPy if present."""
-    if _is_plain_eager_call(leader, arguments):
-        return JAX
+    if plain := _library_of_plain_call(leader, arguments):
+        return plain
     library = library_of(leader) or JAX
     for argument, value in ((name, leader), *arguments.items()):
         if type(value) in _HOST:
@@ -207,13 +222,8 @@ def _check_length(op: str, name: str, numbers: range, leader: object) -> None:
 def _obstacle(array: Any, leader: object) -> str | None:
     """Why an array of a supported library still cannot be used in a call on `leader`, if so."""
     library = library_of(array)
-    if library is Library.TORCH:
-        if array.is_nested or str(array.layout) != "torch.strided":
-            return "a sparse or nested tensor. Convert it to a dense one."
-        if dtype_of(array) is None:
-            return f"a tensor of {array.dtype}, which is not supported."
-        if array.is_meta and not getattr(leader, "is_meta", False):
-            return "a meta tensor, which has no values to give a real result."
+    if library is TORCH:
+        return _tensor_obstacle(array, leader)
     if library is Library.DASK:
         if hasattr(array, "expr"):
             return "a Dask array under `array.query-planning`, which is not supported. Turn it off."
@@ -221,6 +231,16 @@ def _obstacle(array: Any, leader: object) -> str | None:
             return f"a Dask array of {type(array._meta).__name__} chunks, not of plain NumPy ones."
         if any(map(np.isnan, array.shape)):
             return "a Dask array of unknown shape. Call its `compute_chunk_sizes()`."
+    return None
+
+
+def _tensor_obstacle(tensor: Any, leader: object) -> str | None:
+    if tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
+        return "a sparse or nested tensor. Convert it to a dense one."
+    if dtype_of(tensor) is None:
+        return f"a tensor of {tensor.dtype}, which is not supported."
+    if tensor.is_meta and not getattr(leader, "is_meta", False):
+        return "a meta tensor, which has no values to give a real result."
     return None
 
 

@@ -65,7 +65,7 @@ class Call(Job):
 
     def _run_on(self, library: Library | None, beside: object, *arrays: object) -> Any:
         # JAX alone takes a Python integer as an operand, and takes it faster than an array.
-        operands = (np.array(array) if type(array) is int else array for array in arrays)
+        operands = [np.array(array) if type(array) is int else array for array in arrays]
         return _backend(library).run(self, beside, *operands)
 
     @functools.cached_property

@@ -26,6 +26,8 @@ _T = TypeVar("_T")
 
 
 class Library(enum.Enum):
+    __hash__ = object.__hash__  # An enum's own is written in Python.
+
     JAX = "JAX"
     NUMPY = "NumPy"
     TORCH = "PyTorch"
@@ -35,7 +37,7 @@ class Library(enum.Enum):
 
 
 # Looking up a member of an enum takes as long as a call.
-JAX, NUMPY = Library.JAX, Library.NUMPY
+JAX, NUMPY, TORCH = Library.JAX, Library.NUMPY, Library.TORCH
 _BY_TYPE: dict[type, Library | None] = {}
 
 
@@ -94,7 +96,7 @@ def is_traced(value: Any) -> bool:
         if isinstance(value, Tracer):
             return True
         return not (value.is_fully_addressable or value.is_fully_replicated)  # Other processes'.
-    if library is Library.TORCH:
+    if library is TORCH:
         return _is_traced_tensor(value)
     return library is Library.DASK
 
@@ -143,7 +145,7 @@ def symbol_as_array(symbol: Any) -> Array:
 def dtype_of(array: Array) -> DType:
     """NumPy's name for an array's dtype, or JAX's for a PRNG key."""
     dtype = array.dtype
-    return dtype if isinstance(dtype, np.dtype) or is_jax(array) else _numpy_dtype(dtype)
+    return dtype if isinstance(dtype, np.dtype) or library_of(array) is JAX else _numpy_dtype(dtype)
 
 
 def kind_of(array: Array) -> str:
@@ -163,7 +165,7 @@ def to_host(array: Any) -> HostArray:
     library = library_of(array)
     if library is JAX or library is NUMPY:
         return np.asarray(array)
-    if library is Library.TORCH:
+    if library is TORCH:
         dtype = dtype_of(array)
         try:
             return np.asarray((array if dtype.isbuiltin == 1 else array.float()).numpy(force=True))

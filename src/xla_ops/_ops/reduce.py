@@ -117,8 +117,9 @@ def segment_reduce(
     value = (
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
-    factors = None if weights is None else _read_weights(weights, how, array, (*batch, size), axis)
-    validated = False
+    factors, validated = None, False
+    if weights is not None:
+        factors = _read_weights(weights, how, array, working, (*batch, size), axis)
     if found is not None:
         found, validated = _checked_indices(indices, found, array, axis, runs, check)
     entries = () if found is None and factors is None else (found, factors)
@@ -171,10 +172,11 @@ def _checked_indices(
     return indices, False
 
 
-def _read_weights(written: object, how: str, x: Array, entries: Shape, axis: int) -> Array:
+def _read_weights(
+    written: object, how: str, x: Array, working: str, entries: Shape, axis: int
+) -> Array:
     if how != "sum":
         raise ValueError(f'{_OP}: `weights` need the reduction "sum", got "{how}"')
-    working = summing.dtype_names(summing.result_dtype(_OP, how, x))[0]
     weights = values.weights(_OP, written, dtype_of(x), np.dtype(working))
     shape, row = tuple(weights.shape), tuple(x.shape[axis + 1 :])
     if len(shape) < len(entries) or shape != (*entries, *row)[: len(shape)]:

@@ -21,21 +21,21 @@ def reduce_entries(
     rows = x.shape[axis]
     indices = signed(steps, indices, rows)
     if not exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
-        indices = xp.where(_is_inside(steps, indices, rows), indices, -1)
+        indices = xp.where(is_inside(steps, indices, rows), indices, -1)
         x = padded(xp, x, axis, rows + 1, None)
     needs_lengths = not plan.indices_validated and (plan.how != "sum" or plan.fills)
     kept = _without_strays(steps, runs, indices, rows) if needs_lengths else runs
     is_few = x.dtype != working and exceeds(rows, runs.size)  # Then the table is not cast whole.
     if plan.step != "sum":
         if needs_lengths:  # An entry that only held the identity could still tie for a gradient.
-            inside = Runs(xp.astype(_is_inside(steps, indices, rows), runs.counts.dtype), runs.size)
+            inside = Runs(xp.astype(is_inside(steps, indices, rows), runs.counts.dtype), runs.size)
             indices = steps.expand(inside, indices, indices.ndim - 1, None)
         taken = _taken(steps, x if is_few else steps.cast(x, working), indices, axis)
         return kept, steps.reduce(kept, steps.cast(taken, working), axis, plan.step)
     if is_few and exceeds(runs.size, 0):
         places = along(xp, steps.arange(x, runs.size), indices.ndim - 1, indices.ndim)
         x = _taken(steps, x, indices, axis)
-        indices = xp.where(_is_inside(steps, indices, rows), places, -1)
+        indices = xp.where(is_inside(steps, indices, rows), places, -1)
     return kept, steps.gather_sum(runs, steps.cast(x, working), indices, weights, axis)
 
 
@@ -45,7 +45,8 @@ def signed(steps: Steps[A], integers: A, high: int) -> A:
     return integers if is_ready else steps.clip(integers, -1, high)
 
 
-def _is_inside(steps: Steps[A], indices: A, rows: int) -> A:
+def is_inside(steps: Steps[A], indices: A, rows: int) -> A:
+    """Exact for every integer dtype, and for any `rows`."""
     clipped = steps.clip(indices, -1, rows)
     return (clipped >= 0) & (clipped < rows)
 
@@ -57,7 +58,7 @@ def _taken(steps: Steps[A], x: A, indices: A, axis: int) -> A:
 def _without_strays(steps: Steps[A], runs: Runs[A], indices: A, rows: int) -> Runs[A]:
     """The runs, once the entries whose index is outside the table have been removed."""
     xp = steps.xp
-    ones = xp.astype(_is_inside(steps, indices, rows), runs.counts.dtype)
+    ones = xp.astype(is_inside(steps, indices, rows), runs.counts.dtype)
     counts = steps.reduce(runs, ones, indices.ndim - 1, "sum")
     if not steps.fills_empty_runs:
         counts = xp.where(run_lengths(steps, runs) > 0, counts, 0)
@@ -77,7 +78,7 @@ def weighted(xp: Namespace[A], rows: A, weights: A | None, is_used: A, axis: int
 
 def used_entries(steps: Steps[A], runs: Runs[A], indices: A, rows: int) -> A:
     """False in the padding, and where an index is outside the table."""
-    return holds_runs(steps.xp, steps.total(runs), runs.size) & _is_inside(steps, indices, rows)
+    return holds_runs(steps.xp, steps.total(runs), runs.size) & is_inside(steps, indices, rows)
 
 
 def gather_sum(steps: Steps[A], runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:

@@ -254,7 +254,7 @@ class PortableSteps(Generic[A]):
         return self.xp.where(mask, value, x)
 
     def cast(self, x: A, dtype: DType) -> A:
-        return self.xp.astype(x, dtype, copy=False)
+        return x if x.dtype == dtype else self.xp.astype(x, dtype, copy=False)
 
     def constant(self, x: A) -> A:
         return x

@@ -7,7 +7,7 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference.gathering import indices_in_runs, reduce_entries, signed
+from xla_ops._reference.gathering import indices_in_runs, is_inside, reduce_entries, signed
 from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, device_of, leading, sliced
 from xla_ops._reference.steps import Runs, Steps
@@ -58,8 +58,7 @@ def group(steps: Steps[A], plan: plans.Group, ids: A) -> tuple[A, A, A]:
     order, counts = steps.group(signed(steps, ids, beyond), plan.segments, getattr(xp, plan.dtype))
     if plan.ids_validated:
         return order, counts, xp.ones(ids.shape[:-1], dtype=xp.bool, device=device_of(xp, ids))
-    clipped = steps.clip(ids, -1, beyond)
-    return order, counts, xp.all((clipped >= 0) & (clipped < beyond), axis=-1)
+    return order, counts, xp.all(is_inside(steps, ids, beyond), axis=-1)
 
 
 def pack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | None) -> A:

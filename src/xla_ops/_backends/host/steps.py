@@ -24,11 +24,14 @@ SMALLEST_NATIVE = 2**15
 # The library has one function for a repeat by validated counts, and one for their prefix sums.
 # Those take a few nanoseconds for each row, so a kernel needs this many times as many rows to win.
 _ONE_CALL_FACTOR = 4
-# With equal counts the library mispredicts no branch, and takes under a nanosecond for a row.
+# With equal counts, or a few that many lines share, the library mispredicts no branch and takes
+# under a nanosecond for a row.
 _UNIFORM_FACTOR = 32
 # On fewer and wider rows both copy at the same speed. `gains_on_wide_rows` may name another gain,
 # which pays from this many times as many elements on.
 _WIDE_FACTOR = 2**6
+# Where the library flips with vectors, a kernel only saves the pass that selects the examples.
+_FLIP_FACTOR = 2**4
 
 
 def may_be_native(job: Job, shape: Shape) -> bool:
@@ -36,6 +39,8 @@ def may_be_native(job: Job, shape: Shape) -> bool:
     plan, elements = job.plan, max(math.prod(shape), math.prod(job.shape or ()))
     if isinstance(plan, plans.Reduce):  # Indices may name each row many times.
         elements = max(elements, math.prod(resized(shape, plan.axis, plan.size)))
+    elif isinstance(plan, plans.UniformRepeat):  # As in `repeat_each`, its rows count.
+        elements = math.prod((job.shape or ())[: plan.axis + 1]) // _UNIFORM_FACTOR
     if elements < SMALLEST_NATIVE:
         return False
     if isinstance(plan, plans.Roll):
@@ -51,6 +56,9 @@ class HostSteps(PortableSteps[A], abc.ABC):
 
     @abc.abstractmethod
     def gains_on_wide_rows(self, x: A) -> bool: ...
+
+    def gains_on_small_flips(self, x: A) -> bool:
+        return True
 
     def can_copy(self, x: A, value: A | None = None) -> bool:
         """Whether a kernel can move the items of `x`, and fill in `value`."""
@@ -108,8 +116,9 @@ class HostSteps(PortableSteps[A], abc.ABC):
         return self.apply(RunStep("expand", axis, size), x, None, counts)
 
     def _beats_repeat(self, x: A, axis: int, size: int) -> bool:
-        rows = math.prod(x.shape[:axis]) * size
-        if rows >= _ONE_CALL_FACTOR * SMALLEST_NATIVE:
+        lines = math.prod(x.shape[:axis])
+        rows, factor = lines * size, _UNIFORM_FACTOR if lines > x.shape[axis] else _ONE_CALL_FACTOR
+        if rows >= factor * SMALLEST_NATIVE:
             return True
         is_large = rows * math.prod(x.shape[axis + 1 :]) >= _WIDE_FACTOR * SMALLEST_NATIVE
         return is_large and self.gains_on_wide_rows(x)
@@ -152,7 +161,7 @@ class HostSteps(PortableSteps[A], abc.ABC):
         return self.apply(RunStep("unpack", 0, runs.size, width), x, padding, to_host(runs.counts))
 
     def move(self, plan: plans.Along, x: A, *operands: A) -> A:
-        if operands and not isinstance(plan, plans.FlipHead) and self._can_move(plan, x, None):
+        if operands and self._has_faster_move(plan, x) and self._can_move(plan, x, None):
             if isinstance(plan, plans.Roll):
                 lengths = (x.shape[axis] for axis in plan.axes)
                 shifts = map(to_host, map(self.modulo, operands, lengths))
@@ -166,6 +175,11 @@ class HostSteps(PortableSteps[A], abc.ABC):
         if not (distances and (value is None or not value.ndim) and self._can_move(plan, x, value)):
             return super().shift(plan, x, value, *distances)
         return self.apply(plan, x, value, *map(to_host, distances))
+
+    def _has_faster_move(self, plan: plans.Along, x: A) -> bool:
+        if isinstance(plan, plans.FlipWhere) and not self.gains_on_small_flips(x):
+            return math.prod(x.shape) >= _FLIP_FACTOR * SMALLEST_NATIVE
+        return not isinstance(plan, plans.FlipHead)
 
     def _can_move(self, plan: plans.Along, x: A, value: A | None) -> bool:
         return self.can_copy(x, value) and max(x.shape[axis] for axis in plan.axes) <= INT32_MAX

@@ -25,9 +25,17 @@ __all__ = ["checked", "run", "tied_to"]
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
+# A Python number holds any of their values, and PyTorch takes it in every kind of graph.
+_NUMBER_DTYPES = {
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+}
+
 
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     kernel, plan = job.kernel, job.plan
+    if kernel is filling.FILL and _fills_from_number(*arrays):
+        return torch.full_like(beside, 0 if arrays[1] is None else arrays[1].item())
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
     counts_at = 0 if isinstance(plan, plans.Numbering) else 1
     counts = arrays[counts_at] if has_counts else None
@@ -35,11 +43,20 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     steps = (native.NativeSteps if is_native else TorchSteps)(counts)
     if is_native and counts is not None and _is_shareable(counts):
         arrays = resized(arrays, counts_at, torch.from_numpy(counts))
-    x, *operands = (None if array is None else _placed(array, beside.device) for array in arrays)
+    device = beside.device
+    x, *operands = [
+        array if array is None or array is beside else _placed(array, device) for array in arrays
+    ]
     function = functools.partial(_OVERRIDES.get(kernel, kernel.function), steps, plan)
     if kernel.like_x and not kernel.is_view:
         return _in_working_dtype(job, function, x, *operands)
     return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
+
+
+def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:
+    """Whether `full_like` can do a whole fill, which takes half the time up to a few megabytes."""
+    is_known = value is None or (is_numpy(value) and not value.ndim)
+    return mask is None and is_known and x.dtype in _NUMBER_DTYPES and not is_tracked(x)
 
 
 def _in_working_dtype(
@@ -70,7 +87,7 @@ def _is_shareable(counts: object) -> bool:
 
 def _placed(array: Any, device: torch.device) -> Tensor:
     if not is_numpy(array):
-        return array.to(device)
+        return array if array.device == device else array.to(device)
     readable, dtype = _dtypes_for(array.dtype)
     # In a graph, `full` takes no bool, and mangles some complex numbers.
     if not array.ndim and dtype_kind(array.dtype) in ("integer", "floating"):
@@ -88,7 +105,8 @@ def _dtypes_for(dtype: DType) -> tuple[DType, torch.dtype]:
 
 
 def _cast(value: Tensor, dtype: str | None, x: Tensor) -> Tensor:
-    return value.to(getattr(torch, dtype) if dtype else x.dtype)
+    wanted = getattr(torch, dtype) if dtype else x.dtype
+    return value if value.dtype == wanted else value.to(wanted)
 
 
 def _reorient(steps: TorchSteps, plan: plans.Reorient, x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from xla_ops._backends.torch.steps import TorchSteps
 from xla_ops._core import plans
 from xla_ops._core.libraries import is_traced, to_host
 from xla_ops._core.types import Validate
+from xla_ops._reference.gathering import is_inside
 
 _Check = plans.CountCheck | plans.RangeCheck
 
@@ -43,8 +44,7 @@ def checked(check: _Check, validate: Validate, integers: Tensor) -> Tensor:
 
 def _assert_in_graph(check: _Check, integers: Tensor) -> None:
     if isinstance(check, plans.RangeCheck):
-        held = TorchSteps().clip(integers, -1, check.high + 1)
-        torch._assert_async(((held >= 0) & (held <= check.high)).all(), check.message)
+        torch._assert_async(is_inside(TorchSteps(), integers, check.high + 1).all(), check.message)
         return
     if not check.from_offsets:
         integers = integers.expand(*integers.shape[:-1], check.length)

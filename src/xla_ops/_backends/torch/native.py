@@ -87,6 +87,9 @@ class NativeSteps(HostSteps[Tensor], TorchSteps):
         """PyTorch's own copy has threads too, but its gradient is a slow scatter."""
         return is_tracked(x)
 
+    def gains_on_small_flips(self, x: Tensor) -> bool:
+        return False
+
     def can_copy(self, x: Tensor, value: Tensor | None = None) -> bool:
         return super().can_copy(x) and not (value is not None and is_tracked(value))
 

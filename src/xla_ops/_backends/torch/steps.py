@@ -145,11 +145,14 @@ def _in_double(x: Tensor) -> Tensor:
 
 def is_tracked(*tensors: Tensor) -> bool:
     """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
-    return any(
-        tensor.requires_grad or is_wrapped_tensor(tensor) or unpack_dual(tensor).tangent is not None
-        for tensor in tensors
-        if tensor is not None
-    )
+    for tensor in tensors:
+        if tensor is not None and (
+            tensor.requires_grad
+            or is_wrapped_tensor(tensor)
+            or unpack_dual(tensor).tangent is not None
+        ):
+            return True
+    return False
 
 
 def _extremes(how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
