@@ -148,7 +148,10 @@ def shifted_each(rng, dtype, side=32, reach=4):
         if xp is np:
             windows = np.lib.stride_tricks.sliding_window_view(lines, (side, 3 * side), (1, 2))
         elif x.requires_grad:  # The gradient of the windows would take gigabytes.
-            rows, columns = down[:, None] + xp.arange(side), 3 * across[:, None] + xp.arange(3 * side)
+            rows, columns = (
+                down[:, None] + xp.arange(side),
+                3 * across[:, None] + xp.arange(3 * side),
+            )
             lines = lines.take_along_dim(rows[:, :, None], 1)
             return lines.take_along_dim(columns[:, None], 2).reshape(x.shape)
         else:

@@ -129,6 +129,16 @@ def test_wide_rows_equal_counts_and_plain_flips_are_native(many_cores):
     assert [name for name, _ in calls] == ["expand", "expand", "flip", "flip"]
 
 
+def test_a_few_counts_that_many_lines_share_need_a_larger_call(host):
+    counts = np.array([3, 9, 0, 1, 5, 7, 3, 4])
+    for lines, expected in [(2**13, []), (2**15, ["expand"])]:
+        x = numbered(lines, 8)
+        with native_calls() as calls:
+            result = xo.repeat(host.asarray(x), counts, 1)
+        assert [name for name, _ in calls] == expected
+        assert_same(host.to_numpy(result), np.repeat(x, counts, 1))
+
+
 @each(CORE)
 def test_a_small_call_is_left_to_the_library(host, sample):
     with native_calls() as calls:

@@ -237,7 +237,8 @@ def test_a_weighted_sum_is_linear_in_each_factor_on_an_explicit_mesh(place):
         arrays, cotangent = [put(each, mesh, "a") for each in arrays], put(numbered(2), mesh, "a")
         (found,) = jax.linear_transpose(function, arrays[place])(cotangent)
         softmax = jax.linear_transpose(lambda x: xo.segment_softmax(x, counts=[4]), arrays[0])
-        with pytest.raises((NotImplementedError, RuntimeError), match=r"linear|ranspose"):
+        # It is not linear. JAX refuses it as it refuses `x * x`, in some releases by an assertion.
+        with pytest.raises((AssertionError, NotImplementedError, RuntimeError, TypeError)):
             softmax(arrays[0])
     assert found.tolist() == [[4, 10, 0, 5], [4, 4, 1, 4]][place]
     assert_sharded(found, mesh, "a")

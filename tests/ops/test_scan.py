@@ -26,6 +26,14 @@ def test_long_runs_are_shared_between_tasks_and_stay_accurate(width, exclusive, 
     np.testing.assert_allclose(xo.segment_cumsum(x, counts=counts, **flags), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("width", range(2, 10))
+@pytest.mark.parametrize("flags", [{}, {"exclusive": True, "reverse": True}], ids=str)
+def test_narrow_rows_of_every_width(width, flags):
+    counts = [3, 0, 40_000, 1, 17, 500]
+    x = np.random.default_rng(width).integers(-9, 9, (sum(counts) + 2, width)).astype(np.float32)
+    assert_same(xo.segment_cumsum(x, counts=counts, **flags), loop_cumsum(x, counts, **flags))
+
+
 @each_lowering
 @pytest.mark.parametrize("reverse", [False, True])
 def test_no_run_depends_on_the_values_of_another(lowering, reverse):

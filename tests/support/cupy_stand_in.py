@@ -59,7 +59,8 @@ def on_device(function):
 def install():
     """Makes `import cupy` find the stand-in, for the rest of this process."""
     operators = (
-        "invert add sub rsub mul truediv floordiv mod and or xor neg lt le gt ge eq ne setitem"
+        "add sub rsub mul truediv rtruediv floordiv mod neg "
+        "invert and or xor lt le gt ge eq ne setitem"
     )
     for name in ("astype", "copy", *(f"__{name}__" for name in operators.split())):
         setattr(Array, name, on_device(getattr(np.ndarray, name)))

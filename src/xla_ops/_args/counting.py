@@ -202,8 +202,8 @@ def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> D
     dtype = np.dtype(np.int32) if is_int32 else widest_integer(on_jax=on_jax)
     if exceeds(length, integer_range(dtype)[1]):
         raise ValueError(
-            f"{asked.op}: the {length} indices of `{asked.name}` do not fit in {dtype}. Pass int64 "
-            "counts, which on JAX need `jax_enable_x64`."
+            f"{asked.op}: the {length} indices of `{asked.name}` do not fit in {dtype}. Pass it as "
+            "int64, which on JAX needs `jax_enable_x64`."
         )
     return dtype
 

@@ -32,8 +32,9 @@ def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -
     is_void = tops <= lowest  # Neither side is used there, since JAX's checks would see a NaN.
     powers = xp.exp(xp.where(is_void, lowest, wide) - xp.where(is_void, 0, tops))
     sums = steps.cast(steps.reduce(runs, powers, axis, "sum"), wide.dtype)
-    divisors = steps.expand(runs, sums, axis, None)
-    return steps.cast(powers / xp.where(divisors <= 0, 1, divisors), x.dtype)
+    # Dividing once for each run spares several passes over the entries in the gradient.
+    scales = steps.expand(runs, 1 / xp.where(sums <= 0, 1, sums), axis, None)
+    return steps.cast(powers * scales, x.dtype)
 
 
 # A portable scan takes passes, in each of which an entry adds the sum that lies twice as far back.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -21,8 +22,9 @@ using RunningTotal = std::conditional_t<std::is_floating_point_v<T>, double, T>;
 
 // Scans one run of rows, whose sums start from `total`.
 template <typename T>
-void scan_rows(const T* __restrict x, T* __restrict result, int64_t count, int64_t width,
-               bool is_exclusive, bool is_reversed, RunningTotal<T>* __restrict total) {
+[[gnu::always_inline]] inline void scan_rows(const T* __restrict x, T* __restrict result,
+                                             int64_t count, int64_t width, bool is_exclusive,
+                                             bool is_reversed, RunningTotal<T>* __restrict total) {
   for (int64_t row = 0; row < count; ++row) {
     const int64_t start = (is_reversed ? count - 1 - row : row) * width;
     for (int64_t at = 0; at < width; ++at) {
@@ -31,6 +33,15 @@ void scan_rows(const T* __restrict x, T* __restrict result, int64_t count, int64
       result[start + at] = static_cast<T>(is_exclusive ? before : total[at]);
     }
   }
+}
+
+// Scans one run of narrow rows. With their width known, the totals stay in registers.
+template <int64_t kWidth, typename T>
+void scan_narrow_rows(const T* x, T* result, int64_t count, bool is_exclusive, bool is_reversed,
+                      const RunningTotal<T>* start) {
+  RunningTotal<T> total[kWidth] = {};
+  if (start) std::copy_n(start, kWidth, total);
+  scan_rows(x, result, count, kWidth, is_exclusive, is_reversed, total);
 }
 
 // Scans runs of single values in vectors, which are narrow because shuffles across wide ones are
@@ -122,7 +133,14 @@ struct Scanner {
     const T* from = x + position * width;
     T* to = result + position * width;
     if (width > 1) {
-      index == cut_run ? std::copy_n(carried, width, total) : std::fill_n(total, width, 0);
+      const RunningTotal<T>* start = index == cut_run ? carried : nullptr;
+      if (width < 8) {
+        constexpr std::array kScans = {scan_narrow_rows<2, T>, scan_narrow_rows<3, T>,
+                                       scan_narrow_rows<4, T>, scan_narrow_rows<5, T>,
+                                       scan_narrow_rows<6, T>, scan_narrow_rows<7, T>};
+        return kScans[width - 2](from, to, count, is_exclusive, kIsReversed, start);
+      }
+      start ? std::copy_n(start, width, total) : std::fill_n(total, width, 0);
       return scan_rows(from, to, count, width, is_exclusive, kIsReversed, total);
     }
     const RunningTotal<T> start = index == cut_run ? *carried : 0;
