@@ -28,6 +28,17 @@ ON_GPU = JAX_PLATFORMS=$(GPU_PLATFORMS) XLA_PYTHON_CLIENT_PREALLOCATE=false XLA_
 VALUE_TESTS = tests/differential tests/every_op tests/ops tests/backends/test_cupy.py \
 	$(addprefix tests/backends/jax/test_,runs.py transformations.py)
 
+DIST ?= dist
+PLATFORMS ?= manylinux_2_27_x86_64 manylinux_2_27_aarch64 macosx_11_0_arm64
+# XLA refuses handlers that are newer than itself, so wheels use the oldest jaxlib's headers.
+WHEEL_TOOLS = jaxlib==0.10.2 "ziglang~=0.17.1" auditwheel patchelf build scikit-build-core cmake ninja
+WITH_WHEEL_TOOLS = PATH="$(abspath $(VENVS))/wheels/bin:$$PATH"
+ARM = $(abspath $(VENVS))/arm
+# An aarch64 wheel that exists. Otherwise `make arm` builds one.
+ARM_WHEEL ?=
+# One test builds a library, for the emulated processor.
+ON_ARM = $(WITH_WHEEL_TOOLS) CXX="python -m ziglang c++ -target aarch64-linux-gnu.2.27" $(ARM)/python
+
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h $(NATIVE)/kernels/*.h)
 INTERFACE = $(NATIVE)/interface.cc $(NATIVE)/gathers.cc
@@ -40,7 +51,7 @@ FLAGS_threads = -fsanitize=thread -DWATCHES_RACES
 # GCC's thread sanitizer fails at random where Linux randomises 32 bits of an address.
 RUNNER_threads = $(if $(filter Linux,$(shell uname)),setarch -R)
 
-.PHONY: demo test sanitize lint bench sweep notebooks docs
+.PHONY: demo test sanitize lint bench sweep notebooks docs wheels arm arm-demo
 .PHONY: accelerators h100 v5e gpu gpu-ready gpu-test gpu-bench
 .PRECIOUS: $(VENVS)/%/created $(VENVS)/%/installed
 
@@ -108,6 +119,25 @@ notebooks: $(VENVS)/notebooks/installed
 docs: $(VENVS)/docs/installed
 	$(VENVS)/docs/bin/sphinx-build --quiet --fail-on-warning docs build/docs
 	@echo "Open build/docs/index.html"
+
+wheels: $(VENVS)/wheels/installed
+	$(WITH_WHEEL_TOOLS) scripts/wheels.sh $(DIST) $(PLATFORMS)
+
+arm: arm-demo
+	$(ON_ARM) -m pytest -q -n auto --maxprocesses 4 tests/native tests/differential --cases 1 \
+		-k "not test_differential or jit- or numpy" $(ARGS)
+
+arm-demo: $(VENVS)/wheels/installed
+	mkdir -p $(ARM)
+	$(if $(ARM_WHEEL),,$(MAKE) wheels DIST=$(ARM)/dist PLATFORMS=manylinux_2_27_aarch64)
+	$(WITH_WHEEL_TOOLS) scripts/arm.sh $(ARM) $(or $(ARM_WHEEL),$(ARM)/dist/*.whl)
+	$(ON_ARM) examples/label_text.py >$(ARM)/demo.log
+	grep "match a plain Python loop" $(ARM)/demo.log
+	grep "ran natively" $(ARM)/demo.log
+
+$(VENVS)/wheels/installed: $(VENVS)/wheels/created
+	$(@D)/bin/python -m pip install --quiet $(WHEEL_TOOLS)
+	touch $@
 
 # These have no use for the CPU's kernels.
 $(foreach name,gpu h100 v5e,$(VENVS)/$(name)/installed): export SKBUILD_WHEEL_CMAKE = false

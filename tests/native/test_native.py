@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -231,8 +232,9 @@ extern "C" int xla_ops_prefers_avx2() { return 0; }
 def test_a_library_that_xla_refuses_warns_once(installed_copy):
     path, use = installed_copy
     handler = 'extern "C" XLA_FFI_Error* {}(XLA_FFI_CallFrame* f) {{ return describe(f); }}\n'
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
     subprocess.run(
-        ["c++", "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", path],
+        [*compiler, "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", path],
         input=FROM_THE_FUTURE + "".join(map(handler.format, loading.SYMBOLS)),
         text=True,
         check=True,
