@@ -31,13 +31,13 @@ VALUE_TESTS = tests/differential tests/every_op tests/ops tests/backends/test_cu
 DIST ?= dist
 PLATFORMS ?= manylinux_2_27_x86_64 manylinux_2_27_aarch64 macosx_11_0_arm64
 # XLA refuses handlers that are newer than itself, so wheels use the oldest jaxlib's headers.
-WHEEL_TOOLS = jaxlib==0.10.2 "ziglang~=0.17.1" auditwheel patchelf build scikit-build-core cmake ninja
+WHEEL_TOOLS = jaxlib==0.10.2 "ziglang~=0.17.1" "auditwheel>=6.8" build scikit-build-core cmake ninja
 WITH_WHEEL_TOOLS = PATH="$(abspath $(VENVS))/wheels/bin:$$PATH"
 ARM = $(abspath $(VENVS))/arm
 # An aarch64 wheel that exists. Otherwise `make arm` builds one.
 ARM_WHEEL ?=
 # One test builds a library, for the emulated processor.
-ON_ARM = $(WITH_WHEEL_TOOLS) CXX="python -m ziglang c++ -target aarch64-linux-gnu.2.27" $(ARM)/python
+ARM_CXX = $(abspath $(wildcard $(VENVS)/wheels/lib/*/site-packages/ziglang/zig)) c++ -target aarch64-linux-gnu.2.27
 
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h $(NATIVE)/kernels/*.h)
@@ -124,14 +124,14 @@ wheels: $(VENVS)/wheels/installed
 	$(WITH_WHEEL_TOOLS) scripts/wheels.sh $(DIST) $(PLATFORMS)
 
 arm: arm-demo
-	$(ON_ARM) -m pytest -q -n auto --maxprocesses 4 tests/native tests/differential --cases 1 \
-		-k "not test_differential or jit- or numpy" $(ARGS)
+	CXX="$(ARM_CXX)" $(ARM)/python -m pytest -q -n auto --maxprocesses 4 tests/native \
+		tests/differential --cases 1 -k "not test_differential or jit- or numpy" $(ARGS)
 
 arm-demo: $(VENVS)/wheels/installed
 	mkdir -p $(ARM)
 	$(if $(ARM_WHEEL),,$(MAKE) wheels DIST=$(ARM)/dist PLATFORMS=manylinux_2_27_aarch64)
 	$(WITH_WHEEL_TOOLS) scripts/arm.sh $(ARM) $(or $(ARM_WHEEL),$(ARM)/dist/*.whl)
-	$(ON_ARM) examples/label_text.py >$(ARM)/demo.log
+	$(ARM)/python examples/label_text.py >$(ARM)/demo.log
 	grep "match a plain Python loop" $(ARM)/demo.log
 	grep "ran natively" $(ARM)/demo.log
 

@@ -59,13 +59,19 @@ def rolled_each(rng, dtype, versus=compare):
     def one_by_one(xp, x, _):
         return xp.stack([xp.roll(*pair, (0, 1)) for pair in zip(x, shifts.tolist(), strict=True)])
 
-    return versus(
-        (pixels(rng, IMAGES, dtype), shifts),
-        lambda x, shifts: xla_ops.roll(x, shifts, (1, 2), batch_dims=1),
-        jax.vmap(lambda x, shifts: jnp.roll(x, shifts, (0, 1))),
-        one_by_one,
-        functools.partial(one_by_one, torch),
+    arrays = pixels(rng, IMAGES, dtype), shifts
+    work, padding = (
+        versus(
+            arrays,
+            lambda x, shifts: xla_ops.roll(x, shifts, (1, 2), batch_dims=1),
+            jax.vmap(peer),
+            one_by_one,
+            functools.partial(one_by_one, torch),
+        )
+        for peer in (functools.partial(jnp.roll, axis=(0, 1)), functools.partial(cropped, "wrap"))
     )
+    work.contenders["jax.numpy, pad and crop"] = padding.contenders["jax.numpy"]
+    return work
 
 
 def shifted_each(rng, dtype, mode="constant", versus=compare):

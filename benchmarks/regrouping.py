@@ -9,16 +9,17 @@ import numpy as np
 import xla_ops
 from benchmarks import ragged
 from benchmarks.ragged import geometric, row, segments_by_hand
-from benchmarks.work import compare, torch
+from benchmarks.work import compare, jitted, torch
 
 
 def ids_by_hand(counts, size):
     return jnp.repeat(jnp.arange(len(counts)), counts, total_repeat_length=size)
 
 
-def reduced_by_hand(how, x, counts):
+def reduced_by_hand(how, x, counts, ids=None):
+    ids = ids_by_hand(counts, len(x)) if ids is None else ids
     scatter = getattr(jax.ops, "segment_sum" if how == "mean" else f"segment_{how}")
-    result = scatter(x, ids_by_hand(counts, len(x)), len(counts), indices_are_sorted=True)
+    result = scatter(x, ids, len(counts), indices_are_sorted=True)
     return (result.T / jnp.maximum(counts, 1).astype(x.dtype)).T if how == "mean" else result
 
 
@@ -56,7 +57,9 @@ def reduced(rng, law, how, width=1, scale=1):
         portable=False,
         tolerance=1e-4,
     )
-    return work._replace(limit=x)
+    ids = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    given_ids = jitted(functools.partial(reduced_by_hand, how), x, counts, ids)
+    return work._replace(contenders=work.contenders | {"jax.numpy, given ids": given_ids}, limit=x)
 
 
 def padded_batch(rng, mean, entries, width):

@@ -66,7 +66,34 @@ TABLES = {
     "table": ("", HEADLINES),
 }
 HEADLINE_COLUMNS = ["ms", *PEERS]
-COLOURS = ["#9ecae1", "#0072B2", "#E69F00"]
+# The chart's bars: for each peer, the words for it, its colour and its rows.
+CHART = {
+    "jax.numpy": (
+        "JAX arrays, against the same program in jitted JAX",
+        "#0072B2",
+        {
+            "job_convolution_50": "whole training step of a graph convolution",
+            "job_graph_32": "whole training step of graph attention",
+            "ragged_5": "ragged repeat of a vector",
+            "ragged_rows64": "ragged repeat of rows of 64",
+            "pack_20": "packing a padded batch",
+            "segment_sum_5": "sum of each run (JAX is given sorted ids)",
+            "gather_128": "gather, weight and sum (likewise)",
+            "shift_each": "shifting each image its own way",
+            "flip": "flip",
+        },
+    ),
+    "NumPy": (
+        "NumPy arrays, against NumPy",
+        "#009E73",
+        {"numpy_ragged": "np.repeat", "numpy_segment_sum": "np.add.reduceat"},
+    ),
+    "PyTorch": (
+        "tensors, against PyTorch",
+        "#E69F00",
+        {"torch_ragged": "torch.repeat_interleave", "torch_segment_sum": "torch.segment_reduce"},
+    ),
+}
 
 
 def cell(value):
@@ -143,24 +170,24 @@ def table(medians, label=str):
 
 
 def draw(medians, path):
+    """Each bar is the smallest gain among the JAX versions."""
     from matplotlib.figure import Figure  # Only this command needs it.
 
-    names, height = row_names(medians), 0.8 / len(medians)
-    figure = Figure(figsize=(8, 1.3 + 0.38 * len(names)), layout="constrained")
+    figure = Figure(figsize=(8, 5), layout="constrained")
     panel = figure.subplots()
-    for place, (version, rows) in enumerate(medians.items()):
-        places = [names.index(name) - 0.4 + (place + 0.5) * height for name in rows]
-        ratios = [row["jax.numpy"] for row in rows.values()]
-        colour = COLOURS[place % len(COLOURS)]
-        bars = panel.barh(places, ratios, height, color=colour, label=f"JAX {version}")
-        panel.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=3, fontsize=8)
+    for peer, (words, colour, labels) in CHART.items():
+        ratios = {
+            label: min(rows[name][peer] for rows in medians.values() if name in rows)
+            for name, label in labels.items()
+        }
+        bars = panel.barh(list(ratios), list(ratios.values()), color=colour, label=words)
+        panel.bar_label(bars, fmt="%.1fx", padding=3)
     panel.axvline(1, color="black", linewidth=0.8)
-    panel.set_yticks(range(len(names)), map(HEADLINES.get, names))
-    panel.set(title="Times as fast as jitted jax.numpy", xlabel="the line marks equal speed")
-    panel.margins(x=0.08, y=0.02)
+    panel.set(xlabel="times as fast with xla_ops; the line marks equal speed")
+    panel.margins(x=0.1, y=0.02)
     panel.invert_yaxis()
     panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(loc="lower right", frameon=False)
+    panel.legend(loc="lower right", frameon=False, fontsize=9)
     figure.savefig(path, dpi=100)
 
 
@@ -174,7 +201,7 @@ def main(argv=None):
         parser.error(f"there is no file {missing[0]}")
     runs = [json.loads(path.read_text()) for path in options.results]
     medians, texts = medians_by_version(runs), [page.read_text(encoding="utf-8") for page in pages]
-    # A table for which there are no results stays as it is.
+    # A table for which there are no results stays as it is. So does the chart, unless it has all.
     for marker in dict.fromkeys(map(table_of, row_names(medians))):
         (leading, rest), labels = split(medians, marker), TABLES[marker][1]
         if not row_names(leading):
@@ -189,8 +216,8 @@ def main(argv=None):
         texts = [
             marked.sub(rf"\1\n{new}\n\n\2", text) for text, new in zip(texts, tables, strict=True)
         ]
-        if marker == "table":
-            draw(leading, options.docs / "performance.png")
+    if {name for *_, labels in CHART.values() for name in labels} <= set(row_names(medians)):
+        draw(medians, options.docs / "performance.png")
     for page, text in zip(pages, texts, strict=True):
         page.write_text(text, encoding="utf-8")
 

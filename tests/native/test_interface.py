@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from tests.support.helpers import assert_same
+from tests.support.helpers import assert_same, run_python
 from tests.support.hosts import misaligned
 from xla_ops._native import loading
 
@@ -216,3 +216,26 @@ def test_a_caller_brings_its_own_threads():
         thread.join()
     assert threads
     assert_same(ids[0], np.repeat(np.arange(200_000), counts[0]))
+
+
+OUT_OF_MEMORY = """
+import ctypes, sys
+import numpy as np
+from xla_ops._native.calling import Buffer, call
+
+if sys.platform == "linux":
+    ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
+one, counts = np.float32([1]), np.int32([1])
+# The kernel asks for a total for each of the table's rows before it writes any.
+shapes = [(1,) * 5, (), (1, 1), (1, 1), (1, 1, 2**56, 1, 1)]
+arrays = [one, one, counts, counts, one]
+buffers = [Buffer(a, a.ctypes.data, shape, a.dtype) for a, shape in zip(arrays, shapes)]
+try:
+    call("scatter_sum", buffers, (), 1)
+except MemoryError as error:
+    print(error)
+"""
+
+
+def test_running_out_of_memory_raises_beside_another_cxx_runtime():
+    assert run_python("-c", OUT_OF_MEMORY) == "xla_ops: scatter_sum: out of memory\n"

@@ -57,7 +57,14 @@ def test_each_figure_reaches_one_page(tmp_path):
     assert "| flip |  |  |" in rest
     assert all(word in rest for word in ("before", "after", "first call", "10x size"))
     assert "stale" not in leading + rest
-    assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")
+    assert not (tmp_path / "performance.png").exists()
+
+
+def test_the_chart_is_drawn_from_rows_that_exist(tmp_path):
+    rows = {name: {peer: 2} for peer, (*_, labels) in report.CHART.items() for name in labels}
+    assert {name for name in rows if not name.startswith("torch")} <= set(benchmark.ROWS)
+    report.draw({"1": rows, "2": {"flip": rows["flip"]}}, tmp_path / "chart.png")
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_runs_without_the_kernels_get_their_own_column():
