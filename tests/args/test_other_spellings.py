@@ -165,3 +165,31 @@ def test_a_fill_value_may_be_any_scalar_of_the_dtype(x, value, expected):
 def test_a_date_or_string_that_does_not_fit(x, value, error):
     with pytest.raises(error, match=r"^fill: `value`"):
         xo.fill(x, value)
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "expected"),
+    [
+        (xo.unpack, {"lengths": [3, 1], "max_length": 2}, [[1, 2], [4, 0]]),
+        (xo.segment_reduce, {"counts": [3], "indices": [0, -1, 3]}, [5]),
+        (lambda x, **options: xo.group(x - 2, 2, **options).counts, {}, [1, 1]),
+    ],
+)
+def test_an_error_for_padding_names_a_way_out_that_works(call, options, expected):
+    x = np.array([1, 2, 3, 4])
+    with pytest.raises(ValueError, match="`check=False`"):
+        call(x, **options)
+    assert call(x, **options, check=False).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("op", "keyword", "advice"),
+    [
+        (xo.segment_reduce, "mode", "`reduce=`"),
+        (xo.segment_reduce, "padding_idx", "-1"),
+        (xo.unpack, "padding_value", "`fill_value=`"),
+    ],
+)
+def test_keywords_of_pytorch_layers(op, keyword, advice):
+    with pytest.raises(TypeError, match=f"no argument `{keyword}`.*{advice}"):
+        op(np.ones(2), **{keyword: 0})

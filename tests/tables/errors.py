@@ -266,7 +266,7 @@ ERRORS = [
             (ValueError, '`weights`.*"sum", got "mean"', V, ("mean",), {"weights": V}),
             (
                 ValueError,
-                r"`weights`.*\(2,\).*\(3,\) may follow, got \(2, 1\)",
+                r"`weights`.*\(2,\) or \(2, 3\), got \(2, 1\)",
                 M,
                 (),
                 {"weights": M[:, :1]},

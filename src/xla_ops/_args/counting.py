@@ -142,7 +142,7 @@ def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool
     if longest and np.size(counts) and exceeds(most, longest.most):
         raise ValueError(
             f"{op}: `{name}` gives run {np.argmax(counts) % length} a length of {most}, more than "
-            f"{longest.name} {longest.most}"
+            f"{longest.name} {longest.most}{longest.advice}"
         )
     smallest, largest = _extreme_totals(counts, length, most)
     if size is None:

@@ -19,4 +19,4 @@ def check_range(check: RangeCheck, integers: HostArray, counts: HostArray | None
         is_outside &= np.arange(integers.shape[-1]) < counts.sum(axis=-1, keepdims=True)
     if is_outside.any():
         index = first_where(is_outside)
-        raise ValueError(f"{check.message}, got {integers[index]} at index {index}")
+        raise ValueError(f"{check.message}, got {integers[index]} at index {index}{check.advice}")

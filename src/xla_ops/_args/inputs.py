@@ -34,7 +34,10 @@ _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
 _LONG_RANGE, _SPARE_RUNS = 2**20, 2**27
 _HINTS = [
-    ((list, tuple), " Convert it with jnp.asarray or np.asarray."),
+    (
+        (list, tuple),
+        " Convert it with jnp.asarray or np.asarray, or join its arrays with `concat`.",
+    ),
     ((jax.ShapeDtypeStruct,), " For the result's shape alone, call the op in `jax.eval_shape`."),
     (REFS, " Read a Ref with `[...]`."),
 ]

@@ -9,7 +9,7 @@ _SYNONYMS = [
     ("axis", "axes", "reps", "dim", "dims", "dimension", "dimensions"),
     ("shift", "steps", "shifts", "periods"),
     ("output_size", "total_repeat_length"),
-    ("value", "fill_value", "val", "cval", "constant_values"),
+    ("value", "fill_value", "val", "cval", "constant_values", "padding_value"),
     ("repeats", "reps", "counts", "lengths", "sizes"),
     ("max_length", "maxlen", "max_len", "output_size"),
     ("reduce", "reduction"),
@@ -21,6 +21,10 @@ _SYNONYMS = [
 _PURE = "Ops are pure: use the result, and under `jit` donate `x` to reuse its buffer."
 _LIKE_X = "The result is like `x`: convert that first."
 _ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
+_FOR_GATHERS = {
+    "mode": "Name the reduction with `reduce=`. To drop indices out of range, pass `check=False`.",
+    "padding_idx": "Set those indices to -1, and pass `check=False`.",
+}
 _ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "indices_are_sorted")
 NO_IDS = (
     "Unlike `jax.ops.segment_sum`, this takes the length of each run, as `counts=` or `offsets=`, "
@@ -35,13 +39,15 @@ def refuse_foreign(op: Callable[..., object], by_position: int, given: Iterable[
     ours = [name for name in parameters if name != "arrays"]
     takes_runs = {"x", "counts"} <= set(ours)
     named = [name for name in ours if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY]
-    if named and by_position > len(ours) - len(named):
+    most = len(ours) - len(named)
+    if named and by_position > most:
         hint = NO_IDS if takes_runs else f"Pass {_listed(named)} by keyword."
         raise TypeError(
-            f"{op.__name__}: at most {len(ours) - len(named)} arguments may be passed by position, "
+            f"{op.__name__}: at most {most} argument{'s' * (most != 1)} may be passed by position, "
             f"got {by_position}. {hint}"
         ) from None
     advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if takes_runs else {})
+    advices |= _FOR_GATHERS if "indices" in ours else {}
     for name in given:
         if name in ours:
             continue

@@ -221,6 +221,8 @@ class RangeCheck:
 
     high: int
     message: str
+    # It follows the wrong value, where that can be shown.
+    advice: str = ""
 
 
 class Bound(NamedTuple):
@@ -228,6 +230,7 @@ class Bound(NamedTuple):
 
     most: int
     name: str
+    advice: str = ""
 
 
 @dataclass(frozen=True)

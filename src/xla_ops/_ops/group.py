@@ -64,7 +64,7 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     segment_ids
         Leading axes are a batch. An id equal to `num_segments` is padding, which sorts last and is
         not counted. Any other id out of range raises if it is known. If it is traced, it is padding
-        too, and clears `ok`.
+        too, and makes `ok` false.
     num_segments
         The static number of segments.
     check
@@ -97,7 +97,8 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     results.check_size(op, "num_segments", (*shape[:-1], segments), dtype.itemsize)
     if on_jax:
         results.check_jax_can_index(op, "num_segments", segments + 1)
-    in_range = plans.RangeCheck(segments, f"{op}: `{name}` must be in 0..{segments}")
+    advice = f". Mark padding with {segments}, or pass `check=False` to drop all other ids too."
+    in_range = plans.RangeCheck(segments, f"{op}: `{name}` must be in 0..{segments}", advice)
     validate = functools.partial(indexing.check_range, in_range)
     ids, validated = operands.indices(segment_ids, found, segments + 1, on_jax=on_jax), False
     if is_numpy(found) and check is not False and not is_symbolic(segments):

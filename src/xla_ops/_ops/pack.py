@@ -128,7 +128,8 @@ def unpack(
     name, written = counting.either(op, "lengths", lengths, offsets)
     check = counting.read_check(op, check)
     width = counting.read_size(op, "max_length", max_length, written, check)
-    longest = None if width is None else Bound(width, "`max_length`")
+    advice = ". Pass `check=False` to cut long runs."
+    longest = None if width is None else Bound(width, "`max_length`", advice)
     asked = counting.Request(op, name, total, True, check, "the length of `x`,", longest)
     integers = _read(asked, written)
     if width is None and not is_numpy(integers):

@@ -77,7 +77,7 @@ def segment_reduce(
         out of its run.
     weights
         For "sum": a factor for each entry, of shape `x.shape[:batch_dims] + (m,)`. The first
-        lengths after `axis` may follow, as `(m, heads)` does for `x` of `(n, heads, d)`.
+        dimensions after `axis` may follow, as in `(m, heads)` for `x` of `(n, heads, d)`.
 
     Examples
     --------
@@ -156,7 +156,9 @@ def _checked_indices(
     if on_jax:
         results.check_jax_can_index(_OP, "x", rows)
     message = f"{_OP}: `indices` must be at least 0 and less than the length of the axis, {rows}"
-    in_range = plans.RangeCheck(rows - 1, message)
+    in_range = plans.RangeCheck(
+        rows - 1, message, ". Pass `check=False` to leave such entries out."
+    )
     indices = operands.indices(written, found, rows, on_jax=on_jax)
     if check is False:
         return indices, False
@@ -180,6 +182,6 @@ def _read_weights(
     weights = values.weights(_OP, written, dtype_of(x), np.dtype(working))
     shape, row = tuple(weights.shape), tuple(x.shape[axis + 1 :])
     if len(shape) < len(entries) or shape != (*entries, *row)[: len(shape)]:
-        heads = f", which the first lengths of {row} may follow" if row else ""
-        raise ValueError(f"{_OP}: `weights` must have shape {entries}{heads}, got {shape}")
+        allowed = " or ".join(str((*entries, *row[:heads])) for heads in range(len(row) + 1))
+        raise ValueError(f"{_OP}: `weights` must have shape {allowed}, got {shape}")
     return weights
