@@ -39,7 +39,7 @@ build_wheel() {
         >"$log" 2>&1 || { cat "$log" >&2 && exit 1; }
     if [[ $system == Linux ]]; then
         auditwheel show --json "$dist"/xla_ops-*-"$platform".whl >"$log"
-        if ! grep -E "overall_tag.*manylinux_2_(1[0-9]|2[0-7])_$processor" "$log"; then
+        if ! grep -qE "overall_tag.*manylinux_2_(1[0-9]|2[0-7])_$processor" "$log"; then
             cat "$log" >&2
             echo "The wheel needs more of the system than $platform allows." >&2 && exit 1
         fi

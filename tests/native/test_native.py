@@ -1,6 +1,7 @@
 """Which programs call the native kernels, their threads, and how the library is loaded."""
 
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -192,6 +193,11 @@ def installed_copy(tmp_path):
 
 def test_the_report_names_the_library():
     assert re.search(r"native kernels, from \S*libkernels", run_python("-m", "xla_ops"))
+
+
+def test_the_avx2_build_is_used_wherever_it_can_run():
+    has_avx2 = platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
+    assert loading.path_in_use().endswith("_avx2.so") == has_avx2
 
 
 def test_a_pure_install_is_quiet(installed_copy):

@@ -244,6 +244,7 @@ XlaOpsStatus xla_ops_edge_shift_transpose(const XlaOpsCall* call) {
 
 int xla_ops_prefers_avx2() {
 #ifdef XLA_OPS_HAS_AVX2_BUILD
+  __builtin_cpu_init();  // The runtime that Zig links does not call this by itself.
   return __builtin_cpu_supports("avx2");
 #else
   return 0;
