@@ -20,7 +20,7 @@ CALLS = {
     "`fill`, `zero`, `fill_diagonal`": lambda x, n: xo.fill_diagonal(xo.fill(x, n, where=x > 0), 1),
     "uniform `repeat`": lambda x, n: xo.repeat(x, 3, 0),
     "`flip`, `rot90`": lambda x, n: xo.rot90(x, -1),
-    "static `roll`, `shift`": lambda x, n: xo.roll(x, 256, 0),
+    "known `roll`, `shift`": lambda x, n: xo.roll(x, 256, 0),
     "traced `roll`, `shift`": lambda x, n: xo.shift(x, n, 0),
     "`flip` with `lengths`": lambda x, n: xo.flip(x, 0, lengths=n),
     "ragged `repeat`": lambda x, n: xo.repeat(x, n, 0, output_size=3 * ROWS),
