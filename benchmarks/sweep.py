@@ -89,11 +89,17 @@ def on_entries(rng, size, layout, op):
             lambda x, n, ids, i: graphs.summed_by_ids(x[i], ids, len(n)),
         )
     if op == "segment_cumsum":
+
+        def scanned(x, _, begins):
+            # On JAX 0.10, a scan that writes bfloat16 takes quadratic time.
+            wide = x.astype("float32") if x.dtype == jnp.bfloat16 else x
+            return graphs.scanned(wide, begins).astype(x.dtype)
+
         return (
             shape,
             (counts, np.diff(ids, prepend=-1) > 0),
             lambda x, n, _: xla_ops.segment_cumsum(x, counts=n).astype(x.dtype),
-            lambda x, _, begins: graphs.scanned(x, begins),
+            scanned,
         )
     mask = (rng.random(total) < 0.5) | (np.arange(total) == 0)
     kept = int(mask.sum())
