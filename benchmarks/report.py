@@ -173,7 +173,7 @@ def draw(medians, path):
     """Each bar is the smallest gain among the JAX versions."""
     from matplotlib.figure import Figure  # Only this command needs it.
 
-    figure = Figure(figsize=(8, 5), layout="constrained")
+    figure = Figure(figsize=(8, 5.5), layout="constrained")
     panel = figure.subplots()
     for peer, (words, colour, labels) in CHART.items():
         ratios = {
@@ -187,7 +187,7 @@ def draw(medians, path):
     panel.margins(x=0.1, y=0.02)
     panel.invert_yaxis()
     panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(loc="lower right", frameon=False, fontsize=9)
+    figure.legend(loc="outside upper center", frameon=False)
     figure.savefig(path, dpi=100)
 
 
