@@ -30,7 +30,7 @@ add_kernels(kernels)
 # A second library, so that no inline function compiled for AVX2 can be linked into the first.
 include(CheckCXXSourceCompiles)
 set(CMAKE_REQUIRED_FLAGS -mavx2)
-check_cxx_source_compiles([[int main() { return __builtin_cpu_supports("avx2"); }]] has_avx2)
+check_cxx_source_compiles("#include <cpuid.h>\nint main() { return bit_AVX2; }" has_avx2)
 if(has_avx2)
   add_kernels(kernels_avx2 -mavx2)
   target_compile_definitions(kernels PRIVATE XLA_OPS_HAS_AVX2_BUILD)

@@ -6,6 +6,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#ifdef XLA_OPS_HAS_AVX2_BUILD
+#include <cpuid.h>
+#endif
+
 #include "calls.h"
 #include "dtypes.h"
 #include "kernels/cumsum.h"
@@ -244,8 +248,14 @@ XlaOpsStatus xla_ops_edge_shift_transpose(const XlaOpsCall* call) {
 
 int xla_ops_prefers_avx2() {
 #ifdef XLA_OPS_HAS_AVX2_BUILD
-  __builtin_cpu_init();  // The runtime that Zig links does not call this by itself.
-  return __builtin_cpu_supports("avx2");
+  // Not `__builtin_cpu_supports`, which always says no in the runtime that Zig links.
+  unsigned eax, ebx, ecx, edx;
+  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE) || !(ecx & bit_AVX)) return 0;
+  // The system must also save the SSE and AVX registers when it switches threads.
+  constexpr unsigned kVectorStates = 0b110;
+  __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+  if ((eax & kVectorStates) != kVectorStates) return 0;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_AVX2);
 #else
   return 0;
 #endif
