@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tests.differential.values import KEY, draw_values, has_zero, kind_of
@@ -96,6 +98,10 @@ class Draw:
         return tuple(axis - self.choice([0, len(shape)]) for axis in axes)
 
     def data(self, shape, *, subnormal=True):
+        # On processors with AVX512-BF16, an older XLA flushes these even when it only broadcasts.
+        if self.way.flushes and self.dtype == jnp.bfloat16 and jax.__version_info__ < (0, 12):
+            subnormal = False
+
         def sample():
             return draw_values(self.rng, shape, self.dtype, subnormal=subnormal)
 
