@@ -35,7 +35,8 @@ build_wheel() {
         python -m build --no-isolation --wheel --outdir "$dist" "$scratch" \
         -Ccmake.define.CMAKE_CXX_COMPILER="$zig;c++;-target;$target" \
         -Ccmake.define.CMAKE_SYSTEM_NAME=$system -Ccmake.define.CMAKE_SYSTEM_PROCESSOR=$processor \
-        -Ccmake.define.CMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY -Cinstall.strip=false \
+        -Ccmake.define.CMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
+        -Ccmake.define.CMAKE_CXX_COMPILER_ID_TEST_FLAGS_FIRST=-c -Cinstall.strip=false \
         >"$log" 2>&1 || { cat "$log" >&2 && exit 1; }
     if [[ $system == Linux ]]; then
         auditwheel show --json "$dist"/xla_ops-*-"$platform".whl >"$log"

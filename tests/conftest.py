@@ -16,6 +16,8 @@ from xla_ops._backends.jax import library, primitives
 gc.set_threshold(200_000, 50, 100)
 # Must precede the first use of a backend.
 chex.set_n_cpu_devices(8)
+# Recording pytest's deep stack for each operation costs a fifteenth of the run.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
