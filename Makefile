@@ -63,7 +63,7 @@ demo: $(VENVS)/demo/installed
 # A mistake in the C++ must stop the tests' install, not leave a pure package.
 test: export XLA_OPS_REQUIRE_NATIVE = $(if $(filter 0,$(XLA_OPS_NATIVE)),0,1)
 test: $(VENVS)/test/installed
-	$(VENVS)/test/bin/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(VENVS)/test/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 sanitize: $(SANITIZED:%=sanitize-%)
 

@@ -106,6 +106,7 @@ def main(argv):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accelerators", description=__doc__)
     parser.add_argument("chip", choices=CHIPS)
     parser.add_argument("rows", nargs="*", default=["*"], help="names, or patterns such as 'roll*'")
+    parser.add_argument("--no-peers", action="store_true", help="compile only our programs")
     options = parser.parse_args(argv)
     os.environ.update(OFFLINE_TPU)
     jax.config.update("jax_platforms", "cpu")
@@ -116,14 +117,17 @@ def main(argv):
     chip, failures = CHIPS[options.chip], []
     device = topologies.get_topology_desc(**chip.topology).devices[0]
     print(f"Compiled for {device.device_kind} by JAX {jax.__version__}. Nothing is run or timed.")
-    print("Each cell is ours / jax.numpy's.\n")
+    print("" if options.no_peers else "Each cell is ours / jax.numpy's.\n")
     print_cells("row", "kernels", "temporary MB", "est. kcycles")
     print_cells("---", *["---:"] * 3)
     for name, program in PROGRAMS.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
             ours, found = compile_for(chip, device, program.ours, program.arguments)
-            theirs, _ = compile_for(chip, device, program.theirs, program.arguments)
-            print_cells(name, *(f"{a:.0f} / {b:.0f}" for a, b in zip(ours, theirs, strict=True)))
+            cells = [f"{figure:.0f}" for figure in ours]
+            if not options.no_peers:
+                theirs, _ = compile_for(chip, device, program.theirs, program.arguments)
+                cells = [f"{a} / {b:.0f}" for a, b in zip(cells, theirs, strict=True)]
+            print_cells(name, *cells)
             # Sorting is what `group` is for.
             found = [fault for fault in found if (name, fault) != ("group", "a sort")]
             failures += [f"{name} compiles to {fault}" for fault in found]
