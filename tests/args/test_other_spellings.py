@@ -110,7 +110,7 @@ def test_signatures_and_names_are_the_ops_own():
         (lambda: xo.repeat(np.ones((4, 3)), [2, 2, 2]), ValueError, "pass `axis=1`"),
         (lambda: xo.segment_reduce(M, np.array([0, 1]), 3), TypeError, "`counts=`.*xla_ops.group"),
         (lambda: xo.repeat(M, 2, 0, 4), TypeError, "by position, got 4.*`output_size`.*keyword"),
-        (lambda: xo.unpack(M, offsets=[1, 2]), ValueError, "subtract the first.*put a 0 in front"),
+        (lambda: xo.unpack(M, offsets=[1, 2]), ValueError, "must start at 0, got 1"),
         (lambda: xo.roll(M, np.array([1, 2]), 1), ValueError, "`batch_dims=`"),
         (lambda: xo.roll(M, [[1, 2], [0, 1]], (0, 1)), ValueError, "`batch_dims=`"),
         (lambda: xo.shift(M, [1, 2], 1), ValueError, "`batch_dims=`"),

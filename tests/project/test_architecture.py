@@ -71,7 +71,11 @@ TWO_RESULTS = Kernel("trial", sums_and_shares, Linearity.GENERAL, like_x=False)
 
 
 def test_a_new_kernel_may_have_several_results(backend):
-    call = Call(TWO_RESULTS, plans.Ragged(3, False, False), results=(((2,), "f4"), ((3,), "f4")))
+    call = Call(
+        TWO_RESULTS,
+        plans.Ragged(size=3, from_offsets=False, counts_validated=False),
+        results=(((2,), "f4"), ((3,), "f4")),
+    )
     sums, shares = call.run(backend.asarray(numbered(3)), np.int32([2, 1]))
     assert (tuple(sums.shape), tuple(shares.shape)) == ((2,), (3,))
     assert_same(backend.to_numpy(sums), np.float32([3, 3]))
@@ -81,7 +85,9 @@ def test_a_new_kernel_may_have_several_results(backend):
 def test_a_new_kernel_may_take_steps_that_cannot_be_sharded_like_its_result():
     kernel = Kernel("trial", lambda *given: sums_and_shares(*given)[1], Linearity.GENERAL)
     x = put(numbered(4), make_mesh("Explicit", (2,)), "a")
-    result = Call(kernel, plans.Ragged(4, False, False)).run(x, np.int32([2, 1, 1]))
+    result = Call(kernel, plans.Ragged(size=4, from_offsets=False, counts_validated=False)).run(
+        x, np.int32([2, 1, 1])
+    )
     assert_same(result, np.float32([3, 6, 9, 16]))
 
 
@@ -102,4 +108,4 @@ def test_a_jitted_call_visits_few_files(call):
     finally:
         sys.setprofile(None)
     own = [name for name in files if Path(name).is_relative_to(Path(xo.__file__).parent)]
-    assert 10 < len(own) <= 24, sorted(own)
+    assert 10 < len(own) <= 25, sorted(own)

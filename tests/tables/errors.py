@@ -292,7 +292,7 @@ ERRORS = [
     bad(AxisError, "`axis`.*1", "segment_cumsum", V, counts=[3], axis=1),
     bad(ValueError, "`segment_ids`.*0..2, got 3 at index 1", "group", np.int32([2, 3]), 2),
     bad(ValueError, r"`segment_ids`.*got -1 at index \(0, 1\)", "group", np.int32([[0, -1]]), 2),
-    bad(ValueError, "`segment_ids`.*one axis", "group", np.array(1, np.int32), 2),
+    bad(ValueError, r"`segment_ids`.*\(..., m\), got \(\)", "group", np.array(1, np.int32), 2),
     bad(TypeError, "`segment_ids` takes integers", "group", V, 2),
     bad(ValueError, "`num_segments`.*-1", "group", np.int32([0]), -1),
     bad(TypeError, "`num_segments`.*2.0", "group", np.int32([0]), 2.0),

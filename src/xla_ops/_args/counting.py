@@ -1,181 +1,113 @@
-"""Checks counts or offsets, and finds the length that they give a result."""
+"""What an op asks of its counts, offsets, indices or ids, and the checks of their shapes."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xla_ops._args import static
-from xla_ops._args.inputs import Entries, is_scalar, shape_of
-from xla_ops._args.integers import Known, is_known, largest_count, saturated
-from xla_ops._args.wording import describe, first_where, way_to_know
+from xla_ops._args.inputs import Entries, shape_of
+from xla_ops._args.integers import is_known
 from xla_ops._core.dtypes import integer_range, widest_integer
-from xla_ops._core.libraries import dtype_of, is_array, is_numpy
-from xla_ops._core.plans import Bound
-from xla_ops._core.shapes import exceeds, is_symbolic
-from xla_ops._core.types import Array, DType, HostArray, Shape
-
-_OUTPUT_SIZE = "`output_size`"
+from xla_ops._core.libraries import JAX, Library, dtype_of, is_array
+from xla_ops._core.shapes import exceeds
+from xla_ops._core.types import Array, DType, Shape
 
 
-class Request(NamedTuple):
-    """What the caller asked of the counts in the argument `name`. `size` is `output_size`."""
+class Limit(NamedTuple):
+    """A length that the runs must fit. If `most` is None, it follows from known counts."""
 
-    op: str
+    most: int | None
+    # The argument that sets it, and how an error names it, with a place for the number.
+    argument: str
+    words: str
+
+
+class Argument(NamedTuple):
+    """Counts or offsets as the caller wrote them."""
+
     name: str
-    size: int | None
-    may_pad: bool
-    check: bool | None
-    # The words for `size`, where it is no argument.
-    room: str = _OUTPUT_SIZE
-    longest: Bound | None = None
-
-    @property
-    def cause(self) -> str:
-        """The argument that decides the result's length."""
-        if self.size is None:
-            return self.name
-        return "output_size" if self.room == _OUTPUT_SIZE else "x"
-
-    @property
-    def from_offsets(self) -> bool:
-        return self.name == "offsets"
-
-    @property
-    def reads_device(self) -> bool:
-        return self.check is not False
+    value: Any
+    is_offsets: bool = False
 
 
-def request(
-    op: str, name: str, counts: object, output_size: object, check: object, *, may_pad: bool
-) -> Request:
-    """Read `output_size` and `check`, given the counts as the caller wrote them."""
-    check = read_check(op, check)
-    return Request(
-        op, name, read_size(op, "output_size", output_size, counts, check), may_pad, check
-    )
+class Counts(NamedTuple):
+    """What an op asks of its counts or offsets."""
+
+    argument: Argument
+    # How many entries the runs may have in all. With indices it is None, for their number.
+    capacity: Limit | None
+    # The lengths before the axis of the runs. None allows any.
+    batch: Shape | None = ()
+    # Replaces the check against `batch`. It gives what was read as `(*batch, n)`, or raises.
+    fit: Callable[[int | Array], int | Array] | None = None
+    longest: Limit | None = None
+    # Without a capacity, a repeat's examples must have equal sums.
+    is_repeat: bool = False
+    # The number of elements that are repeated, all of which one count may serve.
+    elements: int | None = None
+    # Whether known counts are bad if they fall short of the capacity.
+    must_fill: bool = False
+    # The argument is a mask, whose entries in C order are the counts of the repeated elements.
+    is_mask: bool = False
+
+
+class Indices(NamedTuple):
+    """What an op asks of its indices or ids, which must lie in `0..stop - 1`."""
+
+    name: str
+    value: object
+    stop: int
+    # The lengths before their own axis. None allows any.
+    batch: Shape | None
+
+
+def either(op: str, name: str, counts: object, offsets: object) -> Argument:
+    """The one that was given."""
+    if (counts is None) == (offsets is None):
+        found = "neither" if counts is None else "both"
+        raise TypeError(f"{op}: pass either `{name}` or `offsets`, got {found}")
+    return Argument("offsets", offsets, True) if counts is None else Argument(name, counts)
+
+
+def size_limit(op: str, name: str, written: object) -> Limit:
+    """From an optional argument such as `output_size`."""
+    size = None if written is None else static.length(op, name, written)
+    if size is not None and exceeds(0, size):
+        raise ValueError(f"{op}: `{name}` must not be negative, got {size}")
+    return Limit(size, name, f"`{name}` {{}}")
 
 
 def read_check(op: str, check: object) -> bool | None:
     return None if check is None else static.flag(op, "check", check)
 
 
-def read_size(
-    op: str, name: str, written: object, counts: object, check: bool | None
-) -> int | None:
-    """A length of the result, which may be left out if the counts can be read."""
-    if written is None:
-        if check is False and (
-            (is_array(counts) and not is_numpy(counts)) or not is_scalar(counts)
-        ):
-            raise TypeError(f"{op}: `check=False` does not read counts, so pass `{name}=`")
-        return None
-    size = static.length(op, name, written)
-    if exceeds(0, size):
-        raise ValueError(f"{op}: `{name}` must not be negative, got {size}")
-    return size
-
-
-def either(op: str, name: str, counts: object, offsets: object) -> tuple[str, object]:
-    """The name and the value of the one that was given."""
-    if (counts is None) == (offsets is None):
-        found = "neither" if counts is None else "both"
-        raise TypeError(f"{op}: pass either `{name}` or `offsets`, got {found}")
-    return ("offsets", offsets) if counts is None else (name, counts)
-
-
-def one_for_each_run(asked: Request, integers: int | Array, batch: Shape | None) -> Array:
+def one_for_each_run(
+    op: str, argument: Argument, integers: int | Array, batch: Shape | None
+) -> Array:
     """Counts or offsets with one axis after `batch`, which may be any if it is None."""
-    shape, extra = shape_of(integers), int(asked.from_offsets)
-    if (
-        isinstance(integers, int)
-        or not shape
-        or exceeds(extra, shape[-1])
-        or (batch is not None and shape[:-1] != batch)
-    ):
-        lengths = [*(["..."] if batch is None else map(str, batch)), "n + 1" if extra else "n"]
-        wanted = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
-        raise ValueError(f"{asked.op}: `{asked.name}` must have shape {wanted}, got {shape}")
+    shape, extra = shape_of(integers), int(argument.is_offsets)
+    if isinstance(integers, int) or not _follows(batch, shape) or exceeds(extra, shape[-1]):
+        raise _wrong_shape(op, argument.name, batch, "n + 1" if extra else "n", shape)
     return integers
 
 
-def result_length(
-    asked: Request, integers: int | Array, length: int, *, equal_sums: bool = False
-) -> int:
-    """How many positions `length` runs have. Known integers are checked, unless `check=False`."""
-    if asked.check is not False and is_known(integers):
-        return checked_size(asked, integers, length, equal_sums=equal_sums)
-    if asked.size is None:
-        raise size_is_unknown(asked, integers, "output_size")
-    return asked.size
+def one_for_each_entry(op: str, request: Indices, integers: int | Array) -> Array:
+    """Indices or ids with one axis after their batch."""
+    shape = shape_of(integers)
+    if isinstance(integers, int) or not _follows(request.batch, shape):
+        raise _wrong_shape(op, request.name, request.batch, "m", shape)
+    return integers
 
 
-def corrected(asked: Request, counts: Known, length: int) -> tuple[Known, int]:
-    """For `check=False`: valid counts that mean what these would if traced, and their length."""
-    counts = max(counts, 0) if isinstance(counts, int) else np.maximum(counts, 0)
-    most = int(counts.max(initial=0)) if isinstance(counts, np.ndarray) else counts
-    largest = _extreme_totals(counts, length, most)[1]
-    if asked.size is None:
-        return counts, largest
-    too_many = not is_symbolic(largest, asked.size) and largest > asked.size
-    return _cut(counts, asked.size, most) if too_many else counts, asked.size
+def _follows(batch: Shape | None, shape: Shape) -> bool:
+    return bool(shape) and (batch is None or shape[:-1] == batch)
 
 
-def size_is_unknown(asked: Request, unread: object, way_out: str) -> TypeError:
-    return TypeError(
-        f"{asked.op}: `{asked.name}` is {describe(unread)}, so the result's length is unknown. "
-        f"Pass `{way_out}=`{way_to_know(unread)}."
-    )
-
-
-def checked_size(asked: Request, counts: Known, length: int, *, equal_sums: bool = True) -> int:
-    """The result's length for known counts or offsets, unless they are in error."""
-    op, name, size, may_pad, _, room, longest = asked
-    if not isinstance(counts, np.ndarray):
-        if exceeds(0, counts):
-            raise _negative(asked, np.array([counts]))
-        most = counts
-    else:
-        counts = _counts_between(op, counts) if asked.from_offsets else counts
-        if (found := largest_count(counts)) is None:
-            raise _negative(asked, counts)
-        most = found
-    if longest and np.size(counts) and exceeds(most, longest.most):
-        raise ValueError(
-            f"{op}: `{name}` gives run {np.argmax(counts) % length} a length of {most}, more than "
-            f"{longest.name} {longest.most}{longest.advice}"
-        )
-    smallest, largest = _extreme_totals(counts, length, most)
-    if size is None:
-        if equal_sums and smallest != largest:
-            raise ValueError(
-                f"{op}: `{name}` sums to {smallest} in one example and {largest} in another. "
-                "Pass `output_size=` and `fill_value=` to pad them."
-            )
-        return largest
-    if exceeds(largest, size):
-        raise ValueError(f"{op}: `{name}` sums to {largest}, more than {room} {size}")
-    if (
-        not may_pad
-        and exceeds(size, smallest)
-        and (not isinstance(counts, np.ndarray) or all(counts.shape[:-1]))
-    ):
-        raise ValueError(
-            f"{op}: `{name}` sums to {smallest}, less than `output_size` {size}. "
-            "Pass `fill_value=` to pad."
-        )
-    return size
-
-
-def unchecked_operand(asked: Request, integers: HostArray, *, on_jax: bool) -> HostArray:
-    """Known counts or offsets in the backend's widest integers, where they mean the same runs."""
-    held = saturated(integers, on_jax=on_jax)
-    if not asked.from_offsets or held is integers or (held == integers).all():
-        return held
-    # Only the differences of offsets matter, so they restart at 0, or at -1 if they are invalid.
-    counts = np.diff(integers.astype(object))
-    is_bad = (integers[..., :1] != 0) | (counts < 0).any(axis=-1, keepdims=True)
-    steps = np.concat([-is_bad.astype(int), np.maximum(counts, 0)], axis=-1, dtype=object)
-    return saturated(np.cumsum(steps, axis=-1), on_jax=on_jax)
+def _wrong_shape(op: str, name: str, batch: Shape | None, last: str, found: Shape) -> ValueError:
+    lengths = [*(["..."] if batch is None else map(str, batch)), last]
+    wanted = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
+    return ValueError(f"{op}: `{name}` must have shape {wanted}, got {found}")
 
 
 def stacking_dtype(op: str, offsets: Entries, widest: DType) -> DType:
@@ -196,64 +128,13 @@ def stacking_dtype(op: str, offsets: Entries, widest: DType) -> DType:
     return dtype
 
 
-def id_dtype(asked: Request, written: object, length: int, *, on_jax: bool) -> DType:
-    """The dtype that numbers `length` runs: that of the counts, if it is int32 or int64."""
+def id_dtype(op: str, name: str, written: object, length: int, library: Library) -> DType:
+    """The dtype that numbers `length` runs: that of the argument, if it is int32 or int64."""
     is_int32 = is_array(written) and dtype_of(written) == np.int32
-    dtype = np.dtype(np.int32) if is_int32 else widest_integer(on_jax=on_jax)
+    dtype = np.dtype(np.int32) if is_int32 else widest_integer(on_jax=library is JAX)
     if exceeds(length, integer_range(dtype)[1]):
         raise ValueError(
-            f"{asked.op}: the {length} indices of `{asked.name}` do not fit in {dtype}. Pass it as "
+            f"{op}: the {length} indices of `{name}` do not fit in {dtype}. Pass it as "
             "int64, which on JAX needs `jax_enable_x64`."
         )
     return dtype
-
-
-def _negative(asked: Request, counts: HostArray) -> ValueError:
-    index = first_where(counts == counts.min())
-    return ValueError(
-        f"{asked.op}: `{asked.name}` must not be negative, got {counts[index]} at index {index}"
-    )
-
-
-def _counts_between(op: str, offsets: HostArray) -> HostArray:
-    first, before, after = offsets[..., :1], offsets[..., :-1], offsets[..., 1:]
-    if first.any():
-        found = first[first != 0][0]
-        hint = (
-            ". If the data was sliced with them, subtract the first offset. If not, put a 0 in "
-            "front and drop that run."
-        )
-        raise ValueError(f"{op}: `offsets` must start at 0, got {found}{hint if found > 0 else ''}")
-    if (decreases := after < before).any():
-        index = first_where(decreases)
-        raise ValueError(
-            f"{op}: `offsets` must not decrease, got {before[index]} at index {index} "
-            f"and then {after[index]}"
-        )
-    return np.diff(offsets)
-
-
-def _extreme_totals(counts: Known, length: int, most: int) -> tuple[int, int]:
-    """The smallest and the largest sum among the examples, exactly."""
-    if not isinstance(counts, np.ndarray):
-        return counts * length, counts * length
-    if not counts.size:
-        return 0, 0
-    totals = counts.sum(axis=-1, dtype=_summing_dtype(counts, most), keepdims=True)
-    shared_by = length // counts.shape[-1]
-    if totals.size == 1:
-        return totals.item() * shared_by, totals.item() * shared_by
-    return int(totals.min()) * shared_by, int(totals.max()) * shared_by
-
-
-def _cut(counts: Known, size: int, most: int) -> Known:
-    """Drop whatever lies past the first `size` copies."""
-    if isinstance(counts, int):
-        return min(counts, size)
-    ends = np.cumsum(counts, axis=-1, dtype=_summing_dtype(counts, most))
-    return np.asarray(np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0))
-
-
-def _summing_dtype(counts: HostArray, most: int) -> DType:
-    """`most` is the largest count."""
-    return np.int64 if most * counts.shape[-1] < 2**63 else object

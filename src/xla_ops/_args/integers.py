@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 PER_EXAMPLE = ". Pass `batch_dims=` to give each example its own."
 Known: TypeAlias = int | HostArray
 _PLAIN = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
-_UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 _USUAL = (np.dtype(np.int32), np.dtype(np.int64))
 
 
@@ -149,15 +148,6 @@ def first_outside(integers: int | Array, low: int, high: int) -> int | None:
         return None
     extremes = (first_outside(int(n), low, high) for n in (integers.min(), integers.max()))
     return next((extreme for extreme in extremes if extreme is not None), None)
-
-
-def largest_count(integers: HostArray) -> int | None:
-    """None if any is negative. Read as unsigned those are the largest, so one pass finds both."""
-    unsigned = _UNSIGNED.get(integers.dtype)
-    if unsigned is None:
-        return None if integers.min(initial=0) < 0 else int(integers.max(initial=0))
-    most = int(integers.view(unsigned).max(initial=0))
-    return None if most > integer_range(integers.dtype)[1] else most
 
 
 def clipped(integers: int | Array, low: int, high: int) -> int | Array:

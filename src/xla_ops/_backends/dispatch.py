@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from jax.sharding import NamedSharding
 
+from xla_ops._backends.host.checks import validate
 from xla_ops._backends.jax.compile import compiled
-from xla_ops._backends.jax.runs.checks import report
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.kernel import Job
 from xla_ops._core.libraries import (
@@ -25,9 +25,10 @@ from xla_ops._core.libraries import (
     snapshot,
 )
 from xla_ops._core.meshes import spec_of
-from xla_ops._core.plans import CountCheck, RangeCheck
-from xla_ops._core.types import Array, Validate
+from xla_ops._core.types import Array
 from xla_ops._reference.reshaping import COPY
+
+__all__ = ["COPYING", "Call", "prefers_operands", "tied_to", "validate"]
 
 _BACKENDS = {
     Library.NUMPY: "numpy",
@@ -70,7 +71,7 @@ class Call(Job):
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
-        return compiled(self.kernel, self.plan, self.sharding)
+        return compiled(self.kernel, self.plan, self.sharding, self.check)
 
 
 # For an op that finds nothing to do.
@@ -95,15 +96,6 @@ def tied_to(unused: object, result: Any) -> Any:
     if library_of(unused) is not Library.TORCH:
         return result
     return _backend(Library.TORCH).tied_to(unused, result)
-
-
-def checked(check: CountCheck | RangeCheck, validate: Validate, unread: Array) -> Array:
-    """`unread`, whose errors are reported once it has values: by checkify, or by `validate`."""
-    if is_jax(unread):
-        report(check, unread)
-        return unread
-    result: Array = _backend(library_of(unread)).checked(check, validate, unread)
-    return result
 
 
 @functools.cache

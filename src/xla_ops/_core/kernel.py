@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from jax.sharding import NamedSharding
 
+from xla_ops._core.checks import Check
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType, Shape
 
@@ -38,8 +39,17 @@ class Kernel:
     like_x: bool = True
     # Which of the arrays is a fill value. It may arrive in any dtype, and None stands for zero.
     value_at: int | None = None
+    # Which arrays a `Check` is about: the counts or offsets, and the indices or ids.
+    runs_at: int | None = None
+    indices_at: int | None = None
     # The result may share memory with `x`.
     is_view: bool = False
+
+    def checked_arrays(self, check: Check, arrays: tuple[Any, ...]) -> tuple[Any, Any]:
+        """The counts or offsets, and the indices or ids. None is one that `check` leaves alone."""
+        places = ((check.runs_name, self.runs_at), (check.indices_name, self.indices_at))
+        runs, indices = (arrays[at] if name and at is not None else None for name, at in places)
+        return runs, indices
 
     def with_value_cast(
         self, plan: Any, arrays: tuple[Any, ...], cast: Callable[[_T, str | None, _T], _T]
@@ -61,3 +71,5 @@ class Job:
     sharding: NamedSharding | None = None
     # For a kernel that gives a tuple: each result's shape and dtype, which Dask must know ahead.
     results: tuple[tuple[Shape, DType], ...] = ()
+    # What the backend must check, since the operands had no values at the call.
+    check: Check | None = None

@@ -6,7 +6,7 @@ A plan holds no arrays, and its axes are never negative.
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from xla_ops._core.shapes import larger, merged, other_axes, resized, smaller, swapped
 from xla_ops._core.types import Axes, Shape
@@ -60,7 +60,7 @@ class GridRepeat:
     copies: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ragged:
     """What every ragged kernel knows of its runs, which are cut or padded to `size` positions.
 
@@ -73,27 +73,27 @@ class Ragged:
     counts_validated: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RaggedRepeat(Ragged):
     flatten: bool
     axis: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Numbering(Ragged):
     """Give the runs' ids or positions, in `dtype`."""
 
     dtype: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Pack(Ragged):
     """Move runs between padded rows of `width` entries and one line."""
 
     width: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AlongRuns(Ragged):
     """Work on runs along `axis` in the `working` dtype, for a result in `dtype`."""
 
@@ -102,22 +102,22 @@ class AlongRuns(Ragged):
     dtype: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Scan(AlongRuns):
     exclusive: bool
     reverse: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reduce(AlongRuns):
     """The fill value is what an empty run gives. Unless `fills`, it is the reduction's identity.
 
-    With indices, `size` is their number. If `indices_validated`, those in runs all name a row.
+    With indices, `size` is their number. With `has_strays`, some in runs may name no row.
     """
 
     how: str
     fills: bool
-    indices_validated: bool = False
+    has_strays: bool = False
 
     @property
     def step(self) -> str:
@@ -206,46 +206,13 @@ class Positions(Along):
     dtype: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Group:
-    """Sort ids into `segments`, with results in `dtype`. If `ids_validated`, all are in range."""
+    """Sort ids into `segments`, with results in `dtype`. With `has_strays`, some may be bad."""
 
     segments: int
     dtype: str
-    ids_validated: bool
-
-
-@dataclass(frozen=True)
-class RangeCheck:
-    """The error to report for integers outside `0..high`, once they have values."""
-
-    high: int
-    message: str
-    # It follows the wrong value, where that can be shown.
-    advice: str = ""
-
-
-class Bound(NamedTuple):
-    """The most that one count may be, and the words for that."""
-
-    most: int
-    name: str
-    advice: str = ""
-
-
-@dataclass(frozen=True)
-class CountCheck:
-    """The errors to report for `length` runs in `size` positions, once the counts have values."""
-
-    op: str
-    name: str
-    length: int
-    size: int
-    may_pad: bool
-    from_offsets: bool
-    # The words for `size`.
-    room: str
-    longest: Bound | None
+    has_strays: bool
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,6 @@ Axes: TypeAlias = tuple[int, ...]
 # Each library has its own, and PRNG keys have no NumPy dtype.
 DType: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
-# Raises if the values are in error.
-Validate: TypeAlias = Callable[[HostArray], object]
 
 
 class Array(Protocol):

@@ -2,19 +2,17 @@
 
 import math
 
-import numpy as np
-
 from xla_ops._args import counting, results, static, values
+from xla_ops._args.counting import Argument, Counts
 from xla_ops._args.inputs import as_source
-from xla_ops._backends.dispatch import Call, tied_to
+from xla_ops._backends.dispatch import tied_to
 from xla_ops._core import plans
-from xla_ops._core.libraries import dtype_of, is_jax, is_numpy, is_traced, to_host
+from xla_ops._core.libraries import dtype_of, library_of
 from xla_ops._core.shapes import is_empty, resized
-from xla_ops._core.types import Array, ArrayT, HostArray, Integer, Mask, Scalars, Shape
-from xla_ops._ops import operands
+from xla_ops._core.types import ArrayT, Integer, Mask, Scalars
+from xla_ops._ops import runs
 from xla_ops._ops.entry import public
 from xla_ops._reference.ragged import COMPRESS
-from xla_ops._reference.reshaping import EMPTY
 
 _OP = "compress"
 
@@ -72,30 +70,22 @@ def compress(
         hint = ". To select along one axis, pass `axis=`." if flatten and mask.ndim == 1 else ""
         raise ValueError(f"{_OP}: `where` must have shape {wanted}, got {tuple(mask.shape)}{hint}")
     padding = None if fill_value is None else values.padding(_OP, fill_value, dtype, shape, axes)
-    if counting.read_check(_OP, check) is False and output_size is None:
-        raise TypeError(f"{_OP}: `check=False` does not read `where`, so pass `output_size=`")
-    asked = counting.request(_OP, "where", where, output_size, check, may_pad=padding is not None)
-    counts = _as_counts(mask, (*batch, line[along]), asked.reads_device, on_jax=is_jax(array))
-    if asked.size is None and not is_numpy(counts):
-        raise counting.size_is_unknown(asked, mask, "output_size")
-    size = counting.result_length(asked, counts, line[along], equal_sums=True)
-    shape = resized(line, along, size)
-    results.check_size(_OP, asked.cause, shape, dtype.itemsize)
-    runs = operands.runs(asked, counts, line[along], size, on_jax=is_jax(array))
+    request = Counts(
+        Argument("where", mask),
+        counting.size_limit(_OP, "output_size", output_size),
+        batch=batch,
+        is_repeat=True,
+        elements=line[along],
+        must_fill=padding is None,
+        is_mask=True,
+    )
+    found = runs.read(_OP, library_of(array), check, request)
+    shape = resized(line, along, found.size)
+    results.check_size(_OP, found.cause, shape, dtype.itemsize)
     result: ArrayT
     if is_empty(shape):
-        result = tied_to(
-            padding, Call(EMPTY, plans.Reshape(shape), shape).run(array, runs.integers)
-        )
+        result = tied_to(padding, found.empty_call(shape).run(array, found.counts))
         return result
-    fields = *runs.plan_fields, flatten, along
-    call = operands.ragged_call(shape, COMPRESS, plans.RaggedRepeat, shape, fields)
-    result = call.run(array, runs.integers, padding)
+    plan = plans.RaggedRepeat(**found.fields, flatten=flatten, axis=along)
+    result = found.call(COMPRESS, plan, shape).run(array, found.counts, padding)
     return result
-
-
-def _as_counts(mask: Array, shape: Shape, reads_device: bool, *, on_jax: bool) -> Array:
-    if is_numpy(mask) or (reads_device and not is_traced(mask)):
-        counts: HostArray = to_host(mask).astype(np.int32 if on_jax else np.int64).reshape(shape)
-        return counts
-    return operands.stacked(plans.Stack(shape, "int32"), [mask])

@@ -1,22 +1,19 @@
 """The public function that sorts unsorted ids into runs."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, overload
 
 import jax
 import numpy as np
 
-from xla_ops._args import counting, indexing, results, static
+from xla_ops._args import counting, results, static
+from xla_ops._args.counting import Indices
 from xla_ops._args.inputs import library_for
-from xla_ops._backends import dispatch
-from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.libraries import JAX, is_numpy
-from xla_ops._core.plans import planner
-from xla_ops._core.shapes import exceeds, is_symbolic
-from xla_ops._core.types import ArrayT, DType, Integer, NestedIntegers, Shape
-from xla_ops._ops import operands
+from xla_ops._core.libraries import JAX
+from xla_ops._core.shapes import exceeds
+from xla_ops._core.types import ArrayT, Integer, NestedIntegers
+from xla_ops._ops import runs
 from xla_ops._ops.entry import public
 from xla_ops._reference.ragged import GROUP
 
@@ -79,40 +76,18 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     Array([2, 0, 2], dtype=int32)
     """
     op, name = "group", "segment_ids"
-    on_jax = library_for(op, name, segment_ids, num_segments=num_segments) is JAX
-    segments, check = (
-        static.length(op, "num_segments", num_segments),
-        counting.read_check(op, check),
-    )
+    library = library_for(op, name, segment_ids, num_segments=num_segments)
+    segments = static.length(op, "num_segments", num_segments)
     if exceeds(0, segments):
         raise ValueError(f"{op}: `num_segments` must not be negative, got {segments}")
-    found = operands.read(op, name, segment_ids, from_device=check is not False)
-    if isinstance(found, int) or not found.ndim:
-        raise ValueError(f"{op}: `{name}` must have at least one axis, got shape ()")
-    shape, asked = tuple(found.shape), counting.Request(op, name, None, True, None)
-    if on_jax:
-        results.check_jax_can_index(op, name, shape[-1])
-    dtype = counting.id_dtype(asked, segment_ids, shape[-1], on_jax=on_jax)
+    request = Indices(name, segment_ids, stop=segments + 1, batch=None)
+    found = runs.read(op, library, check, indices=request, has_x=False)
+    shape, batch = tuple(found.indices.shape), tuple(found.indices.shape[:-1])
+    dtype = counting.id_dtype(op, name, segment_ids, found.size, library)
     results.check_size(op, name, shape, dtype.itemsize)
-    results.check_size(op, "num_segments", (*shape[:-1], segments), dtype.itemsize)
-    if on_jax:
+    results.check_size(op, "num_segments", (*batch, segments), dtype.itemsize)
+    if library is JAX:
         results.check_jax_can_index(op, "num_segments", segments + 1)
-    advice = f". Mark padding with {segments}, or pass `check=False` to drop all other ids too."
-    in_range = plans.RangeCheck(segments, f"{op}: `{name}` must be in 0..{segments}", advice)
-    validate = functools.partial(indexing.check_range, in_range)
-    ids, validated = operands.indices(segment_ids, found, segments + 1, on_jax=on_jax), False
-    if is_numpy(found) and check is not False and not is_symbolic(segments):
-        validate(found)
-        validated = True
-    elif check:
-        ids = dispatch.checked(in_range, validate, operands.placed(ids, segment_ids, on_jax=on_jax))
-    call = _plan((*shape, segments), dtype, validated)
-    return Groups(*call.run_beside(segment_ids, operands.placed(ids, segment_ids, on_jax=on_jax)))
-
-
-@planner
-def _plan(lengths: Shape, dtype: DType, validated: bool) -> Call:
-    """`lengths` are the shape of the ids, and then the number of segments."""
-    *batch, size, segments = lengths
-    fields = ((*batch, size), dtype), ((*batch, segments), dtype), (tuple(batch), np.dtype(bool))
-    return Call(GROUP, plans.Group(segments, dtype.name, validated), results=fields)
+    plan = plans.Group(segments=segments, dtype=dtype.name, has_strays=found.has_strays)
+    fields = (shape, dtype), ((*batch, segments), dtype), (batch, np.dtype(bool))
+    return Groups(*found.call(GROUP, plan, fields=fields).run_beside(segment_ids, found.indices))

@@ -1,29 +1,30 @@
 """Turns integer arguments into a kernel's operands, which can take a backend's help."""
 
-import functools
 from collections.abc import Iterable
-from typing import Any, NamedTuple, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._args import counting, integers, results
+from xla_ops._args import counting, integers
 from xla_ops._args.inputs import Entries, shape_of
-from xla_ops._args.integers import is_known, saturated
-from xla_ops._backends import dispatch
+from xla_ops._args.integers import is_known
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, is_x64, widest_integer
-from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import is_array, is_jax, is_numpy
-from xla_ops._core.shapes import exceeds, is_symbolic
+from xla_ops._core.dtypes import index_dtype, integer_range, widest_integer
+from xla_ops._core.libraries import is_array, is_jax
+from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 from xla_ops._reference.reshaping import STACK
 
 
 def read(
-    op: str, name: str, written: object, *, from_device: bool = True, modulus: int | None = None
+    op: str,
+    name: str,
+    written: object,
+    *,
+    from_device: bool = True,
+    modulus: int | None = None,
+    is_offsets: bool = False,
 ) -> int | Array:
     """An integer argument in one piece.
 
@@ -42,7 +43,7 @@ def read(
         plan = plans.Stack(found.shape, index_dtype(modulus).name, modulus=modulus)
         return stacked(plan, (integers.modulo(leaf, modulus) for leaf in found.leaves))
     dtype = widest_integer(on_jax=on_jax)
-    if name == "offsets":
+    if is_offsets:
         dtype = counting.stacking_dtype(op, found, dtype)
     plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
     return stacked(plan, (_held_in(dtype, leaf) for leaf in found.leaves))
@@ -61,79 +62,9 @@ def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
     return result
 
 
-class RunsOperand(NamedTuple):
-    """Counts or offsets as an operand, and the fields of `plans.Ragged` that go with it."""
-
-    integers: Array
-    plan_fields: tuple[int, bool, bool]
-
-
-def runs(
-    asked: counting.Request, found: int | Array, length: int, size: int, *, on_jax: bool
-) -> RunsOperand:
-    """The operand for `length` runs, once `counting.result_length` has given their `size`."""
-    is_short = type(size) is type(length) is int and max(size, length) <= INT32_MAX
-    if on_jax and not is_short:
-        results.check_jax_can_index(asked.op, asked.cause, size)
-        results.check_jax_can_index(asked.op, "x", length)
-    from_offsets = asked.from_offsets
-    if not is_known(found):
-        unread = _checked_later(asked, found, length, size) if asked.check else found
-        return RunsOperand(unread, (size, from_offsets, False))
-    known = np.array([found]) if isinstance(found, int) else found
-    if asked.check is False:
-        known = counting.unchecked_operand(asked, known, on_jax=on_jax)
-        return RunsOperand(known, (size, from_offsets, False))
-    counts = np.diff(known) if from_offsets else known
-    if on_jax or is_symbolic(size, length):
-        is_narrow = on_jax and is_short
-        counts = (
-            counts.astype(np.int32, copy=False) if is_narrow else saturated(counts, on_jax=on_jax)
-        )
-        return RunsOperand(counts, (size, False, False))
-    return RunsOperand(
-        counts.astype(np.int64, copy=False), (size, False, counts.shape[-1] == length)
-    )
-
-
-@plans.planner
-def ragged_call(
-    lengths: Shape,
-    kernel: Kernel,
-    plan: type[plans.Ragged],
-    shape: Shape | None,
-    fields: tuple[Any, ...],
-) -> Call:
-    """`Call(kernel, plan(*fields), shape)`, cached unless one of `lengths` is symbolic."""
-    return Call(kernel, plan(*fields), shape)
-
-
-def _checked_later(asked: counting.Request, unread: Array, length: int, size: int) -> Array:
-    """Unread counts or offsets, which report their errors once they have values."""
-    op, name, _, may_pad, _, room, longest = asked
-    check = plans.CountCheck(op, name, length, size, may_pad, asked.from_offsets, room, longest)
-    validate = functools.partial(counting.checked_size, asked, length=length)
-    return dispatch.checked(check, validate, unread)
-
-
-def indices(written: object, found: Array, beyond: int, *, on_jax: bool) -> Array:
-    """Integers that the backend can hold. Those below 0 or from `beyond` on remain so."""
-    if is_known(found) and (is_numpy(written) or not is_array(written)):
-        held = (
-            found if found.dtype == np.int64 and not on_jax else integers.clipped(found, -1, beyond)
-        )
-        assert not isinstance(held, int)
-        return held
-    on_device: Any = written if is_known(found) else found
-    if not on_jax or on_device.dtype.itemsize < 8 or is_x64():
-        return cast("Array", on_device)
-    with jax.enable_x64(True):  # It was made with x64 on, and would now wrap.
-        return stacked(plans.Stack(on_device.shape, "int32", (-1, INT32_MAX)), [on_device])
-
-
-def placed(operand: Array, written: object, *, on_jax: bool) -> Array:
+def placed(operand: Array, written: object) -> Array:
     """JAX places a result by its operands, so integers that came from a device are used there."""
-    if on_jax and is_known(operand):
+    if is_known(operand):
         return written if is_jax(written) else jnp.asarray(operand)
     return operand
 

@@ -1,22 +1,20 @@
 """The public functions that move sequences between a padded batch and one line."""
 
+import functools
 from typing import Any
 
-import numpy as np
-
 from xla_ops._args import counting, results, values
+from xla_ops._args.counting import Argument, Counts, Limit
 from xla_ops._args.inputs import as_source
-from xla_ops._backends.dispatch import Call, tied_to
+from xla_ops._backends.dispatch import tied_to
 from xla_ops._core import plans
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import dtype_of, is_jax, is_numpy
-from xla_ops._core.plans import Bound
-from xla_ops._core.shapes import is_empty, is_symbolic
+from xla_ops._core.libraries import dtype_of, is_jax, library_of
+from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import Array, ArrayT, Integer, Integers, Scalars, Shape
-from xla_ops._ops import operands
+from xla_ops._ops import runs
 from xla_ops._ops.entry import public
 from xla_ops._reference.ragged import PACK, UNPACK
-from xla_ops._reference.reshaping import EMPTY
 
 
 @public
@@ -63,21 +61,17 @@ def pack(
     if array.ndim < 2:
         raise ValueError(f"{op}: `x` must have shape (n, width, ...), got {tuple(array.shape)}")
     rows, width, *entry = array.shape
-    name, written = counting.either(op, "lengths", lengths, offsets)
-    asked = counting.request(op, name, written, output_size, check, may_pad=True)
-    asked = asked._replace(longest=Bound(width, "the width of `x`,"))
-    integers = _read(asked, written)
-    if integers.shape[0] != rows + int(asked.from_offsets):
-        wanted = "one more entry than" if asked.from_offsets else "one entry for each of"
-        raise ValueError(
-            f"{op}: `{name}` must have {wanted} the {rows} rows of `x`, got {integers.shape[0]}"
-        )
-    size = counting.result_length(asked, integers, rows)
-    # No setting lifts this limit, so it is named before the one on indices.
-    shape = (size, *entry)
-    results.check_size(op, asked.cause, shape, dtype_of(array).itemsize)
-    runs = operands.runs(asked, integers, rows, size, on_jax=is_jax(array))
-    result: ArrayT = _run(PACK, array, runs, rows, width, shape, "x", fill_value)
+    argument = counting.either(op, "lengths", lengths, offsets)
+    request = Counts(
+        argument,
+        counting.size_limit(op, "output_size", output_size),
+        fit=functools.partial(_one_for_each_row, argument, rows),
+        longest=Limit(width, "x", "the width of `x`, {}"),
+    )
+    found = runs.read(op, library_of(array), check, request)
+    shape = (found.size, *entry)
+    results.check_size(op, found.cause, shape, dtype_of(array).itemsize)
+    result: ArrayT = _run(PACK, array, found, width, shape, "x", fill_value)
     return result
 
 
@@ -125,49 +119,44 @@ def unpack(
     if not array.ndim:
         raise ValueError(f"{op}: `x` must have shape (total, ...), got ()")
     total, *entry = array.shape
-    name, written = counting.either(op, "lengths", lengths, offsets)
-    check = counting.read_check(op, check)
-    width = counting.read_size(op, "max_length", max_length, written, check)
-    advice = ". Pass `check=False` to cut long runs."
-    longest = None if width is None else Bound(width, "`max_length`", advice)
-    asked = counting.Request(op, name, total, True, check, "the length of `x`,", longest)
-    integers = _read(asked, written)
-    if width is None and not is_numpy(integers):
-        raise counting.size_is_unknown(asked, integers, "max_length")
-    rows = integers.shape[0] - int(asked.from_offsets)
-    size = counting.result_length(asked, integers, rows)
-    runs = operands.runs(asked, integers, rows, size, on_jax=is_jax(array))
-    cause = name if width is None else "max_length"
-    width = int(np.asarray(runs.integers).max(initial=0)) if width is None else width
-    shape = (rows, width, *entry)
+    argument = counting.either(op, "lengths", lengths, offsets)
+    longest = counting.size_limit(op, "max_length", max_length)
+    request = Counts(argument, Limit(total, "x", "the length of `x`, {}"), longest=longest)
+    found = runs.read(op, library_of(array), check, request)
+    width, cause = found.limits.longest, argument.name if max_length is None else "max_length"
+    assert width is not None
+    shape = (found.length, width, *entry)
     results.check_size(op, cause, shape, dtype_of(array).itemsize)
-    result: ArrayT = _run(UNPACK, array, runs, rows, width, shape, cause, fill_value)
+    result: ArrayT = _run(UNPACK, array, found, width, shape, cause, fill_value)
     return result
 
 
-def _read(asked: counting.Request, written: object) -> Array:
-    integers = operands.read(asked.op, asked.name, written, from_device=asked.reads_device)
-    return counting.one_for_each_run(asked, integers, ())
+def _one_for_each_row(argument: Argument, rows: int, found: int | Array) -> Array:
+    integers = counting.one_for_each_run("pack", argument, found, ())
+    if integers.shape[0] != rows + int(argument.is_offsets):
+        wanted = "one more entry than" if argument.is_offsets else "one entry for each of"
+        raise ValueError(
+            f"pack: `{argument.name}` must have {wanted} the {rows} rows of `x`, "
+            f"got {integers.shape[0]}"
+        )
+    return integers
 
 
 def _run(
     kernel: Kernel,
     x: Array,
-    runs: operands.RunsOperand,
-    rows: int,
+    found: runs.Runs,
     width: int,
     shape: Shape,
     cause: str,
     fill_value: object,
 ) -> Any:
-    """`shape` is the result's. `cause` names the argument that gave `rows` and `width`."""
+    """`shape` is the result's. `cause` names the argument that gave the rows and their `width`."""
     entry = tuple(x.shape[2 if kernel is PACK else 1 :])
     padding = values.entry_padding(kernel.op, fill_value, dtype_of(x), entry)
     if is_empty(shape):
-        return tied_to(padding, Call(EMPTY, plans.Reshape(shape), shape).run(x, runs.integers))
+        return tied_to(padding, found.empty_call(shape).run(x, found.counts))
+    call = found.call(kernel, plans.Pack(**found.fields, width=width), shape)
     if is_jax(x):
-        results.check_jax_can_index(kernel.op, cause, rows * width)
-    size, from_offsets, counts_validated = runs.plan_fields
-    fields = size, from_offsets, counts_validated and not is_symbolic(width), width
-    call = operands.ragged_call((*shape, size, width), kernel, plans.Pack, shape, fields)
-    return call.run(x, runs.integers, padding)
+        results.check_jax_can_index(kernel.op, cause, found.length * width)
+    return call.run(x, found.counts, padding)

@@ -1,20 +1,17 @@
 """The public function that reduces runs."""
 
-import functools
-
 import numpy as np
 
-from xla_ops._args import counting, indexing, results, static, values
-from xla_ops._args.inputs import as_source, is_scalar, shape_of
+from xla_ops._args import results, static, values
+from xla_ops._args.counting import Indices
+from xla_ops._args.inputs import as_source, is_scalar
 from xla_ops._args.keywords import NO_IDS
 from xla_ops._args.wording import describe
-from xla_ops._backends import dispatch
-from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind, identity
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import dtype_of, is_jax, is_numpy
-from xla_ops._core.shapes import is_symbolic, resized
+from xla_ops._core.libraries import dtype_of, is_jax
+from xla_ops._core.shapes import resized
 from xla_ops._core.types import (
     Array,
     ArrayT,
@@ -25,9 +22,8 @@ from xla_ops._core.types import (
     Scalars,
     Shape,
 )
-from xla_ops._ops import operands, summing
+from xla_ops._ops import summing
 from xla_ops._ops.entry import public
-from xla_ops._ops.operands import RunsOperand
 from xla_ops._reference import ragged
 
 _OP = "segment_reduce"
@@ -106,27 +102,31 @@ def segment_reduce(
     dtype = summing.result_dtype(_OP, how, array)
     working, final = summing.dtype_names(dtype)
     batch, axis = summing.batch_and_axis(_OP, shape, batch_dims, axis)
-    check = counting.read_check(_OP, check)
-    found = None if indices is None else _read_indices(indices, batch, check, on_jax=is_jax(array))
-    size = shape[axis] if found is None else found.shape[-1]
-    room = "the length of the axis," if found is None else "the length of `indices`,"
-    runs, length = summing.read_runs(_OP, array, counts, offsets, batch, size, room, check)
-    result_shape, fills = resized(shape, axis, length), fill_value is not None
+    request = None if indices is None else Indices("indices", indices, shape[axis], batch)
+    found = summing.read_runs(_OP, array, counts, offsets, check, batch, axis, request)
+    if request and is_jax(array):
+        results.check_jax_can_index(_OP, "x", shape[axis])
+    result_shape, fills = resized(shape, axis, found.length), fill_value is not None
     name = "counts" if offsets is None else "offsets"
     results.check_size(_OP, name, result_shape, dtype.itemsize)
     value = (
         values.fill_value(_OP, "fill_value", fill_value, dtype) if fills else identity(how, dtype)
     )
-    factors, validated = None, False
+    factors = None
     if weights is not None:
-        factors = _read_weights(weights, how, array, working, (*batch, size), axis)
-    if found is not None:
-        found, validated = _checked_indices(indices, found, array, axis, runs, check)
-    entries = () if found is None and factors is None else (found, factors)
-    kernel = _kernel(how, dtype, factors is not None)
-    fields = *runs.plan_fields, axis, working, final, how, fills, validated
-    call = operands.ragged_call((*result_shape, size), kernel, plans.Reduce, result_shape, fields)
-    result: ArrayT = call.run(array, runs.integers, value, *entries)
+        factors = _read_weights(weights, how, array, working, (*batch, found.size), axis)
+    plan = plans.Reduce(
+        **found.fields,
+        axis=axis,
+        working=working,
+        dtype=final,
+        how=how,
+        fills=fills,
+        has_strays=found.has_strays,
+    )
+    call = found.call(_kernel(how, dtype, factors is not None), plan, result_shape)
+    entries = () if request is None and factors is None else (found.indices, factors)
+    result: ArrayT = call.run(array, found.counts, value, *entries)
     return result
 
 
@@ -136,42 +136,6 @@ def _kernel(how: str, dtype: DType, is_weighted: bool) -> Kernel:
     if dtype_kind(dtype) == "integer":
         return ragged.SEGMENT_INTEGER_SUM
     return ragged.WEIGHTED_SUM if is_weighted else ragged.SEGMENT_SUM
-
-
-def _read_indices(written: object, batch: Shape, check: bool | None, *, on_jax: bool) -> Array:
-    found = operands.read(_OP, "indices", written, from_device=check is not False)
-    if isinstance(found, int) or not found.ndim or tuple(found.shape[:-1]) != batch:
-        wanted = ", ".join([*map(str, batch), "m"]) + "," * (not batch)
-        raise ValueError(f"{_OP}: `indices` must have shape ({wanted}), got {shape_of(found)}")
-    if on_jax:
-        results.check_jax_can_index(_OP, "indices", found.shape[-1])
-    return found
-
-
-def _checked_indices(
-    written: object, found: Array, x: Array, axis: int, runs: RunsOperand, check: bool | None
-) -> tuple[Array, bool]:
-    """The operand, and whether it was checked. That needs the counts, which say what is padding."""
-    rows, on_jax = x.shape[axis], is_jax(x)
-    if on_jax:
-        results.check_jax_can_index(_OP, "x", rows)
-    message = f"{_OP}: `indices` must be at least 0 and less than the length of the axis, {rows}"
-    in_range = plans.RangeCheck(
-        rows - 1, message, ". Pass `check=False` to leave such entries out."
-    )
-    indices = operands.indices(written, found, rows, on_jax=on_jax)
-    if check is False:
-        return indices, False
-    if is_numpy(found) and is_numpy(runs.integers) and not is_symbolic(rows):
-        indexing.check_range(in_range, found, runs.integers)
-        return indices, True
-    if check:
-        call = Call(ragged.INDICES_IN_RUNS, plans.Ragged(*runs.plan_fields))
-        if type(rows) is int and not rows:  # The padding becomes 0, and any other index is wrong.
-            in_range, indices = plans.RangeCheck(0, message), np.full(found.shape, -1, np.int32)
-        validate = functools.partial(indexing.check_range, in_range)
-        indices = dispatch.checked(in_range, validate, call.run_beside(x, indices, runs.integers))
-    return indices, False
 
 
 def _read_weights(

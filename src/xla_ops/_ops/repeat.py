@@ -10,21 +10,19 @@ from typing import Any, NamedTuple, TypeAlias, overload
 import jax
 
 from xla_ops._args import counting, integers, results, static, values
-from xla_ops._args.counting import Request
+from xla_ops._args.counting import Argument, Counts
 from xla_ops._args.inputs import as_source, is_scalar, library_for, shape_of
 from xla_ops._args.integers import is_known
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
-from xla_ops._core.libraries import JAX, dtype_of, is_jax
+from xla_ops._core.libraries import dtype_of, library_of
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import (
     exceeds,
-    fixed_outside,
     is_empty,
     is_symbolic,
-    is_torch_symbol,
     resized,
 )
 from xla_ops._core.types import (
@@ -39,7 +37,7 @@ from xla_ops._core.types import (
     Scalars,
     Shape,
 )
-from xla_ops._ops import operands
+from xla_ops._ops import runs
 from xla_ops._ops.entry import public
 from xla_ops._reference.ragged import REPEAT_INDICES, REPEAT_RAGGED
 from xla_ops._reference.repeating import REPEAT_GRID, REPEAT_UNIFORM
@@ -256,27 +254,29 @@ def _by_counts(
     dtype = dtype_of(x)
     axes = tuple(range(x.ndim)) if line.flatten else (line.axis,)
     padding = None if value is None else values.padding(op, value, dtype, tuple(x.shape), axes)
-    asked = counting.request(op, "repeats", repeats, size, check, may_pad=padding is not None)
-    if is_torch_symbol(repeats) and asked.reads_device:  # It will be traced, but has a value too.
-        counting.checked_size(asked, fixed_outside(repeats, 0, repeats), line.length)
-    counts = operands.read(op, "repeats", repeats, from_device=asked.reads_device)
-    if size is None and not is_known(counts) and is_symbolic(repeats):
-        asked = asked._replace(size=repeats * line.length)
-    if line.flatten and x.ndim > 1:
-        _check_meant_to_flatten(op, tuple(x.shape), shape_of(counts))
-    asked, counts, shape = _sized(asked, counts, line, dtype)
-    size = shape[line.axis]
+
+    def fit(counts: int | Array) -> int | Array:
+        if line.flatten and x.ndim > 1:
+            _check_meant_to_flatten(op, tuple(x.shape), shape_of(counts))
+        return _one_for_each_element(op, line, counts)
+
+    request = Counts(
+        Argument("repeats", repeats),
+        counting.size_limit(op, "output_size", size),
+        fit=fit,
+        is_repeat=True,
+        elements=line.length,
+        must_fill=padding is None,
+    )
+    found = runs.read(op, library_of(x), check, request)
+    shape = resized(line.shape, line.axis, found.size)
+    results.check_size(op, found.cause, shape, dtype.itemsize)
     if is_empty(shape):
-        awaited: tuple[Array, ...] = ()
-        if not is_known(counts):  # A lazy backend still computes them, since they may hold a check.
-            awaited = (operands.runs(asked, counts, line.length, size, on_jax=is_jax(x)).integers,)
-        return Call(EMPTY, plans.Reshape(shape), shape), shape, awaited
-    if (copies := _uniform_count(x, counts, line.length, size)) is not None:
+        return found.empty_call(shape), shape, (found.counts,)
+    if (copies := _uniform_count(x, found.counts, line.length, found.size)) is not None:
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
-    runs = operands.runs(asked, counts, line.length, size, on_jax=is_jax(x))
-    fields = *runs.plan_fields, line.flatten, line.axis
-    call = operands.ragged_call(shape, REPEAT_RAGGED, plans.RaggedRepeat, shape, fields)
-    return call, shape, (runs.integers, padding)
+    plan = plans.RaggedRepeat(**found.fields, flatten=line.flatten, axis=line.axis)
+    return found.call(REPEAT_RAGGED, plan, shape), shape, (found.counts, padding)
 
 
 def _check_meant_to_flatten(op: str, shape: Shape, counts_shape: Shape) -> None:
@@ -308,60 +308,55 @@ def _repeat_indices(
     """A repeat of the indices of `x`, which holds the counts."""
     others = {"axis": axis, "output_size": output_size, "fill_value": fill_value}
     others |= {"batch_dims": batch_dims, "out_sharding": out_sharding}
-    on_jax = library_for(op, "x", x, **others) is JAX
-    asked = counting.request(op, "x", x, output_size, check, may_pad=fill_value is not None)
-    counts = operands.read(op, "x", x, from_device=asked.reads_device)
+    library = library_for(op, "x", x, **others)
     named = -1 if axis is None else static.integer(op, "axis", axis)
-    line = _plan_index_line(
-        shape_of(counts), op, named, static.integer(op, "batch_dims", batch_dims)
+    batch_ndim = static.integer(op, "batch_dims", batch_dims)
+
+    def fit(counts: int | Array) -> int | Array:
+        _plan_index_line(shape_of(counts), op, named, batch_ndim)
+        return counts
+
+    request = Counts(
+        Argument("x", x),
+        counting.size_limit(op, "output_size", output_size),
+        fit=fit,
+        is_repeat=True,
+        must_fill=fill_value is None,
     )
-    dtype = counting.id_dtype(asked, x, line.length, on_jax=on_jax)
-    asked, counts, shape = _sized(asked, counts, line, dtype)
-    runs = operands.runs(asked, counts, line.length, shape[-1], on_jax=on_jax)
-    counts = operands.placed(runs.integers, x, on_jax=on_jax)
-    value = fill_value if asked.may_pad else line.length
+    found = runs.read(op, library, check, request, has_x=False)
+    line = _plan_index_line(tuple(found.counts.shape), op, named, batch_ndim)
+    dtype = counting.id_dtype(op, "x", x, line.length, library)
+    shape = resized(line.shape, line.axis, found.size)
+    results.check_size(op, found.cause, shape, dtype.itemsize)
+    call = found.call(REPEAT_INDICES, plans.Numbering(**found.fields, dtype=dtype.name), shape)
+    value = line.length if fill_value is None else fill_value
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
-    wanted = results.sharding(op, out_sharding, counts, shape)
-    fields = *runs.plan_fields, dtype.name
-    call = operands.ragged_call(shape, REPEAT_INDICES, plans.Numbering, shape, fields)
-    return call.sharded(wanted).run_beside(x, counts, padding)
+    wanted = results.sharding(op, out_sharding, found.counts, shape)
+    return call.sharded(wanted).run_beside(x, found.counts, padding)
 
 
-def _sized(
-    asked: Request, counts: int | Array, line: _Line, dtype: DType
-) -> tuple[Request, int | Array, Shape]:
-    """The request, the counts and the result's shape. Known counts come back valid."""
-    counts = integers.vector_each(asked.op, asked.name, counts, line.batch)
+def _one_for_each_element(op: str, line: _Line, found: int | Array) -> int | Array:
+    counts = integers.vector_each(op, "repeats", found, line.batch)
     if not isinstance(counts, int) and counts.shape[-1] not in (1, line.length):
         raise ValueError(
-            f"{asked.op}: `{asked.name}` must have one count, or one for each of the "
+            f"{op}: `repeats` must have one count, or one for each of the "
             f"{line.length} elements along the axis, got {counts.shape[-1]}"
         )
-    if asked.check is False and is_known(counts):
-        counts, size = counting.corrected(asked, counts, line.length)
-        asked = asked._replace(check=None)  # From here on they count as checked.
-    else:
-        size = counting.result_length(asked, counts, line.length, equal_sums=True)
-    shape = resized(line.shape, line.axis, size)
-    results.check_size(asked.op, asked.cause, shape, dtype.itemsize)
-    return asked, counts, shape
+    return counts
 
 
-def _uniform_count(x: Array, counts: int | Array, length: int, size: int) -> int | None:
+def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | None:
     """The count that every element is known to share, if a broadcast should serve the call."""
     if not is_known(counts):
         return None
     if not length:
         return 0
-    copies: int = counts if isinstance(counts, int) else counts.item(0)
-    is_single = isinstance(counts, int) or counts.size == 1
+    copies: int = counts.item(0)
     # Only a count that follows from the shapes needs no comparison, and no new compilation.
-    if is_single and copies * length == size:
+    if counts.size == 1 and copies * length == size:
         return copies
     if (prefers_operands(x) and not exceeds(size, INT32_MAX)) or is_symbolic(length, size):
         return None
-    if isinstance(counts, int):
-        return copies
     # Counts that differ mostly do so at once, which spares a pass over all of them.
     is_uniform = set(counts.flat[:16].tolist()) == {copies} and bool((counts == copies).all())
     return copies if is_uniform else None
@@ -402,10 +397,11 @@ def _plan_whole_copies(
     if count <= 0 or is_empty(shape):
         return None
     line = _plan_line(shape, op, named, batch_dims)
-    asked = counting.request(op, "repeats", count, size, None, may_pad=False)
-    shape = _sized(asked, count, line, dtype)[2]
-    if shape[line.axis] != count * line.length:  # A symbolic length may leave it open.
+    total = count * line.length
+    if line.batch or (size is not None and size != total):
         return None
+    shape = resized(line.shape, line.axis, total)
+    results.check_size(op, "repeats" if size is None else "output_size", shape, dtype.itemsize)
     return _plan_uniform(shape, line.flatten, line.axis, count), shape, (None,)
 
 

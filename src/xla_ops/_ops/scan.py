@@ -1,15 +1,13 @@
 """The public functions that give each entry of a run a result."""
 
-from typing import Any
-
-from xla_ops._args import counting, results, static
+from xla_ops._args import results, static
 from xla_ops._args.inputs import as_source
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.kernel import Kernel
 from xla_ops._core.types import Array, ArrayT, DType, Integer, NestedIntegers
-from xla_ops._ops import operands, summing
+from xla_ops._ops import summing
 from xla_ops._ops.entry import public
+from xla_ops._ops.runs import Runs
 from xla_ops._reference.scanning import SEGMENT_CUMSUM, SEGMENT_INTEGER_CUMSUM, SEGMENT_SOFTMAX
 
 
@@ -50,9 +48,22 @@ def segment_cumsum(
     op = "segment_cumsum"
     array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
     dtype = summing.result_dtype(op, "sum", array)
-    flags = static.flag(op, "exclusive", exclusive), static.flag(op, "reverse", reverse)
+    excludes, reverses = (
+        static.flag(op, "exclusive", exclusive),
+        static.flag(op, "reverse", reverse),
+    )
+    found, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
+    working, final = summing.dtype_names(dtype)
+    plan = plans.Scan(
+        **found.fields,
+        axis=along,
+        working=working,
+        dtype=final,
+        exclusive=excludes,
+        reverse=reverses,
+    )
     kernel = SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM
-    result: ArrayT = _run(kernel, array, dtype, counts, offsets, axis, check, batch_dims, flags)
+    result: ArrayT = found.call(kernel, plan).run(array, found.counts)
     return result
 
 
@@ -84,12 +95,15 @@ def segment_softmax(
     op = "segment_softmax"
     array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
     dtype = summing.result_dtype(op, "softmax", array)
-    result: ArrayT = _run(SEGMENT_SOFTMAX, array, dtype, counts, offsets, axis, check, batch_dims)
+    found, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
+    working, final = summing.dtype_names(dtype)
+    plan = plans.AlongRuns(**found.fields, axis=along, working=working, dtype=final)
+    result: ArrayT = found.call(SEGMENT_SOFTMAX, plan).run(array, found.counts)
     return result
 
 
-def _run(
-    kernel: Kernel,
+def _read(
+    op: str,
     x: Array,
     dtype: DType,
     counts: object,
@@ -97,13 +111,10 @@ def _run(
     axis: object,
     check: object,
     batch_dims: object,
-    flags: tuple[bool, ...] = (),
-) -> Any:
-    op, shape = kernel.op, tuple(x.shape)
+) -> tuple[Runs, int]:
+    """The runs and their axis, for a result in `dtype`."""
+    shape = tuple(x.shape)
     batch, along = summing.batch_and_axis(op, shape, batch_dims, axis)
-    room, checks = "the length of the axis,", counting.read_check(op, check)
-    runs, _ = summing.read_runs(op, x, counts, offsets, batch, shape[along], room, checks)
+    found = summing.read_runs(op, x, counts, offsets, check, batch, along)
     results.check_size(op, "x", shape, dtype.itemsize)
-    plan = plans.Scan if flags else plans.AlongRuns
-    fields = *runs.plan_fields, along, *summing.dtype_names(dtype), *flags
-    return operands.ragged_call(shape, kernel, plan, None, fields).run(x, runs.integers)
+    return found, along

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, overload
 import jax
 
 from xla_ops._args import counting, results, static
+from xla_ops._args.counting import Counts
 from xla_ops._args.inputs import library_for
 from xla_ops._args.integers import read_ids
 from xla_ops._backends.dispatch import Call
@@ -13,7 +14,7 @@ from xla_ops._core import plans
 from xla_ops._core.libraries import JAX
 from xla_ops._core.plans import planner
 from xla_ops._core.types import ArrayT, Axes, DType, Integer, NestedIntegers, Shape
-from xla_ops._ops import operands
+from xla_ops._ops import operands, runs
 from xla_ops._ops.entry import public
 from xla_ops._reference.ragged import SEGMENT_POSITIONS, SEGMENTS
 
@@ -94,23 +95,15 @@ def segments(
     (5, True)
     """
     op = "segments"
-    name, written = counting.either(op, "counts", counts, offsets)
-    on_jax = library_for(op, name, written, output_size=output_size) is JAX
-    asked = counting.request(op, name, written, output_size, check, may_pad=True)
-    found = operands.read(op, name, written, from_device=asked.reads_device)
-    integers = counting.one_for_each_run(asked, found, None)
-    shape = tuple(integers.shape)
-    length = shape[-1] - int(asked.from_offsets)
-    size = counting.result_length(asked, integers, length)
-    dtype, shape = counting.id_dtype(asked, written, length, on_jax=on_jax), (*shape[:-1], size)
-    results.check_size(op, asked.cause, shape, dtype.itemsize)
-    runs = operands.runs(asked, integers, length, size, on_jax=on_jax)
-    integers = operands.placed(runs.integers, written, on_jax=on_jax)
-    plan_fields = (
-        (size, asked.from_offsets, False) if on_jax and integers is written else runs.plan_fields
-    )
-    call = operands.ragged_call(shape, SEGMENTS, plans.Numbering, shape, (*plan_fields, dtype.name))
-    return Segments(*call.run_beside(written, integers))
+    name, written, _ = argument = counting.either(op, "counts", counts, offsets)
+    library = library_for(op, name, written, output_size=output_size)
+    capacity = counting.size_limit(op, "output_size", output_size)
+    found = runs.read(op, library, check, Counts(argument, capacity, batch=None), has_x=False)
+    dtype = counting.id_dtype(op, name, written, found.length, library)
+    shape = (*found.counts.shape[:-1], found.size)
+    results.check_size(op, found.cause, shape, dtype.itemsize)
+    call = found.call(SEGMENTS, plans.Numbering(**found.fields, dtype=dtype.name), shape)
+    return Segments(*call.run_beside(written, found.counts))
 
 
 @overload
@@ -131,16 +124,16 @@ def segment_positions(segment_ids: Any, axis: Integer = -1) -> Any:
            [0, 0, 1, 0, 1, 2]], dtype=int32)
     """
     op, name = "segment_positions", "segment_ids"
-    on_jax = library_for(op, name, segment_ids, axis=axis) is JAX
+    library = library_for(op, name, segment_ids, axis=axis)
     ids = read_ids(op, segment_ids)
     if isinstance(ids, int) or not ids.ndim:
         raise ValueError(f"{op}: `{name}` must have at least one axis, got shape ()")
     shape = tuple(ids.shape)
     axes = static.axes_from_front(op, "axis", (static.integer(op, "axis", axis),), len(shape))
-    asked = counting.Request(op, name, None, True, None)
-    dtype = counting.id_dtype(asked, segment_ids, shape[axes[0]], on_jax=on_jax)
+    dtype = counting.id_dtype(op, name, segment_ids, shape[axes[0]], library)
     results.check_size(op, name, shape, dtype.itemsize)
-    return _plan_positions(shape, axes, dtype).run(operands.placed(ids, segment_ids, on_jax=on_jax))
+    operand = operands.placed(ids, segment_ids) if library is JAX else ids
+    return _plan_positions(shape, axes, dtype).run(operand)
 
 
 @planner

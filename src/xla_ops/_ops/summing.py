@@ -5,10 +5,11 @@ import functools
 import numpy as np
 
 from xla_ops._args import counting, static
+from xla_ops._args.counting import Counts, Indices, Limit
 from xla_ops._core.dtypes import dtype_kind, widest_integer
-from xla_ops._core.libraries import JAX, Library, dtype_of, is_jax, library_of
+from xla_ops._core.libraries import JAX, Library, dtype_of, library_of
 from xla_ops._core.types import Array, DType, Shape
-from xla_ops._ops import operands
+from xla_ops._ops import runs
 
 # The kinds of dtype that each reduction takes.
 _KINDS = {
@@ -38,7 +39,7 @@ def result_dtype(op: str, how: str, x: Array) -> DType:
 
 @functools.cache
 def dtype_names(dtype: DType) -> tuple[str, str]:
-    """Those of the working dtype, and of the result's `dtype`."""
+    """Return the names of the accumulator's dtype and of the result's."""
     narrowest = np.dtype(_NARROWEST[dtype_kind(dtype)])
     return (dtype if dtype.itemsize >= narrowest.itemsize else narrowest).name, dtype.name
 
@@ -54,16 +55,12 @@ def read_runs(
     x: Array,
     counts: object,
     offsets: object,
+    check: object,
     batch: Shape,
-    size: int,
-    room: str,
-    check: bool | None,
-) -> tuple[operands.RunsOperand, int]:
-    """The runs among `size` entries, and their number. `room` is how an error names the size."""
-    name, written = counting.either(op, "counts", counts, offsets)
-    asked = counting.Request(op, name, size, True, check, room)
-    integers = operands.read(op, name, written, from_device=asked.reads_device)
-    integers = counting.one_for_each_run(asked, integers, batch)
-    length = integers.shape[-1] - int(asked.from_offsets)
-    counting.result_length(asked, integers, length)
-    return operands.runs(asked, integers, length, size, on_jax=is_jax(x)), length
+    axis: int,
+    indices: Indices | None = None,
+) -> runs.Runs:
+    """The runs along the axis, or along `indices` if there are any."""
+    capacity = None if indices else Limit(x.shape[axis], "x", "the length of the axis, {}")
+    request = Counts(counting.either(op, "counts", counts, offsets), capacity, batch)
+    return runs.read(op, library_of(x), check, request, indices)

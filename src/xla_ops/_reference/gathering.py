@@ -23,7 +23,7 @@ def reduce_entries(
     if not exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
         indices = xp.where(is_inside(steps, indices, rows), indices, -1)
         x = padded(xp, x, axis, rows + 1, None)
-    needs_lengths = not plan.indices_validated and (plan.how != "sum" or plan.fills)
+    needs_lengths = plan.has_strays and (plan.how != "sum" or plan.fills)
     kept = _without_strays(steps, runs, indices, rows) if needs_lengths else runs
     is_few = x.dtype != working and exceeds(rows, runs.size)  # Then the table is not cast whole.
     if plan.step != "sum":
@@ -104,9 +104,3 @@ def gather_dot(
     first, second = (weighted(xp, each, None, is_used, axis) for each in (rows, spread))
     summed = (*range(indices.ndim - 1, axis), *range(axis + 1 + plan.head_axes, x.ndim))
     return xp.sum(first * second, axis=summed, dtype=x.dtype) if summed else first * second
-
-
-def indices_in_runs(steps: Steps[A], plan: plans.Ragged, indices: A, integers: A) -> A:
-    """`indices`, with zeros after the last run."""
-    is_used = holds_runs(steps.xp, steps.total(steps.runs(plan, integers)), plan.size)
-    return steps.xp.where(is_used, indices, steps.xp.zeros_like(indices))

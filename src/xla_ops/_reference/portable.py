@@ -4,9 +4,10 @@ import math
 from typing import Generic, Self
 
 from xla_ops._core import plans
+from xla_ops._core.checks import Check
 from xla_ops._core.shapes import exceeds, is_empty, larger, resized
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference import gathering, moving, ragged, scanning
+from xla_ops._reference import checking, gathering, moving, ragged, scanning
 from xla_ops._reference.layout import places_beside
 from xla_ops._reference.reshaping import (
     along,
@@ -68,12 +69,8 @@ class PortableSteps(Generic[A]):
         counts = xp.where(after < before, -1, xp.where(differences < 0, _HUGE, differences))
         return Runs(counts, plan.size)
 
-    def are_valid(self, plan: plans.Ragged, integers: A) -> A:
-        runs = self.runs(plan, integers)
-        valid = self.xp.all(runs.counts >= 0, axis=-1) & (self.total(runs)[..., 0] <= plan.size)
-        if plan.from_offsets:
-            return valid & ~self.xp.astype(self.comparable(integers[..., 0]), self.xp.bool)
-        return valid
+    def are_valid(self, check: Check, integers: A | None, indices: A | None) -> A:
+        return checking.are_valid(self.xp, check, integers, indices)
 
     def bounds(self, runs: Runs[A]) -> A:
         return self._prefix_sums(runs, runs.size)

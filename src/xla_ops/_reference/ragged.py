@@ -1,13 +1,15 @@
 """The kernels for runs of different lengths."""
 
+import functools
 import math
 
 from xla_ops._core import plans
+from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference.gathering import indices_in_runs, is_inside, reduce_entries, signed
+from xla_ops._reference.gathering import reduce_entries, signed
 from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, device_of, leading, sliced
 from xla_ops._reference.steps import Runs, Steps
@@ -41,7 +43,19 @@ def segments(steps: Steps[A], plan: plans.Numbering, integers: A) -> tuple[A, ..
     xp, runs = steps.xp, steps.runs(plan, integers)
     ids, positions = ids_and_positions(steps, runs, getattr(xp, plan.dtype))
     mask = steps.sharded_like(runs.counts, holds_runs(xp, steps.total(runs), plan.size))
-    return ids, positions, mask, steps.are_valid(plan, integers)
+    return ids, positions, mask, runs_are_valid(steps, plan, integers)
+
+
+def runs_are_valid(steps: Steps[A], plan: plans.Ragged, integers: A) -> A:
+    """The field `ok` of `segments`."""
+    if plan.counts_validated:
+        return _all_valid(steps.xp, integers)
+    check = Check("segments", "counts", plan.from_offsets, plan.size)
+    return steps.are_valid(check, integers, None)[..., 0]
+
+
+def _all_valid(xp: Namespace[A], vectors: A) -> A:
+    return xp.ones(vectors.shape[:-1], dtype=xp.bool, device=device_of(xp, vectors))
 
 
 def segment_positions(steps: Steps[A], plan: plans.Positions, ids: A) -> A:
@@ -56,9 +70,10 @@ def segment_positions(steps: Steps[A], plan: plans.Positions, ids: A) -> A:
 def group(steps: Steps[A], plan: plans.Group, ids: A) -> tuple[A, A, A]:
     xp, beyond = steps.xp, plan.segments + 1
     order, counts = steps.group(signed(steps, ids, beyond), plan.segments, getattr(xp, plan.dtype))
-    if plan.ids_validated:
-        return order, counts, xp.ones(ids.shape[:-1], dtype=xp.bool, device=device_of(xp, ids))
-    return order, counts, xp.all(is_inside(steps, ids, beyond), axis=-1)
+    if not plan.has_strays:
+        return order, counts, _all_valid(xp, ids)
+    check = Check("group", indices_name="segment_ids", stop=beyond)
+    return order, counts, steps.are_valid(check, None, ids)[..., 0]
 
 
 def pack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | None) -> A:
@@ -135,17 +150,20 @@ def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) 
     return ids * width + xp.where(is_in_row, positions, width), (ids < rows) & is_in_row
 
 
-_LINEAR, _REDUCE = Linearity.LINEAR, "segment_reduce"
-REPEAT_RAGGED = Kernel("repeat", repeat_ragged, _LINEAR, value_at=2)
-REPEAT_INDICES = Kernel("repeat", repeat_indices, _LINEAR, like_x=False, value_at=1)
-SEGMENTS = Kernel("segments", segments, _LINEAR, like_x=False)
+_LINEAR = Linearity.LINEAR
+_moving = functools.partial(Kernel, linearity=_LINEAR, value_at=2, runs_at=1)
+_reducing = functools.partial(
+    Kernel, "segment_reduce", segment_reduce, value_at=2, runs_at=1, indices_at=3
+)
+REPEAT_RAGGED = _moving("repeat", repeat_ragged)
+COMPRESS = _moving("compress", repeat_ragged)
+PACK = _moving("pack", pack)
+UNPACK = _moving("unpack", unpack)
+SEGMENT_SUM = _reducing(_LINEAR)
+SEGMENT_INTEGER_SUM = _reducing(_LINEAR, like_x=False)
+SEGMENT_EXTREME = _reducing(Linearity.PIECEWISE)
+WEIGHTED_SUM = _reducing(Linearity.GENERAL)
+REPEAT_INDICES = Kernel("repeat", repeat_indices, _LINEAR, like_x=False, value_at=1, runs_at=0)
+SEGMENTS = Kernel("segments", segments, _LINEAR, like_x=False, runs_at=0)
 SEGMENT_POSITIONS = Kernel("segment_positions", segment_positions, _LINEAR, like_x=False)
-PACK = Kernel("pack", pack, _LINEAR, value_at=2)
-UNPACK = Kernel("unpack", unpack, _LINEAR, value_at=2)
-SEGMENT_SUM = Kernel(_REDUCE, segment_reduce, _LINEAR, value_at=2)
-SEGMENT_INTEGER_SUM = Kernel(_REDUCE, segment_reduce, _LINEAR, like_x=False, value_at=2)
-SEGMENT_EXTREME = Kernel(_REDUCE, segment_reduce, Linearity.PIECEWISE, value_at=2)
-WEIGHTED_SUM = Kernel(_REDUCE, segment_reduce, Linearity.GENERAL, value_at=2)
-INDICES_IN_RUNS = Kernel(_REDUCE, indices_in_runs, _LINEAR)
-COMPRESS = Kernel("compress", repeat_ragged, _LINEAR, value_at=2)
-GROUP = Kernel("group", group, _LINEAR, like_x=False)
+GROUP = Kernel("group", group, _LINEAR, like_x=False, indices_at=0)

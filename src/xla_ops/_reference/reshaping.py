@@ -21,10 +21,7 @@ def reshape(steps: Steps[A], plan: plans.Reshape, x: A) -> A:
 
 
 def empty(steps: Steps[A], plan: plans.Reshape, x: A, *_: A) -> A:
-    """A result with no elements, however long its other axes are.
-
-    A lazy backend still computes the other operands, which may hold a check.
-    """
+    """A result with no elements, however long its other axes are. Counts may follow `x`."""
     return steps.xp.reshape((x if x.ndim else x[None])[:0, ...], plan.shape, copy=True)
 
 
@@ -94,6 +91,6 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
 
 COPY = Kernel("copy", copy, Linearity.LINEAR)
 RESHAPE = Kernel("reshape", reshape, Linearity.LINEAR, is_view=True)
-EMPTY = Kernel("empty", empty, Linearity.LINEAR)
+EMPTY = Kernel("empty", empty, Linearity.LINEAR, runs_at=1)
 # It is not linear, since an integer entry among floats is a constant.
 STACK = Kernel("stack", stack, Linearity.PIECEWISE, like_x=False)

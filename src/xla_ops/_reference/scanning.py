@@ -61,6 +61,6 @@ def earlier(xp: Namespace[A], step: plans.RunStep, x: A, reach: A, distance: A |
 
 
 _CUMSUM = "segment_cumsum"
-SEGMENT_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR)
-SEGMENT_INTEGER_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR, like_x=False)
-SEGMENT_SOFTMAX = Kernel("segment_softmax", segment_softmax, Linearity.GENERAL)
+SEGMENT_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR, runs_at=1)
+SEGMENT_INTEGER_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR, like_x=False, runs_at=1)
+SEGMENT_SOFTMAX = Kernel("segment_softmax", segment_softmax, Linearity.GENERAL, runs_at=1)

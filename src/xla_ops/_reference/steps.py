@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol
 
 from xla_ops._core import plans
+from xla_ops._core.checks import Check
 from xla_ops._core.types import A, DType, Namespace
 
 
@@ -44,8 +45,8 @@ class Steps(Protocol[A]):
     def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
         """The runs that counts or offsets describe. Offsets that decrease give an empty run."""
 
-    def are_valid(self, plan: plans.Ragged, integers: A) -> A:
-        """For each example, whether the same integers would pass the checks of known ones."""
+    def are_valid(self, check: Check, integers: A | None, indices: A | None) -> A:
+        """`(*batch, 1)`: whether an example's counts or offsets, and its indices, have no fault."""
 
     def bounds(self, runs: Runs[A]) -> A:
         """Where each run starts, and then where the last ends."""

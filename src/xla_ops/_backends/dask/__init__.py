@@ -1,14 +1,13 @@
 """Runs kernels on Dask arrays, lazily: it plans the blocks, and the NumPy backend computes them."""
 
-import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
 
-from xla_ops._backends.dask import blocks, blockwise, grouping, growing, splicing
+from xla_ops._backends.dask import blocks, blockwise, checks, grouping, growing, splicing
 from xla_ops._core.kernel import Job, Kernel
-from xla_ops._core.types import HostArray, Validate
 from xla_ops._reference import (
     filling,
     moving,
@@ -21,6 +20,9 @@ from xla_ops._reference import (
 
 def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     """Known operands stay NumPy's, so that an override can plan its graph by their values."""
+    if job.check:
+        checked = checks.checked(job.kernel, job.check, x, *operands)
+        return run(replace(job, check=None), None, *checked)
     x = blocks.lazy(x)
     arrays = job.kernel.with_value_cast(
         job.plan,
@@ -31,17 +33,6 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     result = function(job, *arrays)
     # Dask's concatenation resets the byte order.
     return result.astype(x.dtype) if job.kernel.like_x else result
-
-
-def checked(_: object, validate: Validate, integers: da.Array) -> da.Array:
-    """`integers`, which pass through `validate` when they are computed."""
-    whole = blocks.lazy(integers).rechunk(-1)
-    return whole.map_blocks(functools.partial(_validated, validate), meta=whole._meta)
-
-
-def _validated(validate: Validate, integers: HostArray) -> HostArray:
-    validate(integers)
-    return integers
 
 
 def _reshape(job: Job, x: da.Array) -> da.Array:

@@ -87,7 +87,9 @@ def _repeated_piece(
     axis: int, span: Span, x: HostArray, bounds: HostArray, padding: HostArray | None
 ) -> HostArray:
     size = span[1] - span[0]
-    plan = plans.RaggedRepeat(size, False, True, False, axis)
+    plan = plans.RaggedRepeat(
+        size=size, from_offsets=False, counts_validated=True, flatten=False, axis=axis
+    )
     job = Job(ragged.REPEAT_RAGGED, plan, resized(x.shape, axis, size))
     return np.asarray(numpy.run_serially(job, x, _counts_within(span, bounds), padding))
 
@@ -180,7 +182,7 @@ def segments(job: Job, integers: da.Array) -> tuple[da.Array, ...]:
 
 
 def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
-    return np.asarray(numpy.serial_steps().are_valid(plan, integers))
+    return np.asarray(ragged.runs_are_valid(numpy.serial_steps(), plan, integers))
 
 
 def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:

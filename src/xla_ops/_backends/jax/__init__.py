@@ -1,1 +1,1 @@
-"""Runs kernels on JAX arrays: `compiling` jits each, with its override from `overrides`."""
+"""Runs kernels on JAX arrays: `compile` jits each, with its override from `overrides`."""

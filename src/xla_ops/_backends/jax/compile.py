@@ -15,8 +15,10 @@ from xla_ops._backends.jax.mesh import explicit, partial_sums
 from xla_ops._backends.jax.mesh.constraints import on_mesh
 from xla_ops._backends.jax.mesh.steps import AutomaticSteps
 from xla_ops._backends.jax.overrides import OVERRIDES
+from xla_ops._backends.jax.runs import checks
 from xla_ops._backends.jax.steps import LocalSteps
 from xla_ops._core import compat
+from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import working_dtype
 from xla_ops._core.kernel import Kernel, Linearity
 from xla_ops._core.meshes import explicit_mesh
@@ -28,8 +30,14 @@ _LIMITED_BYTES = 2**28
 
 
 @functools.lru_cache(maxsize=4096)
-def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Callable[..., Any]:
+def compiled(
+    kernel: Kernel, plan: Any, sharding: NamedSharding | None, check: Check | None
+) -> Callable[..., Any]:
     """The function of the arrays alone. With no static argument, `jit` has nothing to hash."""
+    if check and check.is_requested:
+        return functools.partial(
+            _with_checkify, kernel, check, compiled(kernel, plan, sharding, None)
+        )
     function = OVERRIDES.get(kernel, kernel.function)
 
     def run(*operands: Any) -> Any:
@@ -68,6 +76,11 @@ def compiled(kernel: Kernel, plan: Any, sharding: NamedSharding | None) -> Calla
     if sharding is None:
         return jitted
     return lambda *arrays: jitted(*(on_mesh(sharding.mesh, array) for array in arrays))
+
+
+def _with_checkify(kernel: Kernel, check: Check, function: Callable[..., Any], *arrays: Any) -> Any:
+    checks.report(check, *kernel.checked_arrays(check, arrays))
+    return function(*arrays)
 
 
 def _limited(op: str, result: Array) -> Array:

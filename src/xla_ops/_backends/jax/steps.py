@@ -14,6 +14,7 @@ from xla_ops._backends.jax.runs import checks, gathering, layout, taking
 from xla_ops._backends.jax.runs.ids import group, id_positions
 from xla_ops._backends.jax.runs.rules import run_step
 from xla_ops._core import plans
+from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.plans import RunStep
 from xla_ops._core.types import DType, Namespace
@@ -49,8 +50,8 @@ class LocalSteps:
             counts = casts.clipped(counts, 0, plan.size, dtype)
         return Runs(counts, plan.size)
 
-    def are_valid(self, plan: plans.Ragged, integers: Array) -> Array:
-        return checks.are_valid(plan, integers, self.runs(plan, integers).counts)
+    def are_valid(self, check: Check, integers: Array | None, indices: Array | None) -> Array:
+        return checks.are_valid(check, integers, indices)
 
     def bounds(self, runs: Runs[Array]) -> Array:
         return layout.bounds(runs.size, runs.counts)

@@ -20,7 +20,7 @@ from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._core.types import DType
 from xla_ops._reference import filling, moving, ragged, repeating, reshaping, scanning
 
-__all__ = ["checked", "run", "tied_to"]
+__all__ = ["run", "tied_to"]
 
 # PyTorch can neither flip nor index these, but their bits move alike as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -36,8 +36,10 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     kernel, plan = job.kernel, job.plan
     if kernel is filling.FILL and _fills_from_number(*arrays):
         return torch.full_like(beside, 0 if arrays[1] is None else arrays[1].item())
+    if job.check:
+        return _run_checked(job, beside, *arrays)
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
-    counts_at = 0 if isinstance(plan, plans.Numbering) else 1
+    counts_at = kernel.runs_at or 0
     counts = arrays[counts_at] if has_counts else None
     is_native = kernel in _HAVE_NATIVE_STEPS and native.serves(job, beside, *arrays)
     steps = (native.NativeSteps if is_native else TorchSteps)(counts)
@@ -51,6 +53,19 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     if kernel.like_x and not kernel.is_view:
         return _in_working_dtype(job, function, x, *operands)
     return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
+
+
+def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
+    kernel, check = job.kernel, job.check
+    assert check is not None
+    integers, indices = (
+        None if array is None else _placed(array, beside.device)
+        for array in kernel.checked_arrays(check, arrays)
+    )
+    place = kernel.indices_at if integers is None else kernel.runs_at
+    assert place is not None
+    arrays = resized(arrays, place, checked(check, integers, indices))
+    return run(replace(job, check=None), beside, *arrays)
 
 
 def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:

@@ -1,60 +1,80 @@
-"""Tests traced counts or offsets for what known ones would raise."""
+"""Checks traced counts, offsets, indices and ids.
 
+The shared tests compute in int64. So they run inside primitives that are bound with x64 on.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from xla_ops._backends.jax.casts import clipped, constant, differences, unsigned
+from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax.casts import XP, at_least_32_bits, clipped
 from xla_ops._backends.jax.mesh.constraints import replicated
-from xla_ops._backends.jax.runs import layout
-from xla_ops._backends.jax.runs.locating import saturated_totals
-from xla_ops._core import compat, plans
-from xla_ops._core.dtypes import index_dtype
+from xla_ops._backends.jax.mesh.opaque import opaque_call
+from xla_ops._backends.jax.primitives import Target
+from xla_ops._core import compat
+from xla_ops._core.checks import Check, Fault
+from xla_ops._core.dtypes import integer_range, widest_integer
+from xla_ops._core.kernel import Linearity
+from xla_ops._core.types import DType
+from xla_ops._reference import checking
 
 
-def _ascend(offsets: Array) -> Array:
-    return (offsets[..., 1:] >= offsets[..., :-1]).all(axis=-1)
+def are_valid(check: Check, integers: Array | None, indices: Array | None) -> Array:
+    with jax.enable_x64(True):
+        return primitives.bind(_valid_p, check, *_present(integers, indices))
 
 
-def are_valid(plan: plans.Ragged, integers: Array, narrowed: Array) -> Array:
-    """For each example. `narrowed` are the counts as the primitives take them."""
-    if plan.from_offsets:
-        valid, counts = _ascend(integers) & (integers[..., 0] == 0), differences(integers)
-    else:
-        valid, counts = (integers >= 0).all(axis=-1), integers
-    total = layout.total(plan.size, narrowed)
-    valid &= total[..., 0] <= plan.size
-    if narrowed.dtype != counts.dtype:  # A count above the size has been clipped to it.
-        valid &= (clipped(counts, 0, plan.size + 1, total.dtype) <= plan.size).all(axis=-1)
-    return valid
+def _present(*arrays: Array | None) -> list[Array]:
+    return [at_least_32_bits(jnp.asarray(array)) for array in arrays if array is not None]
 
 
-def report(check: plans.CountCheck | plans.RangeCheck, integers: Array) -> None:
-    """Through `checkify`."""
-    if isinstance(check, plans.RangeCheck):
-        beyond = check.high + 1
-        held = clipped(replicated(integers), -1, beyond, index_dtype(beyond))
-        compat.check(((held >= 0) & (held < beyond)).all(), check.message)
-        return
-    name, size, counts = f"{check.op}: `{check.name}`", check.size, replicated(integers)
-    if check.from_offsets:
-        compat.check((counts[..., 0] == 0).all(), f"{name} must start at 0")
-        compat.check(_ascend(counts).all(), f"{name} must not decrease")
-        counts = differences(counts)
-    lowest = clipped(counts, -(2**31), 0, np.int32).min(initial=0)
-    compat.check(lowest >= 0, f"{name} must not be negative, got {{}}", lowest)
-    if longest := check.longest:
-        dtype = unsigned(index_dtype(longest.most))
-        fit = clipped(counts, 0, longest.most + 1, dtype) <= constant(longest.most, dtype)
-        compat.check(fit.all(), f"{name} gives a run more than {longest.name} {longest.most}")
-    counts = jnp.broadcast_to(counts, (*counts.shape[:-1], check.length))
-    sums = saturated_totals(counts, size).max(axis=-1, initial=0)
-    limit = constant(size, sums.dtype)
-    compat.check((sums <= limit).all(), f"{name} sums to more than {check.room} {size}")
-    if not check.may_pad:
-        smallest = jnp.append(sums, limit).min()
-        compat.check(
-            smallest >= limit,
-            f"{name} sums to {{}}, less than `output_size` {size}. Pass `fill_value=` to pad.",
-            smallest,
-        )
+def _named(check: Check, arrays: tuple[Array, ...]) -> tuple[Array | None, Array | None]:
+    """The counts or offsets, and the indices or ids, from those of the two that are present."""
+    return arrays[0] if check.runs_name else None, arrays[-1] if check.indices_name else None
+
+
+def _verdict_type(_: Check, first: Any, *__: Any) -> Any:
+    shape = (*first.shape[:-1], 1)
+    return compat.retyped(first, shape=shape, dtype=np.dtype(bool), weak_type=False)
+
+
+def _lower_valid(_: Target, check: Check, *arrays: Array) -> Array:
+    return checking.are_valid(XP, check, *_named(check, arrays))
+
+
+_valid_p = primitives.define("are_valid", Linearity.LINEAR, _verdict_type, _lower_valid)
+
+
+def report(check: Check, integers: Array | None, indices: Array | None) -> None:
+    """Through `checkify`, for `check=True`."""
+    arrays = list(map(replicated, _present(integers, indices)))
+    search = functools.partial(_first_faults, check, widest_integer(on_jax=True))
+    with jax.enable_x64(True):
+        found = opaque_call(search, Linearity.LINEAR, *arrays)
+    for fault, (is_good, value, index) in found.items():
+        if fault is Fault.LARGE_SUM:  # The sum has saturated, so its value is not known.
+            compat.check(is_good, check.message(fault, shows_value=False, advises=False))
+        else:
+            shown = {"value": value} | ({} if fault is Fault.SMALL_SUM else {"index": index})
+            compat.check(is_good, check.message(fault, advises=False), **shown)
+
+
+def _first_faults(check: Check, dtype: DType, *arrays: Array) -> dict[Fault, tuple[Array, ...]]:
+    """For each fault: whether there is none, and else the first bad value and its index."""
+    firsts: dict[Fault, tuple[Array, ...]] = {}
+    for fault, (is_bad, values) in checking.findings(XP, check, *_named(check, arrays)).items():
+        places = lax.iota(np.int64, math.prod(is_bad.shape)).reshape(is_bad.shape)
+        first = places.min(where=is_bad, initial=is_bad.size)
+        value = values.sum(where=places == first, dtype=values.dtype)
+        lengths = [max(length, 1) for length in is_bad.shape]
+        index = jnp.stack(jnp.unravel_index(first, lengths)).squeeze().astype(dtype)
+        if value.dtype == np.int64:
+            value = clipped(value, *integer_range(dtype), dtype)
+        firsts[fault] = first == is_bad.size, value, index
+    return firsts

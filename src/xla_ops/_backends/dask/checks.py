@@ -1,0 +1,41 @@
+"""Checks lazy counts, offsets, indices and ids when they are computed."""
+
+import functools
+from typing import Any
+
+import dask.array as da
+
+from xla_ops._backends.dask import blocks
+from xla_ops._backends.dask.blocks import Index, assemble, key
+from xla_ops._backends.host.checks import validate
+from xla_ops._core.checks import Check
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.shapes import resized
+from xla_ops._core.types import HostArray, Shape
+
+
+def checked(kernel: Kernel, check: Check, *arrays: Any) -> tuple[Any, ...]:
+    """`arrays`, one of which raises for a fault as it is computed. No examples are joined."""
+    integers, indices = kernel.checked_arrays(check, arrays)
+    is_first = isinstance(integers, da.Array)
+    leader = blocks.lazy(integers if is_first else indices)
+    leader = blocks.whole_along(leader, [leader.ndim - 1])
+    batch = leader.chunks[:-1]
+    inputs = [blocks.chunked_like(each, batch) for each in (integers, indices)]
+    spans = [blocks.spans(lengths) for lengths in batch]
+
+    def task(index: Index) -> tuple[Any, ...]:
+        origin = tuple(own[place][0] for own, place in zip(spans, index, strict=False))
+        function = functools.partial(_validated, check, origin, is_first)
+        return function, *(key(each, index) for each in inputs)
+
+    place = kernel.runs_at if is_first else kernel.indices_at
+    assert place is not None
+    return resized(arrays, place, assemble(leader.chunks, leader.dtype, task, inputs, check))
+
+
+def _validated(
+    check: Check, origin: Shape, is_first: bool, integers: HostArray, indices: HostArray
+) -> HostArray:
+    validate(check, integers, indices, origin)
+    return integers if is_first else indices

@@ -1,0 +1,112 @@
+"""What makes counts, offsets, indices or ids bad, and the words for each fault.
+
+Every backend reports from this list, whether it has the values at the call or only later.
+"""
+
+import enum
+from typing import NamedTuple
+
+from xla_ops._core.shapes import is_symbolic
+
+
+class Fault(enum.IntEnum):
+    """Of several faults, the first in this order is reported, with its first bad value."""
+
+    NEGATIVE = 0
+    DECREASE = 1
+    LONG_RUN = 2
+    LARGE_SUM = 3
+    SMALL_SUM = 4
+    OUT_OF_RANGE = 5
+    LATE_START = -1
+
+
+class _Words(NamedTuple):
+    # It has a place for `found`, which is left out where the bad value cannot be shown.
+    rule: str
+    found: str
+    advice: str
+
+
+_AT_INDEX = ", got {value} at index {index}"
+_CUT = "Pass `check=False` to cut what does not fit."
+_FOR_COUNTS = {
+    Fault.NEGATIVE: _Words(
+        "must not be negative{found}", _AT_INDEX, "Pass `check=False` to take it as 0."
+    ),
+    Fault.LONG_RUN: _Words(
+        "gives {found}more than {longest}",
+        "run {index} a length of {value}, ",
+        "Pass `check=False` to allow long runs.",
+    ),
+    Fault.LARGE_SUM: _Words("sums to {found}more than {capacity}", "{value}, ", _CUT),
+    Fault.SMALL_SUM: _Words(
+        "sums to {found}less than {capacity}. Pass `fill_value=` to pad.", "{value}, ", ""
+    ),
+    Fault.OUT_OF_RANGE: _Words(
+        "must be at least 0 and less than the length of the axis, {stop}{found}",
+        _AT_INDEX,
+        "Pass `check=False` to leave such entries out.",
+    ),
+}
+_FOR_OFFSETS = _FOR_COUNTS | {
+    Fault.LATE_START: _Words("must start at 0{found}", ", got {value}", ""),
+    Fault.DECREASE: _Words(
+        "must not decrease{found}",
+        ", but falls to {value} at index {index}",
+        "Pass `check=False` to take their running maximum.",
+    ),
+    Fault.LARGE_SUM: _Words("ends at {found}more than {capacity}", "{value}, ", _CUT),
+}
+_FOR_IDS = {
+    Fault.OUT_OF_RANGE: _Words(
+        "must be in 0..{last}{found}",
+        _AT_INDEX,
+        "Mark padding with {last}, or pass `check=False` to drop all other ids too.",
+    )
+}
+
+
+class Check(NamedTuple):
+    """The limits on one call's runs, and on the indices in them or on ids without runs.
+
+    It holds only strings, flags and lengths, so that a compiled graph can keep it.
+    """
+
+    op: str
+    # The argument with the counts or offsets. None if there are only ids.
+    runs_name: str | None = None
+    from_offsets: bool = False
+    # How many entries the runs may have in all, and each run alone. None is no limit. The words
+    # name a limit, and have a place for its number.
+    capacity: int | None = None
+    capacity_words: str = ""
+    longest: int | None = None
+    longest_words: str = ""
+    # Above 1, a single count serves that many runs.
+    runs_per_count: int = 1
+    # Whether runs that fall short of the capacity are bad too.
+    must_fill: bool = False
+    # The argument with the indices or ids, if those are checked. They must lie in `0..stop - 1`.
+    indices_name: str | None = None
+    stop: int = 0
+    # The caller passed `check=True`, and so wants an error on every platform.
+    is_requested: bool = False
+
+    @property
+    def is_symbolic(self) -> bool:
+        return is_symbolic(self.capacity, self.longest, self.runs_per_count, self.stop)
+
+    def message(self, fault: Fault, *, shows_value: bool = True, advises: bool = True) -> str:
+        """The error's text. With `shows_value`, `{value}` and `{index}` remain to be filled in."""
+        table = _FOR_OFFSETS if self.from_offsets else _FOR_COUNTS if self.runs_name else _FOR_IDS
+        rule, found, advice = table[fault]
+        name = self.indices_name if fault is Fault.OUT_OF_RANGE else self.runs_name
+        text = f"{self.op}: `{name}` {rule}" + (f". {advice}" if advice and advises else "")
+        return text.format(
+            found=found if shows_value else "a run " * (fault is Fault.LONG_RUN),
+            capacity=self.capacity_words.format(self.capacity),
+            longest=self.longest_words.format(self.longest),
+            stop=self.stop,
+            last=self.stop - 1,
+        )
