@@ -59,7 +59,9 @@ def test_extreme_traced_counts(dtype):
     limits, x = jnp.iinfo(dtype), numbered(5)
     counts = [2, limits.min, limits.max, limits.max, limits.max]
     with jax.enable_x64(limits.bits == 64):
-        result = jax.jit(lambda c: xo.repeat(x, c, output_size=300))(np.array(counts, dtype))
+        result = jax.jit(lambda c: xo.repeat(x, c, output_size=300, check=False))(
+            np.array(counts, dtype)
+        )
     assert_same(result, loop_repeat(x, counts, 300))
 
 
@@ -108,7 +110,7 @@ def test_numpys_other_name_for_uint64():
     # NumPy picks `ulonglong` for this number by itself.
     huge = np.array(2**63 + 1)
     with jax.enable_x64(True):
-        calls = jax.jit(lambda n: (xo.roll(M, n), xo.repeat(M, n, output_size=2)))
+        calls = jax.jit(lambda n: (xo.roll(M, n), xo.repeat(M, n, output_size=2, check=False)))
         assert [result.ravel().tolist() for result in calls(huge)] == [[4, 5, 6, 1, 2, 3], [1, 1]]
 
 
@@ -124,7 +126,7 @@ def test_huge_python_integers(xp):
 def test_sequences_mix_known_and_traced(x64):
     roll = jax.jit(lambda n: xo.roll(M, [n, 3**40 + 1, n, n], (0, 1, 1, 1)))
     assert_same(roll(np.int32(2**31 - 1)), np.roll(M, (1, 0), (0, 1)))
-    repeat = jax.jit(lambda n: xo.repeat(M, [np.uint8(1), n, 2**70], 1, output_size=5))
+    repeat = jax.jit(lambda n: xo.repeat(M, [np.uint8(1), n, 2**70], 1, output_size=5, check=False))
     assert_same(repeat(np.uint8(2)), np.repeat(M, [1, 2, 2], 1))
 
 

@@ -110,7 +110,7 @@ def test_signatures_and_names_are_the_ops_own():
         (lambda: xo.repeat(np.ones((4, 3)), [2, 2, 2]), ValueError, "pass `axis=1`"),
         (lambda: xo.segment_reduce(M, np.array([0, 1]), 3), TypeError, "`counts=`.*xla_ops.group"),
         (lambda: xo.repeat(M, 2, 0, 4), TypeError, "by position, got 4.*`output_size`.*keyword"),
-        (lambda: xo.unpack(M, offsets=[1, 2]), ValueError, "must start at 0, got 1"),
+        (lambda: xo.segment_reduce(M, counts=[1], indices=[-1]), ValueError, "`padding_index=`"),
         (lambda: xo.roll(M, np.array([1, 2]), 1), ValueError, "`batch_dims=`"),
         (lambda: xo.roll(M, [[1, 2], [0, 1]], (0, 1)), ValueError, "`batch_dims=`"),
         (lambda: xo.shift(M, [1, 2], 1), ValueError, "`batch_dims=`"),
@@ -172,7 +172,7 @@ def test_a_date_or_string_that_does_not_fit(x, value, error):
     [
         (xo.unpack, {"lengths": [3, 1], "max_length": 2}, [[1, 2], [4, 0]]),
         (xo.segment_reduce, {"counts": [3], "indices": [0, -1, 3]}, [5]),
-        (lambda x, **options: xo.group(x - 2, 2, **options).counts, {}, [1, 1]),
+        (lambda x, **options: xo.group(x - 3, 2, **options).counts, {}, [1, 1]),
     ],
 )
 def test_an_error_for_padding_names_a_way_out_that_works(call, options, expected):
@@ -186,7 +186,7 @@ def test_an_error_for_padding_names_a_way_out_that_works(call, options, expected
     ("op", "keyword", "advice"),
     [
         (xo.segment_reduce, "mode", "`reduce=`"),
-        (xo.segment_reduce, "padding_idx", "-1"),
+        (xo.segment_reduce, "padding_idx", "`padding_index=`"),
         (xo.unpack, "padding_value", "`fill_value=`"),
     ],
 )

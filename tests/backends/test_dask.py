@@ -1,10 +1,12 @@
 """What is particular to Dask: laziness, and bounded chunks and memory."""
 
 import math
+import pickle
 import tracemalloc
 
 import dask
 import dask.array as da
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -132,7 +134,7 @@ def test_known_runs_are_streamed(length):
         (lambda n: xo.repeat(da.ones(0), n[:0], output_size=2, check=True), "sums to 0, less"),
         (lambda n: xo.repeat_interleave(n, output_size=4, check=True), "sums to 3, less"),
         (lambda n: xo.segments(-n, output_size=4, check=True).ids, "not be negative"),
-        (lambda n: xo.segments(offsets=n, output_size=4, check=True).ok, "start at 0"),
+        (lambda n: xo.segments(offsets=n, output_size=1, check=True).ok, "ends at 2, more"),
     ],
 )
 def test_check_raises_at_compute_time(call, message):
@@ -200,3 +202,24 @@ except TypeError as error:
 
 def test_query_planning_is_refused():
     assert "`array.query-planning`" in run_python("-c", QUERY_PLANNING)
+
+
+@each(CORE)
+def test_a_result_can_be_pickled_after_the_same_call_on_jax(sample):
+    jax.eval_shape(lambda x: sample.call(x, *sample.operands), sample.x)
+    pickled = pickle.dumps(sample.call(da.from_array(sample.x), *sample.operands))
+    assert b"jaxlib" not in pickled
+    assert_same(from_dask(pickle.loads(pickled)), sample.reference(*sample.arrays))
+
+
+IN_ANOTHER_PROCESS = """
+import pickle, sys
+print(pickle.load(sys.stdin.buffer).compute(scheduler="synchronous").tolist())
+"""
+
+
+def test_another_process_computes_as_quietly():
+    result = xo.segment_cumsum(da.from_array(np.array([np.inf, -np.inf, 1, 2])), counts=[2, 2])
+    options = {"input": pickle.dumps(result).decode("latin-1"), "encoding": "latin-1"}
+    script = IN_ANOTHER_PROCESS
+    assert run_python("-W", "error", "-c", script, **options) == "[inf, nan, 1.0, 3.0]\n"

@@ -9,6 +9,7 @@ import xla_ops as xo
 from tests.support.helpers import (
     assert_same,
     numbered,
+    run_python,
 )
 
 
@@ -126,3 +127,36 @@ def test_a_numpy_operand_may_be_overwritten_after_the_call(name):
         result = call(slowly(x), operand)
         operand[...] = 0
         assert_same(result, call(x, np.roll(values, turn, 0)))
+
+
+FORKED = """
+import os, signal, jax, numpy as np, xla_ops as xo
+
+def in_a_child(*calls):
+    if pid := os.fork():
+        return os.waitpid(pid, 0)
+    signal.alarm(60)
+    for call in calls:
+        try:
+            print(call().tolist(), flush=True)
+        except TypeError as error:
+            print("Pass a NumPy array" in str(error), flush=True)
+    os._exit(0)
+
+in_a_child(lambda: xo.repeat_interleave([2, 1]))
+assert jax.config.jax_num_cpu_devices == -1
+jax.devices()
+in_a_child(
+    lambda: xo.segments([3, 1, 2]).ids,
+    lambda: xo.group([0], 1).order,
+    lambda: xo.segment_positions([0]),
+    lambda: xo.repeat_interleave([1]),
+    lambda: xo.repeat(1.0, 2),
+    lambda: xo.atleast_1d(1.0),
+    lambda: xo.repeat_interleave(np.array([2, 1])),
+)
+"""
+
+
+def test_we_do_not_choose_jax_in_a_process_where_it_would_hang():
+    assert run_python("-c", FORKED).splitlines() == ["[0, 0, 1]", *["True"] * 6, "[0, 0, 1]"]

@@ -1,5 +1,7 @@
 """What is particular to PyTorch: autograd, `torch.func`, views and the meta device."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,8 @@ import xla_ops as xo
 from tests.differential.values import JAX_DTYPES
 from tests.ops.test_reduce import each_tie
 from tests.support.backends import ALL, from_torch, to_torch
-from tests.support.helpers import assert_same
+from tests.support.helpers import assert_same, numbered
+from tests.support.hosts import kernels_at_every_size
 from tests.support.transposes import (
     DIFFERENTIABLE,
     batches,
@@ -139,11 +142,11 @@ def test_check_reaches_counts_under_vmap():
 )
 def test_recorded_graphs_freeze_no_argument(record):
     def call(x, n):
-        return xo.roll(x, n), xo.shift(x, n, 0), xo.repeat(x, n, output_size=4)
+        return xo.roll(x, n), xo.shift(x, n, 0), xo.repeat(x, n, output_size=7)
 
     x = torch.tensor([1, 2, 3])
     results = record(call, x, torch.tensor(1))(x, torch.tensor(2))
-    assert [result.tolist() for result in results] == [[2, 3, 1], [0, 0, 1], [1, 1, 2, 2]]
+    assert [result.tolist() for result in results] == [[2, 3, 1], [0, 0, 1], [1, 1, 2, 2, 3, 3, 0]]
 
 
 @pytest.mark.parametrize(
@@ -285,3 +288,69 @@ def test_only_long_runs_are_summed_in_float64(counts, is_long):
         is_long,
         is_long,
     )
+
+
+@pytest.mark.parametrize("how", ["sum", "mean"])
+def test_padding_index_is_embedding_bags(how):
+    table, ids = torch.arange(12.0).reshape(4, 3), torch.tensor([0, 2, 2, 2, 3, 1, 2])
+    offsets = torch.tensor([0, 2, 4, 7])
+    expected = torch.nn.functional.embedding_bag(
+        ids, table, offsets, mode=how, padding_idx=2, include_last_offset=True
+    )
+    assert_same(
+        xo.segment_reduce(table, how, offsets=offsets, indices=ids, padding_index=2), expected
+    )
+
+
+def test_a_sum_by_offsets_above_zero_is_pytorchs():
+    x, offsets = torch.tensor([1.0, 2, 4, 8, 16, 32]), torch.tensor([2, 3, 6])
+    assert_same(
+        xo.segment_reduce(x, offsets=offsets), torch.segment_reduce(x, "sum", offsets=offsets)
+    )
+
+
+each_size = pytest.mark.parametrize("size", [contextlib.nullcontext, kernels_at_every_size])
+
+
+@each_size
+@each(CORE)
+def test_a_call_leaves_every_tensor_resizable(sample, size):
+    tensors = [to_torch(array).clone() for array in sample.arrays]
+    with size():
+        tensors.append(sample.call(*tensors))
+    assert all(tensor.untyped_storage().resizable() for tensor in tensors)
+
+
+def gradients_after(change, call, arrays):
+    tensors = [to_torch(array) for array in arrays]
+    leaves = [tensor.requires_grad_() for tensor in tensors if tensor.is_floating_point()]
+    result = call(*tensors)
+    for tensor in tensors:
+        change(tensor.detach())
+    seed = torch.arange(1.0, result.numel() + 1).reshape(result.shape)
+    return torch.autograd.grad(result, leaves, seed)
+
+
+def weighted(x, weights, indices):
+    return xo.segment_reduce(x, counts=[1, 2], indices=indices, weights=weights)
+
+
+@each_size
+@pytest.mark.parametrize(
+    ("call", "arrays"),
+    [
+        *(
+            pytest.param(each.call, each.arrays, id=f"{each.op}-{each.label}")
+            for each in CORE
+            if each.x.dtype.kind == "f"
+        ),
+        *((weighted, (numbered(n, 2), numbered(3), np.int64([1, 0, 1]))) for n in (2, 9)),
+    ],
+)
+def test_a_gradient_is_that_of_the_call_as_it_was_made(call, arrays, size):
+    with size():
+        expected = gradients_after(lambda _: None, call, arrays)
+        # PyTorch notices only the second of these.
+        for change in (lambda tensor: tensor.numpy().fill(0), torch.Tensor.zero_):
+            for pair in zip(gradients_after(change, call, arrays), expected, strict=True):
+                assert_same(*pair)

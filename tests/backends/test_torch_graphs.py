@@ -1,5 +1,6 @@
 """Every op as one graph in `torch.compile` and `torch.export`."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,8 +10,16 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
+from tests.every_op.test_bad_values import FAULTS, raises
 from tests.support.backends import to_torch
-from tests.support.helpers import assert_same, loop_diagonal, loop_repeat, loop_shift, numbered
+from tests.support.helpers import (
+    assert_same,
+    loop_diagonal,
+    loop_repeat,
+    loop_shift,
+    numbered,
+    run_python,
+)
 from tests.tables import symbolic
 from tests.tables.samples import CORE, EDGES, each
 
@@ -80,9 +89,9 @@ CHECKED = {
         [[1, 2, 0], [4, -1, 0], [1, 2, 1], [1, 1, 0]],
     ),
     "offsets": (
-        lambda x, k: xo.segments(offsets=k, output_size=3, check=True).ids,
+        lambda x, k: xo.segments(offsets=k, output_size=3).ids,
         np.int64([0, 1, 2]),
-        [[0, 1, 2], [1, 1, 2], [0, 2, 1], [0, 1, 4]],
+        [[0, 1, 2], [-1, 1, 2], [0, 2, 1], [0, 1, 4]],
     ),
 }
 
@@ -95,7 +104,7 @@ def test_a_recorded_graph_keeps_its_check(recorder, name):
     graph = RECORDERS[recorder](call, x, torch.tensor(good))
     assert_same(graph(x, torch.tensor(good)), expected)
     for integers in bad:
-        with pytest.raises(RuntimeError, match=f": `{name}` (must|sums)"):
+        with pytest.raises((RuntimeError, ValueError), match=f": `{name}` (must|sums|ends)"):
             graph(x, torch.tensor(integers))
 
 
@@ -196,7 +205,6 @@ def test_results_of_several_arrays():
 NEED_VALUES = {
     "counts": (lambda x, n: xo.repeat(x, n, 0), X[[0, 1, 1]]),
     "numpy counts": (lambda x, n: xo.repeat(x, np.array([1, 2, 0]), 0), X[[0, 1, 1]]),
-    "check": (lambda x, n: xo.repeat(x, n, 0, output_size=3, check=True), X[[0, 1, 1]]),
     "k": (lambda x, n: xo.rot90(x, n[0]), np.rot90(X)),
     "reps": (lambda x, n: xo.tile(x, n[:2]), np.tile(X, (1, 2))),
     "numpy x": (lambda x, n: torch.from_numpy(xo.flip(x.numpy())), np.flip(X)),
@@ -268,3 +276,54 @@ def test_real_counts_beside_a_fake_x():
     with FakeTensorMode(allow_non_fake_inputs=True):
         assert xo.repeat(torch.ones(3), counts, output_size=5, check=False).shape == (5,)
         assert xo.segment_reduce(torch.ones(5000), counts=counts, check=False).shape == (3,)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_graph_raises_in_the_words_of_an_eager_call(name):
+    call, integers, message = FAULTS[name]
+    with raises(ValueError, message):
+        compiled(call)(torch.ones(6, requires_grad=True), to_torch(integers))
+
+
+def test_a_requested_check_stays_in_the_graph():
+    call = compiled(lambda x, n: xo.repeat(x, n, 0, output_size=3, check=True))
+    assert_same(call(to_torch(X), torch.tensor([1, 2, 0])), X[[0, 1, 1]])
+    with pytest.raises(ValueError, match="sums to 2, less than"):
+        call(to_torch(X), torch.tensor([1, 1, 0]))
+
+
+@pytest.mark.command
+def test_inductor_raises_and_does_not_abort():
+    """The arrays are large enough for its threads, in which a failed assertion would abort."""
+    bags = torch.compile(lambda x, n, i: xo.segment_reduce(x, counts=n, indices=i), fullgraph=True)
+    x, counts, indices = torch.ones(9), torch.ones(10**5, dtype=int), torch.zeros(10**5, dtype=int)
+    with pytest.raises(ValueError, match="got 9 at index 77777"):
+        bags(x, counts, indices.index_fill(0, torch.tensor(77777), 9))
+    assert bags(x, counts, indices).sum() == 10**5
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("recorder", ["export", "jit.trace"])
+def test_an_exported_check_needs_no_xla_ops(recorder):
+    call, _, (good, *_) = CHECKED["offsets"]
+    graph = str(RECORDERS[recorder](call, to_torch(X), torch.tensor(good)).graph)
+    assert "assert_async" in graph
+    assert not re.search(r"xla_ops(::|\.check)|PythonOp", graph)
+
+
+OLD_TORCH = """
+import pytest, torch, xla_ops as xo
+
+torch.__version__ = "2.7.1"
+ones = torch.ones(2, 2, dtype=int)
+print(xo.repeat_interleave(ones[0]).tolist())
+with pytest.raises(RuntimeError, match="needs PyTorch 2.8 or newer .* got 2.7.1"):
+    torch.func.vmap(lambda n: xo.repeat_interleave(n, output_size=2))(ones)
+with pytest.raises(Exception, match="needs PyTorch 2.8 or newer"):
+    torch.compile(xo.flip, backend="eager")(ones)
+"""
+
+
+@pytest.mark.command
+def test_an_old_pytorch_is_told_the_oldest_version():
+    assert run_python("-c", OLD_TORCH) == "[0, 1]\n"

@@ -1,5 +1,6 @@
 """Draws the shapes and arguments of one call."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tests.differential.values import KEY, draw_values, has_zero, kind_of
-from tests.support.helpers import counts_between
+from tests.support.helpers import are_bad, counts_between
 
 INTEGER_DTYPES = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 # Around the widths of the kernels' stores.
@@ -33,6 +34,8 @@ class Runs(NamedTuple):
     operand: Operand
     keywords: Callable
     counts: Callable
+    # Which examples have a fault. None if the call passes `check=False`.
+    faults: Callable | None
 
 
 class Draw:
@@ -46,6 +49,8 @@ class Draw:
         # XLA crashes on empty arrays and on constant arrays of this dtype, whoever makes them.
         self.is_fragile = way.library == "jax" and dtype.name.startswith("float6_")
         self.scale = self.choice(way.scales)
+        # While this is set, integers that are checked may be given a fault.
+        self.spoils = False
 
     def choice(self, options):
         return options[self.rng.integers(len(options))]
@@ -167,38 +172,77 @@ class Draw:
     def runs(self, name, shape, room, *, longest=None, exact=False, wild=False, form=None):
         """Counts of `shape`, or with the name "offsets" their boundaries.
 
-        Unless they are `wild`, each line of counts sums to at most `room`, or to `exact`ly that.
+        `wild` ones go with `check=False`. Unless they are spoiled, others sum to at most `room`, or
+        to `exact`ly that.
         """
         is_offsets, form = name == "offsets", form or self.form
         if wild:
             usual = (*COUNTS[: 8 if self.scale == "small" else None], -1, room // 3, room)
             operand = self.integers(shape, usual, form=form)
+            operand = self._wild_offsets(operand, room) if is_offsets else operand
         else:
             dtype = self.integer_dtype(room, form)
-            operand = Operand(lambda: self._counts(shape, room, longest, exact).astype(dtype), form)
-        if is_offsets:
-            operand = self._offsets(operand, wild)
-        is_traced = form == "own" and self.way.traces == "always"
-        check = {"check": False} if wild and (not is_traced or self.chance()) else {}
+            line = functools.partial(self._line, shape[-1], room, longest, exact, is_offsets, dtype)
+            whole = (*shape[:-1], shape[-1] + is_offsets)
+            lines = range(math.prod(shape[:-1]))
+            operand = Operand(lambda: np.array([line() for _ in lines], dtype).reshape(whole), form)
+
+        def faults(integers):
+            lines = integers.reshape(math.prod(shape[:-1]), integers.shape[-1])
+            found = [are_bad(line, room, longest, is_offsets=is_offsets) for line in lines]
+            return np.array(found, bool).reshape(shape[:-1])
+
         return Runs(
             operand,
-            lambda integers: {name: integers, **check},
-            counts_between if is_offsets else lambda counts: counts.tolist(),
+            lambda integers: {name: integers, **({"check": False} if wild else {})},
+            lambda integers: counts_between(integers, room) if is_offsets else integers.tolist(),
+            None if wild else faults,
         )
 
-    def _counts(self, shape, room, longest, exact):
-        counts = np.zeros(shape, np.int64)
-        for line in np.ndindex(shape[:-1]) if shape[-1] else ():
-            total = room if exact else self.choice([room, room, room * 2 // 3])
-            shares = self.rng.dirichlet(np.full(shape[-1], self.choice([0.1, 1, 10])))
-            counts[line] = self.rng.multinomial(total, shares)
-        return counts if longest is None else np.minimum(counts, longest)
+    def _line(self, length, room, longest, exact, is_offsets, dtype):
+        """One example's counts or offsets, as Python integers."""
+        start = self.choice([0, 0, min(1, room), room // 3, room * 7 // 8]) if is_offsets else 0
+        counts = np.zeros(0, int)
+        if length:
+            total = room - start if exact or self.chance(0.67) else (room - start) * 2 // 3
+            shares = self.rng.dirichlet(np.full(length, self.choice([0.1, 1, 10])))
+            counts = np.minimum(
+                self.rng.multinomial(total, shares), room if longest is None else longest
+            )
+        line = np.cumsum([start, *counts]).tolist() if is_offsets else counts.tolist()
+        if not (line and self.spoils and self.chance(0.6)):
+            return line
+        # Each value is just past one of the limits, or at an end of the dtype.
+        place, limits = (
+            self.choice([0, self.rng.integers(len(line)), len(line) - 1]),
+            np.iinfo(dtype),
+        )
+        before = line[place - 1] if is_offsets and place else 0
+        values = [-1, before - 1, int(limits.min) or -1, int(limits.max)]
+        values.append(room + 1 if is_offsets else line[place] + room - sum(line) + 1)
+        values += [] if longest is None else [before + longest + 1]
+        line[place] = self.choice([n for n in values if limits.min <= n <= limits.max])
+        return line
 
-    def _offsets(self, counts, wild):
+    def spoiled(self, operand, outside):
+        """An operand whose integers, while spoiled, may have one of `outside` among them."""
+
+        def sample():
+            integers = operand.sample()
+            limits = np.iinfo(integers.dtype)
+            if self.spoils and integers.size:
+                values = [*outside, int(limits.min), int(limits.max)]
+                value = self.choice([n for n in values if limits.min <= n <= limits.max])
+                integers.flat[self.choice([0, self.rng.integers(integers.size), -1])] = value
+            return integers
+
+        return operand._replace(sample=sample)
+
+    def _wild_offsets(self, counts, room):
         def sample():
             steps = counts.sample()
             low, high = int(np.iinfo(steps.dtype).min), int(np.iinfo(steps.dtype).max)
-            first = self.choice([0, 0, 3, low, high // 2 - 3, high - 30]) if wild else 0
+            first = self.choice([0, 0, 3, 3, room // 2, -4, low, high - 30])
             firsts = np.full((*steps.shape[:-1], 1), first, object)
             offsets = np.cumsum(np.concat([firsts, steps.astype(object)], -1), -1)
             return np.clip(offsets, low, high).astype(steps.dtype)

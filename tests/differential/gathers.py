@@ -7,7 +7,7 @@ import numpy as np
 
 import xla_ops as xo
 from tests.differential.drawing import Operand
-from tests.differential.ops import NUMBERS, by_example, far_end, filling, resized, row
+from tests.differential.ops import NUMBERS, by_example, far_end, faults_at, filling, resized, row
 from tests.differential.oracle import Case, Jacobian, LinearMap
 from tests.differential.values import draw_values, kind_of, widened
 from tests.support.helpers import (
@@ -57,6 +57,18 @@ def gathering(draw, how, varied="x"):
     entries = (*shape[:batch], size)
     strays = [-1, rows] if "check" in options else []
     indices = draw.integers(entries, [*range(min(rows, 100)), *strays], extremes=bool(strays))
+    padding = None
+    if has_indices and draw.chance(0.4):
+        limits = np.iinfo(indices.sample().dtype)
+        padding = draw.choice([-1, -1, 0, rows // 2, rows, int(limits.max), int(limits.min), 2**70])
+        options["padding_index"], unpadded = padding, indices.sample
+        if limits.min <= padding <= limits.max:
+            indices = indices._replace(
+                sample=lambda: np.where(
+                    draw.rng.random(entries) < 0.3, limits.dtype.type(padding), unpadded()
+                )
+            )
+    indices = draw.spoiled(indices, [-1, -2, rows])
     heads = shape[axis + 1 :][: draw.choice([0, 0, 1, 2])]
     dtype = draw.dtype if selects else draw.sum_dtype()
     value = draw.optional_value() if dtype == draw.dtype else []
@@ -75,7 +87,16 @@ def gathering(draw, how, varied="x"):
     def unpacked(others):
         given = named(others)
         every = np.broadcast_to(np.arange(size), entries)
-        return given.get("indices", every), given.get("weights", np.ones(entries, int)), given
+        indices = given.get("indices", every).astype(object)
+        # Padding becomes -1, and any other index outside the table becomes `rows`.
+        indices = np.where(
+            indices == padding, -1, np.where(indices < 0, rows, np.minimum(indices, rows))
+        )
+        return indices.astype(int), given.get("weights", np.ones(entries, int)), given
+
+    def faults(x, integers, *others):
+        ids = for_each_example(lambda n: loop_ids(runs.counts(n), size), batch)(integers)
+        return runs.faults(integers) | ((unpacked(others)[0] == rows) & (ids < length)).any(-1)
 
     def reference(x, integers, *others):
         indices, weights, given = unpacked(others)
@@ -123,7 +144,8 @@ def gathering(draw, how, varied="x"):
     def call(x, integers, *others):
         return xo.segment_reduce(x, how, **runs.keywords(integers) | options, **named(others))
 
-    return Case(call, reference, operands, (axis,), jacobian, dtype, selects=selects)
+    checked = {} if "check" in options else {"faults": faults}
+    return Case(call, reference, operands, (axis,), jacobian, dtype, selects=selects, **checked)
 
 
 @row("segment_reduce", kinds=("bool", *NUMBERS), needs_zero=True)
@@ -168,6 +190,7 @@ def cumsum(draw):
         (axis,),
         jacobian,
         draw.sum_dtype(),
+        faults=faults_at(1, runs),
     )
 
 
@@ -210,6 +233,7 @@ def softmax(draw):
         jacobian,
         draw.dtype,
         is_relative=True,
+        faults=faults_at(1, runs),
     )
 
 
@@ -219,7 +243,8 @@ def group(draw):
     *batch, size = shape if math.prod(shape[:-1]) < 400 else sorted(shape)
     shape = (*(max(length, 1) for length in batch), size)
     segments, wild = draw.choice([draw.length(), 100]), draw.chance()
-    ids = draw.integers(shape, range(-wild, segments + 1 + wild), extremes=wild, form="own")
+    ids = draw.integers(shape, range(-1 - wild, segments + 1 + wild), extremes=wild, form="own")
+    ids = draw.spoiled(ids, [-2, segments + 1])
 
     def one_example(ids):
         field = loop_group(ids, segments)[place]
@@ -230,6 +255,8 @@ def group(draw):
         for_each_example(one_example, len(shape) - 1),
         [ids],
         (len(shape) - 1,),
+        faults=None if wild else lambda ids: np.array(((ids < -1) | (ids > segments)).any(-1)),
+        is_verdict=place == 2,
     )
 
 
@@ -243,7 +270,9 @@ def compress(draw):
     value = draw.optional_value(draw.padding_shape(shape, axes))
     size = draw.choice([length, length + 2, length // 2])
     options = {"output_size": size, "batch_dims": batch}
-    options |= {} if value and size >= length else {"check": False}
+    may_overflow = draw.chance() and (draw.form == "own" or draw.way.words_known_faults)
+    is_checked = (value or draw.is_traced) and (size >= length or may_overflow)
+    options |= {} if is_checked else {"check": False}
     options |= {} if flatten else {"axis": draw.written(axes, shape)[0]}
 
     def reference(x, mask, *value):
@@ -255,9 +284,13 @@ def compress(draw):
             value=value,
         )
 
+    def faults(x, mask, *value):
+        return np.array(mask.sum(None if flatten else -1) > size)
+
     return Case(
         lambda x, mask, *value: xo.compress(x, where=mask, **filling(value), **options),
         reference,
         [draw.data(shape), draw.mask(shape if flatten else (*shape[:batch], length)), *value],
         axes,
+        faults=faults if is_checked else None,
     )

@@ -202,19 +202,24 @@ def on_mesh(kind, trial):
 
 def mesh_way(kind, **options):
     build = functools.partial(on_mesh, kind)
-    return Way("jax", build, lengths=(1, 2, 3, 4, 4, 4, 8, 8, 8, 12), **options)
+    return Way("jax", build, lengths=(1, 2, 3, 4, 4, 4, 8, 8, 8, 12), on_fault="poisons", **options)
+
+
+def local_way(build, **options):
+    """On one device, where only the CPU's kernels can raise."""
+    return Way("jax", build, on_fault=None, **options)
 
 
 WAYS = {
-    "eager": Way("jax", eager, traces="never"),
-    "jit": Way("jax", jitted),
-    "vmap": Way("jax", vmapped, batch=draw_batch),
-    "vmap_shared": Way("jax", vmapped, forms=("own",), batch=shared_batch),
-    "transpose": Way("jax", jitted, derivatives=("transpose",)),
+    "eager": local_way(eager, traces="never"),
+    "jit": local_way(jitted),
+    "vmap": local_way(vmapped, batch=draw_batch),
+    "vmap_shared": local_way(vmapped, forms=("own",), batch=shared_batch),
+    "transpose": local_way(jitted, derivatives=("transpose",)),
     "auto_mesh": mesh_way("Auto"),
     "explicit_mesh": mesh_way("Explicit"),
     "eager_mesh": mesh_way("Auto", traces="never", forms=("own",), share=0.5),
-    "shard_map": Way("jax", shard_mapped, batch=one_example_for_each_device),
-    "no_kernels": Way("jax", without_kernels),
-    "accelerator": Way("jax", for_accelerator),
+    "shard_map": Way("jax", shard_mapped, batch=one_example_for_each_device, on_fault="poisons"),
+    "no_kernels": Way("jax", without_kernels, on_fault="poisons"),
+    "accelerator": Way("jax", for_accelerator, on_fault="poisons"),
 }

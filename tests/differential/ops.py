@@ -13,6 +13,7 @@ from tests.differential.drawing import DISTANCES, Operand
 from tests.differential.oracle import Case, Jacobian
 from tests.differential.values import draw_values, kind_of, widened
 from tests.support.helpers import (
+    are_bad,
     diagonal_filled,
     for_each_example,
     loop_diagonal,
@@ -65,6 +66,11 @@ def by_example(reference, batch_dims, x, *arguments, value=()):
     return for_each_example(reference, batch_dims)(x, *arguments, value)
 
 
+def faults_at(place, runs):
+    """`Case.faults`, for counts or offsets at that place among the operands."""
+    return runs.faults and (lambda *arrays: runs.faults(arrays[place]))
+
+
 def resized(shape, axis, length):
     return (*shape[:axis], length, *shape[axis + 1 :])
 
@@ -86,6 +92,7 @@ def ragged_repeat(draw):
         del options["output_size"]
     counts_shape = (*shape[:batch], 1 if wild and draw.chance(0.2) else length)
     runs = draw.runs("repeats", counts_shape, size, exact=not value, wild=wild)
+    faults = faults_at(1, runs) if "output_size" in options else None
 
     def call(x, counts, *value, **others):
         return op(x, axis=axis, **runs.keywords(counts), **filling(value), **options, **others)
@@ -99,7 +106,7 @@ def ragged_repeat(draw):
             value=value,
         )
 
-    return Case(call, reference, [draw.data(shape), runs.operand, *value], axes)
+    return Case(call, reference, [draw.data(shape), runs.operand, *value], axes, faults=faults)
 
 
 @row("repeat")
@@ -175,6 +182,7 @@ def repeat_indices(draw):
         reference,
         [runs.operand],
         (batch,),
+        faults=runs.faults,
     )
 
 
@@ -186,7 +194,7 @@ def segments(draw):
     def one_example(integers):
         layout = xo.Segments(*loop_segments(runs.counts(integers), size))
         if field == "ok":
-            return layout.ok & (name == "counts" or integers[0] == 0)
+            return np.array(not are_bad(integers, size, is_offsets=name == "offsets"))
         dtype = bool if field == "mask" else draw.default_integer(integers.dtype)
         return getattr(layout, field).astype(dtype)
 
@@ -195,6 +203,8 @@ def segments(draw):
         for_each_example(one_example, len(shape) - 1),
         [runs.operand],
         (len(shape) - 1,),
+        faults=runs.faults,
+        is_verdict=field == "ok",
     )
 
 
@@ -221,6 +231,7 @@ def pack(draw):
         lambda x, n, *value: loop_pack(x, runs.counts(n), size, *value),
         [draw.data(shape), runs.operand, *value],
         (0, 1),
+        faults=faults_at(1, runs),
     )
 
 
@@ -235,6 +246,7 @@ def unpack(draw):
         lambda x, n, *value: loop_unpack(x, runs.counts(n), width, *value),
         [draw.data(shape), runs.operand, *value],
         (0,),
+        faults=faults_at(1, runs),
     )
 
 
@@ -284,7 +296,16 @@ def reduction(draw, how):
     has_other_ties = selects and draw.derivative and draw.way.flushes
     x = draw.data(shape, subnormal=draw.sums_subnormals and not has_other_ties)
     operands = [x, runs.operand, *value]
-    return Case(call, reference, operands, (axis,), jacobian, dtype, selects=selects)
+    return Case(
+        call,
+        reference,
+        operands,
+        (axis,),
+        jacobian,
+        dtype,
+        selects=selects,
+        faults=faults_at(1, runs),
+    )
 
 
 def far_end(how, dtype):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from tests.differential.values import kind_of, widened
+from tests.differential.values import has_nan, kind_of, widened
 
 # The manual's accuracy of a sum, as a share of the sum of its terms' magnitudes.
 SUM_ACCURACY = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
@@ -30,6 +30,10 @@ class Case(NamedTuple):
     selects: bool = False
     # Its errors are relative to each result, and not to a sum of terms.
     is_relative: bool = False
+    # For a call that checks its integers: whether each of its own examples has a fault.
+    faults: Callable | None = None
+    # The result is the field `ok`, which says that and is never poisoned.
+    is_verdict: bool = False
 
 
 class Jacobian(NamedTuple):
@@ -166,6 +170,21 @@ def assert_summed(actual, sums, dtype, *, flushes, rounds_terms=False, where=Tru
         is_right = np.where(np.isfinite(exact), is_close, is_same) | may_overflow
         _assert_all(is_right, where, actual, sums.values)
     return None
+
+
+def assert_poisoned(actual, where):
+    """As `jnp.take` out of bounds. A float that has no NaN has its lowest value."""
+    kind, wide = kind_of(actual.dtype), widened(actual)
+    if kind == "floating" and not has_nan(actual.dtype):
+        is_poison = wide == float(jnp.finfo(actual.dtype).min)
+    elif kind in ("floating", "complex"):
+        is_poison = np.isnan(wide.real)
+    elif kind == "bool":
+        is_poison = actual
+    else:
+        limits = jnp.iinfo(actual.dtype)
+        is_poison = wide == int(limits.min or limits.max)
+    assert (is_poison | ~where).all(), f"not poisoned: {actual[~is_poison & where]}"
 
 
 def _parts(array):

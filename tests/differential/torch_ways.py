@@ -1,6 +1,7 @@
 """The ways of running an op on PyTorch tensors."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from tests.differential import hosts
 from tests.differential.batches import draw_batch
 from tests.differential.trial import Way
 from tests.support.backends import ALL, from_torch, to_torch
+from xla_ops._backends.torch import checks
 
 
 def laid_out(draw, array):
@@ -106,7 +108,15 @@ def way(build, **options):
 def compiled_way(backend, share):
     # In a graph, NumPy arrays are traced like tensors, and there is no forward mode.
     options = {"forms": ("python", "own"), "derivatives": (None, "vjp"), "share": share}
-    return way(functools.partial(compiled, backend), **options)
+    return way(functools.partial(compiled, backend), words_known_faults=False, **options)
+
+
+def off_the_cpu(way, share):
+    """The same way, with what another device does about a fault."""
+    cannot_raise = functools.partial(mock.patch.object, checks, "can_raise", lambda *_: False)
+    return way._replace(
+        build=hosts.within(cannot_raise, way.build), on_fault="poisons", share=share
+    )
 
 
 WAYS = {
@@ -118,3 +128,5 @@ WAYS = {
 }
 WAYS["torch_native"] = hosts.native(WAYS["torch"], in_any_layout)._replace(share=3)
 WAYS["torch_no_kernels"] = hosts.without_kernels(WAYS["torch"])
+WAYS["torch_func_poison"] = off_the_cpu(WAYS["torch_func"], share=0.5)
+WAYS["torch_compile_poison"] = off_the_cpu(WAYS["torch_compile"], share=0.2)

@@ -14,14 +14,16 @@ from tests.differential.values import (
     JAX_DTYPES,
     KEY,
     draw_values,
+    has_nan,
     has_zero,
     jax_can_add,
     jax_can_run,
     kind_of,
 )
+from tests.support.helpers import jax_can_raise
 
-# Compiling is the cost, so each program gets several sets of values.
-VALUE_SETS = 4
+# Compiling is the cost, so each program gets several sets of values. True ones may have faults.
+VALUE_SETS = (False, True, False, True)
 # A batch repeats this many different examples.
 EXAMPLES = 3
 
@@ -80,6 +82,15 @@ class Way(NamedTuple):
     scales: tuple = ("small",) * 6 + ("wide",) * 2 + ("long",) * 2
     # Its number of cases for each op, as a multiple of `--cases`.
     share: float = 1
+    # What a fault in traced integers does with default arguments: "raises" or "poisons". None is
+    # JAX on one device, which raises if it is a CPU with the kernels.
+    on_fault: str | None = "raises"
+    # Whether a fault in constants gives our own error. A whole torch graph gives Dynamo's.
+    words_known_faults: bool = True
+
+    @property
+    def raises(self):
+        return self.on_fault == "raises" if self.on_fault else jax_can_raise()
 
     @property
     def flushes(self):
@@ -96,6 +107,9 @@ class Trial:
         self.way, self.row = way, row
         while True:
             self.case = row.draw(self.draw)
+            self.draw.spoils = (
+                bool(self.case.faults) and way.words_known_faults and self.draw.chance(0.15)
+            )
             self.first = [operand.sample() for operand in self.case.operands]
             if not self.draw.is_fragile or all(self.sizes()):
                 break
@@ -128,7 +142,10 @@ class Trial:
         with jax.enable_x64(self.draw.x64):
             self.batch = self.way.batch(self)
             run = self.way.build(self)
-            for _ in range(1 if self.draw.scale == "huge" else VALUE_SETS):
+            for spoils in VALUE_SETS[
+                : 1 + bool(self.case.faults) if self.draw.scale == "huge" else None
+            ]:
+                self.draw.spoils = spoils and bool(self.case.faults)
                 self._check_new_values(run)
 
     def _check_new_values(self, run):
@@ -141,23 +158,52 @@ class Trial:
             seeds, derivatives = self._derivatives(examples, shape)
         arguments = [self._batched(place, columns[place]) for place in self.arguments]
         self.notes |= {"operands": examples[0], "constants": self.constants}
-        result, found = run(arguments, seeds)
+        faults = [case.faults(*arrays) if case.faults else np.array(False) for arrays in examples]
+        self.notes["faults"] = faults
+        is_bad = batch.stacked(faults)
+        try:
+            result, found = run(arguments, seeds)
+        except (ValueError, jax.errors.JaxRuntimeError) as error:
+            # A batch of no examples may still share bad integers.
+            has_fault = np.any(faults if not is_bad.size else is_bad)
+            if not (has_fault and self._may_raise() and "`check=False`" in str(error)):
+                raise
+            return
+        assert not is_bad.any() or not self.way.raises, "a fault raised no error"
         with np.errstate(all="ignore"):
-            self._compare(result, expected, found, derivatives)
+            self._compare(result, expected, found, derivatives, is_bad)
 
-    def _compare(self, result, expected, found, derivatives):
+    def _may_raise(self):
+        has_known_integers = any(not self.case.operands[place].is_data for place in self.constants)
+        return self.way.raises or self.way.traces != "always" or has_known_integers
+
+    def _compare(self, result, expected, found, derivatives, is_bad):
         case, flushes = self.case, self.way.flushes
+        is_poisoned = _leading(is_bad, result.shape) & (not case.is_verdict)
+        oracle.assert_poisoned(result, is_poisoned)
         if case.jacobian:
-            oracle.assert_summed(result, expected, case.dtype, flushes=flushes, where=case.computed)
-            oracle.assert_moved(
-                result, expected.values.astype(case.dtype), ~np.array(case.computed)
-            )
+            computed = np.array(case.computed)
+            where = computed & ~is_poisoned
+            oracle.assert_summed(result, expected, case.dtype, flushes=flushes, where=where)
+            oracle.assert_moved(result, expected.values.astype(case.dtype), ~computed)
         else:
-            oracle.assert_moved(result, expected)
+            oracle.assert_moved(result, expected, ~is_poisoned)
         for number, (actual, sums) in enumerate(zip(found, derivatives, strict=True)):
             self.notes["failing derivative"] = number
-            oracle.assert_summed(actual, sums, self.draw.dtype, flushes=flushes, rounds_terms=True)
+            is_shared = self.derivative != "jvp" and self.variables[number] not in self.batch.mapped
+            batch_axes = tuple(range(self.batch.examples.ndim * is_shared))
+            is_poisoned = _leading(is_bad.any(batch_axes), actual.shape)
+            if result.size and self._keeps_poison(actual.dtype):
+                oracle.assert_poisoned(actual, is_poisoned)
+            options = {"flushes": flushes, "rounds_terms": True, "where": ~is_poisoned}
+            oracle.assert_summed(actual, sums, self.draw.dtype, **options)
         self.notes.pop("failing derivative", None)
+
+    def _keeps_poison(self, dtype):
+        """Only NaN survives the sum of a gradient across devices."""
+        if kind_of(dtype) == "integer" or not has_nan(dtype):
+            return "mesh" not in self.notes and kind_of(dtype) == "integer"
+        return True
 
     def _samples(self, place, count):
         sample = self.case.operands[place].sample
@@ -216,6 +262,13 @@ class Trial:
                 is_mapped = place in self.batch.mapped
                 gradients.append(self.batch.stacked(own) if is_mapped else self.batch.summed(own))
         return [self.batch.stacked(cotangents)], gradients
+
+
+def _leading(is_bad, shape):
+    """A mask of `shape`, from one of its examples. What several share is bad if any of them is."""
+    shared = tuple(axis for axis in range(is_bad.ndim) if shape[axis : axis + 1] in [(), (1,)])
+    is_bad = is_bad.any(shared, keepdims=True)
+    return np.broadcast_to(is_bad.reshape((is_bad.shape + (1,) * len(shape))[: len(shape)]), shape)
 
 
 def check_case(row, way, seed, name):

@@ -43,6 +43,10 @@ def has_zero(dtype):
     return dtype is not KEY and np.zeros(1).astype(dtype)[0] == 0
 
 
+def has_nan(dtype):
+    return bool(np.isnan(np.array(np.nan).astype(dtype)))
+
+
 def widened(array):
     """The same numbers in 64 bits, where NumPy can compute with them."""
     array, kind = np.asarray(array), kind_of(np.asarray(array).dtype)

@@ -93,12 +93,10 @@ def test_absurd_sizes_are_refused_within_capped_memory_and_time():
     assert printed == [f"{name} True" for name in backends.ALL for _ in range(13)]
 
 
-@pytest.mark.parametrize(
-    "first", [np.int64(2**31), np.int64(-(2**62) - 9), np.uint64(2**64 - 9), 2**70], ids=str
-)
-def test_only_the_differences_of_unchecked_offsets_count(first, backend):
-    x, offsets = backend.asarray(np.arange(1, 6, dtype=np.float32)), [first + n for n in (0, 2, 5)]
-    options = {"offsets": offsets, "check": False}
+@pytest.mark.parametrize("far", [np.int64(2**31), np.int64(2**62), 2**70], ids=str)
+def test_unchecked_offsets_are_clipped_however_large(far, backend):
+    x = backend.asarray(np.arange(1, 6, dtype=np.float32))
+    options = {"offsets": [-far, 2, far], "check": False}
     assert backend.to_numpy(xo.segment_reduce(x, **options)).tolist() == [3, 12]
     rows = xo.unpack(x, max_length=3, **options)
     assert backend.to_numpy(rows).tolist() == [[1, 2, 0], [3, 4, 5]]
@@ -109,15 +107,11 @@ def test_only_the_differences_of_unchecked_offsets_count(first, backend):
 
 def test_large_offsets_beside_traced_entries():
     def sums(*offsets):
-        return xo.segment_reduce(jnp.arange(1.0, 6), offsets=list(offsets))
+        return xo.segment_reduce(jnp.arange(1.0, 6), offsets=list(offsets), check=False)
 
-    first = np.uint32(2**31)
-    assert jax.jit(lambda n: sums(n, n + 2, 2**31 + 5))(first).tolist() == [3, 12]
+    assert jax.jit(lambda n: sums(1, 2, n))(np.uint32(2**31)).tolist() == [2, 12]
     assert jax.jit(lambda n: sums(0, n, 2**70))(2).tolist() == [3, 12]
-    assert jax.jit(lambda n: sums(n, 2, 2**31))(0).tolist() == [3, 12]
     assert jax.jit(lambda n: sums(n, 2**40))(0).tolist() == [15]
-    with pytest.raises(ValueError, match="`offsets` must fit in int32, got 2147483648"):
-        jax.jit(lambda n: sums(n, 2**31, 2**31 + 3))(2**31 - 2)
 
 
 @pytest.mark.parametrize("numbers", [range(10**12), range(10**30), [range(10**12)]], ids=str)

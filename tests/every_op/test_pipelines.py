@@ -34,7 +34,7 @@ def test_top_k_expert_routing(rng, capacity, fits):
     def route(tokens, logits):
         chosen = lax.top_k(logits, 2)[1].ravel()
         counts = jnp.bincount(chosen, length=5)
-        slots = xo.segments(counts, output_size=capacity)
+        slots = xo.segments(counts, output_size=capacity, check=False)
         order = jnp.argsort(chosen, stable=True)
         source = jnp.resize(order, capacity) // 2
         results = jnp.einsum("si,sio->so", tokens[source], experts_of(slots.ids))

@@ -133,12 +133,12 @@ template <typename Count>
 struct Case {
   const std::vector<Count>& counts;
   struct {
-    int64_t examples, lines, length, size;
+    int64_t examples, lines, length, size, has_lead;
   } runs;
   // For each position of each example. An id of `runs.length` marks the padding.
   std::vector<int64_t> ids{}, positions{}, totals{};
 
-  Argument table() const { return shaped(counts, {runs.examples, runs.length}); }
+  Argument table() const { return shaped(counts, {runs.examples, runs.length + runs.has_lead}); }
 
   template <typename T>
   Argument rows(const std::vector<T>& values, int64_t length, int64_t width,
@@ -149,12 +149,12 @@ struct Case {
   void lay_out() {
     for (int64_t example = 0; example < runs.examples; ++example) {
       int64_t total = 0;
-      for (int64_t run = 0; run < runs.length; ++run) {
-        const int64_t count = counts[example * runs.length + run];
+      for (int64_t run = -runs.has_lead; run < runs.length; ++run) {
+        const int64_t count = counts[example * (runs.length + runs.has_lead) + runs.has_lead + run];
         for (int64_t place = 0; place < count && total <= runs.size; ++place) {
           if (total++ == runs.size) break;
-          ids.push_back(run);
-          positions.push_back(place);
+          ids.push_back(run < 0 ? runs.length : run);
+          positions.push_back(run < 0 ? 0 : place);
         }
       }
       totals.push_back(total);
@@ -185,7 +185,7 @@ struct Case {
                   &expected[to * width]);
     });
     call(xla_ops_expand, {rows(x, runs.length, width), table(),
-                          shaped(padding, {runs.examples, width}), rows(actual, runs.size, width)});
+                          shaped(padding, {runs.examples, width}), rows(actual, runs.size, width)}, {runs.has_lead});
     require_equal("expand", actual, expected);
   }
 
@@ -206,7 +206,7 @@ struct Case {
         result = value != value || result != result ? nan_or_large<T>() : combine(result, value);
       }
     });
-    call(kernel, {rows(expanded, runs.size, width), table(), rows(actual, runs.length, width)});
+    call(kernel, {rows(expanded, runs.size, width), table(), rows(actual, runs.length, width)}, {runs.has_lead});
     require_equal("reduce", actual, expected);
   }
 
@@ -238,7 +238,7 @@ struct Case {
       }
     }
     call(xla_ops_cumsum, {rows(x, runs.size, width), table(), rows(actual, runs.size, width)},
-         {is_exclusive, is_reversed});
+         {runs.has_lead, is_exclusive, is_reversed});
     require_equal("cumsum", actual, expected);
   }
 
@@ -272,7 +272,7 @@ struct Case {
                            const std::vector<T>& expected, Shape shape) {
       std::vector<T> actual(expected.size(), -1);
       call(kernel, {first, second, table(), shaped(indices, {runs.examples, runs.size}),
-                    shaped(actual, shape)});
+                    shaped(actual, shape)}, {runs.has_lead});
       require_equal("a gather", actual, expected);
     };
     const auto check_all = [&] {
@@ -312,14 +312,14 @@ struct Case {
     const Shape padded_shape{runs.examples, runs.lines, runs.length, width, values};
     const Argument as_line = rows(line, runs.size, values, value_bytes),
                    value = flat(padding, value_bytes);
-    call(xla_ops_pack, {shaped(x, padded_shape, value_bytes), table(), value, as_line});
+    call(xla_ops_pack, {shaped(x, padded_shape, value_bytes), table(), value, as_line}, {runs.has_lead});
     require_equal("pack", line, packed);
     const auto unpack = [&](const std::vector<Index>& bounds) {
       call(xla_ops_unpack, {as_line, shaped(bounds, {runs.examples, runs.length + 1}), value,
                             shaped(slots, padded_shape, value_bytes)});
     };
     std::vector<Index> bounds(runs.examples * (runs.length + 1), -1);
-    call(xla_ops_bounds, {table(), shaped(bounds, {runs.examples, runs.length + 1})}, {runs.size});
+    call(xla_ops_bounds, {table(), shaped(bounds, {runs.examples, runs.length + 1})}, {runs.has_lead, runs.size});
     unpack(bounds);
     require_equal("unpack", slots, unpacked);
     unpack(wild_counts<Index>(bounds.size(), runs.size, runs.size));
@@ -330,9 +330,9 @@ struct Case {
     const std::vector<Index> padding(runs.examples, runs.length);
     std::vector<Index> numbers(ids.size(), -1), sums(runs.examples);
     const Argument result = shaped(numbers, {runs.examples, runs.size});
-    call(xla_ops_ids, {table(), flat(padding), result});
+    call(xla_ops_ids, {table(), flat(padding), result}, {runs.has_lead});
     require_equal<Index>("ids", numbers, {ids.begin(), ids.end()});
-    call(xla_ops_positions, {table(), result});
+    call(xla_ops_positions, {table(), result}, {runs.has_lead});
     require_equal<Index>("positions", numbers, {positions.begin(), positions.end()});
     call(xla_ops_total, {table(), flat(sums)}, {runs.size});
     require_equal<Index>("total", sums, {totals.begin(), totals.end()});
@@ -347,8 +347,12 @@ void check() {
   const int64_t task = kTaskBytes / width / sizeof(Float), most = 12 * task / (examples * lines);
   const int64_t size = near({1, 16, 64, kBlockRows, 1000, task, task / 2, most, 1 + below(most)});
   const int64_t length = near({1, 16, 64, kChunkRuns, 2 * kChunkRuns, size, size / 3, size / 20});
-  auto counts = wild_counts<Count>(examples * length, size / length, size);
-  Case<Count> sample{counts, {examples, lines, length, size}};
+  const int64_t has_lead = below(2);
+  auto counts = wild_counts<Count>(examples * (length + has_lead), size / length, size);
+  for (size_t lead = 0; has_lead && lead < counts.size(); lead += length + 1) {
+    if (below(4)) counts[lead] = one_of({0, 1, below(size), size / 2, size - 1});
+  }
+  Case<Count> sample{counts, {examples, lines, length, size, has_lead}};
   sample.lay_out();
   const auto check_all = [&] {
     sample.check_expand(width * one_of({1, 1, sizeof(Float)}));
@@ -400,6 +404,95 @@ void check_ids() {
   check_all();
   if (below(4) == 0)
     while_changing(ids, wild_counts<Id>(ids.size(), segments, segments), check_all);
+}
+
+template <typename Count>
+void check_counts_between() {
+  const int64_t examples = one_of({1, 1, 300}), length = near({1, 9, 300}), size = near({1, 900});
+  auto offsets = wild_counts<Count>(examples * length, size / 2, size);
+  if (below(2)) std::sort(offsets.begin(), offsets.end());
+  std::vector<Count> actual(offsets.size(), -1), expected;
+  for (int64_t at = 0, end = 0; at < examples * length; ++at) {
+    const int64_t start = at % length ? end : 0;
+    end = std::max(start, std::min<int64_t>(offsets[at], size));
+    expected.push_back(end - start);
+  }
+  const auto check_all = [&] {
+    call(xla_ops_counts_between,
+         {shaped(offsets, {examples, length}), shaped(actual, {examples, length})}, {size});
+    require_equal("counts_between", actual, expected);
+  };
+  check_all();
+  while_changing(offsets, wild_counts<Count>(offsets.size(), size, size), check_all);
+}
+
+__extension__ typedef __int128 Exact;
+
+// The fields of a finding.
+Shape found(int64_t fault, int64_t example, int64_t place, Exact value) {
+  return {fault, example, place, static_cast<int64_t>(value >> 64), static_cast<int64_t>(value)};
+}
+
+// Good runs and indices, into which a few wild values may go.
+template <typename T>
+void check_faults() {
+  const int64_t piece = kTaskBytes / sizeof(T), examples = one_of({1, 1, 3});
+  const int64_t length = near({1, 30, piece, 5 * piece / examples}), from_offsets = below(2);
+  const int64_t no_limit = std::numeric_limits<int64_t>::max(), longest = one_of({2, no_limit});
+  const int64_t size = near({length, 2 * length, 2 * length + 9}), stop = one_of({0, 1, 50, 50});
+  const int64_t has_padding = below(2), padding = one_of({-1, 0, stop});
+  const auto spoil = [&](std::vector<T>& values) {
+    const Shape wild{-1, 3, stop, size + 1, static_cast<int64_t>(std::numeric_limits<T>::max())};
+    for (int64_t left = one_of({0, 0, 1, 3}); left > 0; --left) {
+      values[one_of({0, below(values.size()), int64_t(values.size()) - 1})] = one_of(wild);
+    }
+  };
+  auto integers = random_values<T>(examples * length, 3);
+  for (int64_t at = 0; from_offsets && at < examples * length; ++at) {
+    integers[at] += at % length ? integers[at - 1] : below(9);
+  }
+  auto indices = random_values<T>(examples * size, std::max<int64_t>(stop, 1));
+  spoil(integers);
+  spoil(indices);
+
+  std::vector<Shape> faults;
+  Shape extents, of_indices = found(-1, 0, 0, 0), largest = of_indices;
+  Exact largest_end = size;
+  for (int64_t example = 0; example < examples; ++example) {
+    const T* own = &integers[example * length];
+    Exact end = 0;
+    for (int64_t place = 0; place < length; ++place) {
+      const Exact count = from_offsets ? Exact{own[place]} - own[place - (place > 0)] : own[place];
+      if (Exact{own[place]} < 0) faults.push_back(found(0, example, place, own[place]));
+      if (count < 0) faults.push_back(found(1, example, place, own[place]));
+      if (longest != no_limit && count > longest)
+        faults.push_back(found(2, example, place - from_offsets, count));
+      end = from_offsets ? own[place] : end + count;
+    }
+    if (end > largest_end) largest = found(3, example, 0, largest_end = end);
+    extents.insert(extents.end(), {from_offsets ? int64_t(own[0]) : 0, int64_t(end)});
+    for (int64_t place = std::max<int64_t>(extents[2 * example], 0);
+         place < std::min(extents.back(), size) && of_indices[0] < 0; ++place) {
+      const T index = indices[example * size + place];
+      if ((Exact{index} < 0 || Exact{index} >= stop) && !(has_padding && index == T(padding)))
+        of_indices = found(4, example, place, index);
+    }
+  }
+  const Shape of_runs = faults.empty() ? largest : *std::min_element(faults.begin(), faults.end());
+  const auto check_all = [&] {
+    Shape finding(XLA_OPS_FINDING_LENGTH), spans(extents.size());
+    call(xla_ops_check_runs,
+         {shaped(integers, {examples, length}), shaped(spans, {examples, 2}), flat(finding)},
+         {from_offsets, size, longest, 1});
+    require_equal("check_runs", finding, of_runs);
+    if (of_runs[0] < 0) require_equal("check_runs", spans, extents);
+    call(xla_ops_check_indices,
+         {shaped(indices, {examples, size}), shaped(extents, {examples, 2}), flat(finding)},
+         {stop, has_padding, padding});
+    require_equal("check_indices", finding, of_indices);
+  };
+  check_all();
+  if (below(4) == 0) while_changing(integers, random_values<T>(integers.size(), 99), check_all);
 }
 
 Planes random_planes(bool is_square) {
@@ -555,6 +648,9 @@ int main(int argc, char** argv) {
     if (seed % 4 == 0) check_flip();
     if (seed % 4 == 1) check_ids<int32_t, uint32_t>();
     if (seed % 4 == 2) check_ids<int64_t, uint64_t>();
+    seed % 2 ? check_counts_between<int32_t>() : check_counts_between<int64_t>();
+    seed % 2 ? check_faults<int32_t>() : check_faults<int64_t>();
+    seed % 2 ? check_faults<uint64_t>() : check_faults<uint32_t>();
     for (std::thread& helper : helpers) helper.join();
   }
   std::printf("%d seeds agree with plain loops, in vectors of %d bytes\n", seeds,

@@ -1,4 +1,4 @@
-"""The C interface by itself, and the XLA handlers that stored programs call."""
+"""The C interface by itself, and the XLA handlers that compiled programs call."""
 
 import ctypes
 import threading
@@ -49,13 +49,13 @@ def f32(values, *shape):
 
 
 class Case(NamedTuple):
-    """The handlers' names, operands and attributes are a stored format: never change a row."""
+    """To change a row's operands or meaning, raise the version of its handler."""
 
     handler: str
     operands: list
     # A list, if there are several.
     result: np.ndarray | list
-    attributes: dict = {}  # noqa: RUF012
+    integers: tuple = (0,)
 
     @property
     def results(self):
@@ -65,42 +65,42 @@ class Case(NamedTuple):
     def buffers(self):
         return [*self.operands, *(np.full_like(result, 77) for result in self.results)]
 
-    @property
-    def integers(self):
-        return [n for value in self.attributes.values() for n in np.ravel(value)]
-
 
 COUNTS, LINE = np.int32([[2, -1, 1]]), f32([1, 2, 3, 4], 1, 1, 4, 1)
-PLANE, PLANES = f32([1, 2, 3, 4, 5, 6], 2, 3), {"planes": [1, 1, 2, 1, 3, 4]}
+PLANE, PLANES = f32([1, 2, 3, 4, 5, 6], 2, 3), (1, 1, 2, 1, 3, 4)
 TABLE, SUMS = f32([1, 2, 3, 4], 1, 1, 2, 1, 2), f32([1, 10, 5, 5, 100, 0], 1, 1, 3, 1, 2)
 ENTRIES, WEIGHTS = [COUNTS, np.int32([[1, 7, 0, 1]])], f32([2, 9, 3, 9], 1, 4, 1)
 CASES = {
     "expand": Case(
-        "expand_v1",
+        "expand_v2",
         [f32([7, 8, 9], 1, 1, 3, 1), COUNTS, f32([5], 1, 1)],
         f32([7, 7, 9, 5], 1, 1, 4, 1),
     ),
-    "sum_runs": Case("sum_runs_v1", [LINE, COUNTS], f32([3, 0, 3], 1, 1, 3, 1)),
-    "max_runs": Case("max_runs_v1", [LINE, COUNTS], f32([2, -np.inf, 3], 1, 1, 3, 1)),
-    "min_runs": Case("min_runs_v1", [LINE, COUNTS], f32([1, np.inf, 3], 1, 1, 3, 1)),
+    "sum_runs": Case("sum_runs_v2", [LINE, COUNTS], f32([3, 0, 3], 1, 1, 3, 1)),
+    "max_runs": Case("max_runs_v2", [LINE, COUNTS], f32([2, -np.inf, 3], 1, 1, 3, 1)),
+    "min_runs": Case("min_runs_v2", [LINE, COUNTS], f32([1, np.inf, 3], 1, 1, 3, 1)),
     "pack": Case(
-        "pack_v1",
+        "pack_v2",
         [PLANE.reshape(1, 1, 3, 2, 1), COUNTS, f32([9], 1)],
         f32([1, 2, 5, 9], 1, 1, 4, 1),
     ),
     "unpack": Case(
-        "unpack_v1",
+        "unpack_v2",
         [LINE, np.int32([[0, 2, 2, 3]]), f32([9], 1)],
         f32([1, 2, 9, 9, 3, 9], 1, 1, 3, 2, 1),
+        (),
     ),
-    "ids": Case("ids_v1", [COUNTS, np.int32([7])], np.int32([[0, 0, 2, 7]])),
-    "positions": Case("positions_v1", [COUNTS], np.int32([[0, 1, 0, 0]])),
-    "total": Case("total_v1", [COUNTS], np.uint32([2]), {"size": 1}),
-    "bounds": Case("bounds_v1", [COUNTS], np.int32([[0, 2, 2, 3]]), {"size": 4}),
+    "ids": Case("ids_v2", [COUNTS, np.int32([7])], np.int32([[0, 0, 2, 7]])),
+    "positions": Case("positions_v2", [COUNTS], np.int32([[0, 1, 0, 0]])),
+    "total": Case("total_v2", [COUNTS], np.uint32([2]), (1,)),
+    "bounds": Case("bounds_v2", [COUNTS], np.int32([[0, 2, 2, 3]]), (0, 4)),
+    "counts_between": Case(
+        "counts_between_v1", [np.int32([[1, 3, 2, 9]])], np.int32([[1, 2, 0, 1]]), (4,)
+    ),
+    "sum_runs lead": Case("sum_runs_v2", [LINE, np.int32([[1, 2]])], f32([5], 1, 1, 1, 1), (1,)),
+    "ids lead": Case("ids_v2", [COUNTS, np.int32([7])], np.int32([[7, 7, 1, 7]]), (1,)),
     **{
-        f"cumsum {flags}": Case(
-            "cumsum_v1", [LINE, COUNTS], f32(values, 1, 1, 4, 1), {"integers": flags}
-        )
+        f"cumsum {flags}": Case("cumsum_v2", [LINE, COUNTS], f32(values, 1, 1, 4, 1), (0, *flags))
         for flags, values in [
             ([0, 0], [1, 3, 3, 0]),
             ([1, 0], [0, 1, 0, 0]),
@@ -108,33 +108,38 @@ CASES = {
         ]
     },
     "gather_sum": Case(
-        "gather_sum_v1", [TABLE, WEIGHTS, *ENTRIES], f32([6, 8, 0, 0, 3, 6], *SUMS.shape)
+        "gather_sum_v2", [TABLE, WEIGHTS, *ENTRIES], f32([6, 8, 0, 0, 3, 6], *SUMS.shape)
     ),
     "gather_sum shared": Case(
-        "gather_sum_v1", [TABLE, f32([2]), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
+        "gather_sum_v2", [TABLE, f32([2]), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
     ),
     "scatter_sum": Case(
-        "scatter_sum_v1", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)
+        "scatter_sum_v2", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)
     ),
-    "gather_dot": Case("gather_dot_v1", [TABLE, SUMS, *ENTRIES], f32([43, 0, 100, 0], 1, 4, 1)),
+    "gather_dot": Case("gather_dot_v2", [TABLE, SUMS, *ENTRIES], f32([43, 0, 100, 0], 1, 4, 1)),
     "group": Case(
-        "group_v1", [np.int32([[1, -1, 0, 1]])], [np.int32([[2, 0, 3, 1]]), np.int32([[1, 2]])]
+        "group_v2", [np.int32([[1, -1, 0, 1]])], [np.int32([[2, 0, 3, 1]]), np.int32([[1, 2]])], ()
     ),
-    "id_positions": Case("id_positions_v1", [np.int32([[5, 5, 2, 5]])], np.int32([[0, 1, 0, 0]])),
-    "turn": Case("turn_v1", [PLANE, np.int32([1])], f32([3, 6, 2, 5, 1, 4], 3, 2), PLANES),
+    "id_positions": Case(
+        "id_positions_v2", [np.int32([[5, 5, 2, 5]])], np.int32([[0, 1, 0, 0]]), ()
+    ),
+    "turn": Case("turn_v2", [PLANE, np.int32([1])], f32([3, 6, 2, 5, 1, 4], 3, 2), PLANES),
     **{
         f"shift {entering}": Case(
-            "slide_v1",
+            "shift_v2",
             [PLANE, np.int32([[1, -1]]), f32([9])],
             f32(values, 2, 3),
-            PLANES | {"entering": entering},
+            (*PLANES, entering),
         )
         for entering, values in enumerate(
             [[5, 6, 4, 2, 3, 1], [2, 3, 3, 2, 3, 3], [9, 9, 9, 2, 3, 9]]
         )
     },
     "edge_shift_transpose": Case(
-        "pile_v1", [PLANE, np.int32([[1, -1]])], f32([0, 5, 16, 0, 0, 0], 2, 3), PLANES
+        "edge_shift_transpose_v2",
+        [PLANE, np.int32([[1, -1]])],
+        f32([0, 5, 16, 0, 0, 0], 2, 3),
+        PLANES,
     ),
 }
 each_case = pytest.mark.parametrize("name", CASES)
@@ -144,25 +149,21 @@ each_case = pytest.mark.parametrize("name", CASES)
 def test_a_handler_keeps_its_operands_and_meaning(name):
     case = CASES[name]
     types = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in case.results]
-    attributes = {key: np.int64(value) for key, value in case.attributes.items()}
-    results = jax.ffi.ffi_call(f"xla_ops_{case.handler}", types)(*case.operands, **attributes)
+    results = jax.ffi.ffi_call(f"xla_ops_{case.handler}", types)(
+        *case.operands, integers=np.array(case.integers, np.int64)
+    )
     for pair in zip(results, case.results, strict=True):
         assert_same(*pair)
 
 
-def test_a_handler_takes_its_integers_as_one_array():
-    bounds = jax.ffi.ffi_call("xla_ops_bounds_v1", jax.ShapeDtypeStruct((1, 4), np.int32))
-    assert bounds(COUNTS, integers=np.int64([1])).tolist() == [[0, 1, 1, 1]]
-
-
 def test_every_handler_has_a_case():
-    assert {case.handler for case in CASES.values()} == set(loading.HANDLERS)
+    assert {case.handler for case in CASES.values()} | {"check_v1"} == set(loading.HANDLERS)
 
 
 def test_xla_reports_what_the_interface_refuses():
-    function = jax.ffi.ffi_call("xla_ops_positions_v1", jax.ShapeDtypeStruct((2, 4), np.int32))
+    function = jax.ffi.ffi_call("xla_ops_positions_v2", jax.ShapeDtypeStruct((2, 4), np.int32))
     with pytest.raises(jax.errors.JaxRuntimeError, match="xla_ops: the buffers' shapes"):
-        function(COUNTS).block_until_ready()
+        function(COUNTS, integers=np.int64([0])).block_until_ready()
 
 
 @each_case
@@ -183,7 +184,7 @@ def bad_calls(case):
         if place < len(case.operands):
             changed += [array.reshape(-1)[:0], *[misaligned(array)] * (array.dtype.kind == "i")]
         for each in changed:
-            if each.shape != (2,) or case.handler != "slide_v1":  # Spare fill values do no harm.
+            if each.shape != (2,) or case.handler != "shift_v2":  # Spare fill values do no harm.
                 yield [*arrays[:place], each, *arrays[place + 1 :]], integers
     for place in range(len(integers)):
         for value in (-1, 2**62):
@@ -197,8 +198,44 @@ def test_a_bad_call_is_refused_and_writes_nothing(name):
         assert (arrays[-1] == 77).all()
 
 
+NO_LIMIT = 2**63 - 1
+
+
+@pytest.mark.parametrize(
+    ("name", "integers", "limits"),
+    [
+        ("check_runs", COUNTS, [0, -1, NO_LIMIT, 1]),
+        ("check_runs", COUNTS, [2, 9, NO_LIMIT, 1]),
+        ("check_runs", COUNTS, [0, 9, NO_LIMIT, 2]),
+        ("check_runs", COUNTS[:, :1], [0, 9, NO_LIMIT, 2**62]),
+        ("check_runs", COUNTS.astype(np.int16), [0, 9, NO_LIMIT, 1]),
+        ("check_runs", np.concat([COUNTS, COUNTS]), [0, 9, NO_LIMIT, 1]),
+        ("check_indices", COUNTS, [-1, 0, 0]),
+        ("check_indices", COUNTS, [1, 0]),
+    ],
+)
+def test_a_bad_call_of_a_check_is_refused(name, integers, limits):
+    finding = np.full(5, 77)
+    assert call(name, [integers, np.int64([[0, 3]]), finding], limits)
+    assert (finding == 77).all()
+
+
+def test_the_check_handler_keeps_its_operands_and_meaning():
+    check = jax.ffi.ffi_call("xla_ops_check_v1", [], has_side_effect=True)
+    limits = {"of_runs": np.int64([1, 4, NO_LIMIT, 1]), "of_indices": np.int64([3, 1, -1])}
+
+    @jax.jit
+    def checked(offsets, indices):
+        check(offsets, indices, **limits, messages="\n\n\n\n{value} is at {index}")
+        return offsets
+
+    checked(np.int32([[1, 3]]), np.int32([[9, -1, 2, 9]])).block_until_ready()
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=r"-2 is at \(0, 2\)"):
+        checked(np.int32([[1, 3]]), np.int32([[9, -1, -2, 9]])).block_until_ready()
+
+
 def test_an_empty_result_needs_no_work():
-    assert call("positions", [COUNTS, np.zeros((1, 0), np.int32)]) is None
+    assert call("positions", [COUNTS, np.zeros((1, 0), np.int32)], [0]) is None
 
 
 def test_a_caller_brings_its_own_threads():
@@ -211,7 +248,7 @@ def test_a_caller_brings_its_own_threads():
 
     counts = np.random.default_rng(0).integers(0, 9, (1, 200_000))
     ids = np.zeros((1, counts.sum()), np.int64)
-    assert call("ids", [counts, np.int64([0]), ids], pool=Pool(3, schedule)) is None
+    assert call("ids", [counts, np.int64([0]), ids], [0], pool=Pool(3, schedule)) is None
     for thread in threads:
         thread.join()
     assert threads
@@ -231,7 +268,7 @@ shapes = [(1,) * 5, (), (1, 1), (1, 1), (1, 1, 2**56, 1, 1)]
 arrays = [one, one, counts, counts, one]
 buffers = [Buffer(a, a.ctypes.data, shape, a.dtype) for a, shape in zip(arrays, shapes)]
 try:
-    call("scatter_sum", buffers, (), 1)
+    call("scatter_sum", buffers, (0,), 1)
 except MemoryError as error:
     print(error)
 """

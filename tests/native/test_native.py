@@ -43,14 +43,14 @@ from xla_ops._native import loading
 @each_ragged_program
 def test_cpu_programs_are_just_native_calls(name, x64):
     expected = {"indices": ["ids"], "grad": ["expand", "sum_runs"]}.get(name, ["expand"])
-    assert kernels_called(*RAGGED_PROGRAMS[name]) == expected
+    assert kernels_called(*RAGGED_PROGRAMS[name]) == ["check", *expected]
     text = compiled_text(*RAGGED_PROGRAMS[name])
     assert not re.search(r" (while|gather|scatter)\(|4096[\d,]*\]\S* copy\(", text)
 
 
 def test_wide_rows_are_gathered_by_native_ids():
-    assert kernels_called(repeat_to_4096, numbered(64, 16), COUNTS) == ["expand"]
-    assert kernels_called(repeat_to_4096, numbered(64, 17), COUNTS) == ["ids"]
+    assert kernels_called(repeat_to_4096, numbered(64, 16), COUNTS) == ["check", "expand"]
+    assert kernels_called(repeat_to_4096, numbered(64, 17), COUNTS) == ["check", "ids"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_wide_rows_are_gathered_by_native_ids():
 )
 def test_short_runs_that_many_lines_share_are_gathered(lines, size, kernel):
     def repeat(x, counts):
-        return xo.repeat(x, counts, 1, output_size=size, fill_value=-1)
+        return xo.repeat(x, counts, 1, output_size=size, fill_value=-1, check=False)
 
     x = numbered(lines, 64)
     assert kernels_called(repeat, x, COUNTS) == [kernel]
@@ -67,11 +67,11 @@ def test_short_runs_that_many_lines_share_are_gathered(lines, size, kernel):
 
 @pytest.mark.parametrize(
     ("field", "kernel"),
-    [("ids", "ids"), ("positions", "positions"), ("mask", "total"), ("ok", "total")],
+    [("ids", ["ids"]), ("positions", ["positions"]), ("mask", ["total"]), ("ok", [])],
 )
 def test_unused_fields_cost_nothing(field, kernel):
     called = kernels_called(lambda n: getattr(xo.segments(n, output_size=999), field), COUNTS)
-    assert called == [kernel]
+    assert called == ["check", *kernel]
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
@@ -92,7 +92,7 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
             *reduced,
             jax.grad(lambda x: gathered(x, counts).sum())(x),
             gathered(x, counts),
-            xo.segment_cumsum(x, counts=counts),
+            xo.segment_cumsum(x, offsets=counts),
             xo.group(counts, 4).order,
             xo.segment_positions(counts),
             xo.roll(xo.rot90(xo.tile(x.astype(np.uint8), (400, 1))), counts[0], 1),
@@ -102,7 +102,9 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
     mesh, counts = make_mesh(kind, (2,)), np.arange(64, dtype=np.int32) % 5
     mapped = jax.shard_map(local, mesh=mesh, in_specs=P("a"), out_specs=P("a"))
     arguments = put(X, mesh, "a"), put(counts, mesh, "a")
-    assert len(set(kernels_called(mapped, *arguments))) == len(loading.HANDLERS)
+    # A check that failed on one device would leave the others waiting.
+    handlers = {name.rpartition("_")[0] for name in loading.HANDLERS}
+    assert set(kernels_called(mapped, *arguments)) == handlers - {"check"}
     repeated, gradient, ids, *_ = jax.jit(mapped)(*arguments)
     halves = slice(32), slice(32, 64)
     assert_same(repeated, np.concat([loop_repeat(X[half], counts[half], 4096) for half in halves]))
@@ -330,7 +332,13 @@ def test_every_byte_sized_dtype_is_copied_natively(dtype):
             xo.roll(x, n[0], 1),
         )
 
-    assert sorted(kernels_called(calls, x, lengths)) == ["expand", "pack", "slide"]
+    assert sorted(kernels_called(calls, x, lengths)) == [
+        "check",
+        "check",
+        "expand",
+        "pack",
+        "shift",
+    ]
     expected = np.repeat(x[0, :4], lengths), loop_pack(x, lengths, 1331), np.roll(x, 300, 1)
     for pair in zip(jax.jit(calls)(x, lengths), expected, strict=True):
         assert_same(*pair)

@@ -42,7 +42,7 @@ class TestAtAnySize:
                 patch.setattr(tuning, name, 1)
             jax.clear_caches()
             assert kernels_called(xo.rot90, pixels((2, 3))) == ["turn"]
-            assert kernels_called(xo.roll, pixels(2), 1) == ["slide"]
+            assert kernels_called(xo.roll, pixels(2), 1) == ["shift"]
             yield
         jax.clear_caches()
 
@@ -123,7 +123,7 @@ def test_each_image_is_augmented(channels, kind):
         function = jax.shard_map(augment, mesh=mesh, in_specs=P("a"), out_specs=P("a"))
     assert_same(jax.jit(function)(*arguments), expected)
     is_partitioned = kind in ("Auto", "Explicit")
-    assert kernels_called(function, *arguments) == ["turn", *["slide"] * 3] * (not is_partitioned)
+    assert kernels_called(function, *arguments) == ["turn", *["shift"] * 3] * (not is_partitioned)
 
 
 def edge_shift_gradient(weights, steps, axes):
@@ -136,12 +136,12 @@ def edge_shift_gradient(weights, steps, axes):
 @pytest.mark.parametrize(
     ("axes", "channels", "kernels"),
     [
-        ((1, 2), 3, ["pile"]),
-        ((3, 1), 16, ["pile"]),
-        ((2,), 3, ["pile"]),
-        ((3, 1, 2), 16, ["pile", "pile"]),
+        ((1, 2), 3, ["edge_shift_transpose"]),
+        ((3, 1), 16, ["edge_shift_transpose"]),
+        ((2,), 3, ["edge_shift_transpose"]),
+        ((3, 1, 2), 16, ["edge_shift_transpose", "edge_shift_transpose"]),
         # Narrow rows are left to rolls and sums, and the roll of the other axis is native.
-        ((3, 1), 3, ["slide"]),
+        ((3, 1), 3, ["shift"]),
     ],
     ids=str,
 )
@@ -184,6 +184,6 @@ def test_a_corner_sums_a_whole_plane_accurately():
 )
 def test_which_rolls_by_one_shift_are_native(shape, dtype, shift, is_native):
     x, roll = pixels(shape, dtype), functools.partial(xo.roll, axis=1)
-    assert kernels_called(roll, x, shift) == ["slide"] * is_native
+    assert kernels_called(roll, x, shift) == ["shift"] * is_native
     assert_same(jax.jit(roll)(x, shift), np.roll(x, shift, 1))
     assert_same(jax.jit(lambda x: roll(x, shift))(x), np.roll(x, shift, 1))

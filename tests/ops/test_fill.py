@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
+from tests.support import backends
 from tests.support.helpers import assert_same, compiled_text, diagonal_filled, loop_diagonal
 
 TALL = (512, 256)
@@ -89,12 +90,66 @@ def test_scalars_that_do_not_fit(dtype, value, xp):
         (2**63, np.uint64([2**63])),
     ],
 )
-def test_arrays_are_cast(value, expected, backend):
+def test_arrays_that_are_not_numpys_are_cast(value, expected, other_backend):
     with jax.enable_x64(True):
-        x = backend.asarray(np.zeros_like(expected))
         known = np.array(value)
-        for array in (known, backend.asarray(known.view(known.dtype.name))):
+        for backend in (other_backend, backends.ALL["jax"]):
+            x, array = map(backend.asarray, (np.zeros_like(expected), known.view(known.dtype.name)))
             assert_same(backend.to_numpy(xo.fill(x, array)), expected)
+
+
+TAKE_AN_ARRAY = {
+    "fill": lambda x, values: xo.fill(x, values[1, ...]),
+    "fill_diagonal": xo.fill_diagonal,
+    "shift": lambda x, values: xo.shift(x, 1, 0, fill_value=values),
+    "repeat": lambda x, values: xo.repeat(x, 1, 0, output_size=4, fill_value=values),
+    "compress": lambda x, values: xo.compress(x, where=[True] * 3, axis=0, fill_value=values),
+    "pack": lambda x, values: xo.pack(x[None], [1], output_size=2, fill_value=values),
+    "unpack": lambda x, values: xo.unpack(x, [1], max_length=2, fill_value=values),
+    "segment_reduce": lambda x, v: xo.segment_reduce(x, "max", counts=[0], fill_value=v[1, ...]),
+}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        (np.uint8, [1, 300, 2]),
+        (np.uint8, [1, -1, 2]),
+        (np.int32, [1, np.nan, 2]),
+        (np.int32, [1, 2.0**31, 2]),
+        (np.int32, np.uint64([1, 2**63, 2])),
+        (np.int8, np.array([1, 200, 2], jnp.bfloat16)),
+        (np.float16, [np.inf, 1e10, np.nan]),
+        (np.float32, [1, 2j, 2]),
+        (np.bool_, [0, 0.5, 1]),
+        (jnp.float8_e4m3fn, [1, np.inf, np.nan]),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("op", TAKE_AN_ARRAY)
+def test_a_numpy_array_must_fit_like_a_scalar(op, dtype, values):
+    with pytest.raises(ValueError, match=f"^{op}: `.*value` does not fit in {np.dtype(dtype)}"):
+        TAKE_AN_ARRAY[op](np.zeros((3, 3), dtype), np.array(values))
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([-2.7, 127.9], np.int8([-2, 127])),
+        ([1 + 0j, 0j], np.array([True, False])),
+        ([-np.inf, 65504.0], np.float16([-np.inf, 65504])),
+        ([np.inf + 1j, 2], np.complex64([np.inf + 1j, 2])),
+        ([], np.uint8([])),
+    ],
+)
+def test_a_numpy_array_that_fits_is_cast(values, expected, xp):
+    x = xp.zeros((len(values),) * 2, expected.dtype)
+    assert_same(xo.fill_diagonal(x, np.array(values)).diagonal(), expected)
+
+
+def test_an_added_numpy_array_must_fit():
+    with pytest.raises(ValueError, match="`value` does not fit in uint8, got 300"):
+        xo.add_diagonal(np.zeros((2, 2), np.uint8), np.array([1, 300]))
 
 
 def test_wrapped_diagonal_of_a_view():

@@ -107,7 +107,9 @@ def test_nothing_as_large_as_the_gathered_rows_is_stored():
 def test_a_table_that_vmap_shares_is_not_copied(how):
     x, indices = numbered(5000, 8), RNG.integers(-1, 5001, (200, 6), np.int32)
     counts = RNG.integers(-1, 4, (200, 3), np.int32)
-    mapped = jax.vmap(lambda x, n, i: xo.segment_reduce(x, how, counts=n, indices=i), (None, 0, 0))
+    mapped = jax.vmap(
+        lambda x, n, i: xo.segment_reduce(x, how, counts=n, indices=i, check=False), (None, 0, 0)
+    )
     expected = [loop_gather(x, how, *pair) for pair in zip(counts, indices, strict=True)]
     assert_same(mapped(x, counts, indices), np.stack(expected))
     gradient = jax.jit(jax.grad(lambda *arrays: mapped(*arrays).sum()))
@@ -116,7 +118,9 @@ def test_a_table_that_vmap_shares_is_not_copied(how):
 
 
 def test_a_narrow_table_is_not_converted_for_a_few_rows():
-    function = jax.jit(lambda x, i: xo.segment_reduce(x, counts=[2, 1], indices=i))
+    function = jax.jit(
+        lambda x, i: xo.segment_reduce(x, counts=[2, 1], indices=i, padding_index=-1)
+    )
     x, indices = jnp.arange(80_000, dtype=np.float16).reshape(-1, 8) % 9, np.int32([1, -1, 2])
     assert_same(function(x, indices), x[1:3])
     assert function.lower(x, indices).compile().memory_analysis().temp_size_in_bytes < x.nbytes
@@ -126,7 +130,9 @@ def test_a_narrow_table_is_not_converted_for_a_few_rows():
 def test_entries_that_are_left_out_touch_nothing(lowering):
     def function(x, weights, indices):
         def call(x, weights):
-            return xo.segment_reduce(x, counts=[2, 1], indices=indices, weights=weights)
+            return xo.segment_reduce(
+                x, counts=[2, 1], indices=indices, weights=weights, check=False
+            )
 
         return with_gradients(call, x, weights, jnp.float32([1, np.inf]))
 
@@ -208,7 +214,7 @@ def test_indices_after_the_last_run_are_not_checked(backend):
             [2, 3, 0],
             "`indices` must be at least 0 and less than the length of the axis, 3",
         ),
-        (lambda i: xo.group(i, 2, check=True).order, [2, 0, 1], [2, -1, 0], "must be in 0..2"),
+        (lambda i: xo.group(i, 2, check=True).order, [2, 0, 1], [2, -2, 0], "must be in -1..2"),
     ],
 )
 def test_check_reports_traced_integers(call, good, bad, message):
@@ -270,5 +276,5 @@ def test_group_and_indices_make_an_unsorted_segment_sum():
         groups = xo.group(ids, 7)
         return xo.segment_reduce(x, counts=groups.counts, indices=groups.order)
 
-    x, ids = numbered(100, 3), RNG.integers(-2, 10, 100, np.int32)
+    x, ids = numbered(100, 3), RNG.integers(-1, 8, 100, np.int32)
     assert_same(jax.jit(ours)(x, ids), jax.ops.segment_sum(x, ids, 7))

@@ -48,8 +48,8 @@ def test_every_lowering_matches_a_loop(platform, shape, size, dtype):
     batch[2, runs // 2 :] = 2**31 - 1
 
     def there_and_back(x, lengths):
-        packed = xo.pack(x, lengths, output_size=size, fill_value=101)
-        return packed, xo.unpack(packed, lengths, max_length=width + 1, fill_value=102)
+        packed = xo.pack(x, lengths, output_size=size, fill_value=101, check=False)
+        return packed, xo.unpack(packed, lengths, max_length=width + 1, fill_value=102, check=False)
 
     single = built_for(platform, there_and_back, x, batch[0])
     xs = np.stack([x] * 3)

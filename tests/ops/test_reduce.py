@@ -101,7 +101,7 @@ def test_every_lowering_matches_a_loop(platform, how, row, dtype):
     batch[1, 5], batch[2, 300:] = 2100, 2**31 - 1
 
     def reduce(x, counts, **options):
-        return xo.segment_reduce(x, how, counts=counts, fill_value=7, **options)
+        return xo.segment_reduce(x, how, counts=counts, fill_value=7, check=False, **options)
 
     expected = [loop_reduce(rows, how, counts, 0, 7) for rows, counts in zip(x, batch, strict=True)]
     single = built_for(platform, reduce, x[0], batch[0])

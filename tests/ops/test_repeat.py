@@ -23,11 +23,11 @@ UNCHECKED = [[1, 2, 0], [2, -1, 2], [4, 4, 4], [0, 0, 0], [2**31 - 1] * 3, [1], 
 @pytest.mark.parametrize("fill_value", [None, 7])
 def test_unread_counts_are_clipped_cut_and_padded(counts, fill_value, x64):
     expected = loop_repeat(V, counts, 5, padding=fill_value or 0)
-    options = {"output_size": 5, "fill_value": fill_value}
+    options = {"output_size": 5, "fill_value": fill_value, "check": False}
     assert_same(jax.jit(lambda c: xo.repeat(V, c, **options))(np.int32(counts)), expected)
     for x in (V, jnp.asarray(V)):
         for written in (counts, jnp.asarray(counts), list(jnp.asarray(counts))):
-            assert_same(xo.repeat(x, written, check=False, **options), expected)
+            assert_same(xo.repeat(x, written, **options), expected)
 
 
 def test_unchecked_python_counts_may_be_huge(xp):
@@ -70,7 +70,9 @@ def test_padding_sends_no_gradient_to_x():
 
 @pytest.mark.parametrize("counts", [*UNCHECKED, []], ids=str)
 def test_index_form_pads_with_the_number_of_counts(counts):
-    result = jax.jit(lambda c: xo.repeat_interleave(c, output_size=5))(np.int32(counts))
+    result = jax.jit(lambda c: xo.repeat_interleave(c, output_size=5, check=False))(
+        np.int32(counts)
+    )
     assert_same(result, loop_ids(counts, 5))
 
 

@@ -97,7 +97,7 @@ def test_a_traced_mask_needs_a_size_and_is_cut_or_padded():
     x = jnp.array([1, 2, 3])
     with pytest.raises(TypeError, match=r"compress: `where` is .*bool.* Pass `output_size=`"):
         jax.jit(lambda x: xo.compress(x, where=x > 1))(x)
-    two = jax.vmap(lambda least: xo.compress(x, where=x >= least, output_size=2))
+    two = jax.vmap(lambda least: xo.compress(x, where=x >= least, output_size=2, check=False))
     assert two(x).tolist() == [[1, 2], [2, 3], [3, 0]]
 
 
@@ -108,3 +108,15 @@ def test_compress_stays_sharded_if_its_size_divides(size, spec):
     result = xo.compress(put(x, mesh, "a"), where=mask, axis=0, output_size=size, check=False)
     assert_same(result, np.float32([[1, 2], [5, 6], [0, 0]])[:size])
     assert_sharded(result, mesh, spec)
+
+
+@pytest.mark.parametrize("lowering", ["native", "cpu"])
+def test_a_softmax_of_a_fused_product_is_that_of_the_rounded_one(lowering):
+    def call(x):
+        return xo.segment_softmax(x / 0.3, counts=[2] * 32)
+
+    x = np.float32([7e9, 1, 1, -3e10] * 16)
+    function = built_for(lowering, call, x).lower(x)
+    # Only LLVM's optimiser fuses a product into a subtraction.
+    optimised = function.compile({"xla_backend_optimization_level": 3})
+    assert optimised(x).tolist() == [1, 0] * 32

@@ -1,22 +1,19 @@
 """`segments`, from counts and from offsets."""
 
-import itertools
-
 import jax
 import numpy as np
 import pytest
 from jax.experimental import checkify
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, loop_segments
+from tests.support.helpers import are_bad, assert_same, counts_between, loop_segments
 
 MAX = 2**31 - 1
 UNCHECKED = np.int32([[2, 0, 3], [0, 0, 0], [1, 4, 1], [3, -1, 1], [4, 4, 4], [1, MAX, MAX]])
 
 
 def assert_layouts(layout, all_counts, size):
-    assert type(layout) is xo.Segments
-    examples = [loop_segments(counts, size) for counts in all_counts]
+    examples = [loop_segments(counts, size)[: len(layout)] for counts in all_counts]
     for field, expected in zip(layout, zip(*examples, strict=True), strict=True):
         assert_same(np.asarray(field).reshape(np.shape(expected)), expected)
 
@@ -24,10 +21,11 @@ def assert_layouts(layout, all_counts, size):
 def test_unread_counts(xp, x64):
     counts = UNCHECKED.reshape(2, 3, 3)
     for layout in (
-        jax.jit(lambda counts: xo.segments(counts, output_size=6))(counts),
+        jax.jit(lambda counts: xo.segments(counts, output_size=6, check=False))(counts),
         xo.segments(xp.asarray(counts), output_size=6, check=False),
     ):
         assert [field.shape for field in layout] == [(2, 3, 6)] * 3 + [(2, 3)]
+        assert type(layout) is xo.Segments
         assert_layouts(layout, UNCHECKED, 6)
 
 
@@ -42,15 +40,19 @@ def test_unread_counts(xp, x64):
     ids=["int32", "uint8", "uint32", "none"],
 )
 def test_unread_offsets(offsets, xp):
-    counts = [[b - a for a, b in itertools.pairwise(row)] for row in offsets.tolist()]
-    traced = jax.jit(lambda offsets: xo.segments(offsets=offsets, output_size=6))(offsets)
-    assert_layouts(traced, counts, 6)
+    counts = [counts_between(row, 6) for row in offsets]
+    traced = jax.jit(lambda offsets: xo.segments(offsets=offsets, output_size=6, check=False))(
+        offsets
+    )
+    assert_layouts(traced[:3], counts, 6)
+    assert traced.ok.tolist() == [not are_bad(row, 6, is_offsets=True) for row in offsets]
     unread = xo.segments(offsets=xp.asarray(offsets), output_size=6, check=False)
     assert [field.tolist() for field in unread] == [field.tolist() for field in traced]
 
 
-def test_unread_offsets_must_start_at_zero_to_be_ok(xp):
-    assert not xo.segments(offsets=xp.asarray([1, 2]), output_size=3, check=False).ok
+def test_a_decrease_moves_no_later_run(xp):
+    layout = xo.segments(offsets=xp.asarray([0, 2, 1, 3, 5]), output_size=5, check=False)
+    assert (layout.ids.tolist(), bool(layout.ok)) == ([0, 0, 2, 3, 3], False)
 
 
 def test_known_counts_fill_the_largest_sum(xp):
@@ -79,7 +81,6 @@ def test_no_examples_take_no_memory(backend):
 @pytest.mark.parametrize(
     ("offsets", "message"),
     [
-        ([1, 2], "start at 0"),
         ([0, 3, 2], "not decrease"),
         ([0, 3, 5], "more than `output_size` 4"),
     ],

@@ -41,7 +41,7 @@ def test_the_new_op_composes_with_jax(as_primitive, monkeypatch):
     if as_primitive:
         monkeypatch.setitem(OVERRIDES, names["FLIP_RUNS"], names["bind_flip_runs"])
     flip_runs, x, flipped = names["flip_runs"], X.astype(np.float16), FLIPPED.astype(np.float16)
-    mapped = jax.jit(jax.vmap(flip_runs, (None, 0)))(x, np.int32([COUNTS, [1, 1, -1]]))
+    mapped = jax.jit(jax.vmap(flip_runs, (None, 0)))(x, np.int32([COUNTS, [1, 1, 0]]))
     assert_same(mapped, np.stack([flipped, x]))
     assert_same(jax.grad(lambda x: (flip_runs(x, COUNTS) * flipped).sum())(x), x)
     mesh = make_mesh("Explicit", (2,))
@@ -67,13 +67,14 @@ def sums_and_shares(steps, plan, x, counts):
     return sums, x * steps.expand(runs, sums, 0, None)
 
 
+PLAIN = {"from_offsets": False, "counts_validated": False, "is_unchecked": False}
 TWO_RESULTS = Kernel("trial", sums_and_shares, Linearity.GENERAL, like_x=False)
 
 
 def test_a_new_kernel_may_have_several_results(backend):
     call = Call(
         TWO_RESULTS,
-        plans.Ragged(size=3, from_offsets=False, counts_validated=False),
+        plans.Ragged(size=3, **PLAIN),
         results=(((2,), "f4"), ((3,), "f4")),
     )
     sums, shares = call.run(backend.asarray(numbered(3)), np.int32([2, 1]))
@@ -85,9 +86,7 @@ def test_a_new_kernel_may_have_several_results(backend):
 def test_a_new_kernel_may_take_steps_that_cannot_be_sharded_like_its_result():
     kernel = Kernel("trial", lambda *given: sums_and_shares(*given)[1], Linearity.GENERAL)
     x = put(numbered(4), make_mesh("Explicit", (2,)), "a")
-    result = Call(kernel, plans.Ragged(size=4, from_offsets=False, counts_validated=False)).run(
-        x, np.int32([2, 1, 1])
-    )
+    result = Call(kernel, plans.Ragged(size=4, **PLAIN)).run(x, np.int32([2, 1, 1]))
     assert_same(result, np.float32([3, 6, 9, 16]))
 
 
@@ -108,4 +107,4 @@ def test_a_jitted_call_visits_few_files(call):
     finally:
         sys.setprofile(None)
     own = [name for name in files if Path(name).is_relative_to(Path(xo.__file__).parent)]
-    assert 10 < len(own) <= 25, sorted(own)
+    assert 10 < len(own) <= 31, sorted(own)

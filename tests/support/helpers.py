@@ -1,5 +1,6 @@
 """Plain-loop references and exact comparison."""
 
+import functools
 import itertools
 import re
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import jax
 import numpy as np
+
+import xla_ops as xo
 
 ROOT = Path(__file__).parents[2]
 
@@ -25,9 +28,21 @@ def assert_same(actual, expected):
     assert actual.tobytes() == expected.tobytes(), f"\n{actual}\n!=\n{expected}"
 
 
+class Lengths(list):
+    """The lengths of runs, the first of which begins at `start`."""
+
+    def __init__(self, lengths, start):
+        super().__init__(lengths)
+        self.start = start
+
+
+def start_of(counts):
+    return getattr(counts, "start", 0)
+
+
 def loop_ids(counts, size):
-    """The source of each output element under the rules for traced counts."""
-    ids = []
+    """The source of each output element under the rules for `check=False`."""
+    ids = [len(counts)] * start_of(counts)
     for index, count in enumerate(counts):
         ids += [index] * min(max(int(count), 0), size - len(ids))
     return np.array(ids + [len(counts)] * (size - len(ids)), np.int32)
@@ -37,7 +52,8 @@ def loop_repeat(x, counts, size, axis=0, padding=0):
     x = np.moveaxis(np.asarray(x), axis, 0)
     padding = np.moveaxis(padding, axis, 0) if np.ndim(padding) == x.ndim else padding
     padded = np.concatenate([x, np.full((1, *x.shape[1:]), padding, x.dtype)])
-    return np.moveaxis(padded[loop_ids(np.broadcast_to(counts, len(x)), size)], 0, axis)
+    counts = Lengths(np.broadcast_to(counts, len(x)), start_of(counts))
+    return np.moveaxis(padded[loop_ids(counts, size)], 0, axis)
 
 
 def loop_shift(x, steps, axis, value=0, ids=None):
@@ -57,12 +73,23 @@ def loop_edge_shift(x, steps, axes):
     return x
 
 
-def counts_between(offsets):
-    return [int(stop) - int(start) for start, stop in itertools.pairwise(offsets)]
+def counts_between(offsets, size):
+    """The runs of offsets under the rules for `check=False`."""
+    ends = list(itertools.accumulate((min(max(int(n), 0), size) for n in offsets), max))
+    return Lengths([stop - start for start, stop in itertools.pairwise(ends)], ends[0])
+
+
+def are_bad(integers, size, longest=None, *, is_offsets=False):
+    """Whether one example's counts or offsets have a fault."""
+    numbers = [int(number) for number in integers]
+    lengths = [b - a for a, b in itertools.pairwise(numbers)] if is_offsets else numbers
+    end = numbers[-1] if is_offsets else sum(numbers)
+    is_long = longest is not None and max(lengths, default=0) > longest
+    return min([0, *numbers, *lengths]) < 0 or end > size or is_long
 
 
 def loop_pack(x, lengths, size, padding=0):
-    result, start = np.full((size, *x.shape[2:]), padding, x.dtype), 0
+    result, start = np.full((size, *x.shape[2:]), padding, x.dtype), start_of(lengths)
     for row, length in zip(x, map(int, lengths), strict=True):
         for place in range(min(length, len(row), size - start)):
             result[start + place] = row[place]
@@ -71,7 +98,10 @@ def loop_pack(x, lengths, size, padding=0):
 
 
 def loop_unpack(x, lengths, width, padding=0):
-    result, start = np.full((len(lengths), width, *x.shape[1:]), padding, x.dtype), 0
+    result, start = (
+        np.full((len(lengths), width, *x.shape[1:]), padding, x.dtype),
+        start_of(lengths),
+    )
     for row, length in zip(result, map(int, lengths), strict=True):
         for place in range(min(length, width, len(x) - start)):
             row[place] = x[start + place]
@@ -82,7 +112,7 @@ def loop_unpack(x, lengths, width, padding=0):
 def loop_reduce(x, how, counts, axis=0, empty=None):
     """For floats, or with `empty` given."""
     empty = {"max": -np.inf, "min": np.inf}.get(how, 0) if empty is None else empty
-    x, start = np.moveaxis(x, axis, 0), 0
+    x, start = np.moveaxis(x, axis, 0), start_of(counts)
     result = np.full((len(counts), *x.shape[1:]), empty, x.dtype)
     for index, count in enumerate(max(int(count), 0) for count in counts):
         if len(run := x[start : start + count]):
@@ -111,7 +141,7 @@ def loop_gather(x, how, counts, indices, weights=None, axis=0, empty=None):
 
 def loop_over_runs(function, x, counts, axis=0):
     """`function` of each run's rows, and 0 in the padding."""
-    x, start = np.moveaxis(x, axis, 0), 0
+    x, start = np.moveaxis(x, axis, 0), start_of(counts)
     result = np.zeros_like(x)
     for count in (max(int(count), 0) for count in counts):
         if len(run := x[start : start + count]):
@@ -142,7 +172,7 @@ def loop_group(ids, segments):
     """Order, counts and ok for one example."""
     keys = [each if 0 <= each < segments else segments for each in ids.tolist()]
     order, tally = sorted(range(len(keys)), key=keys.__getitem__), Counter(keys)
-    ok = all(0 <= each <= segments for each in ids.tolist())
+    ok = all(-1 <= each <= segments for each in ids.tolist())
     return np.int32(order), np.int32([tally[key] for key in range(segments)]), np.array(ok)
 
 
@@ -212,6 +242,12 @@ def built_for(lowering, function, *arguments):
     return jax.jit(
         function if lowering == "native" else lowered_for(lowering, function, *arguments).call
     )
+
+
+@functools.cache
+def jax_can_raise():
+    """Whether jitted programs call the kernels here: on a CPU, and with its own lowerings."""
+    return "total" in kernels_called(lambda n: xo.segments(n, output_size=1).mask, np.int32([1]))
 
 
 def kernels_called(function, *arguments):

@@ -45,11 +45,11 @@ def no_kernels():
 
 @contextlib.contextmanager
 def native_calls():
-    """A list that gains the name and the allowed threads of each call of the C interface."""
+    """A list that gains the name and the allowed threads of each native call but the checks."""
     calls, call = [], calling.call
 
     def record(name, buffers, integers, threads):
-        calls.append((name, threads))
+        calls.extend([(name, threads)] * (name != "check_runs"))
         call(name, buffers, integers, threads)
 
     with mock.patch.object(calling, "call", record):

@@ -548,8 +548,8 @@ EDGES = [
             "offsets",
             numbered(*shape),
             lambda x, offsets, op=op, size=size: getattr(xo, op)(x, offsets=offsets, **size),
-            lambda x, offsets, loop=loop: loop(x, counts_between(offsets), 4),
-            (ints(0, 2, 2, 3),),
+            lambda x, offsets, loop=loop: loop(x, counts_between(offsets, 4), 4),
+            (ints(1, 3, 3, 4),),
         )
         for op, shape, size, loop in [
             ("pack", (3, 2), {"output_size": 4}, loop_pack),
@@ -568,8 +568,8 @@ EDGES = [
         "offsets",
         numbered(5),
         lambda x, offsets: xo.segment_reduce(x, offsets=offsets),
-        lambda x, offsets: loop_reduce(x, "sum", counts_between(offsets)),
-        (ints(0, 3, 3, 4),),
+        lambda x, offsets: loop_reduce(x, "sum", counts_between(offsets, 5)),
+        (ints(1, 3, 3, 4),),
     ),
     gathered("mean", (2, 2, 3), ints([2, 1], [0, 2]), ints([2, 0, 1], [1, 1, 0]), 2),
     gathered("sum", (2, 3, 2, 2), ints(1, 1), ints(2, 1), 1, ints([1, 2], [3, 1])),
@@ -583,7 +583,7 @@ EDGES = [
         numbered(4, 2),
         lambda x, offsets: xo.segment_reduce(x, offsets=offsets, weights=[2, 1, 3, 1]),
         lambda x, offsets: loop_gather(
-            x, "sum", counts_between(offsets), np.arange(4), ints(2, 1, 3, 1)
+            x, "sum", counts_between(offsets, 4), np.arange(4), ints(2, 1, 3, 1)
         ),
         (ints(0, 2, 3),),
     ),

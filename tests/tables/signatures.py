@@ -26,7 +26,7 @@ SIGNATURES = {
     "segment_positions": "(segment_ids, axis=-1)",
     "segment_reduce": (
         "(x, reduce='sum', *, counts=None, offsets=None, axis=0, fill_value=None, check=None, "
-        "batch_dims=0, indices=None, weights=None)"
+        "batch_dims=0, indices=None, weights=None, padding_index=None)"
     ),
     "segment_cumsum": (
         "(x, *, counts=None, offsets=None, axis=0, exclusive=False, reverse=False, check=None, "

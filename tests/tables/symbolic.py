@@ -44,55 +44,55 @@ CASES = {
         lambda x, k: np.repeat(x, x.shape[1], 0),
     ),
     "uniform-padded": (
-        lambda x, k: xo.repeat(x, 2, 0, output_size=7, fill_value=-1),
+        lambda x, k: xo.repeat(x, 2, 0, output_size=7, fill_value=-1, check=False),
         lambda x, k: loop_repeat(x, 2, 7, 0, -1),
     ),
     "ragged": (
-        lambda x, k: xo.repeat(x, k, 0, output_size=2 * x.shape[1] + 1, fill_value=-1),
+        lambda x, k: xo.repeat(x, k, 0, output_size=2 * x.shape[1] + 1, fill_value=-1, check=False),
         lambda x, k: loop_repeat(x, k, 2 * x.shape[1] + 1, 0, -1),
     ),
     "ragged-batch": (
-        lambda x, k: xo.repeat(x, k, 1, output_size=6, batch_dims=1),
+        lambda x, k: xo.repeat(x, k, 1, output_size=6, batch_dims=1, check=False),
         per_row(lambda x, k: loop_repeat(x, k, 6)),
     ),
     "indices": (
-        lambda x, k: xo.repeat_interleave(k, output_size=math.prod(x.shape)),
+        lambda x, k: xo.repeat_interleave(k, output_size=math.prod(x.shape), check=False),
         lambda x, k: loop_ids(k, x.size),
     ),
     "segments": (
-        lambda x, k: xo.segments(k, output_size=math.prod(x.shape)).positions,
+        lambda x, k: xo.segments(k, output_size=math.prod(x.shape), check=False).positions,
         lambda x, k: loop_segments(k, x.size)[1],
     ),
     "offsets": (
-        lambda x, k: xo.segments(offsets=k, output_size=math.prod(x.shape)).ids,
-        lambda x, k: loop_ids(np.diff(k), x.size),
+        lambda x, k: xo.segments(offsets=k, output_size=math.prod(x.shape), check=False).ids,
+        lambda x, k: loop_ids(counts_between(k, x.size), x.size),
     ),
     "pack": (
-        lambda x, k: xo.pack(x, k, output_size=2 * x.shape[0] + 1, fill_value=-1),
+        lambda x, k: xo.pack(x, k, output_size=2 * x.shape[0] + 1, fill_value=-1, check=False),
         lambda x, k: loop_pack(x, k, 2 * x.shape[0] + 1, -1),
     ),
     "unpack": (
-        lambda x, k: xo.unpack(x, k, max_length=x.shape[1]),
+        lambda x, k: xo.unpack(x, k, max_length=x.shape[1], check=False),
         lambda x, k: loop_unpack(x, k, x.shape[1]),
     ),
     "sums": (
-        lambda x, k: xo.segment_reduce(x, offsets=k),
-        lambda x, k: loop_reduce(x, "sum", counts_between(k)),
+        lambda x, k: xo.segment_reduce(x, offsets=k, check=False),
+        lambda x, k: loop_reduce(x, "sum", counts_between(k, len(x))),
     ),
     "minima": (
-        lambda x, k: xo.segment_reduce(x, "min", counts=k, axis=1, fill_value=-1),
+        lambda x, k: xo.segment_reduce(x, "min", counts=k, axis=1, fill_value=-1, check=False),
         lambda x, k: loop_reduce(x, "min", k, 1, -1),
     ),
     "gathered": (
-        lambda x, k: xo.segment_reduce(x, counts=k % 2, indices=k, weights=x[:, 0]),
+        lambda x, k: xo.segment_reduce(x, counts=k % 2, indices=k, weights=x[:, 0], check=False),
         lambda x, k: loop_gather(x, "sum", k % 2, k, x[:, 0]),
     ),
     "gathered-maxima": (
-        lambda x, k: xo.segment_reduce(x, "max", counts=k, indices=k, axis=1),
+        lambda x, k: xo.segment_reduce(x, "max", counts=k, indices=k, axis=1, check=False),
         lambda x, k: loop_gather(x, "max", k, k, axis=1),
     ),
     "cumsum": (
-        lambda x, k: xo.segment_cumsum(x, counts=k, reverse=True),
+        lambda x, k: xo.segment_cumsum(x, counts=k, reverse=True, check=False),
         lambda x, k: loop_cumsum(x, k, reverse=True),
     ),
     "softmax": (
@@ -100,11 +100,11 @@ CASES = {
         lambda x, k: np.float32(np.arange(len(x)) == min(len(x) - 1, 1))[:, None] + 0 * x,
     ),
     "group": (
-        lambda x, k: xo.group(k, x.shape[1]).counts,
+        lambda x, k: xo.group(k, x.shape[1], check=False).counts,
         lambda x, k: loop_group(k, x.shape[1])[1],
     ),
     "compress": (
-        lambda x, k: xo.compress(x, where=x % 3 > 0, output_size=x.shape[1]),
+        lambda x, k: xo.compress(x, where=x % 3 > 0, output_size=x.shape[1], check=False),
         lambda x, k: loop_repeat(x.ravel(), x.ravel() % 3 > 0, x.shape[1]),
     ),
     "positions": (lambda x, k: xo.segment_positions(k // 9), lambda x, k: loop_positions(k // 9)),

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xla_ops._args import static
-from xla_ops._args.inputs import Entries, shape_of
-from xla_ops._args.integers import is_known
+from xla_ops._args.inputs import shape_of
 from xla_ops._core.dtypes import integer_range, widest_integer
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_array
 from xla_ops._core.shapes import exceeds
@@ -60,6 +59,8 @@ class Indices(NamedTuple):
     stop: int
     # The lengths before their own axis. None allows any.
     batch: Shape | None
+    # An index that marks padding, and is never bad.
+    padding_index: int | None = None
 
 
 def either(op: str, name: str, counts: object, offsets: object) -> Argument:
@@ -108,24 +109,6 @@ def _wrong_shape(op: str, name: str, batch: Shape | None, last: str, found: Shap
     lengths = [*(["..."] if batch is None else map(str, batch)), last]
     wanted = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
     return ValueError(f"{op}: `{name}` must have shape {wanted}, got {found}")
-
-
-def stacking_dtype(op: str, offsets: Entries, widest: DType) -> DType:
-    """A dtype for a sequence of offsets with unread entries, in which no difference is lost."""
-    known = [leaf for leaf in offsets.leaves if is_known(leaf)]
-    unread = {dtype_of(leaf) for leaf in offsets.leaves if not is_known(leaf)}
-    unsigned = np.dtype(f"u{widest.name}")
-    dtype = unsigned if unread == {unsigned} and all(np.all(n >= 0) for n in known) else widest
-    low, high = integer_range(dtype)
-    # Clipping an offset is harmless if its distance from the others stays beyond any size.
-    numbers = [int(number) for leaf in known for number in np.ravel(leaf)]
-    near = [n for n in numbers if not low <= n <= high and 2 * low <= n <= 2 * high]
-    if near and not any(abs(number) <= high // 2 for number in numbers):
-        raise ValueError(
-            f"{op}: beside traced entries, `offsets` must fit in {dtype}, got {near[0]}. "
-            "Subtract the first offset from all of them."
-        )
-    return dtype
 
 
 def id_dtype(op: str, name: str, written: object, length: int, library: Library) -> DType:

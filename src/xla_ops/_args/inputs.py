@@ -15,6 +15,7 @@ from xla_ops._args import results
 from xla_ops._args.wording import describe
 from xla_ops._core.compat import REFS, Tracer
 from xla_ops._core.dtypes import INT32_MAX, dtype_kind, integer_range
+from xla_ops._core.forks import jax_would_hang
 from xla_ops._core.libraries import (
     JAX,
     NUMPY,
@@ -158,6 +159,11 @@ def library_for(op: str, name: str, leader: object, /, **arguments: object) -> L
     if plain := _library_of_plain_call(leader, arguments):
         return plain
     library = library_of(leader) or JAX
+    if not is_array(leader) and jax_would_hang():
+        raise TypeError(
+            f"{op}: `{name}` is {describe(leader)}, which would become a JAX array, and JAX hangs "
+            "in a process that was forked after it started. Pass a NumPy array or a tensor."
+        )
     for argument, value in ((name, leader), *arguments.items()):
         if type(value) in _HOST:
             continue

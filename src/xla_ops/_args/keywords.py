@@ -15,6 +15,7 @@ _SYNONYMS = [
     ("reduce", "reduction"),
     ("where", "mask", "condition"),
     ("weights", "per_sample_weights"),
+    ("padding_index", "padding_idx"),
     ("segment_ids", "ids"),
     ("num_segments", "length", "minlength"),
 ]
@@ -23,7 +24,6 @@ _LIKE_X = "The result is like `x`: convert that first."
 _ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
 _FOR_GATHERS = {
     "mode": "Name the reduction with `reduce=`. To drop indices out of range, pass `check=False`.",
-    "padding_idx": "Set those indices to -1, and pass `check=False`.",
 }
 _ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "indices_are_sorted")
 NO_IDS = (

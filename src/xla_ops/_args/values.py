@@ -1,4 +1,4 @@
-"""Readers for fill values and masks. A scalar must fit the dtype, while an array is cast."""
+"""Readers for fill values and masks. Values on the host must fit the dtype. Others are cast."""
 
 import contextlib
 import datetime
@@ -25,8 +25,11 @@ def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
     return fill_values(op, name, value, dtype)
 
 
-def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
-    """As `fill_value`, for an array of any shape or nested sequences of known numbers too."""
+def fill_values(op: str, name: str, value: Any, dtype: DType, *, must_fit: bool = True) -> Array:
+    """As `fill_value`, for an array of any shape or nested sequences of known numbers too.
+
+    Unless it `must_fit`, a NumPy array is cast without a check.
+    """
     held: HostArray | None
     if type(value) is float or type(value) is int:
         low, high = _safe_range(dtype)
@@ -45,6 +48,8 @@ def fill_values(op: str, name: str, value: Any, dtype: DType) -> Array:
     if is_array(value) and not is_numpy(value):
         return value
     if isinstance(value, np.ndarray):
+        if must_fit and value.dtype != dtype:
+            return _held_array(op, name, np.asarray(value), dtype)
         held = np.asarray(value).astype(dtype, copy=False)
         return held
     held = _held(value.item() if isinstance(value, np.generic) else value, dtype)
@@ -113,7 +118,7 @@ def weights(op: str, written: Any, dtype: DType, working: DType) -> Array:
         if outlier is not None:
             raise ValueError(f"{op}: `weights` does not fit in {working}, got {outlier}")
     with np.errstate(over="ignore"):  # The padding may hold anything.
-        return fill_values(op, "weights", written, working)
+        return fill_values(op, "weights", written, working, must_fit=False)
 
 
 def _kinds(value: Any) -> set[str]:
@@ -230,6 +235,33 @@ def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | N
         if np.array_equal(held.astype(given.dtype), given, equal_nan=dtype.kind in "Mm"):
             return held
     raise does_not_fit
+
+
+def _held_array(op: str, name: str, values: HostArray, dtype: DType) -> HostArray:
+    """`values` in `dtype`, if each would fit as a scalar."""
+    for number in _hardest_to_hold(values, dtype):
+        if _held(number, dtype) is None:
+            raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(number)}")
+    is_complex = dtype_kind(dtype) == "complex"
+    return np.asarray(values if is_complex else values.real).astype(dtype)
+
+
+def _hardest_to_hold(values: HostArray, dtype: DType) -> list[Any]:
+    """A few Python numbers, such that all of `values` fit in `dtype` if these do."""
+    if dtype_kind(values.dtype) == "complex":
+        imaginary = [complex(0, part) for part in _hardest_to_hold(values.imag, dtype)]
+        return _hardest_to_hold(values.real, dtype) + imaginary
+    if values.dtype.isbuiltin == 2:  # NumPy's extension dtypes lack its reductions.
+        values = values.astype(np.float32 if dtype_kind(values.dtype) == "floating" else np.int32)
+    is_finite = np.isfinite(values)
+    finite = values[is_finite]
+    hardest = [
+        *np.unique(values[~is_finite]),
+        *([finite.min(), finite.max()] if finite.size else []),
+    ]
+    if dtype_kind(dtype) == "bool":
+        hardest += list(finite[(finite != 0) & (finite != 1)][:1])
+    return [number.item() for number in hardest]
 
 
 def _held(number: Any, dtype: DType) -> HostArray | None:

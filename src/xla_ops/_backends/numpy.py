@@ -28,6 +28,9 @@ class _NumpySteps(PortableSteps[HostArray]):
     def comparable(self, ids: HostArray) -> HostArray:
         return ids
 
+    def running_maximum(self, vectors: HostArray) -> HostArray:
+        return np.maximum.accumulate(vectors, -1)
+
     def ended_runs(self, runs: Runs[HostArray]) -> HostArray:
         *batch, length = runs.counts.shape
         if is_empty(tuple(batch)):  # Then there may be too many runs to number.

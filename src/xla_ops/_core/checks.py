@@ -10,15 +10,14 @@ from xla_ops._core.shapes import is_symbolic
 
 
 class Fault(enum.IntEnum):
-    """Of several faults, the first in this order is reported, with its first bad value."""
+    """Of several faults, the first in this order is reported. kernels/check.h has these numbers."""
 
     NEGATIVE = 0
     DECREASE = 1
     LONG_RUN = 2
     LARGE_SUM = 3
-    SMALL_SUM = 4
-    OUT_OF_RANGE = 5
-    LATE_START = -1
+    OUT_OF_RANGE = 4
+    SMALL_SUM = 5
 
 
 class _Words(NamedTuple):
@@ -30,7 +29,7 @@ class _Words(NamedTuple):
 
 _AT_INDEX = ", got {value} at index {index}"
 _CUT = "Pass `check=False` to cut what does not fit."
-_FOR_COUNTS = {
+_FOR_RUNS = {
     Fault.NEGATIVE: _Words(
         "must not be negative{found}", _AT_INDEX, "Pass `check=False` to take it as 0."
     ),
@@ -46,11 +45,10 @@ _FOR_COUNTS = {
     Fault.OUT_OF_RANGE: _Words(
         "must be at least 0 and less than the length of the axis, {stop}{found}",
         _AT_INDEX,
-        "Pass `check=False` to leave such entries out.",
+        "Name padding with `padding_index=`, or pass `check=False` to leave such entries out.",
     ),
 }
-_FOR_OFFSETS = _FOR_COUNTS | {
-    Fault.LATE_START: _Words("must start at 0{found}", ", got {value}", ""),
+_FOR_OFFSETS = _FOR_RUNS | {
     Fault.DECREASE: _Words(
         "must not decrease{found}",
         ", but falls to {value} at index {index}",
@@ -60,9 +58,9 @@ _FOR_OFFSETS = _FOR_COUNTS | {
 }
 _FOR_IDS = {
     Fault.OUT_OF_RANGE: _Words(
-        "must be in 0..{last}{found}",
+        "must be in -1..{last}{found}",
         _AT_INDEX,
-        "Mark padding with {last}, or pass `check=False` to drop all other ids too.",
+        "Mark padding with -1 or {last}, or pass `check=False` to drop all other ids too.",
     )
 }
 
@@ -87,9 +85,11 @@ class Check(NamedTuple):
     runs_per_count: int = 1
     # Whether runs that fall short of the capacity are bad too.
     must_fill: bool = False
-    # The argument with the indices or ids, if those are checked. They must lie in `0..stop - 1`.
+    # The argument with the indices or ids, if those are checked. Each must lie in `0..stop - 1`,
+    # or be the `padding_index`, which their dtype holds.
     indices_name: str | None = None
     stop: int = 0
+    padding_index: int | None = None
     # The caller passed `check=True`, and so wants an error on every platform.
     is_requested: bool = False
 
@@ -97,9 +97,22 @@ class Check(NamedTuple):
     def is_symbolic(self) -> bool:
         return is_symbolic(self.capacity, self.longest, self.runs_per_count, self.stop)
 
+    @property
+    def faults(self) -> list[Fault]:
+        """Those that this check looks for."""
+        applies = {
+            Fault.NEGATIVE: self.runs_name,
+            Fault.DECREASE: self.from_offsets,
+            Fault.LONG_RUN: self.longest is not None,
+            Fault.LARGE_SUM: self.runs_name,
+            Fault.OUT_OF_RANGE: self.indices_name,
+            Fault.SMALL_SUM: self.must_fill,
+        }
+        return [fault for fault in Fault if applies[fault]]
+
     def message(self, fault: Fault, *, shows_value: bool = True, advises: bool = True) -> str:
         """The error's text. With `shows_value`, `{value}` and `{index}` remain to be filled in."""
-        table = _FOR_OFFSETS if self.from_offsets else _FOR_COUNTS if self.runs_name else _FOR_IDS
+        table = _FOR_OFFSETS if self.from_offsets else _FOR_RUNS if self.runs_name else _FOR_IDS
         rule, found, advice = table[fault]
         name = self.indices_name if fault is Fault.OUT_OF_RANGE else self.runs_name
         text = f"{self.op}: `{name}` {rule}" + (f". {advice}" if advice and advises else "")

@@ -121,21 +121,20 @@ def register_lowering(
     mlir.register_lowering(primitive, rule, platform=platform)
 
 
-def is_partitioned_and_exported(context: Any) -> tuple[bool, bool]:
-    """Whether a lowering's program is split across devices, and whether it is for `jax.export`."""
+def program_traits(context: Any) -> tuple[bool, bool, bool]:
+    """Whether a lowering is split across devices, is for `jax.export`, and is in a `shard_map`."""
     try:
         devices = context.module_context.axis_context
         is_exported = context.module_context.lowering_parameters.for_export
         if not isinstance(devices, mlir.SPMDAxisContext):
-            return devices.num_devices > 1, is_exported
-        sizes = devices.mesh.shape  # Inside `shard_map`.
-        return any(
-            sizes[name] > 1 for name in sizes if name not in devices.manual_axes
-        ), is_exported
+            return devices.num_devices > 1, is_exported, False
+        sizes = devices.mesh.shape
+        is_partitioned = any(sizes[name] > 1 for name in sizes if name not in devices.manual_axes)
+        return is_partitioned, is_exported, True
     except AttributeError as error:
         message = str(_unsupported("its native kernels and tuned lowerings", error))
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-        return True, True  # The lowerings for this case are right in any program.
+        return True, True, True  # The lowerings for this case are right in any program.
 
 
 def register_sparse_rule(primitive: Primitive, form: Callable[..., Any]) -> None:

@@ -80,3 +80,16 @@ def identity(how: str, dtype: DType) -> HostArray:
     else:
         ends = np.array((0, 1) if dtype_kind(dtype) == "bool" else integer_range(dtype), dtype)
     return ends[int(how == "min"), ...]
+
+
+@functools.cache
+def poison(dtype: DType) -> HostArray:
+    """What `jnp.take` gives out of bounds. A float that has no NaN gets its lowest value."""
+    kind = dtype_kind(dtype)
+    if kind == "complex":
+        return np.array(complex(np.nan, np.nan), dtype)
+    if kind == "floating":
+        nan = np.array(np.nan).astype(dtype)
+        return nan if np.isnan(nan) else identity("max", dtype)
+    is_signed = kind == "integer" and integer_range(dtype)[0] < 0
+    return identity("max" if is_signed else "min", dtype)

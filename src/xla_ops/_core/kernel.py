@@ -42,14 +42,28 @@ class Kernel:
     # Which arrays a `Check` is about: the counts or offsets, and the indices or ids.
     runs_at: int | None = None
     indices_at: int | None = None
+    # The last of several results says whether each example passes that check.
+    gives_verdict: bool = False
     # The result may share memory with `x`.
     is_view: bool = False
+
+    def __post_init__(self) -> None:
+        _DEFINED.setdefault(tuple(vars(self).values()), self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Backends look kernels up by identity, so another process must get its own, not a copy."""
+        return _defined, tuple(vars(self).values())
 
     def checked_arrays(self, check: Check, arrays: tuple[Any, ...]) -> tuple[Any, Any]:
         """The counts or offsets, and the indices or ids. None is one that `check` leaves alone."""
         places = ((check.runs_name, self.runs_at), (check.indices_name, self.indices_at))
         runs, indices = (arrays[at] if name and at is not None else None for name, at in places)
         return runs, indices
+
+    def data_places(self, arrays: tuple[Any, ...]) -> list[int]:
+        """The places of the arrays that can have a gradient: `x`, a fill value and weights."""
+        integers = self.runs_at, self.indices_at
+        return [at for at, array in enumerate(arrays) if array is not None and at not in integers]
 
     def with_value_cast(
         self, plan: Any, arrays: tuple[Any, ...], cast: Callable[[_T, str | None, _T], _T]
@@ -59,6 +73,14 @@ class Kernel:
             return arrays
         value = cast(arrays[self.value_at], None if self.like_x else plan.dtype, arrays[0])
         return resized(arrays, self.value_at, value)
+
+
+_DEFINED: dict[tuple[Any, ...], Kernel] = {}
+
+
+def _defined(*fields: Any) -> Kernel:
+    """Unpickling the function among `fields` has imported the module that defines its kernels."""
+    return _DEFINED.get(fields) or Kernel(*fields)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding
 
-from xla_ops._core.compat import Tracer
+from xla_ops._core.compat import Tracer, release
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.shapes import is_torch_symbol
 from xla_ops._core.types import Array, DType, HostArray
@@ -132,6 +132,15 @@ def is_wrapped_tensor(tensor: Any) -> bool:
     return False
 
 
+def require_torch_graphs() -> None:
+    """Raise for a PyTorch that lacks what our ops need in a graph or under `torch.func`."""
+    version = sys.modules["torch"].__version__
+    if release(version) < (2, 8):
+        raise RuntimeError(
+            f"xla_ops needs PyTorch 2.8 or newer in a graph or under `torch.func`, got {version}"
+        )
+
+
 def symbol_as_array(symbol: Any) -> Array:
     """A symbolic number as a traced 0-d array of its own library."""
     if not is_torch_symbol(symbol):
@@ -168,8 +177,13 @@ def to_host(array: Any) -> HostArray:
     if library is TORCH:
         dtype = dtype_of(array)
         try:
-            return np.asarray((array if dtype.isbuiltin == 1 else array.float()).numpy(force=True))
-        except RuntimeError:  # Under `torch.func.grad`, no tensor exposes its memory.
+            plain = (array if dtype.isbuiltin == 1 else array.float()).detach().cpu()
+            # `numpy()` would keep the caller's tensor from ever being resized.
+            return np.from_dlpack(plain.resolve_conj().resolve_neg())
+        except (
+            RuntimeError,
+            BufferError,
+        ):  # Under `torch.func.grad`, no tensor exposes its memory.
             return np.array(array.tolist(), dtype).reshape(array.shape)
     if library is Library.CUPY:
         return np.asarray(array.get())

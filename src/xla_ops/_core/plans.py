@@ -66,11 +66,15 @@ class Ragged:
 
     If `counts_validated`, the operand holds one count for each run, and never offsets. None is
     negative or longer than a padded row, and each example's sum is at most `size`.
+
+    If `is_unchecked`, bad values must get the meanings of `check=False`. Otherwise they spoil the
+    whole result, and must only be safe to compute with.
     """
 
     size: int
     from_offsets: bool
     counts_validated: bool
+    is_unchecked: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,12 +116,12 @@ class Scan(AlongRuns):
 class Reduce(AlongRuns):
     """The fill value is what an empty run gives. Unless `fills`, it is the reduction's identity.
 
-    With indices, `size` is their number. With `has_strays`, some in runs may name no row.
+    With indices, `size` is their number. Entries whose index is `padding_index` are left out.
     """
 
     how: str
     fills: bool
-    has_strays: bool = False
+    padding_index: int | None
 
     @property
     def step(self) -> str:
@@ -137,10 +141,14 @@ class RunStep:
     # For cumsum.
     exclusive: bool = False
     reverse: bool = False
+    # As in `Runs`.
+    has_lead: bool = False
 
-    def result_shape(self, shape: Shape, runs: int) -> Shape:
+    def result_shape(self, shape: Shape, counts: Shape) -> Shape:
+        """Given the shapes of `x` and of the counts."""
         if self.name == "cumsum":
             return shape
+        runs = counts[-1] - self.has_lead
         lengths = {"expand": (self.size,), "pack": (self.size,), "unpack": (runs, self.width)}
         after = self.axis + (2 if self.name == "pack" else 1)
         return (*shape[: self.axis], *lengths.get(self.name, (runs,)), *shape[after:])
@@ -176,21 +184,25 @@ class GatherStep:
     axis: int
     rows: int
     head_axes: int
+    # As in `Runs`.
+    has_lead: bool = False
 
     def result_shape(self, first: Shape, counts: Shape, indices: Shape) -> Shape:
         """Given the shapes of the first operand, of the counts and of the indices."""
         if self.name == "gather_dot":
             return (*indices, *first[self.axis + 1 :][: self.head_axes])
-        return resized(first, self.axis, counts[-1] if self.name == "gather_sum" else self.rows)
+        runs = counts[-1] - self.has_lead
+        return resized(first, self.axis, runs if self.name == "gather_sum" else self.rows)
 
-    def as_heads(self, shape: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
-        """The operands and the result as native kernels take them. `shape` is that of the sums."""
+    def as_heads(self, first: Shape, counts: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
+        """The two operands and the result, as native kernels take them."""
         batch_ndim, after = len(indices) - 1, self.axis + 1
+        shape = resized(first, self.axis, counts[-1] - self.has_lead)
         sums = merged(shape, batch_ndim, self.axis, after, after + self.head_axes)
         weights = sums[0], indices[-1], sums[3]
         shapes = {"table": resized(sums, 2, self.rows), "sums": sums, "weights": weights}
-        first, second, result = (shapes[role] for role in _ROLES[self.name])
-        return first, second, result
+        one, other, result = (shapes[role] for role in _ROLES[self.name])
+        return one, other, result
 
     def transposed(
         self, place: int, operands: Sequence[_R], cotangent: _R
@@ -208,11 +220,11 @@ class Positions(Along):
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """Sort ids into `segments`, with results in `dtype`. With `has_strays`, some may be bad."""
+    """Sort ids into `segments`, with results in `dtype`. `is_unchecked` is as in `Ragged`."""
 
     segments: int
     dtype: str
-    has_strays: bool
+    is_unchecked: bool
 
 
 @dataclass(frozen=True)

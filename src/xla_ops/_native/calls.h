@@ -66,6 +66,11 @@ struct Array : XlaOpsBuffer {
 struct Context {
   Pool pool;
   const int64_t* integers;
+
+  bool flag(int64_t place) const {
+    require(static_cast<uint64_t>(integers[place]) < 2, "a flag must be 0 or 1");
+    return integers[place];
+  }
 };
 
 // Threads that end with the call. A pool that outlived it would be broken in a forked process.

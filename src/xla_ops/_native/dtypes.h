@@ -17,13 +17,25 @@ void with_signed(Array integers, Kernel kernel) {
   kernel(integers.as<int64_t>());
 }
 
+// A table of counts. With `has_lead`, each example's first count is padding and no run.
+struct Counts : Array {
+  bool has_lead = false;
+
+  int64_t runs() const { return (*this)[1] - has_lead; }
+};
+
+// For the functions whose first integer is the flag `has_lead`.
+inline Counts counts_of(const Context& context, Array table) { return {table, context.flag(0)}; }
+
 // Calls `kernel(runs)` with the type of the counts resolved.
 template <typename Kernel>
-void with_runs(Array counts, int64_t lines, int64_t size, Kernel kernel) {
+void with_runs(Counts counts, int64_t lines, int64_t size, Kernel kernel) {
   counts.require_shape({counts[0], counts[1]});
+  require(counts.runs() > 0, "there are no runs");
   require(0 < size && size < int64_t{1} << 54, "the size is out of range");
   with_signed(counts, [&](const auto* data) {
-    kernel(Runs<std::decay_t<decltype(*data)>>{data, counts[0], lines, counts[1], size});
+    using Count = std::decay_t<decltype(*data)>;
+    kernel(Runs<Count>{data, counts[0], lines, counts.runs(), size, counts.has_lead});
   });
 }
 

@@ -15,10 +15,10 @@ namespace {
 // All three kernels relate the same buffers, and each writes another of them. This calls
 // `kernel(runs, indices, weights, shape, table, sums)`.
 template <typename Kernel>
-void with_entries(Array table, Array sums, Array weights, Array counts, Array indices,
+void with_entries(Array table, Array sums, Array weights, Counts counts, Array indices,
                   Kernel kernel) {
   table.require_shape({counts[0], table[1], table[2], table[3], table[4]});
-  sums.require_shape({table[0], table[1], counts[1], table[3], table[4]});
+  sums.require_shape({table[0], table[1], counts.runs(), table[3], table[4]});
   indices.require_shape({counts[0], indices[1]});
   const bool is_shared = weights.rank == 0 && table[3] == 1;
   if (!is_shared) weights.require_shape({indices[0], indices[1], table[3]});
@@ -41,14 +41,14 @@ void with_entries(Array table, Array sums, Array weights, Array counts, Array in
 
 void GatherSum(const Context& context, Array table, Array weights, Array counts, Array indices,
                Array sums) {
-  with_entries(table, sums, weights, counts, indices,
+  with_entries(table, sums, weights, counts_of(context, counts), indices,
                [&](auto... given) { gather_sum(context.pool, given...); });
 }
 
 void ScatterSum(const Context& context, Array sums, Array weights, Array counts, Array indices,
                 Array table) {
   with_entries(
-      table, sums, weights, counts, indices,
+      table, sums, weights, counts_of(context, counts), indices,
       [&](auto runs, Indices entries, auto factors, Table shape, auto* result, auto* terms) {
         scatter_sum(context.pool, runs, entries, factors, shape, terms, result);
       });
@@ -57,7 +57,7 @@ void ScatterSum(const Context& context, Array sums, Array weights, Array counts,
 void GatherDot(const Context& context, Array table, Array sums, Array counts, Array indices,
                Array weights) {
   weights.require_shape({weights[0], weights[1], weights[2]});
-  with_entries(table, sums, weights, counts, indices,
+  with_entries(table, sums, weights, counts_of(context, counts), indices,
                [&](auto runs, Indices entries, auto, Table shape, auto* first, auto* second) {
                  gather_dot(context.pool, runs, entries, shape, first, second,
                             static_cast<decltype(first)>(weights.data));
@@ -69,6 +69,6 @@ void GatherDot(const Context& context, Array table, Array sums, Array counts, Ar
 
 using namespace xla_ops;
 
-XlaOpsStatus xla_ops_gather_sum(const XlaOpsCall* call) { return run(call, GatherSum); }
-XlaOpsStatus xla_ops_scatter_sum(const XlaOpsCall* call) { return run(call, ScatterSum); }
-XlaOpsStatus xla_ops_gather_dot(const XlaOpsCall* call) { return run(call, GatherDot); }
+XlaOpsStatus xla_ops_gather_sum(const XlaOpsCall* call) { return run(call, GatherSum, 1); }
+XlaOpsStatus xla_ops_scatter_sum(const XlaOpsCall* call) { return run(call, ScatterSum, 1); }
+XlaOpsStatus xla_ops_gather_dot(const XlaOpsCall* call) { return run(call, GatherDot, 1); }

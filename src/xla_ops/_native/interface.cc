@@ -1,5 +1,5 @@
-// For each function of the C interface but the gathers: checks the buffers, and picks the kernel
-// for their dtypes.
+// For each function of the C interface but the gathers and the checks: checks the buffers, and
+// picks the kernel for their dtypes.
 
 #include "interface.h"
 
@@ -31,8 +31,9 @@ void require_fill_value(Array value, Array x) {
   require(16 % value.item_bytes == 0, "an item must have 1, 2, 4, 8 or 16 bytes");
 }
 
-void Expand(const Context& context, Array x, Array counts, Array padding, Array result) {
-  x.require_shape({counts[0], x[1], counts[1], x[3]});
+void Expand(const Context& context, Array x, Array table, Array padding, Array result) {
+  const Counts counts = counts_of(context, table);
+  x.require_shape({counts[0], x[1], counts.runs(), x[3]});
   padding.require_shape({x[0], x[3]});
   result.require_shape({x[0], x[1], result[2], x[3]});
   padding.require_dtype_of(x);
@@ -55,9 +56,10 @@ void with_summand(Array x, Kernel kernel) {
 }
 
 template <typename Reducer, typename T = typename Reducer::Value>
-void reduce_with(const Context& context, Array x, Array counts, Array result) {
+void reduce_with(const Context& context, Array x, Array table, Array result) {
+  const Counts counts = counts_of(context, table);
   x.require_shape({counts[0], x[1], x[2], x[3]});
-  result.require_shape({x[0], x[1], counts[1], x[3]});
+  result.require_shape({x[0], x[1], counts.runs(), x[3]});
   result.require_dtype_of(x);
   const int64_t width = x[3] * x.item_bytes / sizeof(T);
   with_runs(counts, x[1], x[2], [&](const auto& runs) {
@@ -69,12 +71,12 @@ void SumRuns(const Context& context, Array x, Array counts, Array result) {
   with_summand(x, [&](auto zero) { reduce_with<Sum<decltype(zero)>>(context, x, counts, result); });
 }
 
-void Cumsum(const Context& context, Array x, Array counts, Array result) {
+void Cumsum(const Context& context, Array x, Array table, Array result) {
+  const Counts counts = counts_of(context, table);
   x.require_shape({counts[0], x[1], x[2], x[3]});
   result.require_shape({x[0], x[1], x[2], x[3]});
   result.require_dtype_of(x);
-  const uint64_t is_exclusive = context.integers[0], is_reversed = context.integers[1];
-  require(is_exclusive < 2 && is_reversed < 2, "a flag must be 0 or 1");
+  const bool is_exclusive = context.flag(1), is_reversed = context.flag(2);
   with_summand(x, [&](auto zero) {
     using T = decltype(zero);
     const int64_t width = x[3] * x.item_bytes / sizeof(T);
@@ -107,15 +109,16 @@ Slots slots_of(Array padded, Array packed, Array padding, int64_t examples, int6
   return {padded[3], padded[4] * padded.item_bytes, padded.item_bytes, padding.as()};
 }
 
-void Pack(const Context& context, Array x, Array counts, Array padding, Array result) {
-  const Slots slots = slots_of(x, result, padding, counts[0], counts[1]);
+void Pack(const Context& context, Array x, Array table, Array padding, Array result) {
+  const Counts counts = counts_of(context, table);
+  const Slots slots = slots_of(x, result, padding, counts[0], counts.runs());
   with_runs(counts, result[1], result[2],
             [&](const auto& runs) { pack(context.pool, runs, slots, x.as(), result.as()); });
 }
 
 void Unpack(const Context& context, Array x, Array bounds, Array padding, Array result) {
   const Slots slots = slots_of(result, x, padding, bounds[0], bounds[1] - 1);
-  with_runs(bounds, x[1], x[2], [&](auto runs) {
+  with_runs({bounds}, x[1], x[2], [&](auto runs) {
     --runs.length;
     unpack(context.pool, runs, slots, x.as(), result.as());
   });
@@ -125,7 +128,7 @@ void Ids(const Context& context, Array counts, Array padding, Array result) {
   padding.require_shape({counts[0]});
   result.require_shape({counts[0], result[1]});
   padding.require_dtype_of(result);
-  with_runs(counts, 1, result[1], [&](const auto& runs) {
+  with_runs(counts_of(context, counts), 1, result[1], [&](const auto& runs) {
     with_indices(result, [&](auto* ids) {
       number_runs(context.pool, runs, padding.as<std::decay_t<decltype(*ids)>>(), ids);
     });
@@ -134,21 +137,30 @@ void Ids(const Context& context, Array counts, Array padding, Array result) {
 
 void Positions(const Context& context, Array counts, Array result) {
   result.require_shape({counts[0], result[1]});
-  with_runs(counts, 1, result[1], [&](const auto& runs) {
+  with_runs(counts_of(context, counts), 1, result[1], [&](const auto& runs) {
     with_indices(result, [&](auto* positions) { number_positions(context.pool, runs, positions); });
   });
 }
 
 void Total(const Context& context, Array counts, Array result) {
   result.require_shape({counts[0]});
-  with_runs(counts, 1, context.integers[0], [&](const auto& runs) {
+  with_runs({counts}, 1, context.integers[0], [&](const auto& runs) {
     with_indices(result, [&](auto* sums) { sum_counts(context.pool, runs, sums); });
   });
 }
 
-void Bounds(const Context& context, Array counts, Array result) {
-  result.require_shape({counts[0], counts[1] + 1});
-  with_runs(counts, 1, context.integers[0], [&](const auto& runs) {
+void CountsBetween(const Context& context, Array offsets, Array result) {
+  result.require_shape({offsets[0], offsets[1]});
+  result.require_dtype_of(offsets);
+  with_runs({offsets}, 1, context.integers[0], [&](const auto& runs) {
+    counts_between(context.pool, runs, result.as<std::decay_t<decltype(*runs.table)>>());
+  });
+}
+
+void Bounds(const Context& context, Array table, Array result) {
+  const Counts counts = counts_of(context, table);
+  result.require_shape({counts[0], counts.runs() + 1});
+  with_runs(counts, 1, context.integers[1], [&](const auto& runs) {
     with_indices(result, [&](auto* bounds) { find_bounds(context.pool, runs, bounds); });
   });
 }
@@ -226,17 +238,18 @@ void EdgeShiftTranspose(const Context& context, Array x, Array offsets, Array re
 
 using namespace xla_ops;
 
-XlaOpsStatus xla_ops_expand(const XlaOpsCall* call) { return run(call, Expand); }
-XlaOpsStatus xla_ops_sum_runs(const XlaOpsCall* call) { return run(call, SumRuns); }
-XlaOpsStatus xla_ops_max_runs(const XlaOpsCall* call) { return run(call, Extremes<true>); }
-XlaOpsStatus xla_ops_min_runs(const XlaOpsCall* call) { return run(call, Extremes<false>); }
-XlaOpsStatus xla_ops_cumsum(const XlaOpsCall* call) { return run(call, Cumsum, 2); }
-XlaOpsStatus xla_ops_pack(const XlaOpsCall* call) { return run(call, Pack); }
+XlaOpsStatus xla_ops_expand(const XlaOpsCall* call) { return run(call, Expand, 1); }
+XlaOpsStatus xla_ops_sum_runs(const XlaOpsCall* call) { return run(call, SumRuns, 1); }
+XlaOpsStatus xla_ops_max_runs(const XlaOpsCall* call) { return run(call, Extremes<true>, 1); }
+XlaOpsStatus xla_ops_min_runs(const XlaOpsCall* call) { return run(call, Extremes<false>, 1); }
+XlaOpsStatus xla_ops_cumsum(const XlaOpsCall* call) { return run(call, Cumsum, 3); }
+XlaOpsStatus xla_ops_pack(const XlaOpsCall* call) { return run(call, Pack, 1); }
 XlaOpsStatus xla_ops_unpack(const XlaOpsCall* call) { return run(call, Unpack); }
-XlaOpsStatus xla_ops_ids(const XlaOpsCall* call) { return run(call, Ids); }
-XlaOpsStatus xla_ops_positions(const XlaOpsCall* call) { return run(call, Positions); }
+XlaOpsStatus xla_ops_ids(const XlaOpsCall* call) { return run(call, Ids, 1); }
+XlaOpsStatus xla_ops_positions(const XlaOpsCall* call) { return run(call, Positions, 1); }
 XlaOpsStatus xla_ops_total(const XlaOpsCall* call) { return run(call, Total, 1); }
-XlaOpsStatus xla_ops_bounds(const XlaOpsCall* call) { return run(call, Bounds, 1); }
+XlaOpsStatus xla_ops_bounds(const XlaOpsCall* call) { return run(call, Bounds, 2); }
+XlaOpsStatus xla_ops_counts_between(const XlaOpsCall* call) { return run(call, CountsBetween, 1); }
 XlaOpsStatus xla_ops_group(const XlaOpsCall* call) { return run(call, Group); }
 XlaOpsStatus xla_ops_id_positions(const XlaOpsCall* call) { return run(call, IdPositions); }
 XlaOpsStatus xla_ops_turn(const XlaOpsCall* call) { return run(call, Turn, kPlaneIntegers); }

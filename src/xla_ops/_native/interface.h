@@ -52,18 +52,22 @@ typedef XlaOpsStatus XlaOpsKernel(const XlaOpsCall* call);
 // Ragged kernels. Each of `e` examples has `n` runs, which lie along each of its `lines` and are
 // cut or padded to `size` rows of `w` items. `counts` is (e, n), in int32 or int64, and a negative
 // count is taken as 0. Ids, positions, totals and bounds are integers of 32 or 64 bits.
+//
+// Unless a kernel's integers are listed, they are the flag `has_lead`. If that is set, `counts` is
+// (e, n + 1), and each example's first count is that of the padding before its first run.
 
 // x (e, lines, n, w), counts, padding (e, w) -> (e, lines, size, w).
 XlaOpsKernel xla_ops_expand;
 // x (e, lines, size, w), counts -> (e, lines, n, w). They take floats and integers, and
 // sums take complex numbers too. Each number has 32 or 64 bits.
 XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
-// x (e, lines, size, w), counts, with the flags `exclusive` and `reverse` -> like x: cumulative
-// sums within each run, and 0 in the padding. It takes what sums take.
+// x (e, lines, size, w), counts, with `has_lead` and the flags `exclusive` and `reverse` -> like x:
+// cumulative sums within each run, and 0 in the padding. It takes what sums take.
 XlaOpsKernel xla_ops_cumsum;
 // x (e, lines, n, width, w), counts, padding (e) -> (e, lines, size, w)
 XlaOpsKernel xla_ops_pack;
-// x (e, lines, size, w), bounds (e, n + 1), padding (e) -> (e, lines, n, width, w)
+// x (e, lines, size, w), bounds (e, n + 1), padding (e), with no integers
+// -> (e, lines, n, width, w)
 XlaOpsKernel xla_ops_unpack;
 // counts, padding (e) -> (e, size): the run that each position lies in.
 XlaOpsKernel xla_ops_ids;
@@ -71,13 +75,16 @@ XlaOpsKernel xla_ops_ids;
 XlaOpsKernel xla_ops_positions;
 // counts, with the integer `size` -> (e): the sums, where `size + 1` stands for anything larger.
 XlaOpsKernel xla_ops_total;
-// counts, with the integer `size` -> (e, n + 1): where each run starts, and the last one ends.
+// counts, with `has_lead` and `size` -> (e, n + 1): where each run starts, and the last one ends.
 XlaOpsKernel xla_ops_bounds;
+// offsets (e, n + 1), with `size` -> the counts with a lead, in the same dtype. Offsets are clipped
+// to the size, and replaced by their running maximum.
+XlaOpsKernel xla_ops_counts_between;
 
 // Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, heads, depth), and `sums` is
 // (e, lines, n, heads, depth). Runs are counted along `indices` (e, size), in int32 or int64, and
 // an index outside the table is left out. `weights` is (e, size, heads). As an input for one head
-// it may also have no axes.
+// it may also have no axes. Their integer is `has_lead`.
 
 // table, weights, counts, indices -> sums: for each run, its entries' rows times their weights.
 XlaOpsKernel xla_ops_gather_sum;
@@ -92,6 +99,25 @@ XlaOpsKernel xla_ops_gather_dot;
 XlaOpsKernel xla_ops_group;
 // ids -> (e, size): each id's index within its run of equal neighbours.
 XlaOpsKernel xla_ops_id_positions;
+
+// Checks, for integers of 32 or 64 bits. `extents` is (e, 2) in int64: where each example's first
+// run starts and its last one ends. `finding` is a vector of int64 with the fields below. Its fault
+// is -1 for none, and else a `Fault` of kernels/check.h. The bad value takes two fields.
+enum {
+  XLA_OPS_FAULT,
+  XLA_OPS_EXAMPLE,
+  XLA_OPS_PLACE,
+  XLA_OPS_VALUE_HIGH,
+  XLA_OPS_VALUE_LOW,
+  XLA_OPS_FINDING_LENGTH
+};
+
+// counts or offsets (e, n), with `from_offsets`, `capacity`, `longest` and `runs_per_count`
+// -> extents, finding. The largest int64 as `longest` is no limit.
+XlaOpsKernel xla_ops_check_runs;
+// indices (e, m), extents, with `stop`, `has_padding` and the bits of `padding` -> finding. Within
+// the extents, an index must be in 0..stop-1 or be the padding.
+XlaOpsKernel xla_ops_check_indices;
 
 // Dense kernels. `x` and the result may have any shape, since a reshape can cost the caller a copy.
 // The first six integers say how to read them, as `Planes` in kernels/planes.h. Turns, flips and

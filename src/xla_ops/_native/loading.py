@@ -7,19 +7,19 @@ import warnings
 from importlib import resources
 from typing import NamedTuple
 
-# The handlers of xla.cc, without their prefix. "slide" is the C interface's shift, and "pile" is
-# its edge shift's transpose: stored programs call them by these names.
+# The handlers of xla.cc, without their prefix.
 HANDLERS = (
-    *("expand_v1", "sum_runs_v1", "max_runs_v1", "min_runs_v1", "pack_v1", "unpack_v1"),
-    *("ids_v1", "positions_v1", "total_v1", "bounds_v1", "turn_v1", "slide_v1", "pile_v1"),
-    *("cumsum_v1", "gather_sum_v1", "scatter_sum_v1", "gather_dot_v1"),
-    *("group_v1", "id_positions_v1"),
+    *("expand_v2", "sum_runs_v2", "max_runs_v2", "min_runs_v2", "pack_v2", "unpack_v2"),
+    *("ids_v2", "positions_v2", "total_v2", "bounds_v2", "counts_between_v1", "check_v1"),
+    *("cumsum_v2", "gather_sum_v2", "scatter_sum_v2", "gather_dot_v2", "group_v2"),
+    *("id_positions_v2", "turn_v2", "shift_v2", "edge_shift_transpose_v2"),
 )
 # The functions of interface.h, likewise.
 FUNCTIONS = (
     *("expand", "sum_runs", "max_runs", "min_runs", "pack", "unpack", "ids", "positions"),
-    *("total", "bounds", "turn", "flip", "shift", "edge_shift_transpose"),
+    *("total", "bounds", "counts_between", "turn", "flip", "shift", "edge_shift_transpose"),
     *("cumsum", "gather_sum", "scatter_sum", "gather_dot", "group", "id_positions"),
+    *("check_runs", "check_indices"),
 )
 SYMBOLS = tuple(f"xla_ops_{name}" for name in (*HANDLERS, *FUNCTIONS))
 PATH = str(resources.files("xla_ops._native") / "libkernels.so")

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "interface.h"
+#include "messages.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace {
@@ -36,38 +39,15 @@ XlaOpsBuffer described(ffi::AnyBuffer buffer) {
   }  // clang-format on
 }
 
-// The kernel's integers. A new handler takes them in the attribute `integers`. The handlers that
-// were released with `planes`, `size` and `entering` keep those.
-std::vector<int64_t> integers_in(ffi::Dictionary attributes) {
-  std::vector<int64_t> integers;
-  for (const char* name : {"planes", "integers"}) {
-    if (!attributes.contains(name)) continue;
-    const auto array = attributes.get<ffi::Span<const int64_t>>(name);
-    if (array.has_value()) integers.insert(integers.end(), array->begin(), array->end());
-  }
-  for (const char* name : {"size", "entering"}) {
-    if (attributes.contains<int64_t>(name)) integers.push_back(*attributes.get<int64_t>(name));
-  }
-  return integers;
-}
-
 void schedule(void* threads, void (*work)(void*), void* argument) {
   static_cast<ffi::ThreadPool*>(threads)->Schedule([=] { work(argument); });
 }
 
-ffi::Error call(XlaOpsKernel* kernel, ffi::ThreadPool threads, ffi::RemainingArgs inputs,
-                ffi::RemainingRets results, ffi::Dictionary attributes) {
-  std::vector<XlaOpsBuffer> buffers;
-  buffers.reserve(inputs.size() + results.size());
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    buffers.push_back(described(*inputs.get<ffi::AnyBuffer>(index)));
-  }
-  for (size_t index = 0; index < results.size(); ++index) {
-    buffers.push_back(described(**results.get<ffi::AnyBuffer>(index)));
-  }
-  const std::vector<int64_t> integers = integers_in(attributes);
-  const XlaOpsCall arguments{buffers.data(), static_cast<int64_t>(buffers.size()), integers.data(),
-                             static_cast<int64_t>(integers.size()),
+using Integers = ffi::Span<const int64_t>;
+
+ffi::Error run(XlaOpsKernel* kernel, ffi::ThreadPool& threads, const XlaOpsBuffer* buffers,
+               int64_t buffer_count, const int64_t* integers, int64_t integer_count) {
+  const XlaOpsCall arguments{buffers, buffer_count, integers, integer_count,
                              XlaOpsPool{threads.num_threads(), schedule, &threads}};
   const XlaOpsStatus status = kernel(&arguments);
   if (status.code == XLA_OPS_OK) return ffi::Error::Success();
@@ -76,8 +56,55 @@ ffi::Error call(XlaOpsKernel* kernel, ffi::ThreadPool threads, ffi::RemainingArg
   return ffi::Error(code, std::string("xla_ops: ") + status.message);
 }
 
+ffi::Error call(XlaOpsKernel* kernel, ffi::ThreadPool threads, ffi::RemainingArgs inputs,
+                ffi::RemainingRets results, Integers integers) {
+  std::vector<XlaOpsBuffer> buffers;
+  buffers.reserve(inputs.size() + results.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    buffers.push_back(described(*inputs.get<ffi::AnyBuffer>(index)));
+  }
+  for (size_t index = 0; index < results.size(); ++index) {
+    buffers.push_back(described(**results.get<ffi::AnyBuffer>(index)));
+  }
+  return run(kernel, threads, buffers.data(), buffers.size(), integers.begin(), integers.size());
+}
+
 auto bind() {
-  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attrs();
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attr<Integers>(
+      "integers");
+}
+
+// Fails for the first fault. The inputs are counts or offsets, indices, or both, and have any batch
+// axes. `of_runs` and `of_indices` are the integers of each check, or are empty if it has no input.
+ffi::Error check(ffi::ThreadPool threads, ffi::RemainingArgs inputs, Integers of_runs,
+                 Integers of_indices, std::string_view messages) {
+  const std::pair<XlaOpsKernel*, Integers> checks[] = {{xla_ops_check_runs, of_runs},
+                                                       {xla_ops_check_indices, of_indices}};
+  std::vector<int64_t> extents;
+  size_t next_input = 0;
+  for (const auto& [kernel, limits] : checks) {
+    if (limits.size() == 0) continue;
+    const auto input = inputs.get<ffi::AnyBuffer>(next_input++);
+    if (!input.has_value() || input->dimensions().size() == 0 || input->element_count() == 0) {
+      return ffi::Error::InvalidArgument("xla_ops: a check needs integers along an axis");
+    }
+    const XlaOpsBuffer array = described(*input);
+    const int64_t length = array.shape[array.rank - 1], examples = input->element_count() / length;
+    // Ids have no runs, so all of them are checked.
+    while (static_cast<int64_t>(extents.size()) < 2 * examples)
+      extents.insert(extents.end(), {0, length});
+    int64_t finding[XLA_OPS_FINDING_LENGTH];
+    const int64_t shapes[] = {examples, length, examples, 2, XLA_OPS_FINDING_LENGTH};
+    const XlaOpsBuffer buffers[] = {{array.data, shapes, 2, array.item_bytes, array.kind},
+                                    {extents.data(), shapes + 2, 2, 8, 'i'},
+                                    {finding, shapes + 4, 1, 8, 'i'}};
+    const ffi::Error error = run(kernel, threads, buffers, 3, limits.begin(), limits.size());
+    if (error.failure()) return error;
+    if (finding[XLA_OPS_FAULT] >= 0) {
+      return ffi::Error::InvalidArgument(xla_ops::message_for(finding, array, messages));
+    }
+  }
+  return ffi::Error::Success();
 }
 
 }  // namespace
@@ -85,28 +112,36 @@ auto bind() {
 #define HANDLER(name, kernel) \
   XLA_FFI_DEFINE_HANDLER_SYMBOL(name, [](auto... given) { return call(kernel, given...); }, bind())
 
-// Stored programs call these by name, so a handler's operands and meaning never change. To change
-// them, add a handler with the next version.
+// Compiled programs call these by name. When a handler's operands or meaning change, raise its
+// version, so that a stale program fails to load.
 #pragma GCC visibility push(default)
-HANDLER(xla_ops_expand_v1, xla_ops_expand);
-HANDLER(xla_ops_sum_runs_v1, xla_ops_sum_runs);
-HANDLER(xla_ops_max_runs_v1, xla_ops_max_runs);
-HANDLER(xla_ops_min_runs_v1, xla_ops_min_runs);
-HANDLER(xla_ops_pack_v1, xla_ops_pack);
-HANDLER(xla_ops_unpack_v1, xla_ops_unpack);
-HANDLER(xla_ops_ids_v1, xla_ops_ids);
-HANDLER(xla_ops_positions_v1, xla_ops_positions);
-HANDLER(xla_ops_total_v1, xla_ops_total);
-HANDLER(xla_ops_bounds_v1, xla_ops_bounds);
-HANDLER(xla_ops_turn_v1, xla_ops_turn);
-HANDLER(xla_ops_slide_v1, xla_ops_shift);
-HANDLER(xla_ops_pile_v1, xla_ops_edge_shift_transpose);
-HANDLER(xla_ops_cumsum_v1, xla_ops_cumsum);
-HANDLER(xla_ops_gather_sum_v1, xla_ops_gather_sum);
-HANDLER(xla_ops_scatter_sum_v1, xla_ops_scatter_sum);
-HANDLER(xla_ops_gather_dot_v1, xla_ops_gather_dot);
-HANDLER(xla_ops_group_v1, xla_ops_group);
-HANDLER(xla_ops_id_positions_v1, xla_ops_id_positions);
+HANDLER(xla_ops_expand_v2, xla_ops_expand);
+HANDLER(xla_ops_sum_runs_v2, xla_ops_sum_runs);
+HANDLER(xla_ops_max_runs_v2, xla_ops_max_runs);
+HANDLER(xla_ops_min_runs_v2, xla_ops_min_runs);
+HANDLER(xla_ops_pack_v2, xla_ops_pack);
+HANDLER(xla_ops_unpack_v2, xla_ops_unpack);
+HANDLER(xla_ops_ids_v2, xla_ops_ids);
+HANDLER(xla_ops_positions_v2, xla_ops_positions);
+HANDLER(xla_ops_total_v2, xla_ops_total);
+HANDLER(xla_ops_bounds_v2, xla_ops_bounds);
+HANDLER(xla_ops_counts_between_v1, xla_ops_counts_between);
+HANDLER(xla_ops_turn_v2, xla_ops_turn);
+HANDLER(xla_ops_shift_v2, xla_ops_shift);
+HANDLER(xla_ops_edge_shift_transpose_v2, xla_ops_edge_shift_transpose);
+HANDLER(xla_ops_cumsum_v2, xla_ops_cumsum);
+HANDLER(xla_ops_gather_sum_v2, xla_ops_gather_sum);
+HANDLER(xla_ops_scatter_sum_v2, xla_ops_scatter_sum);
+HANDLER(xla_ops_gather_dot_v2, xla_ops_gather_dot);
+HANDLER(xla_ops_group_v2, xla_ops_group);
+HANDLER(xla_ops_id_positions_v2, xla_ops_id_positions);
+XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_check_v1, check,
+                              ffi::Ffi::Bind()
+                                  .Ctx<ffi::ThreadPool>()
+                                  .RemainingArgs()
+                                  .Attr<Integers>("of_runs")
+                                  .Attr<Integers>("of_indices")
+                                  .Attr<std::string_view>("messages"));
 
 // The jaxlib whose headers these were built with.
 extern "C" const char* xla_ops_jaxlib_version() { return XLA_OPS_JAXLIB_VERSION; }

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from xla_ops._core.libraries import require_torch_graphs
 from xla_ops._ops import entry
+
+require_torch_graphs()
 
 _WHY_NOT = (
     "xla_ops cannot put this call into a graph. There, counts in a tensor need `output_size=`, "
-    "`check=True` is not possible, and axes, `reps` and flags must be Python values. If the "
+    "and axes, `reps` and flags must be Python values. If the "
     "call is in error, run it outside `torch.compile` to see why"
 )
 

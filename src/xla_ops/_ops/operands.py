@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import jax.numpy as jnp
 import numpy as np
 
-from xla_ops._args import counting, integers
+from xla_ops._args import integers
 from xla_ops._args.inputs import Entries, shape_of
 from xla_ops._args.integers import is_known
 from xla_ops._backends.dispatch import Call
@@ -24,7 +24,6 @@ def read(
     *,
     from_device: bool = True,
     modulus: int | None = None,
-    is_offsets: bool = False,
 ) -> int | Array:
     """An integer argument in one piece.
 
@@ -43,8 +42,6 @@ def read(
         plan = plans.Stack(found.shape, index_dtype(modulus).name, modulus=modulus)
         return stacked(plan, (integers.modulo(leaf, modulus) for leaf in found.leaves))
     dtype = widest_integer(on_jax=on_jax)
-    if is_offsets:
-        dtype = counting.stacking_dtype(op, found, dtype)
     plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
     return stacked(plan, (_held_in(dtype, leaf) for leaf in found.leaves))
 

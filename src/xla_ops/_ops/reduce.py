@@ -42,6 +42,7 @@ def segment_reduce(
     batch_dims: Integer = 0,
     indices: NestedIntegers | None = None,
     weights: Scalars | None = None,
+    padding_index: Integer | None = None,
 ) -> ArrayT:
     """Reduce each run of neighbours along `axis` to one entry: the inverse of `repeat`.
 
@@ -95,6 +96,7 @@ def segment_reduce(
         batch_dims=batch_dims,
         indices=indices,
         weights=weights,
+        padding_index=padding_index,
     )
     if not is_scalar(reduce):
         raise TypeError(f"{_OP}: `reduce` names a reduction, got {describe(reduce)}. {NO_IDS}")
@@ -102,7 +104,7 @@ def segment_reduce(
     dtype = summing.result_dtype(_OP, how, array)
     working, final = summing.dtype_names(dtype)
     batch, axis = summing.batch_and_axis(_OP, shape, batch_dims, axis)
-    request = None if indices is None else Indices("indices", indices, shape[axis], batch)
+    request = _indices(indices, padding_index, shape[axis], batch)
     found = summing.read_runs(_OP, array, counts, offsets, check, batch, axis, request)
     if request and is_jax(array):
         results.check_jax_can_index(_OP, "x", shape[axis])
@@ -122,7 +124,7 @@ def segment_reduce(
         dtype=final,
         how=how,
         fills=fills,
-        has_strays=found.has_strays,
+        padding_index=found.limits.padding_index,
     )
     call = found.call(_kernel(how, dtype, factors is not None), plan, result_shape)
     entries = () if request is None and factors is None else (found.indices, factors)
@@ -136,6 +138,15 @@ def _kernel(how: str, dtype: DType, is_weighted: bool) -> Kernel:
     if dtype_kind(dtype) == "integer":
         return ragged.SEGMENT_INTEGER_SUM
     return ragged.WEIGHTED_SUM if is_weighted else ragged.SEGMENT_SUM
+
+
+def _indices(indices: object, padding_index: object, rows: int, batch: Shape) -> Indices | None:
+    padding = None if padding_index is None else static.integer(_OP, "padding_index", padding_index)
+    if indices is not None:
+        return Indices("indices", indices, rows, batch, padding)
+    if padding is not None:
+        raise ValueError(f"{_OP}: `padding_index` needs `indices`, got {padding} without them")
+    return None
 
 
 def _read_weights(

@@ -3,7 +3,7 @@
 It checks at once what is known, and says what is left to check when the values exist.
 """
 
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast
 
 import jax
 import numpy as np
@@ -11,14 +11,14 @@ import numpy as np
 from xla_ops._args import counting, results
 from xla_ops._args.counting import Counts, Indices, Limit
 from xla_ops._args.inputs import is_scalar
-from xla_ops._args.integers import is_known, saturated
+from xla_ops._args.integers import first_outside, is_known, saturated
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._backends.dispatch import Call, validate
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.dtypes import INT32_MAX, is_x64
+from xla_ops._core.dtypes import INT32_MAX, integer_range, is_x64
 from xla_ops._core.kernel import Kernel
-from xla_ops._core.libraries import JAX, Library, is_array, is_numpy, is_traced, to_host
+from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, is_traced, to_host
 from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array, DType, HostArray, Shape
 from xla_ops._ops import operands
@@ -31,6 +31,7 @@ class RaggedFields(TypedDict):
     size: int
     from_offsets: bool
     counts_validated: bool
+    is_unchecked: bool
 
 
 class Runs(NamedTuple):
@@ -45,10 +46,9 @@ class Runs(NamedTuple):
     cause: str
     # Whether the limits are still to be checked, once the operands have values.
     is_pending: bool
-    # As in `plans.Ragged`.
+    # These two are as in `plans.Ragged`.
     counts_validated: bool
-    # Whether an index or an id may be out of range in a call that gives a result.
-    has_strays: bool
+    is_unchecked: bool
     on_jax: bool
 
     @property
@@ -68,6 +68,7 @@ class Runs(NamedTuple):
             "size": self.size,
             "from_offsets": self.limits.from_offsets,
             "counts_validated": self.counts_validated,
+            "is_unchecked": self.is_unchecked,
         }
 
     def call(
@@ -126,7 +127,7 @@ def read(
         validate(limits, None, entries)
 
     if indices and entries is not None:
-        entries = _held_indices(indices.value, entries, on_jax)
+        limits, entries = _held_indices(limits, indices.value, entries, on_jax)
     if on_jax and not has_x:
         if counts and integers is not None:
             integers = operands.placed(integers, counts.argument.value)
@@ -135,9 +136,15 @@ def read(
         elif indices and entries is not None:
             entries = operands.placed(entries, indices.value)
 
-    is_pending = bool(flag) and is_unread
+    is_pending, is_requested = (
+        is_checked and (is_unread or limits.is_symbolic),
+        bool(flag) and is_unread,
+    )
     if is_pending:
-        limits = limits._replace(is_requested=True)
+        # Counts that fall short lose nothing, so by default they are padded.
+        limits = limits._replace(
+            is_requested=is_requested, must_fill=limits.must_fill and is_requested
+        )
     return Runs(
         counts=integers,
         indices=entries,
@@ -145,13 +152,14 @@ def read(
         cause=cause,
         is_pending=is_pending,
         counts_validated=counts_validated,
-        has_strays=not is_checked or is_unread or limits.is_symbolic,
+        # A call under `checkify` gives a result beside its error.
+        is_unchecked=not is_checked or (is_requested and on_jax),
         on_jax=on_jax,
     )
 
 
 def _number_of_runs(limits: Check, integers: Array) -> int:
-    return (integers.shape[-1] - limits.from_offsets) * limits.runs_per_count
+    return (integers.shape[-1] - int(limits.from_offsets)) * limits.runs_per_count
 
 
 def _parse_indices(limits: Check, request: Indices, from_device: bool) -> tuple[Check, Array]:
@@ -163,6 +171,7 @@ def _parse_indices(limits: Check, request: Indices, from_device: bool) -> tuple[
         capacity_words=f"the length of `{request.name}`, {{}}",
         indices_name=request.name,
         stop=request.stop,
+        padding_index=request.padding_index,
     ), entries
 
 
@@ -185,7 +194,7 @@ def _parse_counts(
     if request.is_mask:
         found: int | Array = _mask_as_counts(request, from_device, on_jax)
     else:
-        found = operands.read(op, name, written, from_device=from_device, is_offsets=is_offsets)
+        found = operands.read(op, name, written, from_device=from_device)
     if request.fit:
         found = request.fit(found)
     else:
@@ -206,6 +215,7 @@ def _parse_counts(
         must_fill=request.must_fill,
         indices_name=limits.indices_name,
         stop=limits.stop,
+        padding_index=limits.padding_index,
     ), integers
 
 
@@ -258,21 +268,22 @@ def _known_counts(
     elif request.is_repeat:
         integers, largest = _corrected(limits, integers)
     else:
-        held = _restarted if limits.from_offsets else saturated
-        return limits, held(integers, on_jax=on_jax), False
+        return limits, saturated(integers, on_jax=on_jax), False
     if limits.capacity is None:
         limits = limits._replace(capacity=largest)
-    if limits.from_offsets:
+    if limits.from_offsets and not integers[..., :1].any():  # Counts have the quicker steps.
         limits, integers = limits._replace(from_offsets=False), np.diff(integers)
     if request.longest and limits.longest is None:
-        limits = limits._replace(longest=int(integers.max(initial=0)))
+        lengths = np.diff(integers) if limits.from_offsets else integers
+        limits = limits._replace(longest=int(lengths.max(initial=0)))
     if limits.is_symbolic:
         return limits, saturated(integers, on_jax=on_jax), False
     if not limits.runs_per_count or largest > (INT32_MAX if on_jax else 2**63 - 1):
         return limits, saturated(integers, on_jax=False), False
     if on_jax:
         return limits, integers.astype(np.int32, copy=False), False
-    return limits, integers.astype(np.int64, copy=False), limits.runs_per_count == 1
+    has_one_count_each = limits.runs_per_count == 1 and not limits.from_offsets
+    return limits, integers.astype(np.int64, copy=False), has_one_count_each
 
 
 def _corrected(limits: Check, counts: HostArray) -> tuple[HostArray, int]:
@@ -288,26 +299,24 @@ def _corrected(limits: Check, counts: HostArray) -> tuple[HostArray, int]:
     return np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0), size
 
 
-def _restarted(integers: HostArray, *, on_jax: bool) -> HostArray:
-    """Known offsets in the backend's widest integers, where they mean the same runs."""
-    held = saturated(integers, on_jax=on_jax)
-    if held is integers or (held == integers).all():
-        return held
-    # Only the differences of offsets matter, so they restart at 0, or at -1 if they are invalid.
-    counts = np.diff(integers.astype(object))
-    is_bad = (integers[..., :1] != 0) | (counts < 0).any(axis=-1, keepdims=True)
-    steps = np.concat([-is_bad.astype(int), np.maximum(counts, 0)], axis=-1, dtype=object)
-    return saturated(np.cumsum(steps, axis=-1), on_jax=on_jax)
-
-
-def _held_indices(written: object, found: Array, on_jax: bool) -> Array:
+def _held_indices(
+    limits: Check, written: object, found: Array, on_jax: bool
+) -> tuple[Check, Array]:
     """Narrow indices to what the backend can hold. Those that are out of range stay so."""
+    padding = limits.padding_index
     if is_known(found) and (is_numpy(written) or not is_array(written)):
-        return found if found.dtype == np.int32 else saturated(found, on_jax=on_jax)
-    on_device: Any = written if is_known(found) else found
-    if on_jax and on_device.dtype.itemsize == 8 and not is_x64():
-        with jax.enable_x64(True):  # It was made with x64 on, and would now wrap.
-            narrowing = plans.Stack(on_device.shape, "int32", (-INT32_MAX - 1, INT32_MAX))
-            on_device = operands.stacked(narrowing, [on_device])
-    held: Array = on_device
-    return held
+        held = found if found.dtype == np.int32 else saturated(found, on_jax=on_jax)
+        lowest, highest = integer_range(held.dtype)
+        if padding is not None and held is not found and not lowest < padding < highest:
+            # Narrowing may have made other indices equal to the padding, so that gets a new value.
+            held = np.where(found == padding, held.dtype.type(lowest), np.maximum(held, lowest + 1))
+            return limits._replace(padding_index=lowest), held
+    else:
+        held = cast(Any, written if is_known(found) else found)
+        if on_jax and held.dtype.itemsize == 8 and not is_x64():
+            with jax.enable_x64(True):  # It was made with x64 on, and would now wrap.
+                narrowing = plans.Stack(held.shape, "int32", integer_range(np.dtype(np.int32)))
+                held = cast(Any, operands.stacked(narrowing, [held]))
+    if padding is not None and first_outside(padding, *integer_range(dtype_of(held))) is not None:
+        limits = limits._replace(padding_index=None)
+    return limits, held

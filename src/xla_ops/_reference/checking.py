@@ -1,11 +1,14 @@
 """Finds the faults of integers that have no values yet, with whole-array operations in int64."""
 
-from typing import Generic, NamedTuple
+import functools
+import operator
+from typing import Any, Generic, NamedTuple
 
 from xla_ops._core.checks import Check, Fault
-from xla_ops._core.shapes import exceeds, smaller
+from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.layout import places_beside
+from xla_ops._reference.reshaping import equals
 
 _INT64_MAX = 2**63 - 1
 
@@ -17,49 +20,79 @@ class Finding(NamedTuple, Generic[A]):
     values: A
 
 
-def are_valid(xp: Namespace[A], check: Check, integers: A | None, indices: A | None) -> A:
+class Operands(NamedTuple):
+    """What a check's integers are compared with, where the caller has a better form of it."""
+
+    # The check's limits, as numbers or as 0-d int64 arrays.
+    capacity: Any
+    longest: Any
+    stop: Any
+    # For offsets: each one's distance from the one before, where both are within the capacity.
+    distances: Any = None
+
+
+def are_valid(
+    xp: Namespace[A],
+    check: Check,
+    integers: A | None,
+    indices: A | None,
+    given: Operands | None = None,
+) -> A:
     """For each example, whether it has no fault. The result is `(*batch, 1)`."""
-    found = findings(xp, check, integers, indices)
-    of_indices = [found.pop(Fault.OUT_OF_RANGE)] if Fault.OUT_OF_RANGE in found else []
-    first, *other = (
-        ~xp.any(finding.is_bad, axis=-1, keepdims=True)
-        for finding in [*found.values()][-1:] + of_indices
-    )
-    return first & other[0] if other else first
+    found = findings(xp, check, integers, indices, given)
+    masks = [] if indices is None else [found.pop(Fault.OUT_OF_RANGE).is_bad]
+    masks += [finding.is_bad for finding in found.values()][-1:]
+    return ~functools.reduce(operator.or_, (xp.any(mask, axis=-1, keepdims=True) for mask in masks))
 
 
 def findings(
-    xp: Namespace[A], check: Check, integers: A | None, indices: A | None
+    xp: Namespace[A],
+    check: Check,
+    integers: A | None,
+    indices: A | None,
+    given: Operands | None = None,
 ) -> dict[Fault, Finding[A]]:
     """Each fault that the check looks for, in the order in which they are reported.
 
-    A finding about runs also marks what the earlier ones mark. So the last of them decides alone,
-    and a compiled program needs only one reduction.
+    The last finding about runs also marks what the earlier ones mark. So it decides alone, and a
+    compiled program needs only one reduction.
     """
     found: dict[Fault, Finding[A]] = {}
-    if integers is not None:
-        found = (_of_offsets if check.from_offsets else _of_counts)(xp, check, _wide(xp, integers))
+    given = given or Operands(check.capacity, check.longest, check.stop)
+    if integers is not None and check.from_offsets:
+        found = _of_offsets(xp, given, _wide(xp, integers))
+    elif integers is not None:
+        found = _of_counts(xp, check, given, _wide(xp, integers))
     if indices is not None:
         values = _wide(xp, indices)
-        is_bad = (values < 0) | (values >= check.stop)
-        if integers is not None:
+        is_bad = (values < 0) | (values >= given.stop)
+        if check.padding_index is not None:
+            is_bad = is_bad & ~_equal(xp, indices, check.padding_index)
+        if integers is not None:  # What lies outside the runs is not checked.
             ends = found[Fault.LARGE_SUM].values[..., -1:]
-            is_bad = is_bad & (places_beside(xp, ends, indices.shape[-1]) < ends)
+            places = places_beside(xp, ends, indices.shape[-1])
+            is_bad = is_bad & (places < ends)
+            if check.from_offsets:
+                is_bad = is_bad & (places >= _wide(xp, integers[..., :1]))
         found[Fault.OUT_OF_RANGE] = Finding(is_bad, indices)
     return found
 
 
-def _of_counts(xp: Namespace[A], check: Check, counts: A) -> dict[Fault, Finding[A]]:
+def _of_counts(
+    xp: Namespace[A], check: Check, given: Operands, counts: A
+) -> dict[Fault, Finding[A]]:
     assert check.capacity is not None
-    is_bad, capacity = counts < 0, smaller(check.capacity, _INT64_MAX // 2)
+    is_bad, capacity = counts < 0, given.capacity
+    if exceeds(check.capacity, _INT64_MAX // 2):  # Only an empty result is so long.
+        capacity = _INT64_MAX // 2
     found = {Fault.NEGATIVE: Finding(is_bad, counts)}
-    if check.longest is not None:
-        is_bad = is_bad | (counts > check.longest)
-        found[Fault.LONG_RUN] = Finding(is_bad, counts)
+    if given.longest is not None:
+        found[Fault.LONG_RUN] = Finding(counts > given.longest, counts)
+        is_bad = is_bad | (counts > given.longest)
     terms = xp.where(is_bad | (counts > capacity), capacity + 1, counts)
     length = counts.shape[-1] * check.runs_per_count
     terms = xp.broadcast_to(terms, (*counts.shape[:-1], length))
-    if exceeds(length * (capacity + 1), _INT64_MAX):
+    if exceeds(length * (check.capacity + 1), _INT64_MAX):
         # The sum may wrap, but only after a partial sum has passed the capacity.
         total = xp.max(xp.cumulative_sum(terms, axis=-1), axis=-1, keepdims=True)
     else:
@@ -73,18 +106,30 @@ def _of_counts(xp: Namespace[A], check: Check, counts: A) -> dict[Fault, Finding
     return found
 
 
-def _of_offsets(xp: Namespace[A], check: Check, offsets: A) -> dict[Fault, Finding[A]]:
-    is_bad = xp.broadcast_to(xp.astype(offsets[..., :1], xp.bool), offsets.shape)
-    found = {Fault.LATE_START: Finding(is_bad, offsets)}
-    is_bad = is_bad | (offsets < xp.concat([offsets[..., :1], offsets[..., :-1]], axis=-1))
-    found[Fault.DECREASE] = Finding(is_bad, offsets)
-    if check.longest is not None:
-        lengths = xp.concat([offsets[..., 1:], offsets[..., -1:]], axis=-1) - offsets
-        is_bad = is_bad | (lengths > check.longest)
-        found[Fault.LONG_RUN] = Finding(is_bad, lengths)
-    ends = xp.broadcast_to(offsets[..., -1:], offsets.shape)
-    found[Fault.LARGE_SUM] = Finding(is_bad | (offsets > check.capacity), ends)
+def _of_offsets(xp: Namespace[A], given: Operands, offsets: A) -> dict[Fault, Finding[A]]:
+    if given.distances is None:
+        distances = offsets - xp.concat([offsets[..., :1], offsets[..., :-1]], axis=-1)
+    else:
+        is_first = places_beside(xp, offsets, offsets.shape[-1]) < 1
+        distances = xp.where(is_first, 0, _wide(xp, given.distances))
+    is_bad = (offsets < 0) | (distances < 0) | (offsets > given.capacity)
+    found = {
+        Fault.NEGATIVE: Finding(offsets < 0, offsets),
+        Fault.DECREASE: Finding(distances < 0, offsets),
+    }
+    if given.longest is not None:
+        found[Fault.LONG_RUN] = Finding(distances[..., 1:] > given.longest, distances[..., 1:])
+        is_bad = is_bad | (distances > given.longest)
+    found[Fault.LARGE_SUM] = Finding(is_bad, xp.broadcast_to(offsets[..., -1:], offsets.shape))
     return found
+
+
+def _equal(xp: Namespace[A], integers: A, number: int) -> A:
+    if integers.dtype == xp.uint64:  # The cast below wraps, so the number must wrap alike.
+        if number < 0:
+            return xp.zeros_like(integers, dtype=xp.bool)
+        number -= 2**64 * (number > _INT64_MAX)
+    return equals(xp.astype(integers, xp.int64), number)
 
 
 def _wide(xp: Namespace[A], integers: A) -> A:

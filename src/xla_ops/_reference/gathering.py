@@ -4,7 +4,7 @@ from xla_ops._core import plans
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.layout import holds_runs, run_lengths
-from xla_ops._reference.reshaping import along, padded
+from xla_ops._reference.reshaping import along, equals, padded
 from xla_ops._reference.steps import Runs, Steps
 
 
@@ -15,20 +15,22 @@ def reduce_entries(
     xp, axis, working = steps.xp, plan.axis, getattr(steps.xp, plan.working)
     weights = None if weights is None else steps.cast(weights, working)
     if indices is None:
-        is_used = holds_runs(xp, steps.total(runs), runs.size)
+        is_used = holds_runs(xp, runs, steps.total(runs))
         terms = weighted(xp, steps.cast(x, working), weights, is_used, axis)
         return runs, steps.reduce(runs, terms, axis, "sum")
     rows = x.shape[axis]
-    indices = signed(steps, indices, rows)
+    indices = _without_padding(steps, indices, plan.padding_index, rows)
     if not exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
         indices = xp.where(is_inside(steps, indices, rows), indices, -1)
         x = padded(xp, x, axis, rows + 1, None)
-    needs_lengths = plan.has_strays and (plan.how != "sum" or plan.fills)
+    has_strays = plan.is_unchecked or plan.padding_index is not None
+    needs_lengths = has_strays and (plan.how != "sum" or plan.fills)
     kept = _without_strays(steps, runs, indices, rows) if needs_lengths else runs
     is_few = x.dtype != working and exceeds(rows, runs.size)  # Then the table is not cast whole.
     if plan.step != "sum":
         if needs_lengths:  # An entry that only held the identity could still tie for a gradient.
-            inside = Runs(xp.astype(is_inside(steps, indices, rows), runs.counts.dtype), runs.size)
+            is_used = used_entries(steps, runs, indices, rows)
+            inside = Runs(xp.astype(is_used, runs.counts.dtype), runs.size)
             indices = steps.expand(inside, indices, indices.ndim - 1, None)
         taken = _taken(steps, x if is_few else steps.cast(x, working), indices, axis)
         return kept, steps.reduce(kept, steps.cast(taken, working), axis, plan.step)
@@ -37,6 +39,14 @@ def reduce_entries(
         x = _taken(steps, x, indices, axis)
         indices = xp.where(is_inside(steps, indices, rows), places, -1)
     return kept, steps.gather_sum(runs, steps.cast(x, working), indices, weights, axis)
+
+
+def _without_padding(steps: Steps[A], indices: A, padding_index: int | None, rows: int) -> A:
+    """The indices as int32 or int64, with those that are padding outside the table."""
+    wide = signed(steps, indices, rows)
+    if padding_index is None or padding_index < 0 or exceeds(padding_index + 1, rows):
+        return wide
+    return steps.xp.where(equals(wide, padding_index), -1, wide)
 
 
 def signed(steps: Steps[A], integers: A, high: int) -> A:
@@ -78,7 +88,7 @@ def weighted(xp: Namespace[A], rows: A, weights: A | None, is_used: A, axis: int
 
 def used_entries(steps: Steps[A], runs: Runs[A], indices: A, rows: int) -> A:
     """False in the padding, and where an index is outside the table."""
-    return holds_runs(steps.xp, steps.total(runs), runs.size) & is_inside(steps, indices, rows)
+    return holds_runs(steps.xp, runs, steps.total(runs)) & is_inside(steps, indices, rows)
 
 
 def gather_sum(steps: Steps[A], runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:

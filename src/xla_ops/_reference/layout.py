@@ -14,7 +14,7 @@ def run_lengths(steps: Steps[A], runs: Runs[A]) -> A:
 
 def ids_and_positions(steps: Steps[A], runs: Runs[A], dtype: object) -> tuple[A, A]:
     xp, counts = steps.xp, runs.counts
-    ids = steps.ids(runs, xp.full((), counts.shape[-1], dtype=dtype, device=device_of(xp, counts)))
+    ids = steps.ids(runs, xp.full((), runs.length, dtype=dtype, device=device_of(xp, counts)))
     return ids, xp.astype(steps.positions(runs, ids), dtype, copy=False)
 
 
@@ -27,6 +27,9 @@ def places_beside(xp: Namespace[A], vectors: A, size: int) -> A:
     )
 
 
-def holds_runs(xp: Namespace[A], total: A, size: int) -> A:
-    """For each of `size` positions: false if it is padding."""
-    return places_beside(xp, total, size) < total
+def holds_runs(xp: Namespace[A], runs: Runs[A], total: A) -> A:
+    """For each position: false if it is padding. `total` is what the step of that name gives."""
+    places = places_beside(xp, total, runs.size)
+    if not runs.has_lead:
+        return places < total
+    return (places < total) & (places >= xp.astype(runs.counts[..., :1], total.dtype))

@@ -15,6 +15,7 @@ from xla_ops._reference.reshaping import (
     leading,
     or_zero,
     padded,
+    sliced,
     take_per_example,
 )
 from xla_ops._reference.steps import Runs
@@ -55,25 +56,29 @@ class PortableSteps(Generic[A]):
         return self.cast(ids, self.xp.int64)
 
     def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
-        """The counts saturate, and offsets that decrease give -1."""
         xp = self.xp
         if plan.counts_validated:
             return Runs(integers, plan.size, counts_validated=True)
         if not plan.from_offsets:
             return Runs(self.clip(integers, -_HUGE, _HUGE), plan.size)
-        signed = self.cast(integers, xp.int64)
-        if integers.dtype == xp.uint64:  # With the top bit flipped, they keep their order.
-            signed = signed ^ -(2**63)
-        before, after = signed[..., :-1], signed[..., 1:]
-        differences = after - before  # Those above 2**63 wrap.
-        counts = xp.where(after < before, -1, xp.where(differences < 0, _HUGE, differences))
-        return Runs(counts, plan.size)
+        ends = self.clip(integers, 0, plan.size)
+        ends = self.running_maximum(ends) if plan.is_unchecked else ends
+        counts = xp.concat([ends[..., :1], ends[..., 1:] - ends[..., :-1]], axis=-1)
+        return Runs(counts, plan.size, has_lead=True)
+
+    def running_maximum(self, vectors: A) -> A:
+        """Along the last axis. Each entry takes in twice as many others at each pass."""
+        for distance in (1 << bit for bit in range((vectors.shape[-1] - 1).bit_length())):
+            earlier = self.xp.concat([vectors[..., :distance], vectors[..., :-distance]], axis=-1)
+            vectors = self.xp.maximum(vectors, earlier)
+        return vectors
 
     def are_valid(self, check: Check, integers: A | None, indices: A | None) -> A:
         return checking.are_valid(self.xp, check, integers, indices)
 
     def bounds(self, runs: Runs[A]) -> A:
-        return self._prefix_sums(runs, runs.size)
+        bounds = self._prefix_sums(runs, runs.size)
+        return bounds[..., 1:] if runs.has_lead else bounds
 
     def total(self, runs: Runs[A]) -> A:
         return self._prefix_sums(runs, runs.size + 1)[..., -1:]
@@ -89,15 +94,20 @@ class PortableSteps(Generic[A]):
         )
 
     def ids(self, runs: Runs[A], padding: A) -> A:
-        xp, length = self.xp, runs.counts.shape[-1]
+        xp, length = self.xp, runs.length
         if runs.counts_validated and runs.counts.ndim == 1:
             numbers = arange_beside(xp, runs.counts, length, padding.dtype)
             return padded(xp, self.repeat(runs, numbers, 0), 0, runs.size, padding)
-        ended = self.ended_runs(runs)
+        ended = self.run_numbers(runs)
         return xp.where(ended < length, xp.astype(ended, padding.dtype), padding[..., None])
 
+    def run_numbers(self, runs: Runs[A]) -> A:
+        """The run at each position, and the number of runs in the padding."""
+        ended = self.ended_runs(runs.with_lead_as_run())
+        return self.xp.where(ended > 0, ended - 1, runs.length) if runs.has_lead else ended
+
     def ended_runs(self, runs: Runs[A]) -> A:
-        """For each position, how many runs have ended by then."""
+        """For each position, how many runs have ended by then. There is no lead."""
         xp, bounds = self.xp, self.bounds(runs)
         places, batch = places_beside(xp, bounds, runs.size), bounds.shape[:-1]
         if not batch:
@@ -117,7 +127,7 @@ class PortableSteps(Generic[A]):
         xp, bounds = self.xp, self.bounds(runs)
         starts = take_per_example(xp, bounds, self.cast(ids, xp.int64), ids.ndim - 1)
         places = places_beside(xp, bounds, runs.size)
-        return xp.where(ids < runs.counts.shape[-1], places - starts, 0)
+        return xp.where(ids < runs.length, places - starts, 0)
 
     def id_positions(self, ids: A, dtype: DType) -> A:
         xp, length = self.xp, ids.shape[-1]
@@ -146,14 +156,15 @@ class PortableSteps(Generic[A]):
         if runs.counts_validated and runs.counts.ndim == 1:
             return padded(self.xp, self.repeat(runs, x, axis), axis, runs.size, padding)
         with_padding = padded(self.xp, x, axis, x.shape[axis] + 1, padding)
-        return take_per_example(self.xp, with_padding, self.ended_runs(runs), axis)
+        return take_per_example(self.xp, with_padding, self.run_numbers(runs), axis)
 
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
-        shape = resized(x.shape, axis, runs.counts.shape[-1])
+        shape = resized(x.shape, axis, runs.length)
         if is_empty(x.shape) or is_empty(shape):
             # Using `x` gives it a gradient of zero instead of none.
             return self.xp.broadcast_to(self.xp.sum(x[:0, ...]), shape)
-        return self.reduce_nonempty(runs, x, axis, how)
+        reduced = self.reduce_nonempty(runs.with_lead_as_run(), x, axis, how)
+        return sliced(reduced, axis, 1, runs.length + 1) if runs.has_lead else reduced
 
     def reduce_nonempty(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
         """The standard has no scatter, so each entry takes in twice as many others at each pass."""
@@ -196,7 +207,7 @@ class PortableSteps(Generic[A]):
             gaps = self.repeat(runs, self.arange(x, rows) * width - self.bounds(runs)[:-1], 0)
             taken = xp.take(entries, gaps + self.arange(x, gaps.shape[0]), axis=0)
             return padded(xp, taken, 0, runs.size, padding)
-        ids = self.ended_runs(runs)
+        ids = self.run_numbers(runs)
         sources = ragged.pack_sources(xp, ids, self.positions(runs, ids), rows, width)
         return self._take(entries, *sources, padding)
 

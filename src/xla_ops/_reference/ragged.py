@@ -29,7 +29,7 @@ def repeat_ragged(
     if padding is None or not padding.ndim:
         return steps.evenly_sharded(steps.expand(runs, x, axis, padding), axis)
     repeated = steps.evenly_sharded(steps.expand(runs, x, axis, None), axis)
-    is_padding = ~holds_runs(xp, steps.total(runs), plan.size)
+    is_padding = ~holds_runs(xp, runs, steps.total(runs))
     return steps.fill(along(xp, is_padding, axis, x.ndim), padding, repeated)
 
 
@@ -42,13 +42,13 @@ def segments(steps: Steps[A], plan: plans.Numbering, integers: A) -> tuple[A, ..
     """Each field has its own step, so that a compiler can drop those that go unused."""
     xp, runs = steps.xp, steps.runs(plan, integers)
     ids, positions = ids_and_positions(steps, runs, getattr(xp, plan.dtype))
-    mask = steps.sharded_like(runs.counts, holds_runs(xp, steps.total(runs), plan.size))
+    mask = steps.sharded_like(runs.counts, holds_runs(xp, runs, steps.total(runs)))
     return ids, positions, mask, runs_are_valid(steps, plan, integers)
 
 
 def runs_are_valid(steps: Steps[A], plan: plans.Ragged, integers: A) -> A:
     """The field `ok` of `segments`."""
-    if plan.counts_validated:
+    if not plan.is_unchecked:
         return _all_valid(steps.xp, integers)
     check = Check("segments", "counts", plan.from_offsets, plan.size)
     return steps.are_valid(check, integers, None)[..., 0]
@@ -70,9 +70,9 @@ def segment_positions(steps: Steps[A], plan: plans.Positions, ids: A) -> A:
 def group(steps: Steps[A], plan: plans.Group, ids: A) -> tuple[A, A, A]:
     xp, beyond = steps.xp, plan.segments + 1
     order, counts = steps.group(signed(steps, ids, beyond), plan.segments, getattr(xp, plan.dtype))
-    if not plan.has_strays:
+    if not plan.is_unchecked:
         return order, counts, _all_valid(xp, ids)
-    check = Check("group", indices_name="segment_ids", stop=beyond)
+    check = Check("group", indices_name="segment_ids", stop=beyond, padding_index=-1)
     return order, counts, steps.are_valid(check, None, ids)[..., 0]
 
 
@@ -164,6 +164,6 @@ SEGMENT_INTEGER_SUM = _reducing(_LINEAR, like_x=False)
 SEGMENT_EXTREME = _reducing(Linearity.PIECEWISE)
 WEIGHTED_SUM = _reducing(Linearity.GENERAL)
 REPEAT_INDICES = Kernel("repeat", repeat_indices, _LINEAR, like_x=False, value_at=1, runs_at=0)
-SEGMENTS = Kernel("segments", segments, _LINEAR, like_x=False, runs_at=0)
+SEGMENTS = Kernel("segments", segments, _LINEAR, like_x=False, runs_at=0, gives_verdict=True)
 SEGMENT_POSITIONS = Kernel("segment_positions", segment_positions, _LINEAR, like_x=False)
-GROUP = Kernel("group", group, _LINEAR, like_x=False, indices_at=0)
+GROUP = Kernel("group", group, _LINEAR, like_x=False, indices_at=0, gives_verdict=True)

@@ -1,6 +1,7 @@
 """Kernels and helpers that change an array's shape, or select along one axis."""
 
 import math
+from typing import Any
 
 import array_api_compat
 
@@ -51,6 +52,12 @@ def padded(xp: Namespace[A], x: A, axis: int, size: int, padding: A | None) -> A
         return x
     tail = xp.broadcast_to(or_zero(xp, padding, x), resized(x.shape, axis, size - x.shape[axis]))
     return xp.concat([x, tail], axis=axis)
+
+
+def equals(x: A, number: Any) -> A:
+    """`x == number`, which mypy would refuse for an array and an integer."""
+    is_equal: A = x == number
+    return is_equal
 
 
 def or_zero(xp: Namespace[A], value: A | None, x: A) -> A:

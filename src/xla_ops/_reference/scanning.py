@@ -1,6 +1,7 @@
 """The kernels that give each entry of a run a result: cumulative sums and the softmax."""
 
 import math
+from dataclasses import replace
 
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
@@ -14,8 +15,9 @@ from xla_ops._reference.steps import Runs, Steps
 
 def segment_cumsum(steps: Steps[A], plan: plans.Scan, x: A, integers: A) -> A:
     wide = steps.cast(x, getattr(steps.xp, plan.working))
-    step = plans.RunStep("cumsum", plan.axis, plan.size, 0, plan.exclusive, plan.reverse)
-    sums = steps.cumsum(steps.runs(plan, integers), wide, step)
+    runs = steps.runs(plan, integers)
+    step = replace(runs.step("cumsum", plan.axis), exclusive=plan.exclusive, reverse=plan.reverse)
+    sums = steps.cumsum(runs, wide, step)
     return steps.cast(sums, wide.dtype if dtype_kind(plan.working) == "integer" else x.dtype)
 
 
@@ -30,7 +32,9 @@ def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -
     lowest = xp.full((), -math.inf, dtype=wide.dtype, device=device_of(xp, x))
     tops = steps.expand(runs, top, axis, lowest)
     is_void = tops <= lowest  # Neither side is used there, since JAX's checks would see a NaN.
-    powers = xp.exp(xp.where(is_void, lowest, wide) - xp.where(is_void, 0, tops))
+    # A compiler may compute `x` again here, and fuse its last product into the subtraction. That
+    # would leave a large maximum far from itself, so the comparison makes it round first.
+    powers = xp.exp(xp.where(is_void | (wide > tops), tops, wide) - xp.where(is_void, 0, tops))
     sums = steps.cast(steps.reduce(runs, powers, axis, "sum"), wide.dtype)
     # Dividing once for each run spares several passes over the entries in the gradient.
     scales = steps.expand(runs, 1 / xp.where(sums <= 0, 1, sums), axis, None)
@@ -50,7 +54,7 @@ def scan_terms(steps: Steps[A], runs: Runs[A], x: A, step: plans.RunStep) -> tup
     reach = along(xp, reach, axis, x.ndim)
     if step.exclusive:
         return earlier(xp, step, x, reach, 1), reach
-    is_used = holds_runs(xp, steps.total(runs), runs.size)
+    is_used = holds_runs(xp, runs, steps.total(runs))
     return xp.where(along(xp, is_used, axis, x.ndim), x, 0), reach
 
 

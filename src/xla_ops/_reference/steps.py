@@ -5,17 +5,38 @@ from typing import Generic, Protocol
 
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
+from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, DType, Namespace
 
 
 @dataclass(frozen=True)
 class Runs(Generic[A]):
-    """`(*batch, n)` counts. A negative one is taken as 0, and what passes `size` is dropped."""
+    """`(*batch, n)` counts. A negative one is taken as 0, and what passes `size` is dropped.
+
+    With `has_lead` there are `n + 1`. The first, the lead, counts the padding before the first run.
+    """
 
     counts: A
     size: int
     # As in `plans.Ragged`.
     counts_validated: bool = False
+    has_lead: bool = False
+
+    @property
+    def length(self) -> int:
+        """The number of runs."""
+        return self.counts.shape[-1] - int(self.has_lead)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no runs, or no examples."""
+        return is_empty((*self.counts.shape[:-1], self.length))
+
+    def with_lead_as_run(self) -> "Runs[A]":
+        return Runs(self.counts, self.size) if self.has_lead else self
+
+    def step(self, name: str, axis: int, width: int = 0) -> plans.RunStep:
+        return plans.RunStep(name, axis, self.size, width, has_lead=self.has_lead)
 
 
 class Steps(Protocol[A]):
@@ -43,7 +64,7 @@ class Steps(Protocol[A]):
     # Runs.
 
     def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
-        """The runs that counts or offsets describe. Offsets that decrease give an empty run."""
+        """The runs that counts or offsets describe. Offsets give them a lead."""
 
     def are_valid(self, check: Check, integers: A | None, indices: A | None) -> A:
         """`(*batch, 1)`: whether an example's counts or offsets, and its indices, have no fault."""
@@ -52,7 +73,7 @@ class Steps(Protocol[A]):
         """Where each run starts, and then where the last ends."""
 
     def total(self, runs: Runs[A]) -> A:
-        """The `(*batch, 1)` sums of the counts, where `size + 1` stands for anything larger."""
+        """`(*batch, 1)`: where the last run ends, with `size + 1` for anything larger."""
 
     def ids(self, runs: Runs[A], padding: A) -> A:
         """The run at each position, in the dtype of `padding`, which broadcasts to the batch."""

@@ -48,7 +48,7 @@ X, SINGLE = numbered(N), np.arange(N, dtype=np.int32) % 4
 FEW = np.int32([3, 0, 4] + [0] * (N - 3))
 BATCHES = {
     "single counts": (
-        lambda k: xo.repeat(X, k, output_size=SIZE),
+        lambda k: xo.repeat(X, k, output_size=SIZE, check=False),
         lambda k: loop_repeat(X, k, SIZE),
     ),
     "lengths": (

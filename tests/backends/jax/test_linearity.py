@@ -70,8 +70,6 @@ def run_every_op():
     x = jnp.arange(4.0)
     xo.segment_reduce(x.astype(int), counts=[1, 3])
     xo.segment_cumsum(x.astype(int), counts=[1, 3])
-    with mock.patch("xla_ops._ops.reduce.is_numpy", return_value=False):
-        xo.segment_reduce(x, counts=[1], indices=[0], check=True)
     xo.repeat(x, 0)
     xo.shift(x, 1, ())
     with mock.patch("xla_ops._args.quantization.is_traced", return_value=True):

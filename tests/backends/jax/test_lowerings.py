@@ -62,7 +62,7 @@ def test_ragged_repeat_matches_a_loop(platform, shape, axis, size, dtype):
     expected = np.stack([loop_repeat(x, counts, size, axis, 99) for counts in all_counts])
 
     def repeat(x, counts):
-        return xo.repeat(x, counts, axis, output_size=size, fill_value=99)
+        return xo.repeat(x, counts, axis, output_size=size, fill_value=99, check=False)
 
     with jax.enable_x64(x.itemsize >= 8):
         single = built_for(platform, repeat, x, all_counts[0])
@@ -88,7 +88,7 @@ def test_run_sums_match_a_loop(platform, shape, axis, size):
 
     def gradient(counts):
         _, pullback = jax.vjp(
-            lambda x: xo.repeat(x, counts, axis, output_size=size), jnp.ones(shape)
+            lambda x: xo.repeat(x, counts, axis, output_size=size, check=False), jnp.ones(shape)
         )
         return pullback(cotangent)[0]
 
@@ -113,8 +113,10 @@ def test_each_way_to_locate_runs(monkeypatch, platform, length, size, dtype):
     all_counts[all_counts == 2**31 - 1] = np.iinfo(dtype).max
 
     def everything(counts):
-        repeated, pullback = jax.vjp(lambda x: xo.repeat(x, counts, output_size=size), x)
-        return repeated, *pullback(weights), *xo.segments(counts, output_size=size)
+        repeated, pullback = jax.vjp(
+            lambda x: xo.repeat(x, counts, output_size=size, check=False), x
+        )
+        return repeated, *pullback(weights), *xo.segments(counts, output_size=size, check=False)
 
     def expected(counts):
         ids = loop_ids(counts, size)
@@ -190,7 +192,9 @@ def test_totals_that_overflow_after_clipping(platform):
     size = 2**17
     x, counts = numbered(2**16), np.full(2**16, size, np.int32)
     counts[0] = 3
-    repeat = built_for(platform, lambda x, c: xo.repeat(x, c, output_size=size), x, counts)
+    repeat = built_for(
+        platform, lambda x, c: xo.repeat(x, c, output_size=size, check=False), x, counts
+    )
     assert_same(repeat(x, counts), np.float32([1] * 3 + [2] * (size - 3)))
 
 

@@ -17,6 +17,7 @@ from xla_ops._core import compat
 PROMISED = re.compile(
     r"""jax(\.(
         numpy | lax | random | tree | dtypes | errors | export | ffi | typing
+        | config
     )(\.\w+)? | \.sharding(\.(Mesh|NamedSharding|PartitionSpec))? | \.(
         Array | ShapeDtypeStruct | __version__ | debug_infs | debug_nans | default_backend
         | device_put | devices | disable_jit | enable_x64 | jit | jvp | linear_transpose | shard_map

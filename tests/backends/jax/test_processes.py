@@ -48,7 +48,8 @@ for kind in (AxisType.Auto, AxisType.Explicit):
 
     def calls(x, counts, n):
         return (
-            xo.repeat(x, counts, 0, output_size=16),
+            xo.repeat(x, counts, 0, output_size=16, check=False),
+            xo.repeat_interleave(abs(counts), output_size=16),
             xo.repeat_interleave(counts, output_size=16),
             xo.roll(x, n, 0),
             xo.roll(x, counts, 1, batch_dims=1),
@@ -58,7 +59,8 @@ for kind in (AxisType.Auto, AxisType.Explicit):
 
     expected = (
         loop_repeat(X, COUNTS, 16),
-        loop_ids(COUNTS, 16),
+        loop_ids(abs(COUNTS), 16),
+        np.full(16, -(2**31), np.int32),
         np.roll(X, 3, 0),
         np.stack(list(map(np.roll, X, COUNTS))),
         loop_shift(X, -3, 0),

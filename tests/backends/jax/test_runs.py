@@ -76,7 +76,9 @@ def test_repeat_and_its_gradient(seed, is_large):
 
     def both_ways(x, counts, cotangent):
         def repeat(x):
-            return xo.repeat(x, counts, 2, output_size=size, fill_value=1, batch_dims=1)
+            return xo.repeat(
+                x, counts, 2, output_size=size, fill_value=1, batch_dims=1, check=False
+            )
 
         return (repeat(x), *(jax.vjp(repeat, x)[1](cotangent) if has_sums else ()))
 
@@ -107,8 +109,10 @@ def test_segments_and_the_index_form(seed, index):
     examples, _, length, size = draw_shape(rng, np.dtype(index).itemsize, is_large=seed % 2)
 
     def lay_out(counts):
-        indices = xo.repeat_interleave(counts, output_size=size, fill_value=-1, batch_dims=1)
-        return (*xo.segments(counts, output_size=size), indices)
+        indices = xo.repeat_interleave(
+            counts, output_size=size, fill_value=-1, batch_dims=1, check=False
+        )
+        return (*xo.segments(counts, output_size=size, check=False), indices)
 
     def by_loop(counts):
         ids = loop_ids(counts, size).astype(index)
@@ -156,7 +160,7 @@ LONG_SUMS = {
         2 * LONG,
     ),
     "shared by a map, mostly unused": (
-        lambda x, n: jax.vmap(lambda n: xo.repeat(x, n, 0, output_size=LONG // 10))(
+        lambda x, n: jax.vmap(lambda n: xo.repeat(x, n, 0, output_size=LONG // 10, check=False))(
             jnp.pad(n, (0, LONG // 5 - 2))[None]
         ),
         (LONG // 5, 2),
@@ -216,7 +220,7 @@ def test_counts_may_come_from_a_custom_vjp(indices, expected):
 @pytest.mark.parametrize("size", [lambda n: n // 2, lambda n: n - 1])
 def test_gradient_for_a_symbolic_size_that_may_be_zero(size):
     def total(x, counts):
-        return xo.repeat(x, counts, output_size=size(x.shape[0])).sum()
+        return xo.repeat(x, counts, output_size=size(x.shape[0]), check=False).sum()
 
     shapes = [jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)]
     shapes.append(jax.ShapeDtypeStruct(shapes[0].shape, np.int32))

@@ -329,11 +329,11 @@ def test_sharded_counts(kind, x64):
 def test_batched_segments_communicate_nothing(kind):
     mesh, counts = make_mesh(kind, (8,)), np.stack([COUNTS, COUNTS // 2], axis=1)
     sharded = put(counts, mesh, "a")
-    program = jax.jit(lambda c: xo.segments(c, output_size=9)).lower(sharded).compile()
+    program = jax.jit(lambda c: xo.segments(c, output_size=21)).lower(sharded).compile()
     assert not collectives(program)
     for index, field in enumerate(program(sharded)):
         assert_sharded(field, mesh, "a")
-        assert_same(field, [loop_segments(row, 9)[index] for row in counts])
+        assert_same(field, [loop_segments(row, 21)[index] for row in counts])
 
 
 @each_kind
@@ -360,7 +360,7 @@ def test_other_dtypes(kind, dtype):
 @pytest.mark.parametrize("name", ["traced-roll", "ragged", "tile"])
 def test_meshes_compose_with_transformations(name, kind):
     mesh, (call, reference, *_) = make_mesh(kind, (4, 2)), CASES[name]
-    x, ns = put(X, mesh, "a"), np.int32([5, 4])
+    x, ns = put(X, mesh, "a"), np.int32([5, 5 if name == "ragged" else 4])
 
     def checked(x):
         checkify.check(jnp.asarray(N) > 0, "never")
@@ -370,7 +370,7 @@ def test_meshes_compose_with_transformations(name, kind):
         assert_same(jax.jit(checkify.checkify(checked))(x)[1], reference(X, N))
         mapped = jax.jit(jax.vmap(call))(put([X, -X], mesh, "b", "a"), put(ns, mesh, "b"))
         assert_sharded(mapped, mesh, "b", "a")
-        np.testing.assert_array_equal(mapped, [reference(X, 5), reference(-X, 4)])
+        np.testing.assert_array_equal(mapped, [reference(X, 5), reference(-X, ns[1])])
         pullback = jax.linear_transpose(lambda x: call(x, N), x)
         (restored,) = jax.linear_transpose(pullback, call(x, N))((x,))
         assert_same(restored, reference(X, N))

@@ -1,7 +1,6 @@
 """Runs kernels on Dask arrays, lazily: it plans the blocks, and the NumPy backend computes them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -20,13 +19,12 @@ from xla_ops._reference import (
 
 def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     """Known operands stay NumPy's, so that an override can plan its graph by their values."""
-    if job.check:
-        checked = checks.checked(job.kernel, job.check, x, *operands)
-        return run(replace(job, check=None), None, *checked)
-    x = blocks.lazy(x)
+    arrays = checks.checked(job.kernel, job.check, x, *operands) if job.check else (x, *operands)
+    # The graph may be pickled, so it gets a bare job: a `Call` can hold a function of JAX's.
+    job, x = Job(job.kernel, job.plan, job.shape, results=job.results), blocks.lazy(arrays[0])
     arrays = job.kernel.with_value_cast(
         job.plan,
-        (x, *operands),
+        (x, *arrays[1:]),
         lambda value, dtype, x: blocks.lazy(value).astype(dtype or x.dtype),
     )
     function: Callable[..., Any] = _OVERRIDES.get(job.kernel) or blockwise.on_whole_lines

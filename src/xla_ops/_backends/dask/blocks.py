@@ -70,13 +70,13 @@ def empty(shape: Shape, dtype: DType) -> da.Array:
 
 def after(result: da.Array, *awaited: da.Array) -> da.Array:
     """`result`, which is computed only once the arrays that it does not need have been."""
-    wholes = [chunked_like(array, ()) for array in awaited]
-    keys = [key(array, ()) for array in wholes]
+    arrays = list(map(lazy, awaited))
+    keys = [key(array, index) for array in arrays for index in np.ndindex(array.numblocks)]
 
     def task(index: Index) -> tuple[Any, ...]:
         return operator.getitem, [key(result, index), *keys], 0
 
-    return assemble(result.chunks, result.dtype, task, [result, *wholes], "after")
+    return assemble(result.chunks, result.dtype, task, [result, *arrays], "after")
 
 
 def full(chunks: Chunks, dtype: DType, value: da.Array | None) -> da.Array:

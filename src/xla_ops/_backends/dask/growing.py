@@ -88,7 +88,12 @@ def _repeated_piece(
 ) -> HostArray:
     size = span[1] - span[0]
     plan = plans.RaggedRepeat(
-        size=size, from_offsets=False, counts_validated=True, flatten=False, axis=axis
+        size=size,
+        from_offsets=False,
+        counts_validated=True,
+        is_unchecked=False,
+        flatten=False,
+        axis=axis,
     )
     job = Job(ragged.REPEAT_RAGGED, plan, resized(x.shape, axis, size))
     return np.asarray(numpy.run_serially(job, x, _counts_within(span, bounds), padding))
@@ -187,11 +192,12 @@ def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
 
 def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:
     """The ids, the positions or the mask, by `place`."""
-    runs = Runs(_counts_within(span, bounds), span[1] - span[0], counts_validated=True)
-    mask = holds_runs(np, numpy.serial_steps().total(runs), runs.size)
+    counts = np.diff(np.clip(bounds, *span), prepend=span[0])
+    runs = Runs(counts, span[1] - span[0], has_lead=True)
+    mask = holds_runs(np, runs, numpy.serial_steps().total(runs))
     if place == 2:
         return mask
-    ids = numpy.serial_steps().ids(runs, np.array(runs.counts.shape[-1], dtype))
+    ids = numpy.serial_steps().ids(runs, np.array(runs.length, dtype))
     if place == 0:
         return ids
     # The whole line's bounds are needed, since a run may have begun before the span.

@@ -4,12 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xla_ops._backends.host import steps
 from xla_ops._core.checks import Check, Fault
 from xla_ops._core.dtypes import integer_range
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Shape
+from xla_ops._native import calling
+from xla_ops._native.calling import Buffer
+from xla_ops._native.layouts import run_limits
 
 _UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
+# As in interface.h. The first field is the fault.
+_FINDING_LENGTH = 5
 
 
 class Sums(NamedTuple):
@@ -17,6 +23,14 @@ class Sums(NamedTuple):
 
     smallest: int
     largest: int
+
+
+class _Extents(NamedTuple):
+    """For each example, as `(*batch, 1)`: where its first run starts, and where its last ends."""
+
+    # None is 0.
+    starts: HostArray | None
+    ends: HostArray
 
 
 class _FaultError(Exception):
@@ -31,10 +45,10 @@ def validate(
     The arrays may be a block of a larger batch, which starts at `origin`.
     """
     try:
-        ends = None if integers is None else _ends(check, _with_reductions(integers))
-        sums = Sums(0, 0) if ends is None else _checked_sums(check, ends)
+        extents = None if integers is None else _extents(check, _with_reductions(integers))
+        sums = Sums(0, 0) if extents is None else _checked_sums(check, extents.ends)
         if indices is not None:
-            _check_indices(check, _with_reductions(indices), ends)
+            _check_indices(check, _with_reductions(indices), extents)
     except _FaultError as error:
         fault, value, index = error.args
         index = (*map(sum, zip(origin, index, strict=False)), *index[len(origin) :])
@@ -48,19 +62,35 @@ def _with_reductions(integers: HostArray) -> HostArray:
     return integers if integers.dtype.itemsize >= 4 else integers.astype(np.int32)
 
 
-def _ends(check: Check, integers: HostArray) -> HostArray:
-    """Where each example's last run ends, as `(*batch, 1)`, once each entry has been checked."""
-    if check.from_offsets:
-        _refuse(Fault.LATE_START, integers[..., :1] != 0, integers)
-        if (falls := integers[..., 1:] < integers[..., :-1]).any():
-            _refuse(Fault.DECREASE, np.insert(falls, 0, False, axis=-1), integers)
-        if check.longest is not None:
-            _check_lengths(check, np.diff(integers))
-        return integers[..., -1:]
-    most = _check_lengths(check, integers)
-    fits = most * integers.shape[-1] < 2**63
-    ends: HostArray = integers.sum(axis=-1, dtype=np.int64 if fits else object, keepdims=True)
-    return ends
+def _extents(check: Check, integers: HostArray) -> _Extents:
+    """Checks each entry, but not yet the sums."""
+    if found := _cleared_natively(check, integers):
+        return found
+    if not check.from_offsets:
+        fits = _check_lengths(check, integers) * integers.shape[-1] < 2**63
+        return _Extents(None, integers.sum(-1, np.int64 if fits else object, keepdims=True))
+    falls = integers[..., 1:] < integers[..., :-1]
+    if falls.any() or integers[..., :1].min(initial=0) < 0:
+        _refuse(Fault.NEGATIVE, integers < 0, integers)
+        _refuse(Fault.DECREASE, np.insert(falls, 0, False, axis=-1), integers)
+    if check.longest is not None:
+        _check_lengths(check, np.diff(integers))
+    return _Extents(integers[..., :1], integers[..., -1:])
+
+
+def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
+    """One pass, in place of NumPy's two to four. None leaves it to those, as after a fault."""
+    if integers.size < steps.SMALLEST_NATIVE or not integers.size or check.is_symbolic:
+        return None
+    is_dense = integers.flags.c_contiguous and integers.flags.aligned
+    if not (is_dense and integers.dtype in _UNSIGNED and calling.is_available()):
+        return None
+    table = integers.reshape(-1, integers.shape[-1])
+    extents, finding = np.empty((len(table), 2), np.int64), np.empty(_FINDING_LENGTH, np.int64)
+    buffers = [Buffer(a, a.ctypes.data, a.shape, a.dtype) for a in (table, extents, finding)]
+    calling.call("check_runs", buffers, run_limits(check._replace(runs_per_count=1)), threads=1)
+    extents = extents.reshape(*integers.shape[:-1], 2)
+    return _Extents(extents[..., :1], extents[..., 1:]) if finding[0] < 0 else None
 
 
 def _check_lengths(check: Check, counts: HostArray) -> int:
@@ -87,15 +117,27 @@ def _checked_sums(check: Check, ends: HostArray) -> Sums:
     return sums
 
 
-def _check_indices(check: Check, indices: HostArray, ends: HostArray | None) -> None:
-    """What lies after the last run is not checked."""
-    most = _largest(indices)
+def _check_indices(check: Check, indices: HostArray, extents: _Extents | None) -> None:
+    """What lies outside the runs is not checked, and is not read if no example uses it."""
+    first, last = 0, indices.shape[-1]
+    if extents and extents.ends.size:
+        first = 0 if extents.starts is None else int(extents.starts.min())
+        last = int(extents.ends.max())
+    used = indices[..., first:last]
+    most = _largest(used)
     if is_symbolic(check.stop) or (most is not None and most < check.stop):
         return
-    is_bad = (indices < 0) | (indices >= check.stop)
-    if ends is not None:
-        is_bad &= np.arange(indices.shape[-1]) < ends
-    _refuse(Fault.OUT_OF_RANGE, is_bad, indices)
+    is_bad = (used < 0) | (used >= check.stop)
+    if check.padding_index is not None:
+        is_bad &= used != check.padding_index
+    if extents and indices.ndim > 1:
+        places = first + np.arange(used.shape[-1])
+        is_bad &= (places < extents.ends) & (
+            places >= (0 if extents.starts is None else extents.starts)
+        )
+    if is_bad.any():
+        fault, value, (*example, place) = _first(Fault.OUT_OF_RANGE, is_bad, used).args
+        raise _FaultError(fault, value, (*example, first + place))
 
 
 def _largest(integers: HostArray) -> int | None:

@@ -12,11 +12,11 @@ import numpy as np
 from xla_ops._core import plans
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.plans import GatherStep, RunStep
-from xla_ops._core.shapes import merged, resized
+from xla_ops._core.shapes import merged
 from xla_ops._core.types import A, Axes, DType, HostArray, Shape
 from xla_ops._native import calling
 from xla_ops._native.calling import Buffer
-from xla_ops._native.planes import as_planes, boundary, two_at_a_time
+from xla_ops._native.layouts import as_planes, boundary, flags_of, two_at_a_time
 
 # No kernel starts a thread for less, so the library is not asked how many it allows.
 _THREADED_BYTES = 2**16
@@ -92,17 +92,16 @@ class Kernels(abc.ABC, Generic[A]):
         shape = table.shape[:1] if name == "total" else (table.shape[0], length)
         return self._call(name, [table], result, shape, integers)
 
-    def ids(self, counts: HostArray, size: int, padding: A) -> A:
+    def ids(self, counts: HostArray, size: int, has_lead: bool, padding: A) -> A:
         batch, table = counts.shape[:-1], _by_example(counts)
         paddings = self._filled(batch, padding, padding)._replace(shape=table.shape[:1])
         result = self.empty((*batch, size), padding.dtype)
-        return self._call("ids", [table, paddings], result, (table.shape[0], size))
+        return self._call("ids", [table, paddings], result, (table.shape[0], size), (has_lead,))
 
     def gather_step(
         self, plan: GatherStep, first: A, second: A | None, counts: HostArray, indices: HostArray
     ) -> A:
-        sums = resized(first.shape, plan.axis, counts.shape[-1])
-        first_shape, second_shape, shape = plan.as_heads(sums, indices.shape)
+        first_shape, second_shape, shape = plan.as_heads(first.shape, counts.shape, indices.shape)
         inputs = [
             self._buffer(self.dense(first), first_shape),
             self._filled((), 1, first)
@@ -114,7 +113,7 @@ class Kernels(abc.ABC, Generic[A]):
         result = self.empty(
             plan.result_shape(first.shape, counts.shape, indices.shape), first.dtype
         )
-        return self._call(plan.name, inputs, result, shape)
+        return self._call(plan.name, inputs, result, shape, (plan.has_lead,))
 
     def group(self, ids: HostArray, segments: int, dtype: DType) -> tuple[A, A]:
         lines, order = _by_example(ids), self.empty(ids.shape, dtype)
@@ -128,20 +127,20 @@ class Kernels(abc.ABC, Generic[A]):
 
     def _along_runs(self, plan: RunStep, x: A, padding: A | None, counts: HostArray) -> A:
         name, batch_ndim, table = plan.name, counts.ndim - 1, _by_example(counts)
-        shape = plan.result_shape(x.shape, counts.shape[-1])
+        shape = plan.result_shape(x.shape, counts.shape)
         rows = plan.as_rows(x.shape, batch_ndim, padded=name == "pack")
         if name == "unpack":
-            bounds = _integers(np.empty((rows[0], table.shape[1] + 1), np.int64), np.int64)
-            calling.call("bounds", [table, bounds], (plan.size,), self._threads_for(bounds))
+            bounds = _integers(np.empty((rows[0], shape[plan.axis] + 1), np.int64), np.int64)
+            integers = plan.has_lead, plan.size
+            calling.call("bounds", [table, bounds], integers, self._threads_for(bounds))
             table = bounds
         inputs = [self._buffer(self.dense(x), rows), table]
-        flags = (plan.exclusive, plan.reverse) if name == "cumsum" else ()
         if name in ("sum", "max", "min"):
             name = f"{name}_runs"
         elif name != "cumsum":
             inputs.append(self._filled(rows[::3] if name == "expand" else rows[:1], padding, x))
         result_rows = plan.as_rows(shape, batch_ndim, padded=name == "unpack")
-        return self._call(name, inputs, self.empty(shape, x.dtype), result_rows, flags)
+        return self._call(name, inputs, self.empty(shape, x.dtype), result_rows, flags_of(plan))
 
     def _reoriented(self, plan: plans.Along, x: A, operand: HostArray) -> A:
         left, itemsize = sorted(plan.axes), dtype_of(x).itemsize

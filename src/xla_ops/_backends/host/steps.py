@@ -74,8 +74,8 @@ class HostSteps(PortableSteps[A], abc.ABC):
     def bounds(self, runs: Runs[A]) -> A:
         if not _pays(runs, math.prod(runs.counts.shape)):
             return super().bounds(runs)
-        counts, length = to_host(runs.counts), runs.counts.shape[-1] + 1
-        return self.kernels.from_counts("bounds", counts, length, self.xp.int64, runs.size)
+        counts, integers = to_host(runs.counts), (runs.has_lead, runs.size)
+        return self.kernels.from_counts("bounds", counts, runs.length + 1, self.xp.int64, *integers)
 
     def total(self, runs: Runs[A]) -> A:
         if not _pays(runs, math.prod(runs.counts.shape)):
@@ -85,13 +85,15 @@ class HostSteps(PortableSteps[A], abc.ABC):
     def ids(self, runs: Runs[A], padding: A) -> A:
         if not _pays(runs, runs.size):
             return super().ids(runs, padding)
-        return self.kernels.ids(to_host(runs.counts), runs.size, padding)
+        return self.kernels.ids(to_host(runs.counts), runs.size, runs.has_lead, padding)
 
     def positions(self, runs: Runs[A], ids: A) -> A:
         if not _fits(runs):
             return super().positions(runs, ids)
         dtype = ids.dtype if runs.size <= INT32_MAX else self.xp.int64
-        return self.kernels.from_counts("positions", to_host(runs.counts), runs.size, dtype)
+        return self.kernels.from_counts(
+            "positions", to_host(runs.counts), runs.size, dtype, runs.has_lead
+        )
 
     def id_positions(self, ids: A, dtype: DType) -> A:
         return self.kernels.id_positions(to_host(ids), dtype)
@@ -105,7 +107,7 @@ class HostSteps(PortableSteps[A], abc.ABC):
         pays = _fits(runs) and (not _is_one_call(runs) or self._beats_repeat(x, axis, runs.size))
         if not (pays and self.can_copy(x, padding)):
             return super().expand(runs, x, axis, padding)
-        return self.apply(RunStep("expand", axis, runs.size), x, padding, to_host(runs.counts))
+        return self.apply(runs.step("expand", axis), x, padding, to_host(runs.counts))
 
     def repeat_each(self, x: A, copies: int, axis: int) -> A:
         size = copies * x.shape[axis]
@@ -130,7 +132,7 @@ class HostSteps(PortableSteps[A], abc.ABC):
             has_entries = along(xp, run_lengths(self, runs) > 0, axis, x.ndim)
             nothing = xp.asarray(identity(how, dtype).item(), dtype=reduced.dtype, device="cpu")
             return xp.where(has_entries, reduced, nothing)
-        return self.apply(RunStep(how, axis, runs.size), x, None, to_host(runs.counts))
+        return self.apply(runs.step(how, axis), x, None, to_host(runs.counts))
 
     def cumsum(self, runs: Runs[A], x: A, step: RunStep) -> A:
         if not self._can_add(runs, x):
@@ -141,7 +143,7 @@ class HostSteps(PortableSteps[A], abc.ABC):
         if not (self._can_add(runs, x) and dtype_of(x).kind == "f"):
             return super().gather_sum(runs, x, indices, weights, axis)
         head_axes = 0 if weights is None else weights.ndim - indices.ndim
-        step = GatherStep("gather_sum", axis, x.shape[axis], head_axes)
+        step = GatherStep("gather_sum", axis, x.shape[axis], head_axes, runs.has_lead)
         return self.apply_gather(step, x, weights, to_host(runs.counts), to_host(indices))
 
     def _can_add(self, runs: Runs[A], x: A) -> bool:
@@ -151,14 +153,12 @@ class HostSteps(PortableSteps[A], abc.ABC):
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         if not (_fits(runs) and self.can_copy(x, padding)):
             return super().pack(runs, x, padding)
-        return self.apply(
-            RunStep("pack", 0, runs.size, x.shape[1]), x, padding, to_host(runs.counts)
-        )
+        return self.apply(runs.step("pack", 0, x.shape[1]), x, padding, to_host(runs.counts))
 
     def unpack(self, runs: Runs[A], x: A, width: int, padding: A | None) -> A:
         if not (_fits(runs) and width and self.can_copy(x, padding)):
             return super().unpack(runs, x, width, padding)
-        return self.apply(RunStep("unpack", 0, runs.size, width), x, padding, to_host(runs.counts))
+        return self.apply(runs.step("unpack", 0, width), x, padding, to_host(runs.counts))
 
     def move(self, plan: plans.Along, x: A, *operands: A) -> A:
         if operands and self._has_faster_move(plan, x) and self._can_move(plan, x, None):
@@ -186,7 +186,7 @@ class HostSteps(PortableSteps[A], abc.ABC):
 
 
 def _fits(runs: Runs[A]) -> bool:
-    return runs.size > 0 and not is_empty(runs.counts.shape)
+    return runs.size > 0 and not runs.is_empty
 
 
 def _is_one_call(runs: Runs[A]) -> bool:

@@ -50,13 +50,6 @@ def modulo(integers: Array, length: int) -> Array:
     return remainders.astype(index_dtype(length))
 
 
-def differences(offsets: Array) -> Array:
-    """The counts between offsets: unsigned, so that none wraps, and 0 where they decrease."""
-    offsets = at_least_32_bits(offsets)
-    counts = jnp.diff(offsets.astype(unsigned(offsets.dtype)), axis=-1)
-    return jnp.where(offsets[..., 1:] < offsets[..., :-1], 0, counts)
-
-
 def indices(_: Array, length: int) -> Array:
     """The step `arange`."""
     return lax.iota(index_dtype(length), length)

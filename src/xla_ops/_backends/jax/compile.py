@@ -15,7 +15,7 @@ from xla_ops._backends.jax.mesh import explicit, partial_sums
 from xla_ops._backends.jax.mesh.constraints import on_mesh
 from xla_ops._backends.jax.mesh.steps import AutomaticSteps
 from xla_ops._backends.jax.overrides import OVERRIDES
-from xla_ops._backends.jax.runs import checks
+from xla_ops._backends.jax.runs import checks, poisoning
 from xla_ops._backends.jax.steps import LocalSteps
 from xla_ops._core import compat
 from xla_ops._core.checks import Check
@@ -38,7 +38,7 @@ def compiled(
         return functools.partial(
             _with_checkify, kernel, check, compiled(kernel, plan, sharding, None)
         )
-    function = OVERRIDES.get(kernel, kernel.function)
+    unchecked = OVERRIDES.get(kernel, kernel.function)
 
     def run(*operands: Any) -> Any:
         primitives.register_sparse_rules()
@@ -52,7 +52,12 @@ def compiled(
         return run_with(AutomaticSteps(), *arrays)
 
     def run_with(steps: LocalSteps, *arrays: Array) -> Any:
-        x, placed = arrays[0], functools.partial(run_where_they_lie, steps)
+        x, function = arrays[0], unchecked
+        if check:
+            is_widened = kernel.like_x and working_dtype(x.dtype) != x.dtype
+            final_dtype = x.dtype if is_widened else None
+            function = functools.partial(poisoning.guarded, kernel, check, final_dtype, unchecked)
+        placed = functools.partial(run_where_they_lie, function, steps)
         if any(working_dtype(a.dtype) != a.dtype for a in jax.tree.leaves(arrays)):
             result = in_working_dtypes(kernel, plan, placed, *arrays)
         else:
@@ -63,7 +68,7 @@ def compiled(
             return result  # No batch of these outgrows its input.
         return jax.tree.map(functools.partial(_limited, kernel.op), result)
 
-    def run_where_they_lie(steps: LocalSteps, *arrays: Array) -> Any:
+    def run_where_they_lie(function: Callable[..., Any], steps: LocalSteps, *arrays: Array) -> Any:
         mesh = explicit_mesh(*arrays) if sharding is None else compat.abstract_mesh(sharding.mesh)
         if mesh is None:
             return function(steps, plan, *arrays)

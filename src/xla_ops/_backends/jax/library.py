@@ -4,7 +4,6 @@ import ctypes
 import functools
 import sys
 from types import ModuleType
-from typing import Any
 
 import jax
 import numpy as np
@@ -85,18 +84,23 @@ def serves(target: Target) -> bool:
     return target.is_one("cpu") and not target.is_exported and is_available()
 
 
+def can_raise(target: Target) -> bool:
+    """Whether a handler may fail. A device that fails would leave the others waiting for it."""
+    return not target.is_in_shard_map and serves(target)
+
+
 def has_plain_bytes(dtype: DType) -> bool:
     """Whether the handlers can copy it. They take a dtype that they do not know for one byte."""
     return dtype.name in _WIDE_DTYPES or (dtype_kind(dtype) != "key" and bit_width(dtype) == 8)
 
 
 def call(
-    handler: str, results: list[tuple[Shape, DType]], *operands: Array, **integers: Any
+    handler: str, results: list[tuple[Shape, DType]], *operands: Array, integers: Shape = ()
 ) -> list[Array]:
     """Call a handler from a lowering, given each result's shape and dtype."""
     types = [jax.ShapeDtypeStruct(*result) for result in results]
-    attributes = {name: np.int64(value) for name, value in integers.items()}
-    found = jax.ffi.ffi_call(f"xla_ops_{handler}", types)(*operands, **attributes)
+    function = jax.ffi.ffi_call(f"xla_ops_{handler}", types)
+    found = function(*operands, integers=np.array(integers, np.int64))
     return varying_alike(*found, *operands)[: len(types)]
 
 

@@ -31,6 +31,7 @@ class Target(NamedTuple):
     is_partitioned: bool
     # An exported program must run without this package, so it can call no native kernel.
     is_exported: bool
+    is_in_shard_map: bool = False
 
     @property
     def may_be_partitioned(self) -> bool:
@@ -42,7 +43,7 @@ class Target(NamedTuple):
 
 
 def target_of(context: Any, platform: str | None) -> Target:
-    return Target(platform, *compat.is_partitioned_and_exported(context))
+    return Target(platform, *compat.program_traits(context))
 
 
 def refuse_sparse(*_: Any) -> NoReturn:

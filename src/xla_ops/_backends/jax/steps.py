@@ -44,26 +44,24 @@ class LocalSteps:
         return casts.at_least_32_bits(ids)
 
     def runs(self, plan: plans.Ragged, integers: Array) -> Runs[Array]:
-        counts = casts.differences(integers) if plan.from_offsets else integers
-        dtype = index_dtype(counts.shape[-1], plan.size)
-        if counts.dtype not in (dtype, np.int64):
-            counts = casts.clipped(counts, 0, plan.size, dtype)
-        return Runs(counts, plan.size)
+        return layout.runs_of(
+            integers, plan.size, from_offsets=plan.from_offsets, may_decrease=plan.is_unchecked
+        )
 
     def are_valid(self, check: Check, integers: Array | None, indices: Array | None) -> Array:
         return checks.are_valid(check, integers, indices)
 
     def bounds(self, runs: Runs[Array]) -> Array:
-        return layout.bounds(runs.size, runs.counts)
+        return layout.bounds(runs)
 
     def total(self, runs: Runs[Array]) -> Array:
-        return layout.total(runs.size, runs.counts)
+        return layout.total(runs)
 
     def ids(self, runs: Runs[Array], padding: Array) -> Array:
-        return layout.ids(runs.size, runs.counts, padding)
+        return layout.ids(runs, padding)
 
     def positions(self, runs: Runs[Array], ids: Array) -> Array:
-        return layout.positions(runs.size, runs.counts)
+        return layout.positions(runs)
 
     def id_positions(self, ids: Array, dtype: DType) -> Array:
         return id_positions(ids, np.dtype(dtype))
@@ -73,10 +71,10 @@ class LocalSteps:
 
     def expand(self, runs: Runs[Array], x: Array, axis: int, padding: Array | None) -> Array:
         padding = jnp.broadcast_to(casts.wide_padding(padding, x), runs.counts.shape[:-1])
-        return self.run_step(RunStep("expand", axis, runs.size), x, runs.counts, padding)
+        return self.run_step(runs.step("expand", axis), x, runs.counts, padding)
 
     def reduce(self, runs: Runs[Array], x: Array, axis: int, how: str) -> Array:
-        return self.run_step(RunStep(how, axis, runs.size), x, runs.counts)
+        return self.run_step(runs.step(how, axis), x, runs.counts)
 
     def cumsum(self, runs: Runs[Array], x: Array, step: RunStep) -> Array:
         return self.run_step(step, x, runs.counts)
@@ -88,17 +86,17 @@ class LocalSteps:
         self, runs: Runs[Array], x: Array, indices: Array, weights: Array | None, axis: int
     ) -> Array:
         head_axes = 0 if weights is None else weights.ndim - indices.ndim
-        step = plans.GatherStep("gather_sum", axis, x.shape[axis], head_axes)
+        step = plans.GatherStep("gather_sum", axis, x.shape[axis], head_axes, runs.has_lead)
         return gathering.gather_step(step, x, runs.counts, indices, weights)
 
     def pack(self, runs: Runs[Array], x: Array, padding: Array | None) -> Array:
-        step = RunStep("pack", 0, runs.size, x.shape[1])
+        step = runs.step("pack", 0, x.shape[1])
         packed = self.run_step(step, x, runs.counts, casts.wide_padding(padding, x))
         # Not `x[:, 0]`: on JAX 0.12, XLA can simplify that slice into an invalid program.
         return self.sharded_like(x.reshape(-1, *x.shape[2:]), packed) if x.size else packed
 
     def unpack(self, runs: Runs[Array], x: Array, width: int, padding: Array | None) -> Array:
-        step = RunStep("unpack", 0, runs.size, width)
+        step = runs.step("unpack", 0, width)
         rows = self.run_step(step, x, runs.counts, casts.wide_padding(padding, x))
         return self.sharded_like(x[:, None], rows)
 

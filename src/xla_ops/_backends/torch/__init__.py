@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.torch import native
-from xla_ops._backends.torch.checks import checked
 from xla_ops._backends.torch.steps import XP, TorchSteps, is_tracked, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
@@ -55,17 +54,24 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
 
 
-def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
+def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
+    from xla_ops._backends.torch import checks  # Defining its op needs a recent PyTorch.
+
     kernel, check = job.kernel, job.check
     assert check is not None
-    integers, indices = (
-        None if array is None else _placed(array, beside.device)
-        for array in kernel.checked_arrays(check, arrays)
-    )
-    place = kernel.indices_at if integers is None else kernel.runs_at
+    given = kernel.checked_arrays(check, arrays)
+    integers, indices = (None if each is None else _placed(each, beside.device) for each in given)
+    unchecked = functools.partial(run, replace(job, check=None), beside)
+    if not checks.can_raise(check, beside):
+        return checks.poisoned(kernel, check, integers, indices, arrays, unchecked(*arrays))
+    # The kernel uses what the check returns, so that no compiler drops the check.
+    uses_indices = isinstance(given[1], Tensor) and not isinstance(given[0], Tensor)
+    place = kernel.indices_at if uses_indices or integers is None else kernel.runs_at
     assert place is not None
-    arrays = resized(arrays, place, checked(check, integers, indices))
-    return run(replace(job, check=None), beside, *arrays)
+    passed = checks.passed(
+        check, indices if place == kernel.indices_at else integers, integers, indices
+    )
+    return unchecked(*resized(arrays, place, passed))
 
 
 def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:
@@ -78,6 +84,9 @@ def _in_working_dtype(
     job: Job, function: Callable[..., Tensor], x: Tensor, *operands: Tensor
 ) -> Tensor:
     with_value = functools.partial(job.kernel.with_value_cast, job.plan)
+    if any(map(_is_mask, operands)) and is_tracked(x, *operands):
+        # Autograd keeps a mask for the backward pass, and the caller may change its own by then.
+        operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
     # Gradients are summed in the dtype that the kernel runs in, and float8 has few kernels.
     if x.is_floating_point() and (
         x.itemsize == 1 or (x.itemsize == 2 and is_tracked(x, *operands))
@@ -90,6 +99,10 @@ def _in_working_dtype(
         (x.view(signed), *operands), lambda value, *_: value.to(x.dtype).view(signed)
     )
     return function(*arrays).view(x.dtype)
+
+
+def _is_mask(operand: Tensor | None) -> bool:
+    return operand is not None and operand.dtype == torch.bool
 
 
 def _is_shareable(counts: object) -> bool:

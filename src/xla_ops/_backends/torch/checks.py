@@ -1,51 +1,122 @@
-"""Checks counts that are not read at the call: under `torch.func.vmap`, or in a graph."""
+"""Checks integers that have no values at the call: in a graph, or under `torch.func.vmap`."""
 
+import json
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from xla_ops._backends.host.checks import validate
-from xla_ops._backends.torch.steps import XP
+from xla_ops._backends.torch.steps import XP, is_tracked
 from xla_ops._core.checks import Check
-from xla_ops._core.libraries import is_traced, to_host
+from xla_ops._core.dtypes import is_inexact, poison
+from xla_ops._core.kernel import Kernel
+from xla_ops._core.libraries import dtype_of, require_torch_graphs, to_host
 from xla_ops._reference import checking
+from xla_ops._reference.reshaping import leading
+
+require_torch_graphs()
+
+# The fields of a check that may be symbols. The others go into the graph as text.
+_LENGTHS = ("capacity", "longest", "runs_per_count", "stop")
 
 
-class _Checked(torch.autograd.Function):  # type: ignore[misc]
-    """Reaches the integers of a whole batch under `torch.func.vmap`."""
+def can_raise(check: Check, beside: Tensor) -> bool:
+    """Another device would have to wait for the host, which only `check=True` asks for."""
+    return bool(beside.is_cpu or check.is_requested)
 
-    @staticmethod
-    def forward(integers: Any, indices: Any, check: Check) -> Tensor:
-        if not any(map(is_traced, (integers, indices))):
-            counts, ids = (None if each is None else to_host(each) for each in (integers, indices))
-            validate(check, counts, ids)
-        elif not torch.jit.is_tracing():  # That records a call of this function.
-            for fault, found in checking.findings(XP, check, integers, indices).items():
-                torch._assert_async(~found.is_bad.any(), check.message(fault, shows_value=False))
-        return (indices if integers is None else integers).clone()
 
-    @staticmethod
-    def setup_context(*_: Any) -> None:
-        """Integers have no gradient, so there is nothing to save."""
+def passed(
+    check: Check, subject: Tensor, integers: Tensor | None, indices: Tensor | None
+) -> Tensor:
+    """A copy of `subject`, which exists only once the integers have passed `check`."""
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():
+        return _asserted(check, subject, integers, indices)
+    lengths = {name: getattr(check, name) for name in _LENGTHS if getattr(check, name) is not None}
+    fields = {name: value for name, value in check._asdict().items() if name not in lengths}
+    text = json.dumps([fields, list(lengths)])
+    return _check(subject, integers, indices, text, list(lengths.values()))
 
-    @staticmethod
-    def vmap(batch: Any, mapped: Any, integers: Any, indices: Any, check: Check) -> Any:
-        moved = (
-            None
-            if each is None
-            else each.expand(batch.batch_size, *each.shape)
-            if axis is None
-            else each.movedim(axis, 0)
-            for each, axis in zip((integers, indices), mapped, strict=False)
+
+def _asserted(check: Check, subject: Tensor, *arrays: Tensor | None) -> Tensor:
+    """For a program that must run without this package. Its errors cannot show the bad value."""
+    for fault, found in checking.findings(XP, check, *arrays).items():
+        is_good, message = ~found.is_bad.any(), check.message(fault, shows_value=False)
+        if torch.jit.is_tracing():  # A trace keeps only what leads to a result.
+            token = torch._functional_assert_async(is_good, message, is_good)
+            subject = torch.where(token, subject, subject)
+        else:
+            torch._assert_async(is_good, message)
+    return subject
+
+
+@torch.library.custom_op("xla_ops::check", mutates_args=())  # type: ignore[untyped-decorator]
+def _check(
+    subject: Tensor,
+    integers: Tensor | None,
+    indices: Tensor | None,
+    text: str,
+    lengths: Sequence[int],
+) -> Tensor:
+    """Unlike an assertion, which can abort inside Inductor's threads, this raises in Python."""
+    fields, names = json.loads(text)
+    check = Check(**fields | dict(zip(names, lengths, strict=True)))
+    counts, entries = (None if each is None else to_host(each) for each in (integers, indices))
+    validate(check, counts, entries)
+    return subject.clone()
+
+
+def _check_batch(batch: Any, mapped: Sequence[int | None], *arguments: Any) -> tuple[Tensor, Any]:
+    def at_front(array: Tensor | None, axis: int | None) -> Tensor | None:
+        if array is None:
+            return None
+        return (
+            array.expand(batch.batch_size, *array.shape) if axis is None else array.movedim(axis, 0)
         )
-        return checked(check, *moved), 0
+
+    subject, integers, indices, *others = arguments
+    arrays = at_front(integers, mapped[1]), at_front(indices, mapped[2])
+    return _check(subject, *arrays, *others), mapped[0]
 
 
-def checked(check: Check, integers: Any, indices: Any) -> Tensor:
-    """`integers`, or else `indices`, once they have passed `check`."""
-    # The flags below are those of any thread.
-    is_fake = any(each is not None and type(each) is not Tensor for each in (integers, indices))
-    if is_fake and torch.compiler.is_compiling() and not torch.compiler.is_exporting():
-        raise TypeError("`check=True` needs values, so the call must run outside the graph")
-    return _Checked.apply(integers, indices, check)
+_check.register_fake(lambda subject, *_: subject.clone())
+_check.register_vmap(_check_batch)
+# An empty result does not use the counts, and the compiler would then drop their check.
+torch.fx.node.has_side_effect(torch.ops.xla_ops.check.default)
+
+
+def poisoned(
+    kernel: Kernel,
+    check: Check,
+    integers: Tensor | None,
+    indices: Tensor | None,
+    arrays: tuple[Any, ...],
+    result: Any,
+) -> Any:
+    """The kernel's `result` for `arrays`, with each bad example and its gradients poisoned."""
+    ok = checking.are_valid(XP, check, integers, indices)[..., 0]
+    if kernel.gives_verdict:
+        return *(_where_ok(ok, field, ()) for field in result[:-1]), ok
+    data = [arrays[place] for place in kernel.data_places(arrays)]
+    return _where_ok(ok, result, [a for a in data if isinstance(a, Tensor) and is_tracked(a)])
+
+
+def _where_ok(ok: Tensor, result: Tensor, tracked: Sequence[Tensor]) -> Tensor:
+    dtype, mask = dtype_of(result), leading(XP, ok, result.ndim)
+    if not is_inexact(dtype):
+        # PyTorch selects no wide unsigned integers, but their highest is a signed -1.
+        is_wide = dtype.kind == "u" and dtype.itemsize > 1
+        signed = result.view(getattr(torch, dtype.name[1:])) if is_wide else result
+        return torch.where(mask, signed, -1 if is_wide else poison(dtype).item()).view(result.dtype)
+    wide = result.float() if result.itemsize == 1 else result
+    # A selection alone gives a bad example zero gradients. So its NaN is a multiple of each input.
+    factor = torch.where(ok, 0, wide.new_full((), math.nan))
+    spoilt = factor * (1 + sum(_example_sums(each, ok.ndim, factor) for each in tracked))
+    return torch.where(mask, wide, leading(XP, spoilt, wide.ndim)).to(result.dtype)
+
+
+def _example_sums(array: Tensor, batch_ndim: int, like: Tensor) -> Tensor:
+    array = (array if like.is_complex() else array.real).to(like.device, like.dtype)
+    return array[..., None].sum(tuple(range(min(batch_ndim, array.ndim), array.ndim + 1)))

@@ -107,7 +107,19 @@ class NativeSteps(HostSteps[Tensor], TorchSteps):
     ) -> Tensor:
         if not is_tracked(x, weights):
             return _KERNELS.gather_step(plan, x, weights, *integers)
-        return _Bilinear.apply(x, weights, plan, tuple(map(np.array, integers)))
+        # The caller may change its own arrays before the backward pass, so that keeps copies.
+        counts, indices = map(np.array, integers)
+        if weights is not None and is_tracked(weights):
+            if plan.rows > indices.shape[-1]:  # The rows that are named are then the smaller copy.
+                x = self.take(x, self.clip(torch.from_numpy(indices), 0, plan.rows - 1), plan.axis)
+                is_inside = (indices >= 0) & (indices < plan.rows)
+                indices = np.where(is_inside, np.arange(indices.shape[-1]), -1)
+                plan = replace(plan, rows=indices.shape[-1])
+            else:
+                x = x.clone()
+        if weights is not None and is_tracked(x):
+            weights = weights.clone()
+        return _Bilinear.apply(x, weights, plan, (counts, indices))
 
 
 def _derivative(plan: _Plan | GatherStep, integers: Any, x: Tensor, second: Any = None) -> Tensor:

@@ -36,6 +36,9 @@ class TorchSteps(PortableSteps[Tensor]):
     def repeat(self, runs: Runs[Tensor], x: Tensor, axis: int) -> Tensor:
         return x.repeat_interleave(runs.counts, axis, output_size=int(self.counts.sum()))
 
+    def running_maximum(self, vectors: Tensor) -> Tensor:
+        return vectors.cummax(-1).values
+
     def ended_runs(self, runs: Runs[Tensor]) -> Tensor:
         ends = self.bounds(runs)[..., 1:]
         endings = ends.new_zeros((*ends.shape[:-1], runs.size + 1))
@@ -84,7 +87,7 @@ class TorchSteps(PortableSteps[Tensor]):
         if isinstance(plan, plans.GatherStep):
             return self._gather_step(plan, x, second, *integers)
         if isinstance(plan, plans.RunStep):
-            runs = Runs(integers[0], plan.size)
+            runs = Runs(integers[0], plan.size, has_lead=plan.has_lead)
             if plan.name == "sum":
                 return self.reduce(runs, x, plan.axis, "sum").to(x.dtype)
             if plan.name == "cumsum":
@@ -110,7 +113,7 @@ class TorchSteps(PortableSteps[Tensor]):
     def _gather_step(
         self, plan: plans.GatherStep, first: Tensor, second: Any, counts: Tensor, indices: Tensor
     ) -> Tensor:
-        runs = Runs(counts, indices.shape[-1])
+        runs = Runs(counts, indices.shape[-1], has_lead=plan.has_lead)
         if plan.name == "gather_sum":
             return self.gather_sum(runs, first, indices, second, plan.axis).to(first.dtype)
         if plan.name == "gather_dot":

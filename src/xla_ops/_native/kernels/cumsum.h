@@ -177,7 +177,7 @@ std::vector<std::vector<RunningTotal<T>>> carried_sums(const Pool& pool, const R
     const auto& [line, last_line, from, to] = tasks[givers[place]];
     int64_t rows = to.position - from.position;
     if (is_reversed) {
-      const int64_t whole = read_once(runs.counts + line / runs.lines * runs.length + from.run - 1);
+      const int64_t whole = read_once(runs.counts(line / runs.lines) + from.run - 1);
       rows = std::min(std::max(whole, from.begun) - from.begun, rows);
     } else {
       rows = std::min(to.begun, rows);

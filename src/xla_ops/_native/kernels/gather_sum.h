@@ -158,7 +158,8 @@ void gather_sum(const Pool& pool, const Runs<Count>& runs, Indices indices, Weig
   const int64_t width = shape.width();
   const auto strips = with_head<T>(
       shape.depth, [&](auto head) { return strips_of<T, head.kBytes>(indices, weights, shape); });
-  const auto tasks = divide(pool, runs, work_bytes(width * sizeof(T)), kBlockRows);
+  const auto tasks =
+      divide(pool, runs, work_bytes(width * sizeof(T)), kBlockRows, Padding::kSkipped);
   Carries<T> carries(tasks, width);
   parallel_for(pool, tasks.size(), [&](int64_t index) {
     Blocks<T> blocks(strips, width);

@@ -102,7 +102,7 @@ void unpack(const Pool& pool, const Runs<Index>& runs, const Slots& slots, const
     const int64_t last_rough = slot_bytes <= kHeadBytes ? last - divide_up(reach, slot_bytes) : 0;
     for (int64_t slot = first, line = first / length; slot < last; ++line) {
       const int64_t example = line / runs.lines, line_end = std::min((line + 1) * length, last);
-      const Index* bound = runs.counts + example * (length + 1) + (slot - line * length);
+      const Index* bound = runs.table + example * (length + 1) + (slot - line * length);
       const Bytes pattern = padding_pattern(slots, example);
       for (; slot < line_end; ++slot, ++bound) {
         const int64_t start = std::clamp<int64_t>(read_once(bound), 0, size);

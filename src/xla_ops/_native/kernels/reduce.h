@@ -236,7 +236,7 @@ class Carries {
 template <typename Reducer, typename Count, typename Fold, typename T>
 void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, const T* expanded, T* result) {
   const int64_t width = fold.width, row_bytes = width * sizeof(T);
-  const auto tasks = divide(pool, runs, row_bytes, kShortestPiece);
+  const auto tasks = divide(pool, runs, row_bytes, kShortestPiece, Padding::kSkipped);
   Carries<T> carries(tasks, width);
   const T* expanded_end = expanded + runs.examples * runs.lines * runs.size * width;
   parallel_for(pool, tasks.size(), [&](int64_t index) {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -17,13 +18,22 @@
 
 namespace xla_ops {
 
-// Each example has `length` counts and `lines` lines. A line has one row for each run in its
-// compact form, and `size` rows in its expanded form, where padding follows the last run. None of
-// these is 0.
+// Each example has `length` runs and `lines` lines. A line has one row for each run in its compact
+// form, and `size` rows in its expanded form, where padding follows the last run. None of these is
+// 0. With `has_lead`, one more count comes first, and says how much padding precedes the first run.
 template <typename Count>
 struct Runs {
-  const Count* counts;
+  const Count* table;
   int64_t examples, lines, length, size;
+  bool has_lead;
+
+  const Count* counts(int64_t example) const {
+    return table + example * (length + has_lead) + has_lead;
+  }
+  // Where the first run starts.
+  int64_t start(int64_t example) const {
+    return has_lead ? std::clamp<int64_t>(read_once(counts(example) - 1), 0, size) : 0;
+  }
 };
 
 // A place in a line.
@@ -65,8 +75,7 @@ void for_each_chunk(const Pool& pool, const Runs<Count>& runs, const Visit& visi
   parallel_groups(pool, runs.examples * chunks, group, [&](int64_t first, int64_t last) {
     for (int64_t index = first; index < last; ++index) {
       const int64_t example = index / chunks, run = index % chunks * kChunkRuns;
-      visit(index, runs.counts + example * runs.length + run,
-            std::min(kChunkRuns, runs.length - run));
+      visit(index, runs.counts(example) + run, std::min(kChunkRuns, runs.length - run));
     }
   });
 }
@@ -80,7 +89,8 @@ std::vector<int64_t> chunk_totals(const Pool& pool, const Runs<Count>& runs, int
   return totals;
 }
 
-// Each example's sum of counts, where `size + 1` stands for anything larger.
+// For runs without a lead: each example's sum of counts, where `size + 1` stands for anything
+// larger.
 template <typename Count, typename Total>
 void sum_counts(const Pool& pool, const Runs<Count>& runs, Total* sums) {
   const int64_t beyond = runs.size + 1, chunks = divide_up(runs.length, kChunkRuns);
@@ -100,13 +110,13 @@ void find_bounds(const Pool& pool, const Runs<Count>& runs, Index* bounds) {
   const int64_t chunks = divide_up(runs.length, kChunkRuns);
   std::vector<int64_t> starts = chunk_totals(pool, runs, runs.size);
   for (int64_t example = 0; example < runs.examples; ++example) {
-    int64_t position = bounds[example * (runs.length + 1)] = 0;
+    int64_t position = bounds[example * (runs.length + 1)] = runs.start(example);
     for (int64_t index = example * chunks; index < (example + 1) * chunks; ++index) {
       position = std::min(position + std::exchange(starts[index], position), runs.size);
     }
   }
   for_each_chunk(pool, runs, [&](int64_t index, const Count* counts, int64_t length) {
-    Index* ends = bounds + (counts - runs.counts) + index / chunks + 1;
+    Index* ends = bounds + index / chunks * (runs.length + 1) + index % chunks * kChunkRuns + 1;
     const int64_t size = runs.size;
     for (int64_t run = 0, position = starts[index]; run < length; ++run) {
       position += std::clamp<int64_t>(read_once(counts + run), 0, size);
@@ -115,14 +125,49 @@ void find_bounds(const Pool& pool, const Runs<Count>& runs, Index* bounds) {
   });
 }
 
+// Turns each example's `runs.length` offsets into as many counts, of which the first is the lead.
+// An offset is clipped to the size, and is raised to the largest before it.
+template <typename Count>
+void counts_between(const Pool& pool, const Runs<Count>& offsets, Count* result) {
+  using Unsigned = std::make_unsigned_t<Count>;
+  const int64_t length = offsets.length, group = divide_up(kTaskBytes / sizeof(Count), length);
+  const Count size = std::min<int64_t>(offsets.size, std::numeric_limits<Count>::max());
+  parallel_groups(pool, offsets.examples, group, [&](int64_t first, int64_t last) {
+    for (int64_t example = first; example < last; ++example) {
+      const Count* __restrict own = offsets.counts(example);
+      Count* __restrict counts = result + example * length;
+      // The running maximum is serial, so first try plain differences, in vectors.
+      Unsigned marks = counts[0] = own[0];
+      for (int64_t run = 1; run < length; ++run) {
+        const Unsigned count = Unsigned(own[run]) - Unsigned(own[run - 1]);
+        counts[run] = count;
+        marks |= count | own[run];
+      }
+      if (static_cast<Count>(marks) >= 0 && own[length - 1] <= size) continue;
+      Count end = 0;
+      for (int64_t run = 0; run < length; ++run) {
+        const Count start = std::exchange(end, std::clamp<Count>(read_once(own + run), end, size));
+        counts[run] = end - start;
+      }
+    }
+  });
+}
+
+// A kernel that only reads the expanded form has no work in its padding.
+enum class Padding { kWritten, kSkipped };
+
 // Cuts one example's line wherever about `budget` rows, compact and expanded, have gone by. A long
 // run is cut after each `piece` of its rows.
 template <typename Count>
 std::vector<Cut> cut_line(const Runs<Count>& runs, int64_t example, const int64_t* totals,
-                          int64_t budget, int64_t piece) {
-  const Count* counts = runs.counts + example * runs.length;
-  std::vector<Cut> cuts{{0, 0, 0}};
-  int64_t run = 0, position = 0;
+                          int64_t budget, int64_t piece, Padding padding) {
+  const Count* counts = runs.counts(example);
+  std::vector<Cut> cuts;
+  int64_t run = 0, position = runs.start(example);
+  for (int64_t lead = 0; padding == Padding::kWritten && lead < position; lead += piece) {
+    cuts.push_back({0, lead, 0});
+  }
+  cuts.push_back({0, position, 0});
   while (run < runs.length) {
     const Cut& last = cuts.back();
     if (run - last.run + position - last.position >= budget) cuts.push_back({run, position, 0});
@@ -138,8 +183,9 @@ std::vector<Cut> cut_line(const Runs<Count>& runs, int64_t example, const int64_
     }
     position += count;
   }
-  for (; position < runs.size; position += piece) cuts.push_back({run, position, 0});
-  cuts.push_back({run, runs.size, 0});
+  const int64_t end = padding == Padding::kWritten ? runs.size : position;
+  for (; position < end; position += piece) cuts.push_back({run, position, 0});
+  cuts.push_back({run, end, 0});
   return cuts;
 }
 
@@ -147,7 +193,8 @@ std::vector<Cut> cut_line(const Runs<Count>& runs, int64_t example, const int64_
 // cut into pieces of less than `shortest_piece` rows, but for its last.
 template <typename Count>
 [[gnu::noinline]] std::vector<Task> divide(const Pool& pool, const Runs<Count>& runs,
-                                           int64_t row_bytes, int64_t shortest_piece) {
+                                           int64_t row_bytes, int64_t shortest_piece,
+                                           Padding padding = Padding::kWritten) {
   const int64_t budget = divide_up(kTaskBytes, row_bytes), lines = runs.examples * runs.lines;
   std::vector<Task> tasks;
   const int64_t line_rows = runs.length + runs.size;
@@ -162,7 +209,7 @@ template <typename Count>
   for (int64_t example = 0; example < runs.examples; ++example) {
     const std::vector<Cut> cuts =
         cut_line(runs, example, &totals[example * divide_up(runs.length, kChunkRuns)], budget,
-                 std::max(budget, shortest_piece));
+                 std::max(budget, shortest_piece), padding);
     for (int64_t line = example * runs.lines; line < (example + 1) * runs.lines; ++line) {
       for (size_t index = 1; index < cuts.size(); ++index) {
         tasks.push_back({line, line + 1, cuts[index - 1], cuts[index]});
@@ -189,7 +236,7 @@ inline int64_t head_rows(const Task& task, int64_t row_bytes, int64_t step) {
 //   short_run(run, position, count)      a run of at most `head` rows, with room for `head + spare`
 //                                        rows and `spare` more runs in this line's part
 //   run(run, position, count)            any other run that begins here, even an empty one
-//   pad(position, count)                 what follows the last run
+//   pad(position, count)                 what precedes the first run, or follows the last
 template <typename Count, typename VisitorFor>
 void walk(const Runs<Count> runs, const Task task, const VisitorFor& visitor_for) {
   const Cut from = task.from, to = task.to;
@@ -197,10 +244,15 @@ void walk(const Runs<Count> runs, const Task task, const VisitorFor& visitor_for
   for (int64_t line = task.first_line; line < task.last_line; ++line) {
     if (line == (example + 1) * runs.lines) ++example;
     const auto visitor = visitor_for(example, line);
-    const int64_t offset = (example - line) * runs.length;
-    const auto count_of = [&](int64_t run) { return read_once(runs.counts + (run + offset)); };
+    const int64_t offset = runs.counts(example) - runs.table - line * runs.length;
+    const auto count_of = [&](int64_t run) { return read_once(runs.table + (run + offset)); };
     const int64_t last_run = line * runs.length + to.run, end = line * runs.size + to.position;
     int64_t run = line * runs.length + from.run, position = line * runs.size + from.position;
+    if (const int64_t lead = from.run ? 0 : runs.start(example) - from.position; lead > 0) {
+      const int64_t count = std::min(lead, end - position);
+      visitor.pad(position, count);
+      position += count;
+    }
     if (from.begun) {
       const int64_t rest = std::max(count_of(run - 1), from.begun) - from.begun;
       const int64_t count = std::min(rest, end - position);

@@ -122,8 +122,9 @@ void scatter_share(const Runs<Count> runs, int64_t example, Indices indices, Wei
   });
   std::vector<uint8_t> added(rows);
   Batch<T> batch{shape, weights, sums, table, added.data(), {width}, 0, {}, {}, {}};
-  const Count* counts = runs.counts + example * runs.length;
-  for (int64_t first = 0, run = 0, next_run = 0, next_start = 0;; first += kBatchEntries) {
+  const Count* counts = runs.counts(example);
+  int64_t first = runs.start(example);
+  for (int64_t run = 0, next_run = 0, next_start = first;; first += kBatchEntries) {
     // The runs that earlier batches left in `batch.runs` are smaller than these.
     const int64_t end = std::min(first + kBatchEntries, runs.size);
     for (; next_run < runs.length && next_start < end; ++next_run) {
@@ -146,9 +147,10 @@ void scatter_values(const Runs<Count> runs, int64_t example, Indices indices,
                     const Weights<T> weights, const uint64_t rows, const T* sums, T* table) {
   std::vector<double> totals(rows);
   indices.with(example * runs.size, runs.size, [&, to = totals.data()](auto* own, auto*) {
-    const T* weight = weights.data + example * runs.size * weights.stride;
-    for (int64_t run = 0, entry = 0; run < runs.length; ++run) {
-      const int64_t count = read_once(runs.counts + example * runs.length + run);
+    int64_t entry = runs.start(example);
+    const T* weight = weights.data + (example * runs.size + entry) * weights.stride;
+    for (int64_t run = 0; run < runs.length; ++run) {
+      const int64_t count = read_once(runs.counts(example) + run);
       const int64_t end = entry + std::clamp<int64_t>(count, 0, runs.size - entry);
       for (const T sum = sums[run]; entry < end; ++entry, weight += weights.stride) {
         if (const uint64_t row = row_at(own + entry); row < rows) to[row] += *weight * sum;

@@ -81,7 +81,7 @@ class ShardedSteps(AutomaticSteps):
         )
 
     def run_step(self, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
-        if not self._suits(plan.result_shape(x.shape, counts.shape[-1])):
+        if not self._suits(plan.result_shape(x.shape, counts.shape)):
             return run_step(plan, x, counts, *padding)
         if plan.name == "expand":
             return _expand(self.spec, plan, x, counts, *padding)
@@ -98,13 +98,14 @@ class ShardedSteps(AutomaticSteps):
 
     def ids(self, runs: Runs[Array], padding: Array) -> Array:
         counts, axis = runs.counts, runs.counts.ndim - 1
-        numbers = self.sharded_like(counts, lax.broadcasted_iota(padding.dtype, counts.shape, axis))
+        shape = resized(counts.shape, axis, runs.length)
+        numbers = self.sharded_like(counts, lax.broadcasted_iota(padding.dtype, shape, axis))
         padding = jnp.broadcast_to(padding, counts.shape[:-1])
-        return self.run_step(RunStep("expand", axis, runs.size), numbers, counts, padding)
+        return self.run_step(runs.step("expand", axis), numbers, counts, padding)
 
     def positions(self, runs: Runs[Array], ids: Array) -> Array:
         anywhere = Target(None, is_partitioned=True, is_exported=True)
-        return portable.positions(anywhere, runs.size, runs.counts, self.run_step)
+        return portable.positions(anywhere, runs, self.run_step)
 
     def tile(self, plan: plans.Tile, x: Array) -> Array:
         return casts.cast(_tile(self.spec, plan, casts.widened(x)), x.dtype)

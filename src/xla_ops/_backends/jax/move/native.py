@@ -8,7 +8,7 @@ from xla_ops._backends.jax.casts import from_bytes
 from xla_ops._backends.jax.library import call
 from xla_ops._core import plans
 from xla_ops._core.shapes import swapped
-from xla_ops._native.planes import as_planes, boundary, two_at_a_time
+from xla_ops._native.layouts import as_planes, boundary, two_at_a_time
 
 
 def turn(plan: plans.Turn, x: Array, turns: Array) -> Array:
@@ -16,7 +16,7 @@ def turn(plan: plans.Turn, x: Array, turns: Array) -> Array:
     planes = as_planes(x.shape, x.dtype.itemsize, turns.ndim, plan.axes)
     turns = (turns if plan.axes[0] < plan.axes[1] else -turns).ravel().astype(np.int32)
     shape = tuple(x.shape[axis] for axis in swapped(plan.axes, x.ndim))
-    return call("turn_v1", [(shape, x.dtype)], x, turns, planes=planes)[0]
+    return call("turn_v2", [(shape, x.dtype)], x, turns, integers=planes)[0]
 
 
 def move(plan: plans.Along, x: Array, *operands: Array) -> Array:
@@ -30,8 +30,8 @@ def move(plan: plans.Along, x: Array, *operands: Array) -> Array:
         pairs = pairs.reshape(-1, 2).astype(np.int32)
         planes = as_planes(x.shape, x.dtype.itemsize, across.ndim, axes)
         if isinstance(plan, plans.EdgeShiftTranspose):
-            (x,) = call("pile_v1", like_x, x, pairs, planes=planes)
+            (x,) = call("edge_shift_transpose_v2", like_x, x, pairs, integers=planes)
         else:
             value = from_bytes(known, x.dtype)
-            (x,) = call("slide_v1", like_x, x, pairs, value, planes=planes, entering=entering)
+            (x,) = call("shift_v2", like_x, x, pairs, value, integers=(*planes, entering))
     return x

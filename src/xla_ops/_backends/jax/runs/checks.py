@@ -1,33 +1,47 @@
 """Checks traced counts, offsets, indices and ids.
 
-The shared tests compute in int64. So they run inside primitives that are bound with x64 on.
+The shared tests compute in int64. So they are traced with x64 on, inside primitives that hide
+them from every transformation.
 """
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import XP, at_least_32_bits, clipped
 from xla_ops._backends.jax.mesh.constraints import replicated
 from xla_ops._backends.jax.mesh.opaque import opaque_call
 from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.runs import layout
 from xla_ops._core import compat
 from xla_ops._core.checks import Check, Fault
 from xla_ops._core.dtypes import integer_range, widest_integer
 from xla_ops._core.kernel import Linearity
+from xla_ops._core.shapes import is_symbolic
 from xla_ops._core.types import DType
+from xla_ops._native.layouts import index_limits, run_limits
 from xla_ops._reference import checking
 
+_T = TypeVar("_T")
 
-def are_valid(check: Check, integers: Array | None, indices: Array | None) -> Array:
-    with jax.enable_x64(True):
-        return primitives.bind(_valid_p, check, *_present(integers, indices))
+
+class _Verdict(NamedTuple):
+    check: Check
+    may_raise: bool
+
+
+def are_valid(
+    check: Check, integers: Array | None, indices: Array | None, *, may_raise: bool = False
+) -> Array:
+    """The step of that name. If it `may_raise`, a fault is an error wherever that is safe."""
+    return primitives.bind(_valid_p, _Verdict(check, may_raise), *_present(integers, indices))
 
 
 def _present(*arrays: Array | None) -> list[Array]:
@@ -39,13 +53,57 @@ def _named(check: Check, arrays: tuple[Array, ...]) -> tuple[Array | None, Array
     return arrays[0] if check.runs_name else None, arrays[-1] if check.indices_name else None
 
 
-def _verdict_type(_: Check, first: Any, *__: Any) -> Any:
+def _verdict_type(_: _Verdict, first: Any, *__: Any) -> Any:
     shape = (*first.shape[:-1], 1)
     return compat.retyped(first, shape=shape, dtype=np.dtype(bool), weak_type=False)
 
 
-def _lower_valid(_: Target, check: Check, *arrays: Array) -> Array:
-    return checking.are_valid(XP, check, *_named(check, arrays))
+def _lower_valid(target: Target, plan: _Verdict, *arrays: Array) -> Array:
+    check, (integers, indices) = plan.check, _named(plan.check, arrays)
+    if plan.may_raise and library.can_raise(target):
+        _raise_natively(check, integers, indices)
+        return jnp.ones((*arrays[0].shape[:-1], 1), bool)
+    distances = None
+    if target.is_partitioned and check.from_offsets:
+        # The op sends each offset to its neighbour's device anyway, and XLA does that only once.
+        assert check.capacity is not None
+        distances = layout.runs_of(
+            arrays[0], check.capacity, from_offsets=True, may_decrease=False
+        ).counts
+    ok: Array = _in_64_bits(checking.are_valid, check, arrays, distances)
+    return ok
+
+
+def _in_64_bits(
+    test: Callable[..., _T], check: Check, arrays: tuple[Array, ...], distances: Array | None = None
+) -> _T:
+    # JAX mixes up the lowerings of a symbol that it meets under both settings.
+    limits = [
+        jnp.asarray(limit) if is_symbolic(limit) else limit
+        for limit in (check.capacity, check.longest, check.stop)
+    ]
+    with jax.enable_x64(True):
+        capacity, longest, stop = (
+            n.astype(np.int64) if isinstance(n, Array) else n for n in limits
+        )
+        given = checking.Operands(capacity, longest, stop, distances)
+        return test(XP, check, *_named(check, arrays), given)
+
+
+def _raise_natively(check: Check, integers: Array | None, indices: Array | None) -> None:
+    """The call has a side effect, so XLA neither drops it nor moves it out of its branch."""
+    if integers is not None and not integers.size:  # Then no index lies in a run either.
+        return
+    arrays = [array for array in (integers, indices) if array is not None and array.size]
+    if arrays:
+        jax.ffi.ffi_call("xla_ops_check_v1", [], has_side_effect=True)(
+            *arrays,
+            of_runs=np.array(() if integers is None else run_limits(check), np.int64),
+            of_indices=np.array(
+                index_limits(check) if indices is not None and indices.size else (), np.int64
+            ),
+            messages="\n".join(check.message(f) if f in check.faults else "" for f in Fault),
+        )
 
 
 _valid_p = primitives.define("are_valid", Linearity.LINEAR, _verdict_type, _lower_valid)
@@ -54,9 +112,7 @@ _valid_p = primitives.define("are_valid", Linearity.LINEAR, _verdict_type, _lowe
 def report(check: Check, integers: Array | None, indices: Array | None) -> None:
     """Through `checkify`, for `check=True`."""
     arrays = list(map(replicated, _present(integers, indices)))
-    search = functools.partial(_first_faults, check, widest_integer(on_jax=True))
-    with jax.enable_x64(True):
-        found = opaque_call(search, Linearity.LINEAR, *arrays)
+    found = opaque_call(functools.partial(_first_faults, check), Linearity.LINEAR, *arrays)
     for fault, (is_good, value, index) in found.items():
         if fault is Fault.LARGE_SUM:  # The sum has saturated, so its value is not known.
             compat.check(is_good, check.message(fault, shows_value=False, advises=False))
@@ -65,16 +121,23 @@ def report(check: Check, integers: Array | None, indices: Array | None) -> None:
             compat.check(is_good, check.message(fault, advises=False), **shown)
 
 
-def _first_faults(check: Check, dtype: DType, *arrays: Array) -> dict[Fault, tuple[Array, ...]]:
-    """For each fault: whether there is none, and else the first bad value and its index."""
-    firsts: dict[Fault, tuple[Array, ...]] = {}
-    for fault, (is_bad, values) in checking.findings(XP, check, *_named(check, arrays)).items():
-        places = lax.iota(np.int64, math.prod(is_bad.shape)).reshape(is_bad.shape)
-        first = places.min(where=is_bad, initial=is_bad.size)
-        value = values.sum(where=places == first, dtype=values.dtype)
-        lengths = [max(length, 1) for length in is_bad.shape]
-        index = jnp.stack(jnp.unravel_index(first, lengths)).squeeze().astype(dtype)
-        if value.dtype == np.int64:
-            value = clipped(value, *integer_range(dtype), dtype)
-        firsts[fault] = first == is_bad.size, value, index
-    return firsts
+def _first_faults(check: Check, *arrays: Array) -> dict[Fault, tuple[Array, ...]]:
+    found, dtype = _in_64_bits(checking.findings, check, arrays), widest_integer(on_jax=True)
+    with jax.enable_x64(True):
+        return {fault: _first_of(finding, dtype) for fault, finding in found.items()}
+
+
+def _first_of(finding: checking.Finding[Array], dtype: DType) -> tuple[Array, ...]:
+    """Whether nothing is bad, and else the first bad value and its index, narrowed to `dtype`."""
+    is_bad, values = finding
+    places = lax.iota(np.int64, math.prod(is_bad.shape)).reshape(is_bad.shape)
+    first = places.min(where=is_bad, initial=np.iinfo(np.int64).max)
+    is_first = places == first
+    value = values.sum(where=is_first, dtype=values.dtype)
+    if value.dtype == np.int64:
+        value = clipped(value, *integer_range(dtype), dtype)
+    index = [
+        lax.broadcasted_iota(dtype, places.shape, axis).sum(where=is_first, dtype=dtype)
+        for axis in range(places.ndim)
+    ]
+    return ~is_bad.any(), value, jnp.stack(index).squeeze()

@@ -29,7 +29,8 @@ def _steps() -> Steps[Array]:
 
 
 def cumsum(plan: RunStep, x: Array, counts: Array) -> Array:
-    terms, reach = scanning.scan_terms(_steps(), Runs(counts, plan.size), x, plan)
+    runs = Runs(counts, plan.size, has_lead=plan.has_lead)
+    terms, reach = scanning.scan_terms(_steps(), runs, x, plan)
     if is_symbolic(plan.size):
         return _scanned_in_a_loop(plan, terms, reach)
     if not plan.reverse:
@@ -90,7 +91,7 @@ def _taken(x: Array, indices: Array, axis: int = 0) -> Array:
 def gather_step(
     plan: GatherStep, first: Array, counts: Array, indices: Array, second: Array | None = None
 ) -> Array:
-    steps, runs = _steps(), Runs(counts, indices.shape[-1])
+    steps, runs = _steps(), Runs(counts, indices.shape[-1], has_lead=plan.has_lead)
     if plan.name == "gather_sum":
         return gathering.gather_sum(steps, runs, first, indices, second, plan.axis)
     if plan.name == "gather_dot":
@@ -126,12 +127,12 @@ def _added_accurately(axis: int, levels: int, table: Array, terms: Array, rows: 
     extra = _added(0, jnp.zeros(length, dtype), jnp.ones_like(rows), rows) // SUM_BLOCK
     hashes = (lax.iota(np.uint32, size) * _SPREADER >> 8).astype(dtype)
     choices = hashes % (_taken(extra, rows) + 1)
-    firsts = _taken(layout.bounds(spares, extra).astype(dtype), rows)
+    firsts = _taken(layout.bounds(Runs(extra, spares)).astype(dtype), rows)
     places = jnp.where(choices > 0, end + firsts + choices - 1, rows)
     places = jnp.where(rows < end, places, constant(length + spares, dtype))
     edges = resized(((0, 0),) * table.ndim, axis, (0, spares))
     sums = _added(axis, padded(table, edges), terms, places)
     table, rest = lax.split(sums, (length, spares), axis)
     return _added_accurately(
-        axis, levels - 1, table, rest, layout.ids(spares, extra, jnp.asarray(end))
+        axis, levels - 1, table, rest, layout.ids(Runs(extra, spares), jnp.asarray(end))
     )

@@ -12,11 +12,11 @@ from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.padding import lengthened
+from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import composed, layout, native
 from xla_ops._core import compat
@@ -25,6 +25,7 @@ from xla_ops._core.kernel import Linearity
 from xla_ops._core.plans import GatherStep
 from xla_ops._core.shapes import is_empty, resized
 from xla_ops._reference.layout import holds_runs
+from xla_ops._reference.steps import Runs
 
 
 def gather_step(
@@ -44,7 +45,7 @@ def _lower(
     target: Target, plan: GatherStep, first: Array, counts: Array, indices: Array, *second: Array
 ) -> Array:
     shape = plan.result_shape(first.shape, counts.shape, indices.shape)
-    if is_empty((*first.shape, *counts.shape, *indices.shape)):
+    if is_empty((*first.shape, counts.shape[-1] - plan.has_lead, *indices.shape)):
         return jnp.zeros(shape, first.dtype)
     if native.can_gather(target, first):
         return native.gather_step(plan, first, counts, indices, *second)
@@ -90,20 +91,26 @@ def _batch(operands: Sequence[Array], mapped: Sequence[Any], *, plan: GatherStep
 def _from_shared_table(
     plan: GatherStep, table: Array, counts: Array, indices: Array, *second: Array
 ) -> tuple[Array, int]:
-    """Lays the examples end to end, with their padding as one more run. The table is not copied."""
+    """Lays the examples end to end, with their padding as runs too. The table is not copied."""
     examples, *batch, size = indices.shape
-    length, last = counts.shape[-1], len(batch)
-    is_used = holds_runs(XP, layout.total(size, counts), size)
+    runs, last = Runs(counts, size, has_lead=plan.has_lead), len(batch)
+    is_used, lead, length = (
+        holds_runs(XP, runs, layout.total(runs)),
+        plan.has_lead,
+        counts.shape[-1],
+    )
     dtype = index_dtype(examples * size, examples * (length + 1))
-    bounds = layout.bounds(size, counts).astype(dtype)
+    bounds = layout.bounds(runs.with_lead_as_run()).astype(dtype)
     lengths = jnp.diff(bounds, append=jnp.full((examples, *batch, 1), size, dtype))
     counts, indices = joined(lengths, last), joined(jnp.where(is_used, indices, -1), last)
+    plan = replace(plan, has_lead=False)
     if plan.name == "gather_dot":
-        sums = joined(lengthened(second[0], plan.axis + 1), plan.axis)
+        edges = resized(((0, 0),) * second[0].ndim, plan.axis + 1, (int(lead), 1))
+        sums = joined(padded(second[0], edges), plan.axis)
         return parted(gather_step(plan, table, counts, indices, sums), last, examples, size), last
     sums = gather_step(plan, table, counts, indices, *(joined(each, last) for each in second))
     sums = parted(sums, plan.axis, examples, length + 1)
-    return sums[(*[slice(None)] * (plan.axis + 1), slice(length))], plan.axis
+    return lax.slice_in_dim(sums, int(lead), length, axis=plan.axis + 1), plan.axis
 
 
 def joined(examples: Array, axis: int) -> Array:

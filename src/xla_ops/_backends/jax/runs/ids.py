@@ -31,7 +31,7 @@ def _lower_group(target: Target, plan: tuple[int, DType], ids: Array) -> list[Ar
     if library.serves(target) and ids.size and segments:
         lines = ids.reshape(-1, size)
         results = [(lines.shape, dtype), ((lines.shape[0], segments), dtype)]
-        order, counts = library.call("group_v1", results, lines)
+        order, counts = library.call("group_v2", results, lines)
         return [order.reshape(ids.shape), counts.reshape(*batch, segments)]
     keys = clipped(ids, -1, segments, index_dtype(segments))
     keys = jnp.where(keys < 0, segments, keys)
@@ -50,7 +50,7 @@ def id_positions(ids: Array, dtype: DType) -> Array:
 def _lower_positions(target: Target, dtype: DType, ids: Array) -> Array:
     if library.serves(target) and ids.size:
         lines = ids.reshape(-1, ids.shape[-1])
-        return library.call("id_positions_v1", [(lines.shape, dtype)], lines)[0].reshape(ids.shape)
+        return library.call("id_positions_v2", [(lines.shape, dtype)], lines)[0].reshape(ids.shape)
     places = lax.broadcasted_iota(index_dtype(ids.shape[-1]), ids.shape, ids.ndim - 1)
     begins = ids != shifted(ids, (ids.ndim - 1,), (1,))
     return (places - prefix_sums(jnp.where(begins, places, 0), lax.max)).astype(dtype)

@@ -2,29 +2,43 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import XP, constant, unsigned
-from xla_ops._backends.jax.padding import lengthened, padded
+from xla_ops._backends.jax.casts import XP, clipped, constant, unsigned
+from xla_ops._backends.jax.padding import lengthened, padded, shifted
 from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._backends.jax.runs import locating
 from xla_ops._backends.jax.runs.ascending import added, combined, combined_into, taken
+from xla_ops._backends.jax.runs.scanning import prefix_sums
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.dtypes import dtype_kind, identity, index_dtype
 from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import exceeds, is_symbolic
+from xla_ops._reference.layout import holds_runs
 from xla_ops._reference.reshaping import along
+from xla_ops._reference.steps import Runs
 
 
-def expand(target: Target, axis: int, size: int, counts: Array, x: Array, padding: Array) -> Array:
-    sources = locating.run_ids(target, counts, size)
-    return take_or_pad(x, axis, sources, sources < counts.shape[-1], padding)
+def expand(target: Target, axis: int, runs: Runs[Array], x: Array, padding: Array) -> Array:
+    ended = locating.run_ids(target, runs.counts, runs.size)
+    return take_or_pad(x, axis, *run_sources(ended, runs.length, runs.has_lead), padding)
+
+
+def run_sources(ended: Array, length: int, has_lead: bool) -> tuple[Array, Array]:
+    """Each position's ascending run, and whether it has one, from how many counts have ended."""
+    if not has_lead:
+        return ended, ended < length
+    return ended - 1, (ended > 0) & (ended <= length)
 
 
 def reduce(target: Target, plan: RunStep, x: Array, counts: Array) -> Array:
+    if plan.has_lead:
+        reduced = reduce(target, replace(plan, has_lead=False), x, counts)
+        return lax.slice_in_dim(reduced, 1, None, axis=plan.axis)
     if plan.name != "sum" and target.may_be_partitioned and dtype_kind(x.dtype) == "floating":
         return _extremes_as_integers(target, plan, x, counts)
     batch_ndim, ids = counts.ndim - 1, locating.run_ids(target, counts, plan.size)
@@ -64,18 +78,20 @@ def take_or_pad(x: Array, axis: int, sources: Array, has_source: Array, padding:
     return per_example(take, padding.ndim)(x, sources, has_source, padding)
 
 
-def ids(target: Target, size: int, counts: Array, padding: Array) -> Array:
-    ended = locating.run_ids(target, counts, size)
-    return jnp.where(ended < counts.shape[-1], ended.astype(padding.dtype), padding[..., None])
+def ids(target: Target, runs: Runs[Array], padding: Array) -> Array:
+    ended = locating.run_ids(target, runs.counts, runs.size)
+    sources, has_source = run_sources(ended, runs.length, runs.has_lead)
+    return jnp.where(has_source, sources.astype(padding.dtype), padding[..., None])
 
 
 def positions(
-    target: Target, size: int, counts: Array, run_step: Callable[..., Array] | None = None
+    target: Target, runs: Runs[Array], run_step: Callable[..., Array] | None = None
 ) -> Array:
     """Each position's distance from the start of its run, and 0 in the padding.
 
     If given, `run_step` spreads the starts over their runs.
     """
+    counts, size = runs.counts, runs.size
     if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
         counts = lengthened(counts, counts.ndim - 1)
     totals, batch = locating.totals(target, counts, size), counts.shape[:-1]
@@ -84,23 +100,28 @@ def positions(
     if run_step:
         spans = run_step(RunStep("expand", len(batch), size), starts, counts, zeros)
     else:
-        spans = expand(target, len(batch), size, counts, starts, zeros)
+        spans = expand(target, len(batch), Runs(counts, size), starts, zeros)
     places = lax.broadcasted_iota(totals.dtype, spans.shape, len(batch))
-    return jnp.where(places < total(target, size, counts), places - spans, 0).astype(
-        index_dtype(size)
-    )
+    is_used = holds_runs(XP, runs, total(target, Runs(counts, size)))
+    return jnp.where(is_used, places - spans, 0).astype(index_dtype(size))
 
 
-def total(target: Target, size: int, counts: Array) -> Array:
-    totals = locating.totals(target, counts, size)
-    if target.is_one("gpu") and exceeds(counts.shape[-1], 0):
+def total(target: Target, runs: Runs[Array]) -> Array:
+    totals = locating.totals(target, runs.counts, runs.size)
+    if target.is_one("gpu") and exceeds(runs.length, 0):
         return totals[..., -1:]
     return totals.max(axis=-1, keepdims=True, initial=0)
 
 
-def bounds(target: Target, size: int, counts: Array) -> Array:
-    ends = locating.run_ends(target, counts, size).astype(index_dtype(size))
-    return padded(ends, [*[(0, 0)] * (ends.ndim - 1), (1, 0)])
+def bounds(target: Target, runs: Runs[Array]) -> Array:
+    ends = locating.run_ends(target, runs.counts, runs.size).astype(index_dtype(runs.size))
+    return ends if runs.has_lead else padded(ends, [*[(0, 0)] * (ends.ndim - 1), (1, 0)])
+
+
+def counts_between(offsets: Array, size: int, *, may_decrease: bool) -> Array:
+    ends = clipped(offsets, 0, size, offsets.dtype)
+    ends = prefix_sums(ends, lax.max) if may_decrease else ends
+    return ends - shifted(ends, (ends.ndim - 1,), (1,))
 
 
 def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Array) -> Array:

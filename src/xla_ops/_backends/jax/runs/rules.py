@@ -19,15 +19,16 @@ from xla_ops._core import compat
 from xla_ops._core.dtypes import identity, index_dtype
 from xla_ops._core.kernel import Linearity
 from xla_ops._core.plans import RunStep
-from xla_ops._core.shapes import exceeds, is_empty, resized
+from xla_ops._core.shapes import exceeds, is_empty
 from xla_ops._core.types import Shape
 from xla_ops._reference import ragged
 from xla_ops._reference.layout import holds_runs
 from xla_ops._reference.reshaping import along, leading
+from xla_ops._reference.steps import Runs
 
 
 def run_step(plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
-    """`counts` has shape `(*batch, n)`, where `batch` leads `x.shape`.
+    """`counts` has shape `(*batch, n)`, or one more with a lead. `batch` leads `x.shape`.
 
     It is int64, or int32 if that holds `n` and the size. Expand, pack and unpack take a `padding`
     of shape `batch`, in the accumulation dtype of `x`. The others take none, and no narrow floats.
@@ -35,10 +36,14 @@ def run_step(plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
     return primitives.bind(_PRIMITIVES[plan.name], plan, x, counts, *padding)
 
 
+def _runs(plan: RunStep, counts: Array) -> Runs[Array]:
+    return Runs(counts, plan.size, has_lead=plan.has_lead)
+
+
 def _lower(target: Target, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
-    shape = plan.result_shape(x.shape, counts.shape[-1])
+    shape, runs = plan.result_shape(x.shape, counts.shape), _runs(plan, counts)
     value = cast(padding[0], x.dtype) if padding else jnp.asarray(identity(plan.name, x.dtype))
-    if not x.size or is_empty(shape) or (plan.name == "cumsum" and not counts.size):
+    if not x.size or is_empty(shape) or (plan.name == "cumsum" and runs.is_empty):
         return lax.broadcast_in_dim(value, shape, range(value.ndim))
     is_native = library.serves(target)
     if plan.name == "cumsum":
@@ -47,11 +52,11 @@ def _lower(target: Target, plan: RunStep, x: Array, counts: Array, *padding: Arr
         reduce = native.reduce if is_native else functools.partial(portable.reduce, target)
         return cast(reduce(plan, at_least_32_bits(x), counts), x.dtype)
     if plan.name == "expand":
-        if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
+        if not exceeds(runs.length, 0):  # A gather needs an axis that is surely not empty.
             x, counts = lengthened(x, plan.axis), lengthened(counts, counts.ndim - 1)
         if is_native:
             return native.expand(plan, x, counts, value)
-        move = functools.partial(portable.expand, target, plan.axis, plan.size, counts)
+        move = functools.partial(portable.expand, target, plan.axis, _runs(plan, counts))
     elif is_native and library.has_plain_bytes(x.dtype):
         return native.pack_or_unpack(plan, x, counts, value)
     else:
@@ -62,43 +67,49 @@ def _lower(target: Target, plan: RunStep, x: Array, counts: Array, *padding: Arr
 
 def _sources(plan: RunStep, counts: Array) -> tuple[Array, Array]:
     """For each entry of a flat pack or unpack: its ascending source, and whether it has one."""
-    *batch, length = counts.shape
+    runs = _runs(plan, counts)
+    batch, length = counts.shape[:-1], runs.length
     dtype = index_dtype(length * plan.width, plan.size)
     if plan.name == "pack":
-        ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(dtype))
-        positions = layout.positions(plan.size, counts).astype(dtype)
-        return ragged.pack_sources(XP, ids, positions, length, plan.width)
-    bounds, flat = layout.bounds(plan.size, counts).astype(dtype), (*batch, length * plan.width)
+        plain = runs.with_lead_as_run()
+        ended = layout.ids(plain, jnp.asarray(plain.length).astype(dtype))
+        ids, has_run = portable.run_sources(ended, length, plan.has_lead)
+        positions = layout.positions(plain).astype(dtype)
+        sources, has_source = ragged.pack_sources(XP, ids, positions, length, plan.width)
+        return sources, has_source & has_run if plan.has_lead else has_source
+    bounds, flat = layout.bounds(runs).astype(dtype), (*batch, length * plan.width)
     starts, lengths = bounds[..., :-1, None], jnp.diff(bounds)[..., None]
-    places = lax.broadcasted_iota(dtype, (*counts.shape, plan.width), counts.ndim)
+    places = lax.broadcasted_iota(dtype, (*batch, length, plan.width), counts.ndim)
     has_source = places < lengths
     return (starts + jnp.where(has_source, places, lengths)).reshape(flat), has_source.reshape(flat)
 
 
-def _as_line(plan: RunStep, x: Array, runs: int) -> Array:
+def _as_line(plan: RunStep, x: Array) -> Array:
     """`x` with one axis for `_sources` to index."""
     if plan.name == "pack":
-        x = x.reshape(resized(plan.result_shape(x.shape, runs), plan.axis, runs * plan.width))
+        entries = x.shape[plan.axis] * plan.width
+        x = x.reshape(*x.shape[: plan.axis], entries, *x.shape[plan.axis + 2 :])
     # A gather needs an axis that is surely not empty.
     return x if exceeds(x.shape[plan.axis], 0) else lengthened(x, plan.axis)
 
 
 def _gathered(plan: RunStep, counts: Array, x: Array, padding: Array) -> Array:
-    line = _as_line(plan, x, counts.shape[-1])
+    line = _as_line(plan, x)
     entries = portable.take_or_pad(line, plan.axis, *_sources(plan, counts), padding)
-    return entries.reshape(plan.result_shape(x.shape, counts.shape[-1]))
+    return entries.reshape(plan.result_shape(x.shape, counts.shape))
 
 
 def _holds_runs(plan: RunStep, counts: Array, shape: Shape) -> Array:
     """False for the padding of a result of `shape`, to which this broadcasts."""
     if plan.name == "expand":
-        mask = holds_runs(XP, layout.total(plan.size, counts), plan.size)
+        runs = _runs(plan, counts)
+        mask = holds_runs(XP, runs, layout.total(runs))
     else:
         mask = _sources(plan, counts)[1]
     if plan.name != "unpack":
         return along(XP, mask, plan.axis, len(shape))
     mask = along(XP, mask, plan.axis, len(shape) - 1)
-    return mask.reshape(plan.result_shape(mask.shape, counts.shape[-1]))
+    return mask.reshape(plan.result_shape(mask.shape, counts.shape))
 
 
 def _transpose(cotangent: Array, x: Any, counts: Array, *padding: Any, plan: RunStep) -> Any:
@@ -147,19 +158,21 @@ def _from_shared(plan: RunStep, x: Array, counts: Array, paddings: Array) -> Arr
     length = counts.shape[-1]
     if plan.name != "expand":
         sources, has_source = _sources(plan, counts)
-        entries = take_shared(plan.axis, _as_line(plan, x, length), sources)
+        entries = take_shared(plan.axis, _as_line(plan, x), sources)
         has_source = along(XP, has_source, plan.axis + 1, entries.ndim)
         entries = jnp.where(has_source, entries, leading(XP, paddings, entries.ndim))
-        return entries.reshape(entries.shape[0], *plan.result_shape(x.shape, length))
+        return entries.reshape(entries.shape[0], *plan.result_shape(x.shape, counts.shape))
     if counts.shape[0] == 1:
         shared = run_step(plan, x, counts[0], jnp.zeros_like(paddings, shape=paddings.shape[1:]))
         holds_runs = _holds_runs(plan, counts[0], shared.shape)
         return jnp.where(holds_runs[None], shared[None], leading(XP, paddings, x.ndim + 1))
-    if x.size * counts.shape[0] in (0, counts.size) or not exceeds(length, plan.size):
+    is_small = x.size * counts.shape[0] in (0, counts.size) or not exceeds(length, plan.size)
+    # With a lead, this is the derivative of a reduction, whose result is as large as the copies.
+    if is_small or plan.has_lead:
         return None
     # Each example takes the runs that it keeps, and expands them from the places where they begin.
-    ids = layout.ids(plan.size, counts, jnp.asarray(length).astype(counts.dtype))
-    begins = (layout.positions(plan.size, counts) == 0) & (ids < length)
+    ids = layout.ids(_runs(plan, counts), jnp.asarray(length).astype(counts.dtype))
+    begins = (layout.positions(_runs(plan, counts)) == 0) & (ids < length)
     lengths = jnp.where(begins, take_shared(counts.ndim - 1, counts, ids[None])[0], 0)
     paddings = jnp.broadcast_to(paddings, counts.shape[:-1])
     return run_step(
@@ -168,7 +181,7 @@ def _from_shared(plan: RunStep, x: Array, counts: Array, paddings: Array) -> Arr
 
 
 def _result_type(plan: RunStep, x: Any, counts: Any, *_: Any) -> Any:
-    return compat.retyped(x, shape=plan.result_shape(x.shape, counts.shape[-1]))
+    return compat.retyped(x, shape=plan.result_shape(x.shape, counts.shape))
 
 
 _define = functools.partial(primitives.define, result_type=_result_type, lower=_lower, batch=_batch)
