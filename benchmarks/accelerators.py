@@ -107,20 +107,23 @@ def main(argv):
     parser.add_argument("chip", choices=CHIPS)
     parser.add_argument("rows", nargs="*", default=["*"], help="names, or patterns such as 'roll*'")
     parser.add_argument("--no-peers", action="store_true", help="compile only our programs")
+    parser.add_argument("--checks", action="store_true", help="compare with check=False instead")
     options = parser.parse_args(argv)
     os.environ.update(OFFLINE_TPU)
     jax.config.update("jax_platforms", "cpu")
-    from benchmarks.programs import PROGRAMS  # This starts a backend.
+    from benchmarks.programs import PROGRAMS, checked_programs  # This starts a backend.
 
-    if unknown := [pattern for pattern in options.rows if not fnmatch.filter(PROGRAMS, pattern)]:
-        parser.error(f"no row named {', '.join(unknown)}; choose from {', '.join(PROGRAMS)}")
+    programs = checked_programs() if options.checks else PROGRAMS
+    if unknown := [pattern for pattern in options.rows if not fnmatch.filter(programs, pattern)]:
+        parser.error(f"no row named {', '.join(unknown)}; choose from {', '.join(programs)}")
     chip, failures = CHIPS[options.chip], []
     device = topologies.get_topology_desc(**chip.topology).devices[0]
     print(f"Compiled for {device.device_kind} by JAX {jax.__version__}. Nothing is run or timed.")
-    print("" if options.no_peers else "Each cell is ours / jax.numpy's.\n")
+    peer = "that with check=False" if options.checks else "jax.numpy's"
+    print("" if options.no_peers else f"Each cell is ours / {peer}.\n")
     print_cells("row", "kernels", "temporary MB", "est. kcycles")
     print_cells("---", *["---:"] * 3)
-    for name, program in PROGRAMS.items():
+    for name, program in programs.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
             ours, found = compile_for(chip, device, program.ours, program.arguments)
             cells = [f"{figure:.0f}" for figure in ours]

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 import xla_ops as xo
-from benchmarks import graphs
+from benchmarks import checks, graphs
 from benchmarks.dense import SQUARE, diagonal_filled, shifted
 from benchmarks.images import turned
 from benchmarks.ragged import OUTPUTS, jax_repeats, segments_by_hand
@@ -242,3 +242,12 @@ PROGRAMS |= {
     for name, program in PROGRAMS.items()
     if program.arguments[0].dtype == np.float32
 }
+
+
+def checked_programs():
+    """The rows of `benchmarks.checks`, each beside the same call with `check=False`."""
+    rows = {name: row(np.random.default_rng(0)) for name, row in checks.LARGE.items()}
+    return {
+        name: Program(functools.partial(call, None), functools.partial(call, False), arrays)
+        for name, (call, arrays) in rows.items()
+    }

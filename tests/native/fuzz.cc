@@ -184,8 +184,10 @@ struct Case {
       std::copy_n(from < 0 ? &padding[example * width] : &x[from * width], width,
                   &expected[to * width]);
     });
-    call(xla_ops_expand, {rows(x, runs.length, width), table(),
-                          shaped(padding, {runs.examples, width}), rows(actual, runs.size, width)}, {runs.has_lead});
+    call(xla_ops_expand,
+         {rows(x, runs.length, width), table(), shaped(padding, {runs.examples, width}),
+          rows(actual, runs.size, width)},
+         {runs.has_lead});
     require_equal("expand", actual, expected);
   }
 
@@ -206,7 +208,8 @@ struct Case {
         result = value != value || result != result ? nan_or_large<T>() : combine(result, value);
       }
     });
-    call(kernel, {rows(expanded, runs.size, width), table(), rows(actual, runs.length, width)}, {runs.has_lead});
+    call(kernel, {rows(expanded, runs.size, width), table(), rows(actual, runs.length, width)},
+         {runs.has_lead});
     require_equal("reduce", actual, expected);
   }
 
@@ -271,8 +274,10 @@ struct Case {
     const auto check = [&](XlaOpsKernel* kernel, Argument first, Argument second,
                            const std::vector<T>& expected, Shape shape) {
       std::vector<T> actual(expected.size(), -1);
-      call(kernel, {first, second, table(), shaped(indices, {runs.examples, runs.size}),
-                    shaped(actual, shape)}, {runs.has_lead});
+      call(kernel,
+           {first, second, table(), shaped(indices, {runs.examples, runs.size}),
+            shaped(actual, shape)},
+           {runs.has_lead});
       require_equal("a gather", actual, expected);
     };
     const auto check_all = [&] {
@@ -312,14 +317,16 @@ struct Case {
     const Shape padded_shape{runs.examples, runs.lines, runs.length, width, values};
     const Argument as_line = rows(line, runs.size, values, value_bytes),
                    value = flat(padding, value_bytes);
-    call(xla_ops_pack, {shaped(x, padded_shape, value_bytes), table(), value, as_line}, {runs.has_lead});
+    call(xla_ops_pack, {shaped(x, padded_shape, value_bytes), table(), value, as_line},
+         {runs.has_lead});
     require_equal("pack", line, packed);
     const auto unpack = [&](const std::vector<Index>& bounds) {
       call(xla_ops_unpack, {as_line, shaped(bounds, {runs.examples, runs.length + 1}), value,
                             shaped(slots, padded_shape, value_bytes)});
     };
     std::vector<Index> bounds(runs.examples * (runs.length + 1), -1);
-    call(xla_ops_bounds, {table(), shaped(bounds, {runs.examples, runs.length + 1})}, {runs.has_lead, runs.size});
+    call(xla_ops_bounds, {table(), shaped(bounds, {runs.examples, runs.length + 1})},
+         {runs.has_lead, runs.size});
     unpack(bounds);
     require_equal("unpack", slots, unpacked);
     unpack(wild_counts<Index>(bounds.size(), runs.size, runs.size));

@@ -226,7 +226,13 @@ def test_the_check_handler_keeps_its_operands_and_meaning():
 
     @jax.jit
     def checked(offsets, indices):
-        check(offsets, indices, **limits, messages="\n\n\n\n{value} is at {index}")
+        check(
+            offsets,
+            indices,
+            **limits,
+            batch=np.int64([1]),
+            messages="\n\n\n\n{value} is at {index}",
+        )
         return offsets
 
     checked(np.int32([[1, 3]]), np.int32([[9, -1, 2, 9]])).block_until_ready()

@@ -39,4 +39,4 @@ def misspellings_are_caught(xp: Namespace[A], x: A, on_jax: jax.Array) -> None:
     _ = x.shpae  # type: ignore[attr-defined]
     _ = xp.reshape(x, (1,)).ndin  # type: ignore[attr-defined]
     _ = along(XP, on_jax, 0, 1).astpye  # type: ignore[attr-defined]
-    _ = layout.total(1, on_jax).dtpye  # type: ignore[attr-defined]
+    _ = layout.runs_of(on_jax, 1, from_offsets=False, may_decrease=False).counts.dtpye  # type: ignore[attr-defined]

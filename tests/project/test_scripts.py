@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmark
-from benchmarks import images, measure, ragged, report, sweep
+from benchmarks import checks, images, measure, ragged, report, sweep
 from benchmarks.measure import median_seconds
 from benchmarks.work import Work
 from examples import label_text
@@ -82,6 +82,13 @@ def test_runs_without_the_kernels_get_their_own_column():
 def test_sweep_checks_the_chosen_points(capsys):
     sweep.main(["10", "alone"])
     assert f" of {len(sweep.OPS)} points" in capsys.readouterr().out
+
+
+@pytest.mark.command
+def test_the_cost_of_checks_is_printed_for_the_chosen_rows(capsys):
+    checks.main(["ragged_5", "small_repeat", "csr_slice", "--rounds", "1"])
+    names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+    assert names == ["ragged_5", "small_repeat", "csr_slice"]
 
 
 def test_benchmark_refuses_to_time_a_wrong_result():

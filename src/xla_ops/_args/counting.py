@@ -34,8 +34,8 @@ class Counts(NamedTuple):
     """What an op asks of its counts or offsets."""
 
     argument: Argument
-    # How many entries the runs may have in all. With indices it is None, for their number.
-    capacity: Limit | None
+    # How many entries the runs may have in all. With indices, their number takes its place.
+    capacity: Limit
     # The lengths before the axis of the runs. None allows any.
     batch: Shape | None = ()
     # Replaces the check against `batch`. It gives what was read as `(*batch, n)`, or raises.

@@ -75,6 +75,8 @@ class Check(NamedTuple):
     # The argument with the counts or offsets. None if there are only ids.
     runs_name: str | None = None
     from_offsets: bool = False
+    # The counts come from a mask, so each is 0 or 1.
+    from_mask: bool = False
     # How many entries the runs may have in all, and each run alone. None is no limit. The words
     # name a limit, and have a place for its number.
     capacity: int | None = None

@@ -180,10 +180,7 @@ def to_host(array: Any) -> HostArray:
             plain = (array if dtype.isbuiltin == 1 else array.float()).detach().cpu()
             # `numpy()` would keep the caller's tensor from ever being resized.
             return np.from_dlpack(plain.resolve_conj().resolve_neg())
-        except (
-            RuntimeError,
-            BufferError,
-        ):  # Under `torch.func.grad`, no tensor exposes its memory.
+        except (RuntimeError, BufferError):  # Under `torch.func.grad`, no memory is exposed.
             return np.array(array.tolist(), dtype).reshape(array.shape)
     if library is Library.CUPY:
         return np.asarray(array.get())

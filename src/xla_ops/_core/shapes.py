@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 from xla_ops._core import compat
 from xla_ops._core.types import Axes, Shape
@@ -14,7 +15,7 @@ from xla_ops._core.types import Axes, Shape
 MAX_RESULT_BYTES = 2**48
 _T = TypeVar("_T")
 _Choice = Callable[[int, int], int]
-_PLAIN = frozenset([int])
+_PLAIN = frozenset([int, type(None), np.ndarray])
 
 
 def is_symbolic(*values: Any) -> bool:

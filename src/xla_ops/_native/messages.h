@@ -1,6 +1,7 @@
 // Fills what a check has found into the words that Python gave for it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -20,18 +21,21 @@ inline std::string decimal(int64_t high, uint64_t low) {
   return high < 0 ? "-" + digits : digits;
 }
 
-// As Python writes an index into `array`: a number, or a tuple if there are batch axes.
-inline std::string index_text(const XlaOpsBuffer& array, int64_t example, int64_t place) {
+// As Python writes an index: a number, or a tuple if the batch has axes.
+template <typename Shape>
+std::string index_text(const Shape& batch, int64_t example, int64_t place) {
   std::string text = std::to_string(place);
-  for (int64_t axis = array.rank - 2; axis >= 0; example /= array.shape[axis--]) {
-    text = std::to_string(example % array.shape[axis]) + ", " + text;
+  for (size_t axis = batch.size(); axis-- > 0;) {
+    const int64_t length = std::max<int64_t>(batch[axis], 1);
+    text = std::to_string(example % length) + ", " + text;
+    example /= length;
   }
-  return array.rank > 1 ? "(" + text + ")" : text;
+  return batch.size() ? "(" + text + ")" : text;
 }
 
 // `lines` has a message for each fault, with the places `{value}` and `{index}`.
-inline std::string message_for(const int64_t* finding, const XlaOpsBuffer& array,
-                               std::string_view lines) {
+template <typename Shape>
+std::string message_for(const int64_t* finding, const Shape& batch, std::string_view lines) {
   for (int64_t line = 0; line < finding[XLA_OPS_FAULT]; ++line) {
     lines.remove_prefix(lines.find('\n') + 1);
   }
@@ -41,7 +45,7 @@ inline std::string message_for(const int64_t* finding, const XlaOpsBuffer& array
     if (place != std::string::npos) message.replace(place, name.size(), text);
   };
   fill("{value}", decimal(finding[XLA_OPS_VALUE_HIGH], finding[XLA_OPS_VALUE_LOW]));
-  fill("{index}", index_text(array, finding[XLA_OPS_EXAMPLE], finding[XLA_OPS_PLACE]));
+  fill("{index}", index_text(batch, finding[XLA_OPS_EXAMPLE], finding[XLA_OPS_PLACE]));
   return message;
 }
 

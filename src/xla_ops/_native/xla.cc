@@ -1,5 +1,6 @@
 // Lets XLA call the C interface, through its foreign function interface.
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -74,34 +75,32 @@ auto bind() {
       "integers");
 }
 
-// Fails for the first fault. The inputs are counts or offsets, indices, or both, and have any batch
-// axes. `of_runs` and `of_indices` are the integers of each check, or are empty if it has no input.
-ffi::Error check(ffi::ThreadPool threads, ffi::RemainingArgs inputs, Integers of_runs,
-                 Integers of_indices, std::string_view messages) {
+// Fails for the first fault. The inputs are counts or offsets, indices, or both, with a row for
+// each example of the `batch`. `of_runs` and `of_indices` are the integers of each check, or are
+// empty if it has no input.
+ffi::Error check(ffi::ThreadPool threads, ffi::RemainingArgs inputs, Integers batch,
+                 Integers of_runs, Integers of_indices, std::string_view messages) {
   const std::pair<XlaOpsKernel*, Integers> checks[] = {{xla_ops_check_runs, of_runs},
                                                        {xla_ops_check_indices, of_indices}};
-  std::vector<int64_t> extents;
+  std::vector<std::array<int64_t, 2>> extents;
   size_t next_input = 0;
   for (const auto& [kernel, limits] : checks) {
     if (limits.size() == 0) continue;
     const auto input = inputs.get<ffi::AnyBuffer>(next_input++);
-    if (!input.has_value() || input->dimensions().size() == 0 || input->element_count() == 0) {
-      return ffi::Error::InvalidArgument("xla_ops: a check needs integers along an axis");
+    if (!input.has_value() || input->dimensions().size() != 2) {
+      return ffi::Error::InvalidArgument("xla_ops: a check needs a row for each example");
     }
-    const XlaOpsBuffer array = described(*input);
-    const int64_t length = array.shape[array.rank - 1], examples = input->element_count() / length;
-    // Ids have no runs, so all of them are checked.
-    while (static_cast<int64_t>(extents.size()) < 2 * examples)
-      extents.insert(extents.end(), {0, length});
+    const XlaOpsBuffer table = described(*input);
+    // Unless runs have set the extents, all of the ids are checked.
+    extents.resize(table.shape[0], {0, table.shape[1]});
     int64_t finding[XLA_OPS_FINDING_LENGTH];
-    const int64_t shapes[] = {examples, length, examples, 2, XLA_OPS_FINDING_LENGTH};
-    const XlaOpsBuffer buffers[] = {{array.data, shapes, 2, array.item_bytes, array.kind},
-                                    {extents.data(), shapes + 2, 2, 8, 'i'},
-                                    {finding, shapes + 4, 1, 8, 'i'}};
+    const int64_t shapes[] = {table.shape[0], 2, XLA_OPS_FINDING_LENGTH};
+    const XlaOpsBuffer buffers[] = {
+        table, {extents.data(), shapes, 2, 8, 'i'}, {finding, shapes + 2, 1, 8, 'i'}};
     const ffi::Error error = run(kernel, threads, buffers, 3, limits.begin(), limits.size());
     if (error.failure()) return error;
     if (finding[XLA_OPS_FAULT] >= 0) {
-      return ffi::Error::InvalidArgument(xla_ops::message_for(finding, array, messages));
+      return ffi::Error::InvalidArgument(xla_ops::message_for(finding, batch, messages));
     }
   }
   return ffi::Error::Success();
@@ -139,6 +138,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_check_v1, check,
                               ffi::Ffi::Bind()
                                   .Ctx<ffi::ThreadPool>()
                                   .RemainingArgs()
+                                  .Attr<Integers>("batch")
                                   .Attr<Integers>("of_runs")
                                   .Attr<Integers>("of_indices")
                                   .Attr<std::string_view>("messages"));

@@ -38,8 +38,8 @@ def compress(
     axis
         None flattens `x` first.
     output_size
-        The static length of the result along `axis`, required when `where` is traced. Any excess is
-        then dropped; a known `where` raises instead.
+        The static length of the result along `axis`, required when `where` is traced. More true
+        entries than that are an error, unless `check=False` drops them.
     fill_value, check, batch_dims
         As in `repeat`.
 
@@ -86,6 +86,8 @@ def compress(
     if is_empty(shape):
         result = tied_to(padding, found.empty_call(shape).run(array, found.counts))
         return result
-    plan = plans.RaggedRepeat(**found.fields, flatten=flatten, axis=along)
-    result = found.call(COMPRESS, plan, shape).run(array, found.counts, padding)
+    call = found.call(
+        COMPRESS, shape, plans.RaggedRepeat, **found.fields, flatten=flatten, axis=along
+    )
+    result = call.run(array, found.counts, padding)
     return result

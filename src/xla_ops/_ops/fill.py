@@ -30,8 +30,9 @@ def fill(x: ArrayT, value: Scalar, *, where: Mask | None = None) -> ArrayT:
     Parameters
     ----------
     value
-        A scalar or a 0-d array, which may be traced. Floats truncate into integer dtypes. A scalar
-        that `x`'s dtype cannot hold is a ValueError; an array is cast as `astype` casts.
+        A scalar or a 0-d array, which may be traced. Floats truncate into integer dtypes. A Python
+        or NumPy value that `x`'s dtype cannot hold is a ValueError. Another library's array is cast
+        as `astype` casts.
     where
         Booleans that broadcast to `x`. Where they are false, `x` keeps its elements.
 

@@ -9,10 +9,13 @@ import numpy as np
 from xla_ops._args import counting, results, static
 from xla_ops._args.counting import Indices
 from xla_ops._args.inputs import library_for
+from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
+from xla_ops._core.checks import Check
 from xla_ops._core.libraries import JAX
+from xla_ops._core.plans import planner
 from xla_ops._core.shapes import exceeds
-from xla_ops._core.types import ArrayT, Integer, NestedIntegers
+from xla_ops._core.types import ArrayT, DType, Integer, NestedIntegers, Shape
 from xla_ops._ops import runs
 from xla_ops._ops.entry import public
 from xla_ops._reference.ragged import GROUP
@@ -28,7 +31,8 @@ class Groups(NamedTuple, Generic[ArrayT]):
     counts
         How many ids each segment has, of shape `(..., num_segments)`.
     ok
-        For each example: false where an unread id was negative or above `num_segments`.
+        False for an example with an id out of range, if that did not raise: with `check=False`,
+        or where the other fields are poisoned.
 
     Examples
     --------
@@ -59,13 +63,12 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     Parameters
     ----------
     segment_ids
-        Leading axes are a batch. An id equal to `num_segments` is padding, which sorts last and is
-        not counted. Any other id out of range raises if it is known. If it is traced, it is padding
-        too, and makes `ok` false.
+        Leading axes are a batch. An id of -1 or `num_segments` is padding, which sorts last and is
+        not counted.
     num_segments
         The static number of segments.
     check
-        As in `repeat`.
+        As in `repeat`. With False, any other id out of range is padding too, and makes `ok` false.
 
     Examples
     --------
@@ -88,6 +91,15 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     results.check_size(op, "num_segments", (*batch, segments), dtype.itemsize)
     if library is JAX:
         results.check_jax_can_index(op, "num_segments", segments + 1)
-    plan = plans.Group(segments=segments, dtype=dtype.name, is_unchecked=found.is_unchecked)
-    fields = (shape, dtype), ((*batch, segments), dtype), (batch, np.dtype(bool))
-    return Groups(*found.call(GROUP, plan, fields=fields).run_beside(segment_ids, found.indices))
+        results.check_jax_can_index(op, name, found.size)
+    call = _plan((*shape, segments), dtype, found.is_unchecked, found.pending)
+    return Groups(*call.run_beside(segment_ids, found.indices))
+
+
+@planner
+def _plan(lengths: Shape, dtype: DType, is_unchecked: bool, check: Check | None) -> Call:
+    """`lengths` are the shape of the ids, and then the number of segments."""
+    *batch, size, segments = lengths
+    plan = plans.Group(segments=segments, dtype=dtype.name, is_unchecked=is_unchecked)
+    fields = ((*batch, size), dtype), ((*batch, segments), dtype), (tuple(batch), np.dtype(bool))
+    return Call(GROUP, plan, results=fields, check=check)

@@ -34,17 +34,17 @@ def pack(
     Parameters
     ----------
     lengths
-        One for each row. Known ones outside `0..width` raise. A traced negative one is taken as 0,
-        and one above `width` is made up with `fill_value`.
+        One for each row, in `0..width`.
     offsets
-        In place of `lengths`, the `n + 1` boundaries as CSR stores them, from 0.
+        In place of `lengths`: row `i` goes to `offsets[i]:offsets[i + 1]` of the result.
     output_size
-        The static length of the result. It is required for traced lengths, whose excess is cut, and
-        otherwise defaults to their sum.
+        The static length of the result, which must hold all rows. It is required for traced
+        lengths, and otherwise defaults to where the last row ends.
     fill_value
-        What follows the last row. It broadcasts to one entry.
+        What lies outside the rows. It broadcasts to one entry.
     check
-        As in `repeat`.
+        As in `repeat`. With False, a negative length is taken as 0, one above `width` is made up
+        with `fill_value`, and what exceeds `output_size` is cut.
 
     Examples
     --------
@@ -87,23 +87,22 @@ def unpack(
 ) -> ArrayT:
     """Give each run a padded row: `(total, ...)` to `(n, max_length, ...)`. It undoes `pack`.
 
-    Entries after the last run neither affect the result nor take a gradient, even if they are NaN.
+    Entries outside the runs neither affect the result nor take a gradient, even if they are NaN.
 
     Parameters
     ----------
     lengths
-        One for each run. Known ones raise if they are negative, above `max_length`, or sum to more
-        than `total`. A traced negative one is taken as 0. A long one is cut, though the next run
-        still starts after it, and what `x` lacks is `fill_value`.
+        One for each run, in `0..max_length`. They sum to at most `total`.
     offsets
-        In place of `lengths`, the `n + 1` boundaries as CSR stores them, from 0.
+        In place of `lengths`: run `i` is `x[offsets[i]:offsets[i + 1]]`.
     max_length
         The static length of a row. It is required for traced lengths, and otherwise defaults to
         the largest.
     fill_value
         What follows each run in its row. It broadcasts to one entry.
     check
-        As in `repeat`.
+        As in `repeat`. With False, a negative length is taken as 0. A long run is cut, though the
+        next still starts after it, and what `x` lacks is `fill_value`.
 
     Examples
     --------
@@ -123,8 +122,7 @@ def unpack(
     longest = counting.size_limit(op, "max_length", max_length)
     request = Counts(argument, Limit(total, "x", "the length of `x`, {}"), longest=longest)
     found = runs.read(op, library_of(array), check, request)
-    width, cause = found.limits.longest, argument.name if max_length is None else "max_length"
-    assert width is not None
+    width, cause = found.longest, argument.name if max_length is None else "max_length"
     shape = (found.length, width, *entry)
     results.check_size(op, cause, shape, dtype_of(array).itemsize)
     result: ArrayT = _run(UNPACK, array, found, width, shape, cause, fill_value)
@@ -156,7 +154,7 @@ def _run(
     padding = values.entry_padding(kernel.op, fill_value, dtype_of(x), entry)
     if is_empty(shape):
         return tied_to(padding, found.empty_call(shape).run(x, found.counts))
-    call = found.call(kernel, plans.Pack(**found.fields, width=width), shape)
+    call = found.call(kernel, shape, plans.Pack, **found.fields, width=width)
     if is_jax(x):
         results.check_jax_can_index(kernel.op, cause, found.length * width)
     return call.run(x, found.counts, padding)

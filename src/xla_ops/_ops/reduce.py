@@ -46,7 +46,7 @@ def segment_reduce(
 ) -> ArrayT:
     """Reduce each run of neighbours along `axis` to one entry: the inverse of `repeat`.
 
-    Entries after the last run neither affect the result nor take a gradient, even if they are NaN.
+    Entries outside the runs neither affect the result nor take a gradient, even if they are NaN.
     A NaN inside a run spreads to its result. Floats accumulate in at least float32.
 
     Parameters
@@ -55,26 +55,29 @@ def segment_reduce(
         "sum", "mean", "max" or "min". A sum of bools or integers has the dtype of the library's own
         `sum`. Ties for an extreme share its gradient equally.
     counts
-        The length of each run, not an id for each entry. Known counts raise if they are negative or
-        sum to more than the axis holds. A traced negative one is taken as 0, runs are cut at the
-        end of the axis, and a mean divides by the entries that are there.
+        The length of each run, not an id for each entry. They sum to at most the length of
+        the axis.
     offsets
-        In place of `counts`, the `n + 1` boundaries as CSR stores them, from 0.
+        In place of `counts`: run `i` is `offsets[i]:offsets[i + 1]`, as in a CSR matrix. They may
+        start above 0.
     fill_value
         What an empty run gives. By default that is 0 for a sum or a mean, the dtype's lowest value
         for "max" and its highest for "min", which are infinite where it has infinities.
     check
-        As in `repeat`.
+        As in `repeat`. With False, a negative count is taken as 0, runs are cut at the end of the
+        axis, and an index out of range is left out. A mean divides by the entries that remain.
     batch_dims
         The number of leading axes along which each example has its own counts.
     indices
         Of shape `x.shape[:batch_dims] + (m,)`. The runs are then those of `take(x, indices, axis)`,
-        as in an embedding bag, which a native sum of floats does not store. An index that is
-        negative or too large raises if it and the counts are known. Otherwise its entry is left
-        out of its run.
+        as in an embedding bag, which a native sum of floats does not store. A negative index is
+        out of range: it does not count from the end.
     weights
         For "sum": a factor for each entry, of shape `x.shape[:batch_dims] + (m,)`. The first
         dimensions after `axis` may follow, as in `(m, heads)` for `x` of `(n, heads, d)`.
+    padding_index
+        A known integer, such as -1. Entries with this index are left out of their runs, and a mean
+        does not count them.
 
     Examples
     --------
@@ -85,6 +88,8 @@ def segment_reduce(
     Array([  3., -inf,   4.], dtype=float32)
     >>> segment_reduce(x, counts=[2, 1], indices=[3, 0, 3], weights=[1, 10, 0.5])
     Array([14.,  2.], dtype=float32)
+    >>> segment_reduce(x, "mean", counts=[2, 2], indices=[3, -1, 0, 1], padding_index=-1)
+    Array([4. , 1.5], dtype=float32)
     """
     array = as_source(
         _OP,
@@ -117,16 +122,18 @@ def segment_reduce(
     factors = None
     if weights is not None:
         factors = _read_weights(weights, how, array, working, (*batch, found.size), axis)
-    plan = plans.Reduce(
+    call = found.call(
+        _kernel(how, dtype, factors is not None),
+        result_shape,
+        plans.Reduce,
         **found.fields,
         axis=axis,
         working=working,
         dtype=final,
         how=how,
         fills=fills,
-        padding_index=found.limits.padding_index,
+        padding_index=found.padding_index,
     )
-    call = found.call(_kernel(how, dtype, factors is not None), plan, result_shape)
     entries = () if request is None and factors is None else (found.indices, factors)
     result: ArrayT = call.run(array, found.counts, value, *entries)
     return result

@@ -123,14 +123,16 @@ def repeat(
         None flattens `x` first. Several axes take one known count for all, or one for each axis,
         and neither `output_size` nor `batch_dims`.
     output_size
-        The static length of the result along `axis`, required when counts are traced. A traced
-        negative count is taken as 0 and any excess is dropped; known counts raise instead.
+        The static length of the result along `axis`, required when counts are traced.
     fill_value
         What pads the result when the counts fall short of `output_size`. Without it, traced
         counts are padded with zeros and known counts raise. It may be an array, as in `shift`.
     check
-        True also reports bad traced counts, and needs `jax.experimental.checkify` under `jit`.
-        False treats all counts as traced, so it never waits for the device.
+        By default a negative count, or a sum above `output_size`, is an error, also under `jit`.
+        Where a running program cannot raise safely, as on a mesh, a GPU or a TPU, the whole result
+        and its gradients are NaN instead, or an extreme of the dtype. True gives an error there
+        too, and needs `jax.experimental.checkify` under `jit`. False reads and checks nothing: a
+        negative count is taken as 0, any excess is dropped, and a short sum is padded.
     batch_dims
         The number of leading axes along which each example has its own counts. `repeats` gains
         their shape, and sums that differ need `output_size`.
@@ -275,8 +277,15 @@ def _by_counts(
         return found.empty_call(shape), shape, (found.counts,)
     if (copies := _uniform_count(x, found.counts, line.length, found.size)) is not None:
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
-    plan = plans.RaggedRepeat(**found.fields, flatten=line.flatten, axis=line.axis)
-    return found.call(REPEAT_RAGGED, plan, shape), shape, (found.counts, padding)
+    call = found.call(
+        REPEAT_RAGGED,
+        shape,
+        plans.RaggedRepeat,
+        **found.fields,
+        flatten=line.flatten,
+        axis=line.axis,
+    )
+    return call, shape, (found.counts, padding)
 
 
 def _check_meant_to_flatten(op: str, shape: Shape, counts_shape: Shape) -> None:
@@ -328,7 +337,7 @@ def _repeat_indices(
     dtype = counting.id_dtype(op, "x", x, line.length, library)
     shape = resized(line.shape, line.axis, found.size)
     results.check_size(op, found.cause, shape, dtype.itemsize)
-    call = found.call(REPEAT_INDICES, plans.Numbering(**found.fields, dtype=dtype.name), shape)
+    call = found.call(REPEAT_INDICES, shape, plans.Numbering, **found.fields, dtype=dtype.name)
     value = line.length if fill_value is None else fill_value
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
     wanted = results.sharding(op, out_sharding, found.counts, shape)

@@ -3,7 +3,10 @@
 It checks at once what is known, and says what is left to check when the values exist.
 """
 
-from typing import Any, NamedTuple, TypedDict, cast
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypedDict
 
 import jax
 import numpy as np
@@ -20,9 +23,11 @@ from xla_ops._core.dtypes import INT32_MAX, integer_range, is_x64
 from xla_ops._core.kernel import Kernel
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, is_traced, to_host
 from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
-from xla_ops._core.types import Array, DType, HostArray, Shape
+from xla_ops._core.types import Array, HostArray, Shape
 from xla_ops._ops import operands
 from xla_ops._reference.reshaping import EMPTY
+
+_P = ParamSpec("_P")
 
 
 class RaggedFields(TypedDict):
@@ -34,39 +39,36 @@ class RaggedFields(TypedDict):
     is_unchecked: bool
 
 
-class Runs(NamedTuple):
-    """What was read."""
+@dataclass(slots=True)
+class Runs:
+    """What `read` returns. It fills the fields in as it goes."""
 
-    # The operands: counts or offsets, and indices or ids. None is one that the op does not take.
-    counts: Any
-    indices: Any
-    # They describe the operands, and have the lengths that followed from known counts.
-    limits: Check
-    # The argument that decides `size`.
-    cause: str
-    # Whether the limits are still to be checked, once the operands have values.
-    is_pending: bool
-    # These two are as in `plans.Ragged`.
-    counts_validated: bool
-    is_unchecked: bool
+    op: str
     on_jax: bool
-
-    @property
-    def length(self) -> int:
-        """The number of runs."""
-        return _number_of_runs(self.limits, self.counts)
-
-    @property
-    def size(self) -> int:
-        """The number of positions that the runs lie in."""
-        assert self.limits.capacity is not None
-        return self.limits.capacity
+    # The operands: counts or offsets, and indices or ids. None is one that the op does not take.
+    counts: Any = None
+    indices: Any = None
+    # The number of runs, and of the positions that they lie in. `cause` names the argument that
+    # decides the second.
+    length: int = 0
+    size: Any = None
+    cause: str = ""
+    # The most that one run may have, if the op limits that.
+    longest: Any = None
+    # As the operand `indices` holds it.
+    padding_index: int | None = None
+    # These three are as in `plans.Ragged`.
+    from_offsets: bool = False
+    counts_validated: bool = False
+    is_unchecked: bool = False
+    # What is left to check once the operands have values.
+    pending: Check | None = None
 
     @property
     def fields(self) -> RaggedFields:
         return {
             "size": self.size,
-            "from_offsets": self.limits.from_offsets,
+            "from_offsets": self.from_offsets,
             "counts_validated": self.counts_validated,
             "is_unchecked": self.is_unchecked,
         }
@@ -74,21 +76,33 @@ class Runs(NamedTuple):
     def call(
         self,
         kernel: Kernel,
-        plan: object,
-        shape: Shape | None = None,
-        fields: tuple[tuple[Shape, DType], ...] = (),
+        shape: Shape,
+        plan: Callable[_P, object],
+        /,
+        *arguments: _P.args,
+        **fields: _P.kwargs,
     ) -> Call:
-        """A call that takes these operands, and checks what is pending."""
+        """A call that takes these operands and checks what is pending, for a result of `shape`."""
         if self.on_jax and kernel is not EMPTY:
-            results.check_jax_can_index(self.limits.op, self.cause, self.size)
-            if self.counts is not None:
-                results.check_jax_can_index(self.limits.op, "x", self.length)
-        check = self.limits if self.is_pending else None
-        return Call(kernel, plan, shape, results=fields, check=check)
+            results.check_jax_can_index(self.op, self.cause, self.size)
+            results.check_jax_can_index(self.op, "x", self.length)
+        stop = self.pending and self.pending.stop
+        has_symbols = is_symbolic(*shape, self.size, self.length, self.longest, stop)
+        make: Callable[..., Call] = _make_call if has_symbols else _cached_call
+        return make(kernel, shape, self.pending, plan, *arguments, **fields)
 
     def empty_call(self, shape: Shape) -> Call:
         """For a result with no elements. It takes `x` and the counts."""
-        return self.call(EMPTY, plans.Reshape(shape), shape)
+        return self.call(EMPTY, shape, plans.Reshape, shape)
+
+
+def _make_call(
+    kernel: Kernel, shape: Shape, check: Check | None, plan: Any, /, *arguments: Any, **fields: Any
+) -> Call:
+    return Call(kernel, plan(*arguments, **fields), shape, check=check)
+
+
+_cached_call = functools.lru_cache(maxsize=1024)(_make_call)
 
 
 def read(
@@ -104,124 +118,127 @@ def read(
 
     Unless the op `has_x`, its result lies where these integers do.
     """
-    flag, on_jax = counting.read_check(op, check), library is JAX
+    flag, runs = counting.read_check(op, check), Runs(op, library is JAX)
     is_checked = flag is not False
-    limits, cause, integers, entries = Check(op), "", None, None
     if indices:
-        (limits, entries), cause = _parse_indices(limits, indices, is_checked), indices.name
+        _parse_indices(runs, indices, from_device=is_checked)
     if counts:
-        limits, integers = _parse_counts(limits, counts, is_checked, on_jax)
-        if counts.capacity:
-            is_given = counts.capacity.most is not None
-            cause = counts.capacity.argument if is_given else counts.argument.name
+        _parse_counts(runs, counts, from_device=is_checked)
+    are_counts_known = not counts or is_known(runs.counts)
+    is_all_known = are_counts_known and (not indices or is_known(runs.indices))
 
-    is_unread = not all(each is None or is_known(each) for each in (integers, entries))
-    counts_validated = False
-    if counts and is_known(integers):
-        # Indices are checked with their counts, which say what is padding.
-        checked_too = entries if is_known(entries) else None
-        limits, integers, counts_validated = _known_counts(
-            limits, counts, integers, checked_too, is_checked, on_jax
-        )
-    elif is_checked and not counts and is_known(entries):
-        validate(limits, None, entries)
+    sums = None
+    if is_checked and (are_counts_known if counts else is_all_known):
+        # Indices are checked together with their counts, which say what is padding.
+        limits = _limits(runs, counts, indices, must_fill=True)
+        sums = validate(limits, runs.counts, runs.indices if is_all_known else None)
+    if counts and are_counts_known:
+        _settle_known_counts(runs, counts, sums)
+    if indices:
+        _narrow_indices(runs, indices.value)
+    if runs.on_jax and not has_x:
+        _place_result(runs, counts, indices)
 
-    if indices and entries is not None:
-        limits, entries = _held_indices(limits, indices.value, entries, on_jax)
-    if on_jax and not has_x:
-        if counts and integers is not None:
-            integers = operands.placed(integers, counts.argument.value)
-            if integers is counts.argument.value:
-                limits = limits._replace(from_offsets=counts.argument.is_offsets)
-        elif indices and entries is not None:
-            entries = operands.placed(entries, indices.value)
-
-    is_pending, is_requested = (
-        is_checked and (is_unread or limits.is_symbolic),
-        bool(flag) and is_unread,
-    )
-    if is_pending:
+    is_requested = bool(flag) and not is_all_known
+    has_symbols = is_symbolic(runs.size, runs.length, runs.longest, indices and indices.stop)
+    if is_checked and (has_symbols or not is_all_known):
         # Counts that fall short lose nothing, so by default they are padded.
-        limits = limits._replace(
-            is_requested=is_requested, must_fill=limits.must_fill and is_requested
+        runs.pending = _limits(runs, counts, indices, is_requested, is_requested=is_requested)
+    # A call under `checkify` gives a result beside its error.
+    runs.is_unchecked = not is_checked or (is_requested and runs.on_jax)
+    return runs
+
+
+def _limits(
+    runs: Runs,
+    counts: Counts | None,
+    indices: Indices | None,
+    must_fill: bool,
+    *,
+    is_requested: bool = False,
+) -> Check:
+    """The check of the operands as they now are."""
+    name, stop = (indices.name, indices.stop) if indices else (None, 0)
+    if not counts:
+        return Check(
+            runs.op,
+            indices_name=name,
+            stop=stop,
+            padding_index=runs.padding_index,
+            is_requested=is_requested,
         )
-    return Runs(
-        counts=integers,
-        indices=entries,
-        limits=limits,
-        cause=cause,
-        is_pending=is_pending,
-        counts_validated=counts_validated,
-        # A call under `checkify` gives a result beside its error.
-        is_unchecked=not is_checked or (is_requested and on_jax),
-        on_jax=on_jax,
+    return Check(
+        runs.op,
+        runs_name=counts.argument.name,
+        from_offsets=runs.from_offsets,
+        from_mask=counts.is_mask,
+        capacity=runs.size,
+        capacity_words=counts.capacity.words,
+        longest=runs.longest,
+        longest_words=counts.longest.words if counts.longest else "",
+        runs_per_count=_runs_per_count(runs),
+        must_fill=must_fill and counts.must_fill,
+        indices_name=name,
+        stop=stop,
+        padding_index=runs.padding_index,
+        is_requested=is_requested,
     )
 
 
-def _number_of_runs(limits: Check, integers: Array) -> int:
-    return (integers.shape[-1] - int(limits.from_offsets)) * limits.runs_per_count
+def _runs_per_count(runs: Runs) -> int:
+    return 1 if runs.from_offsets or runs.counts.shape[-1] == runs.length else runs.length
 
 
-def _parse_indices(limits: Check, request: Indices, from_device: bool) -> tuple[Check, Array]:
-    found = operands.read(limits.op, request.name, request.value, from_device=from_device)
-    entries = counting.one_for_each_entry(limits.op, request, found)
-    return Check(
-        limits.op,
-        capacity=entries.shape[-1],
-        capacity_words=f"the length of `{request.name}`, {{}}",
-        indices_name=request.name,
-        stop=request.stop,
-        padding_index=request.padding_index,
-    ), entries
+def _parse_indices(runs: Runs, request: Indices, *, from_device: bool) -> None:
+    found = operands.read(runs.op, request.name, request.value, from_device=from_device)
+    runs.indices = counting.one_for_each_entry(runs.op, request, found)
+    runs.size, runs.cause = runs.indices.shape[-1], request.name
+    runs.padding_index = request.padding_index
 
 
-def _parse_counts(
-    limits: Check, request: Counts, from_device: bool, on_jax: bool
-) -> tuple[Check, Array]:
-    """The counts as `(*batch, n)`, or the offsets."""
-    op, (name, written, is_offsets) = limits.op, request.argument
-    capacity, longest = request.capacity, request.longest
-    if from_device and is_torch_symbol(written):
-        written = _fixed_if_bad(written, request)
-    if is_symbolic(written) and capacity and capacity.most is None and request.elements is not None:
-        capacity = capacity._replace(most=written * request.elements)
-    unknown = next((each for each in (capacity, longest) if each and each.most is None), None)
-    is_host_scalar = is_scalar(written) and (is_numpy(written) or not is_array(written))
-    if unknown and not from_device and (request.is_mask or not is_host_scalar):
+def _parse_counts(runs: Runs, request: Counts, *, from_device: bool) -> None:
+    """Gives the counts the shape `(*batch, n)`."""
+    op, (name, written, runs.from_offsets) = runs.op, request.argument
+    if runs.indices is None:
+        runs.size = request.capacity.most
+        runs.cause = name if runs.size is None else request.capacity.argument
+    runs.longest = request.longest and request.longest.most
+    if request.elements is not None and is_symbolic(written):
+        written = _fixed_if_bad(written, request) if from_device else written
+        if runs.size is None and is_symbolic(written):
+            runs.size = written * request.elements
+    # A limit that the caller left out needs the values of the counts.
+    missing = (
+        request.capacity if runs.size is None else request.longest if runs.longest is None else None
+    )
+    if missing and not from_device and (request.is_mask or not _is_host_scalar(written)):
         raise TypeError(
-            f"{op}: `check=False` does not read `{name}`, so pass `{unknown.argument}=`"
+            f"{op}: `check=False` does not read `{name}`, so pass `{missing.argument}=`"
         )
     if request.is_mask:
-        found: int | Array = _mask_as_counts(request, from_device, on_jax)
+        found: int | Array = _mask_as_counts(request, from_device, runs.on_jax)
     else:
         found = operands.read(op, name, written, from_device=from_device)
     if request.fit:
         found = request.fit(found)
     else:
         found = counting.one_for_each_run(op, request.argument, found, request.batch)
-    integers: Any = np.array([found]) if isinstance(found, int) else found
-    if unknown and not is_known(integers):
-        raise _size_is_unknown(op, name, written if request.is_mask else found, unknown)
-    is_shared = request.elements is not None and integers.shape[-1] != request.elements
-    return Check(
-        op,
-        runs_name=name,
-        from_offsets=is_offsets,
-        capacity=capacity.most if capacity else limits.capacity,
-        capacity_words=capacity.words if capacity else limits.capacity_words,
-        longest=longest.most if longest else None,
-        longest_words=longest.words if longest else "",
-        runs_per_count=request.elements if is_shared and request.elements is not None else 1,
-        must_fill=request.must_fill,
-        indices_name=limits.indices_name,
-        stop=limits.stop,
-        padding_index=limits.padding_index,
-    ), integers
+    if missing and not is_known(found):
+        raise _size_is_unknown(op, name, written if request.is_mask else found, missing)
+    runs.counts = np.array([found]) if isinstance(found, int) else found
+    given = runs.counts.shape[-1] - int(runs.from_offsets)
+    runs.length = given if request.elements is None else request.elements
+
+
+def _is_host_scalar(value: object) -> bool:
+    return is_scalar(value) and (is_numpy(value) or not is_array(value))
 
 
 def _fixed_if_bad(count: Any, request: Counts) -> Any:
     """One of PyTorch's symbols stands for a Python integer, and so is checked like one."""
-    size, total = request.capacity and request.capacity.most, count * (request.elements or 0)
+    if not is_torch_symbol(count):
+        return count
+    size, total = request.capacity.most, count * request.elements
     misses = size is not None and (
         exceeds(total, size) or (request.must_fill and exceeds(size, total))
     )
@@ -229,10 +246,9 @@ def _fixed_if_bad(count: Any, request: Counts) -> Any:
 
 
 def _mask_as_counts(request: Counts, from_device: bool, on_jax: bool) -> Array:
-    mask: Any = request.argument.value
     assert request.batch is not None
     assert request.elements is not None
-    shape = (*request.batch, request.elements)
+    mask, shape = request.argument.value, (*request.batch, request.elements)
     if is_numpy(mask) or (from_device and not is_traced(mask)):
         counts: HostArray = to_host(mask).astype(np.int32 if on_jax else np.int64).reshape(shape)
         return counts
@@ -246,77 +262,78 @@ def _size_is_unknown(op: str, name: str, unread: object, limit: Limit) -> TypeEr
     )
 
 
-def _known_counts(
-    limits: Check,
-    request: Counts,
-    integers: HostArray,
-    indices: HostArray | None,
-    is_checked: bool,
-    on_jax: bool,
-) -> tuple[Check, HostArray, bool]:
-    """Check known counts or offsets, and find the lengths that the caller left out.
+def _settle_known_counts(runs: Runs, request: Counts, sums: tuple[int, int] | None) -> None:
+    """Find the lengths that the caller left out, and narrow the counts for the backend.
 
-    Returns the limits with those lengths, the operand, and `counts_validated`.
+    `sums` are the examples' smallest and largest. They are None if the counts went unchecked.
     """
-    if is_checked:
-        smallest, largest = validate(limits, integers, indices)
-        if limits.capacity is None and request.is_repeat and smallest != largest:
+    if sums is None and not request.is_repeat:
+        runs.counts = saturated(runs.counts, on_jax=runs.on_jax)
+        return
+    smallest, largest = sums or _correct(runs)
+    if runs.size is None:
+        if request.is_repeat and smallest != largest:
             raise ValueError(
-                f"{limits.op}: `{limits.runs_name}` sums to {smallest} in one example and "
+                f"{runs.op}: `{request.argument.name}` sums to {smallest} in one example and "
                 f"{largest} in another. Pass `output_size=` and `fill_value=` to pad them."
             )
-    elif request.is_repeat:
-        integers, largest = _corrected(limits, integers)
+        runs.size = largest
+    if runs.from_offsets and not runs.counts[..., :1].any():  # Counts have the quicker steps.
+        runs.counts, runs.from_offsets = np.diff(runs.counts), False
+    if request.longest and runs.longest is None:
+        lengths = np.diff(runs.counts) if runs.from_offsets else runs.counts
+        runs.longest = int(lengths.max(initial=0))
+    if is_symbolic(runs.size, runs.length, runs.longest):
+        runs.counts = saturated(runs.counts, on_jax=runs.on_jax)
+    elif not runs.length or largest > (INT32_MAX if runs.on_jax else 2**63 - 1):
+        runs.counts = saturated(runs.counts, on_jax=False)
+    elif runs.on_jax:
+        runs.counts = runs.counts.astype(np.int32, copy=False)
     else:
-        return limits, saturated(integers, on_jax=on_jax), False
-    if limits.capacity is None:
-        limits = limits._replace(capacity=largest)
-    if limits.from_offsets and not integers[..., :1].any():  # Counts have the quicker steps.
-        limits, integers = limits._replace(from_offsets=False), np.diff(integers)
-    if request.longest and limits.longest is None:
-        lengths = np.diff(integers) if limits.from_offsets else integers
-        limits = limits._replace(longest=int(lengths.max(initial=0)))
-    if limits.is_symbolic:
-        return limits, saturated(integers, on_jax=on_jax), False
-    if not limits.runs_per_count or largest > (INT32_MAX if on_jax else 2**63 - 1):
-        return limits, saturated(integers, on_jax=False), False
-    if on_jax:
-        return limits, integers.astype(np.int32, copy=False), False
-    has_one_count_each = limits.runs_per_count == 1 and not limits.from_offsets
-    return limits, integers.astype(np.int64, copy=False), has_one_count_each
+        runs.counts = runs.counts.astype(np.int64, copy=False)
+        runs.counts_validated = runs.counts.shape[-1] == runs.length
 
 
-def _corrected(limits: Check, counts: HostArray) -> tuple[HostArray, int]:
-    """Valid counts that mean what these do with `check=False`, and their largest sum.
+def _correct(runs: Runs) -> tuple[int, int]:
+    """Make valid counts that mean what these do with `check=False`, so that a repeat is cheaper.
 
-    Valid counts let a repeat take its cheaper kernels.
+    Returns bounds on their sums.
     """
-    counts, size = np.maximum(counts, 0), limits.capacity
-    largest = validate(limits._replace(capacity=None), counts).largest
-    if size is None or is_symbolic(largest, size) or largest <= size:
-        return counts, largest
-    ends = np.cumsum(counts, axis=-1, dtype=np.int64 if largest < 2**63 else object)
-    return np.diff(np.minimum(ends, min(size, int(ends.max()))), prepend=0), size
+    runs.counts = np.maximum(runs.counts, 0)
+    smallest, largest = validate(Check(runs.op, runs_per_count=_runs_per_count(runs)), runs.counts)
+    if runs.size is None or is_symbolic(largest, runs.size) or largest <= runs.size:
+        return smallest, largest
+    ends = np.cumsum(runs.counts, axis=-1, dtype=np.int64 if largest < 2**63 else object)
+    runs.counts = np.diff(np.minimum(ends, min(runs.size, int(ends.max()))), prepend=0)
+    return 0, runs.size
 
 
-def _held_indices(
-    limits: Check, written: object, found: Array, on_jax: bool
-) -> tuple[Check, Array]:
-    """Narrow indices to what the backend can hold. Those that are out of range stay so."""
-    padding = limits.padding_index
+def _narrow_indices(runs: Runs, written: object) -> None:
+    """Narrow the indices to the backend's dtype. Out-of-range values stay out of range."""
+    found, padding = runs.indices, runs.padding_index
     if is_known(found) and (is_numpy(written) or not is_array(written)):
-        held = found if found.dtype == np.int32 else saturated(found, on_jax=on_jax)
-        lowest, highest = integer_range(held.dtype)
+        held = found if runs.indices.dtype == np.int32 else saturated(found, on_jax=runs.on_jax)
+        runs.indices = held
+        lowest, highest = integer_range(runs.indices.dtype)
         if padding is not None and held is not found and not lowest < padding < highest:
             # Narrowing may have made other indices equal to the padding, so that gets a new value.
-            held = np.where(found == padding, held.dtype.type(lowest), np.maximum(held, lowest + 1))
-            return limits._replace(padding_index=lowest), held
+            others = np.maximum(held, lowest + 1)
+            runs.indices, runs.padding_index = np.where(found == padding, lowest, others), lowest
+            return
     else:
-        held = cast(Any, written if is_known(found) else found)
-        if on_jax and held.dtype.itemsize == 8 and not is_x64():
+        runs.indices = written if is_known(found) else found
+        if runs.on_jax and runs.indices.dtype.itemsize == 8 and not is_x64():
             with jax.enable_x64(True):  # It was made with x64 on, and would now wrap.
-                narrowing = plans.Stack(held.shape, "int32", integer_range(np.dtype(np.int32)))
-                held = cast(Any, operands.stacked(narrowing, [held]))
-    if padding is not None and first_outside(padding, *integer_range(dtype_of(held))) is not None:
-        limits = limits._replace(padding_index=None)
-    return limits, held
+                narrowing = plans.Stack(runs.indices.shape, "int32", (-INT32_MAX - 1, INT32_MAX))
+                runs.indices = operands.stacked(narrowing, [runs.indices])
+    if padding is not None and first_outside(padding, *integer_range(dtype_of(runs.indices))):
+        runs.padding_index = None  # No index can equal it.
+
+
+def _place_result(runs: Runs, counts: Counts | None, indices: Indices | None) -> None:
+    if counts:
+        runs.counts = operands.placed(runs.counts, counts.argument.value)
+        if runs.counts is counts.argument.value:
+            runs.from_offsets = counts.argument.is_offsets
+    elif indices:
+        runs.indices = operands.placed(runs.indices, indices.value)

@@ -26,7 +26,7 @@ def segment_cumsum(
     """Sum cumulatively along `axis`, starting again with each run.
 
     The dtype and accuracy are those of `segment_reduce`'s "sum". No run's values affect another's
-    sums, not even by rounding. Entries after the last run give 0, and take no gradient.
+    sums, not even by rounding. Entries outside the runs give 0, and take no gradient.
 
     Parameters
     ----------
@@ -54,7 +54,10 @@ def segment_cumsum(
     )
     found, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
     working, final = summing.dtype_names(dtype)
-    plan = plans.Scan(
+    call = found.call(
+        SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM,
+        tuple(array.shape),
+        plans.Scan,
         **found.fields,
         axis=along,
         working=working,
@@ -62,8 +65,7 @@ def segment_cumsum(
         exclusive=excludes,
         reverse=reverses,
     )
-    kernel = SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM
-    result: ArrayT = found.call(kernel, plan).run(array, found.counts)
+    result: ArrayT = call.run(array, found.counts)
     return result
 
 
@@ -79,7 +81,7 @@ def segment_softmax(
 ) -> ArrayT:
     """Take the softmax of each run of floats along `axis`.
 
-    Entries after the last run give 0, and so does a run that is all `-inf`, with finite gradients.
+    Entries outside the runs give 0, and so does a run that is all `-inf`, with finite gradients.
     A NaN or `+inf` spoils only its own run.
 
     Parameters
@@ -97,8 +99,16 @@ def segment_softmax(
     dtype = summing.result_dtype(op, "softmax", array)
     found, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
     working, final = summing.dtype_names(dtype)
-    plan = plans.AlongRuns(**found.fields, axis=along, working=working, dtype=final)
-    result: ArrayT = found.call(SEGMENT_SOFTMAX, plan).run(array, found.counts)
+    call = found.call(
+        SEGMENT_SOFTMAX,
+        tuple(array.shape),
+        plans.AlongRuns,
+        **found.fields,
+        axis=along,
+        working=working,
+        dtype=final,
+    )
+    result: ArrayT = call.run(array, found.counts)
     return result
 
 

@@ -31,8 +31,8 @@ class Segments(NamedTuple, Generic[ArrayT]):
     mask
         False for padding.
     ok
-        False where unread counts were negative or added up to more than `output_size`, or unread
-        offsets did not start at 0.
+        False for an example whose counts or offsets were bad, if they did not raise: with
+        `check=False`, or where the other fields are poisoned.
 
     Examples
     --------
@@ -77,12 +77,12 @@ def segments(
     counts
         The segments' lengths, of shape `(..., n)`. Leading axes are a batch.
     offsets
-        In place of `counts`, the boundaries as CSR stores them: shape `(..., n + 1)`, from 0.
+        In place of `counts`, of shape `(..., n + 1)`: segment `i` is `offsets[i]:offsets[i + 1]`.
     output_size
         The static number of positions. It is required for traced counts, and otherwise defaults to
-        the largest sum. What the segments leave free is padding.
+        the largest sum or last offset. What the segments leave free is padding.
     check
-        As in `repeat`. Known counts that are negative or too many raise; traced ones clear `ok`.
+        As in `repeat`. To test `ok` in place of getting an error, pass False.
 
     Examples
     --------
@@ -102,7 +102,7 @@ def segments(
     dtype = counting.id_dtype(op, name, written, found.length, library)
     shape = (*found.counts.shape[:-1], found.size)
     results.check_size(op, found.cause, shape, dtype.itemsize)
-    call = found.call(SEGMENTS, plans.Numbering(**found.fields, dtype=dtype.name), shape)
+    call = found.call(SEGMENTS, shape, plans.Numbering, **found.fields, dtype=dtype.name)
     return Segments(*call.run_beside(written, found.counts))
 
 

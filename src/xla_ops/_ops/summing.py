@@ -61,6 +61,7 @@ def read_runs(
     indices: Indices | None = None,
 ) -> runs.Runs:
     """The runs along the axis, or along `indices` if there are any."""
-    capacity = None if indices else Limit(x.shape[axis], "x", "the length of the axis, {}")
+    words = "the length of `indices`, {}" if indices else "the length of the axis, {}"
+    capacity = Limit(x.shape[axis], "x", words)
     request = Counts(counting.either(op, "counts", counts, offsets), capacity, batch)
     return runs.read(op, library_of(x), check, request, indices)

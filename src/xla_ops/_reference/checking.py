@@ -29,6 +29,8 @@ class Operands(NamedTuple):
     stop: Any
     # For offsets: each one's distance from the one before, where both are within the capacity.
     distances: Any = None
+    # For counts: their sum, which is above the capacity if any of them is bad.
+    total: Any = None
 
 
 def are_valid(
@@ -92,7 +94,9 @@ def _of_counts(
     terms = xp.where(is_bad | (counts > capacity), capacity + 1, counts)
     length = counts.shape[-1] * check.runs_per_count
     terms = xp.broadcast_to(terms, (*counts.shape[:-1], length))
-    if exceeds(length * (check.capacity + 1), _INT64_MAX):
+    if given.total is not None:
+        total = xp.astype(given.total, xp.int64)
+    elif exceeds(length * (check.capacity + 1), _INT64_MAX):
         # The sum may wrap, but only after a partial sum has passed the capacity.
         total = xp.max(xp.cumulative_sum(terms, axis=-1), axis=-1, keepdims=True)
     else:

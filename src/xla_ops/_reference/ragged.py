@@ -50,7 +50,7 @@ def runs_are_valid(steps: Steps[A], plan: plans.Ragged, integers: A) -> A:
     """The field `ok` of `segments`."""
     if not plan.is_unchecked:
         return _all_valid(steps.xp, integers)
-    check = Check("segments", "counts", plan.from_offsets, plan.size)
+    check = Check("segments", "counts", from_offsets=plan.from_offsets, capacity=plan.size)
     return steps.are_valid(check, integers, None)[..., 0]
 
 

@@ -238,6 +238,12 @@ def test_a_symbolic_batch_can_be_lowered(lay_out):
     assert "tensor<?x8xi32>" in lowered.as_text()
 
 
+def test_a_symbolic_limit_can_be_lowered():
+    counts = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.int32)
+    lowered = jax.jit(lambda n: xo.segment_reduce(n, counts=n)).lower(counts)
+    assert "tensor<?xi32>" in lowered.as_text()
+
+
 @pytest.mark.parametrize(("shape", "spec"), [((8,), ("a",)), ((2, 8), ("a", "b"))])
 @pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["eager", "jit"])
 def test_every_field_follows_automatically_sharded_counts(shape, spec, wrap):

@@ -9,6 +9,7 @@ import numpy as np
 from xla_ops._backends.dask import blocks, streaming
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._backends.dask.blockwise import on_block
+from xla_ops._core import plans
 from xla_ops._core.kernel import Job
 from xla_ops._core.shapes import resized
 from xla_ops._reference import ragged
@@ -68,4 +69,4 @@ def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
     chunks = resized(lines.chunks, plan.axis, (shape[plan.axis],))
     identity = job.kernel.op, plan, [each is None for each in operands]
     result = assemble(chunks, dtype, task, [lines, *operands], identity)
-    return result.rechunk(x.chunks) if job.shape is None else result
+    return result if isinstance(plan, plans.Reduce) else result.rechunk(x.chunks)

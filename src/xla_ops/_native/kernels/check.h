@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
-#include <vector>
 
 #include "parallel.h"
 #include "tuning.h"
@@ -68,11 +67,13 @@ constexpr Bits kHighestSigned = std::numeric_limits<Bits>::max() / 2;
 template <typename Bits>
 constexpr int64_t kPieceLength = kTaskBytes / sizeof(Bits);
 
-// Calls `is_good(piece, example, first, last)` for pieces of at most `length` entries of each
-// example, and returns whether all are.
+// Calls `is_good(example, first, last)` for pieces of the first `length` entries of each example,
+// and returns whether all are.
 template <typename Bits, typename IsGood>
 bool all_pieces(const Pool& pool, int64_t examples, int64_t length, const IsGood& is_good) {
   if (length == 0) return true;
+  // A small call costs less than setting up its tasks.
+  if (examples == 1 && length <= kPieceLength<Bits>) return is_good(0, 0, length);
   const int64_t pieces = divide_up(length, kPieceLength<Bits>);
   const int64_t group = divide_up(kPieceLength<Bits>, length);
   std::atomic<bool> all_good{true};
@@ -80,7 +81,7 @@ bool all_pieces(const Pool& pool, int64_t examples, int64_t length, const IsGood
     for (int64_t piece = first; piece < last; ++piece) {
       const int64_t start = piece % pieces * kPieceLength<Bits>;
       const int64_t end = std::min(start + kPieceLength<Bits>, length);
-      if (!is_good(piece, piece / pieces, start, end)) all_good = false;
+      if (!is_good(piece / pieces, start, end)) all_good = false;
     }
   });
   return all_good;
@@ -89,12 +90,12 @@ bool all_pieces(const Pool& pool, int64_t examples, int64_t length, const IsGood
 template <typename Bits>
 bool clears_counts(const Pool& pool, const Integers<Bits>& counts, const RunLimits& limits,
                    Extent* extents) {
+  if (limits.runs_per_count != 1) return false;  // Then there is only one count to look at.
   // With counts below 2**40, the sum of a piece cannot wrap.
   const Bits longest =
       std::min<uint64_t>({uint64_t(limits.longest), kHighestSigned<Bits>, 1ull << 40});
-  const int64_t pieces = divide_up(counts.length, kPieceLength<Bits>);
-  std::vector<uint64_t> sums(counts.examples * pieces);
-  const auto is_good = [&](int64_t piece, int64_t example, int64_t first, int64_t last) {
+  std::fill_n(extents, counts.examples, Extent{0, 0});
+  const auto is_good = [&](int64_t example, int64_t first, int64_t last) {
     const Bits* own = counts.data + example * counts.length;
     Bits marks = 0;
     uint64_t sum = 0;
@@ -102,17 +103,12 @@ bool clears_counts(const Pool& pool, const Integers<Bits>& counts, const RunLimi
       marks |= own[place] | (longest - own[place]);
       sum += own[place];
     }
-    sums[piece] = sum;
-    return marks <= kHighestSigned<Bits>;
+    if (marks > kHighestSigned<Bits>) return false;
+    // The total passes the capacity before it can wrap.
+    const uint64_t total = __atomic_add_fetch(&extents[example].end, sum, __ATOMIC_RELAXED);
+    return total <= static_cast<uint64_t>(limits.capacity);
   };
-  if (!all_pieces<Bits>(pool, counts.examples, counts.length, is_good)) return false;
-  for (int64_t example = 0; example < counts.examples; ++example) {
-    Exact sum = 0;
-    for (int64_t piece = 0; piece < pieces; ++piece) sum += sums[example * pieces + piece];
-    if ((sum *= limits.runs_per_count) > limits.capacity) return false;
-    extents[example] = {0, static_cast<int64_t>(sum)};
-  }
-  return true;
+  return all_pieces<Bits>(pool, counts.examples, counts.length, is_good);
 }
 
 template <typename Bits>
@@ -125,7 +121,7 @@ bool clears_offsets(const Pool& pool, const Integers<Bits>& offsets, const RunLi
     extents[example] = {static_cast<int64_t>(start), static_cast<int64_t>(end)};
   }
   const Bits longest = std::min<uint64_t>(limits.longest, kHighestSigned<Bits>);
-  const auto is_good = [&](int64_t, int64_t example, int64_t first, int64_t last) {
+  const auto is_good = [&](int64_t example, int64_t first, int64_t last) {
     const Bits* own = offsets.data + example * offsets.length;
     Bits marks = 0;
     for (int64_t run = first; run < last; ++run) {
@@ -184,7 +180,7 @@ Finding check_indices(const Pool& pool, const Integers<Bits>& indices, const Ind
   }
   const Bits highest = std::min<uint64_t>(limits.stop - 1, kHighestSigned<Bits>);
   const Bits padding = limits.has_padding ? limits.padding : 0;
-  const auto is_good = [&](int64_t, int64_t example, int64_t first, int64_t last) {
+  const auto is_good = [&](int64_t example, int64_t first, int64_t last) {
     const auto [start, end] = extent_of(example);
     const Bits* own = indices.data + example * indices.length + start;
     Bits marks = 0;

@@ -22,12 +22,13 @@ from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import layout
 from xla_ops._core import compat
 from xla_ops._core.checks import Check, Fault
-from xla_ops._core.dtypes import integer_range, widest_integer
+from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
 from xla_ops._core.kernel import Linearity
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType
 from xla_ops._native.layouts import index_limits, run_limits
 from xla_ops._reference import checking
+from xla_ops._reference.steps import Runs
 
 _T = TypeVar("_T")
 
@@ -63,19 +64,51 @@ def _lower_valid(target: Target, plan: _Verdict, *arrays: Array) -> Array:
     if plan.may_raise and library.can_raise(target):
         _raise_natively(check, integers, indices)
         return jnp.ones((*arrays[0].shape[:-1], 1), bool)
-    distances = None
+    # Where it pays, the test uses what the op computes anyway. XLA then computes that only once.
+    shared = {}
     if target.is_partitioned and check.from_offsets:
-        # The op sends each offset to its neighbour's device anyway, and XLA does that only once.
-        assert check.capacity is not None
-        distances = layout.runs_of(
-            arrays[0], check.capacity, from_offsets=True, may_decrease=False
-        ).counts
-    ok: Array = _in_64_bits(checking.are_valid, check, arrays, distances)
+        shared["distances"] = _runs(check, arrays[0]).counts
+    elif _shares_prefix_sums(target, check, arrays[0]):
+        shared["total"] = layout.total(_runs(check, _lower_flagged(target, check, arrays[0])))
+    ok: Array = _in_64_bits(checking.are_valid, check, arrays, **shared)
     return ok
 
 
+def _runs(check: Check, integers: Array) -> Runs[Array]:
+    assert check.capacity is not None
+    return layout.runs_of(
+        integers, check.capacity, from_offsets=check.from_offsets, may_decrease=False
+    )
+
+
+def flagged(check: Check, counts: Array) -> Array:
+    """The counts for the op itself. On a GPU a bad one is made too large, so the sum shows it."""
+    return primitives.bind(_flagged_p, check, counts)
+
+
+def _shares_prefix_sums(target: Target, check: Check, counts: Array) -> bool:
+    """A sum of its own would take a GPU two more kernels."""
+    has_counts = check.runs_name and not check.from_offsets and check.runs_per_count == 1
+    if not (target.is_one("gpu") and has_counts) or check.is_symbolic:
+        return False
+    return counts.dtype in (np.int32, np.int64) and exceeds(INT32_MAX, check.capacity)
+
+
+def _lower_flagged(target: Target, check: Check, counts: Array) -> Array:
+    if check.from_mask or not _shares_prefix_sums(target, check, counts):
+        return counts
+    assert check.capacity is not None
+    longest = check.capacity if check.longest is None else min(check.longest, check.capacity)
+    return jnp.where((counts < 0) | (counts > longest), check.capacity + 1, counts)
+
+
+_flagged_p = primitives.define(
+    "flag_counts", Linearity.LINEAR, lambda _, counts: counts, _lower_flagged
+)
+
+
 def _in_64_bits(
-    test: Callable[..., _T], check: Check, arrays: tuple[Array, ...], distances: Array | None = None
+    test: Callable[..., _T], check: Check, arrays: tuple[Array, ...], **shared: Array
 ) -> _T:
     # JAX mixes up the lowerings of a symbol that it meets under both settings.
     limits = [
@@ -86,7 +119,7 @@ def _in_64_bits(
         capacity, longest, stop = (
             n.astype(np.int64) if isinstance(n, Array) else n for n in limits
         )
-        given = checking.Operands(capacity, longest, stop, distances)
+        given = checking.Operands(capacity, longest, stop, **shared)
         return test(XP, check, *_named(check, arrays), given)
 
 
@@ -96,8 +129,12 @@ def _raise_natively(check: Check, integers: Array | None, indices: Array | None)
         return
     arrays = [array for array in (integers, indices) if array is not None and array.size]
     if arrays:
+        # The op's kernel takes the same shape, so XLA need not compute a second copy for us.
+        tables = [array.reshape(-1, array.shape[-1]) for array in arrays]
+        batch = arrays[0].shape[:-1]  # It only words the bad value's index.
         jax.ffi.ffi_call("xla_ops_check_v1", [], has_side_effect=True)(
-            *arrays,
+            *tables,
+            batch=np.array(() if is_symbolic(*batch) else batch, np.int64),
             of_runs=np.array(() if integers is None else run_limits(check), np.int64),
             of_indices=np.array(
                 index_limits(check) if indices is not None and indices.size else (), np.int64

@@ -27,6 +27,7 @@ class _Poison(NamedTuple):
     is_forward: bool
     # The dtype that the array will be narrowed to, if it is wider for now.
     final_dtype: DType
+    may_raise: bool
 
 
 def guarded(
@@ -39,11 +40,14 @@ def guarded(
     *arrays: Any,
 ) -> Any:
     """`function(steps, plan, *arrays)`, with `check` carried out."""
-    ok = checks.are_valid(check, *kernel.checked_arrays(check, arrays), may_raise=True)[..., 0]
+    may_raise = not check.is_symbolic  # The handler takes its limits as numbers.
+    ok = checks.are_valid(check, *kernel.checked_arrays(check, arrays), may_raise=may_raise)[..., 0]
     marked = list(arrays)
+    if kernel.runs_at is not None and not check.from_offsets:
+        marked[kernel.runs_at] = checks.flagged(check, arrays[kernel.runs_at])
     for place in kernel.data_places(arrays):
-        marked[place] = _bind(_Poison(False, final_dtype), arrays[place], ok)
-    result, plan = function(steps, plan, *marked), _Poison(True, final_dtype)
+        marked[place] = _bind(_Poison(False, final_dtype, may_raise), arrays[place], ok)
+    result, plan = function(steps, plan, *marked), _Poison(True, final_dtype, may_raise)
     if kernel.gives_verdict:
         return *(_bind(plan, field, ok) for field in result[:-1]), ok
     return _bind(plan, result, ok)
@@ -55,7 +59,7 @@ def _bind(plan: _Poison, array: Array, ok: Array) -> Array:
 
 
 def _lower(target: Target, plan: _Poison, array: Array, ok: Array) -> Array:
-    if not plan.is_forward or library.can_raise(target):
+    if not plan.is_forward or (plan.may_raise and library.can_raise(target)):
         return array
     # What several examples share is poisoned by any of them.
     shared = [axis for axis in range(ok.ndim) if axis >= array.ndim or array.shape[axis] == 1]
