@@ -53,7 +53,7 @@ FAULTS = {
         lambda x, n, **check: xo.unpack(x, offsets=n, max_length=2, **check),
         np.int32([1, 2, 5]),
         "unpack: `offsets` gives run 1 a length of 3, more than `max_length` 2. "
-        "Pass `check=False` to allow long runs.",
+        "Pass `check=False` to cut a long run in `unpack`, or to pad its row in `pack`.",
     ),
     "decrease": (
         lambda x, n, **check: xo.segment_softmax(x, offsets=n, **check),

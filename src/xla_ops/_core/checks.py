@@ -36,7 +36,7 @@ _FOR_RUNS = {
     Fault.LONG_RUN: _Words(
         "gives {found}more than {longest}",
         "run {index} a length of {value}, ",
-        "Pass `check=False` to allow long runs.",
+        "Pass `check=False` to cut a long run in `unpack`, or to pad its row in `pack`.",
     ),
     Fault.LARGE_SUM: _Words("sums to {found}more than {capacity}", "{value}, ", _CUT),
     Fault.SMALL_SUM: _Words(
