@@ -223,3 +223,12 @@ def test_another_process_computes_as_quietly():
     options = {"input": pickle.dumps(result).decode("latin-1"), "encoding": "latin-1"}
     script = IN_ANOTHER_PROCESS
     assert run_python("-W", "error", "-c", script, **options) == "[inf, nan, 1.0, 3.0]\n"
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+@pytest.mark.parametrize("convert", [np.asarray, lambda counts: da.from_array(counts, chunks=2)])
+def test_a_batch_with_no_indices_has_the_blocks_that_it_declares(rows, convert):
+    x, counts = da.ones((3, rows), chunks=2), convert(np.zeros((3, 4), int))
+    options = {"indices": np.zeros((3, 0), int), "weights": np.zeros((3, 0)), "batch_dims": 1}
+    result = xo.segment_reduce(x, counts=counts, axis=1, **options)
+    assert_same(from_dask(result), np.zeros((3, 4)))

@@ -108,6 +108,15 @@ def test_gradient_of_a_long_run_is_accurate(shape, counts, dtype):
     np.testing.assert_allclose(x.grad.reshape(2, -1)[:, 0], [1e5, 0.1], rtol=1e-4)
 
 
+@pytest.mark.parametrize("check", [None, False])
+def test_gradient_of_long_padding_is_accurate(check):
+    value = torch.tensor(1.0, requires_grad=True)
+    options = {"output_size": 10**6, "fill_value": value, "batch_dims": 1, "check": check}
+    result = xo.repeat(torch.ones(1, 2), torch.tensor([[1, 0]]), 1, **options)
+    result.backward(torch.full_like(result, 0.1))
+    np.testing.assert_allclose(value.grad, 1e5, rtol=1e-4)
+
+
 def test_values_are_cast_and_still_get_gradients():
     value = torch.tensor(2.7, dtype=torch.float64, requires_grad=True)
     assert xo.fill(torch.zeros(2, dtype=torch.uint16), value).tolist() == [2, 2]

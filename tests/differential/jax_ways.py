@@ -73,6 +73,7 @@ def on_host_arrays(trial, run, placed=lambda _, array: array):
         assert isinstance(array, jax.Array)
         if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
             return np.array(to_numpy(jax.random.key_data(array))).view(np.uint64)[..., 0]
+        array.block_until_ready()  # An error may come only now.
         # JAX cannot put an empty array together from its shards.
         return np.asarray(array) if array.size else np.empty(array.shape, array.dtype)
 

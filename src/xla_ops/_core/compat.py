@@ -6,6 +6,7 @@ JAX drops it, only that feature stops, `ABSENT` lists it, and the tests fail.
 
 import contextlib
 import functools
+import math
 import pkgutil
 import re
 import sys
@@ -121,20 +122,23 @@ def register_lowering(
     mlir.register_lowering(primitive, rule, platform=platform)
 
 
-def program_traits(context: Any) -> tuple[bool, bool, bool]:
-    """Whether a lowering is split across devices, is for `jax.export`, and is in a `shard_map`."""
+def program_traits(context: Any) -> tuple[bool, bool, bool, int]:
+    """Whether a lowering is split across devices, is for `jax.export`, and is in a `shard_map`.
+
+    The last result is the number of devices that it is split across.
+    """
     try:
-        devices = context.module_context.axis_context
+        axes = context.module_context.axis_context
         is_exported = context.module_context.lowering_parameters.for_export
-        if not isinstance(devices, mlir.SPMDAxisContext):
-            return devices.num_devices > 1, is_exported, False
-        sizes = devices.mesh.shape
-        is_partitioned = any(sizes[name] > 1 for name in sizes if name not in devices.manual_axes)
-        return is_partitioned, is_exported, True
+        if not isinstance(axes, mlir.SPMDAxisContext):
+            return axes.num_devices > 1, is_exported, False, axes.num_devices
+        sizes = axes.mesh.shape
+        devices = math.prod(sizes[name] for name in sizes if name not in axes.manual_axes)
+        return devices > 1, is_exported, True, devices
     except AttributeError as error:
         message = str(_unsupported("its native kernels and tuned lowerings", error))
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-        return True, True, True  # The lowerings for this case are right in any program.
+        return True, True, True, 1  # The lowerings for this case are right in any program.
 
 
 def register_sparse_rule(primitive: Primitive, form: Callable[..., Any]) -> None:

@@ -251,3 +251,43 @@ def test_every_field_follows_automatically_sharded_counts(shape, spec, wrap):
     counts = put(np.ones(shape, np.int32), mesh, *spec)
     for field in wrap(lambda n: xo.segments(n, output_size=16))(counts)[:3]:
         assert_sharded(field, mesh, *spec)
+
+
+def counted_gradient(how, n):
+    """Of the table's rows, where every entry is a run of its own."""
+
+    def total(table):
+        return xo.segment_reduce(table, how, counts=jnp.ones_like(n), indices=n).sum()
+
+    return jax.grad(total)(jnp.ones(3))
+
+
+def gradient_of_shared_rows(n):
+    def unpacked(x):
+        return jax.vmap(lambda length: xo.unpack(x, length[None], max_length=2))(n).sum()
+
+    return jax.grad(unpacked)(jnp.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("call", "of_three", "of_five"),
+    [
+        (
+            lambda n: xo.repeat_interleave(n, output_size=8),
+            [0, 1, 1, 2, 3, 3, 3, 3],
+            [0, 1, 1, 2, 3, 3, 4, 5],
+        ),
+        (lambda n: xo.group(n, 3).counts, [0, 2, 1], [0, 3, 2]),
+        (lambda n: xo.segment_reduce(jnp.ones_like(n), counts=n[:2]), [1, 2], [1, 2]),
+        (lambda n: xo.segment_reduce(-n, "max", counts=n[:2]), [-1, -1], [-1, -1]),
+        (lambda n: counted_gradient("sum", n), [0, 2, 1], [0, 3, 2]),
+        (lambda n: counted_gradient("max", n), [0, 2, 1], [0, 3, 2]),
+        (gradient_of_shared_rows, [3, 1, 0], [5, 2, 0]),
+    ],
+)
+def test_scatters_ignore_the_padding_of_uneven_shards(call, of_three, of_five):
+    mesh = make_mesh("Auto", (2, 2))
+    for length, expected in ((3, of_three), (5, of_five)):
+        # Two devices share these, and the last entry then stays behind as padding.
+        integers = put(np.int32([1, 2, 1, 2, 1, 1][: length + 1]), mesh, "a")
+        assert jax.jit(lambda n: call(n[:-1]))(integers).tolist() == expected

@@ -49,7 +49,8 @@ def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
     """`others` may be a fill value, indices and weights."""
     plan, batch_ndim, shape = job.plan, integers.ndim - 1, job.shape or x.shape
     lines = blocks.whole_along(x, [plan.axis])
-    if not (integers.size and x.size):
+    if not all(each.size for each in (x, integers, *others) if each is not None):
+        # An empty array has one block, whatever its batch.
         lines = lines.rechunk(-1)
     # Each operand shares the batch axes, is whole along the next, and may then have heads.
     shared = [*range(batch_ndim), plan.axis, *range(plan.axis + 1, x.ndim)]

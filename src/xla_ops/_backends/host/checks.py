@@ -125,7 +125,7 @@ def _check_indices(check: Check, indices: HostArray, extents: _Extents | None) -
         last = int(extents.ends.max())
     used = indices[..., first:last]
     most = _largest(used)
-    if is_symbolic(check.stop) or (most is not None and most < check.stop):
+    if not used.size or is_symbolic(check.stop) or (most is not None and most < check.stop):
         return
     is_bad = (used < 0) | (used >= check.stop)
     if check.padding_index is not None:

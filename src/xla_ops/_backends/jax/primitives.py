@@ -32,6 +32,8 @@ class Target(NamedTuple):
     # An exported program must run without this package, so it can call no native kernel.
     is_exported: bool
     is_in_shard_map: bool = False
+    # How many devices a partitioned program is split across.
+    devices: int = 1
 
     @property
     def may_be_partitioned(self) -> bool:

@@ -46,6 +46,9 @@ class TorchSteps(PortableSteps[Tensor]):
 
     def expand(self, runs: Runs[Tensor], x: Tensor, axis: int, padding: Tensor | None) -> Tensor:
         wide = self._wide_enough_to_sum(runs, x) if is_tracked(x) else x
+        is_gathered = not (runs.counts_validated and runs.counts.ndim == 1)
+        if is_gathered and is_tracked(padding) and not exceeds(_LONG_RUN + 1, runs.size):
+            wide = _in_double(x)  # The padding is then gathered like one more run.
         padding = None if padding is None else padding.to(wide.dtype)
         return tied_to(padding, super().expand(runs, wide, axis, padding)).to(x.dtype)
 

@@ -37,14 +37,14 @@ def sharded_like(x: Array, result: Array) -> Array:
     return jnp.where(True, result, cast(padded(x, growth), result.dtype))
 
 
-def _automatic_devices(array: Array) -> int:
+def automatic_devices(array: Array) -> int:
     mesh = jax.typeof(array).sharding.mesh
     return shard_count(mesh, compat.mesh_axes(mesh, "Auto"))
 
 
 def whole_where_uneven(result: Array) -> Array:
     """`result`, replicated along each axis that the automatic devices might not divide."""
-    devices = _automatic_devices(result)
+    devices = automatic_devices(result)
     if devices == 1 or is_symbolic(*result.shape):
         return result
     spec = (None if length % devices else PartitionSpec.UNCONSTRAINED for length in result.shape)
@@ -59,10 +59,24 @@ def evenly_sharded(result: Array, axis: int) -> Array:
     The compiler carries the sharding of an axis over to the axis that replaces it, even where most
     devices then hold nothing. It collects such a result by a sum, which loses the sign of -0.0.
     """
-    is_short = exceeds(_automatic_devices(result) + 1, 2 * result.shape[axis])
+    is_short = exceeds(automatic_devices(result) + 1, 2 * result.shape[axis])
     if not (is_short and is_inexact(result.dtype) and result.size):
         return result
     return linear_call(functools.partial(_through_a_reshape, axis), (0,), result, moves=True)
+
+
+def for_scatter(devices: int, array: Array, axis: int, filler: int = 0) -> Array:
+    """A scatter's values or indices, such that they lie in even shards along `axis`, if in any.
+
+    On a mesh of several axes, XLA before JAX 0.12.1 scatters the padding of uneven shards too.
+    """
+    size, is_fixed = array.shape[axis], compat.release(compat.JAXLIB_VERSION) >= (0, 12, 1)
+    if is_fixed or is_symbolic(size) or not size % devices:
+        return array
+    if size < devices:  # Lengthening it could multiply the work.
+        return _through_a_reshape(axis, array)
+    edges = resized(((0, 0),) * array.ndim, axis, (0, -size % devices))
+    return padded(array, edges, jnp.full((), filler, array.dtype))
 
 
 def _through_a_reshape(axis: int, x: Array) -> Array:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
+from xla_ops._backends.jax.mesh.constraints import for_scatter
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._core.dtypes import identity
 from xla_ops._core.shapes import is_symbolic, on_axis, resized
@@ -36,6 +37,8 @@ def combined_into(
     target: Target, how: str, results: Array, values: Array, indices: Array, axis: int
 ) -> Array:
     width = math.prod(resized(values.shape, axis, 1))
+    values = for_scatter(target.devices, values, axis)
+    indices = for_scatter(target.devices, indices, 0, results.shape[axis])
     suits_gpu = not is_symbolic(width) and width in tuning.SORTED_ROW_WIDTHS
     updated: Array = getattr(results.at[on_axis(indices, axis)], how)(
         values,

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax.casts import XP, constant, moved_as_bits
+from xla_ops._backends.jax.mesh.constraints import for_scatter
 from xla_ops._backends.jax.padding import padded, shifted
 from xla_ops._backends.jax.primitives import Target, per_example, varying_alike
 from xla_ops._backends.jax.runs import layout
@@ -89,7 +90,12 @@ def _taken(x: Array, indices: Array, axis: int = 0) -> Array:
 
 
 def gather_step(
-    plan: GatherStep, first: Array, counts: Array, indices: Array, second: Array | None = None
+    target: Target,
+    plan: GatherStep,
+    first: Array,
+    counts: Array,
+    indices: Array,
+    second: Array | None = None,
 ) -> Array:
     steps, runs = _steps(), Runs(counts, indices.shape[-1], has_lead=plan.has_lead)
     if plan.name == "gather_sum":
@@ -97,21 +103,27 @@ def gather_step(
     if plan.name == "gather_dot":
         assert second is not None
         return gathering.gather_dot(steps, plan, runs, first, indices, second)
-    return scattered(plan, *gathering.scatter_terms(steps, plan, runs, first, indices, second))
+    return scattered(
+        target, plan, *gathering.scatter_terms(steps, plan, runs, first, indices, second)
+    )
 
 
-def scattered(plan: GatherStep, terms: Array, rows: Array) -> Array:
+def scattered(target: Target, plan: GatherStep, terms: Array, rows: Array) -> Array:
     """The table whose rows are the sums of their `terms`. Those for `plan.rows` are left out."""
     table = jnp.zeros(resized(terms.shape, plan.axis, plan.rows), terms.dtype)
-    add = functools.partial(_added_accurately, plan.axis - rows.ndim + 1, 2)
+    add = functools.partial(_added_accurately, target, plan.axis - rows.ndim + 1, 2)
     return per_example(add, rows.ndim - 1)(table, terms, rows)
 
 
-def _added(axis: int, table: Array, terms: Array, rows: Array) -> Array:
+def _added(target: Target, axis: int, table: Array, terms: Array, rows: Array) -> Array:
+    terms = for_scatter(target.devices, terms, axis)
+    rows = for_scatter(target.devices, rows, 0, table.shape[axis])
     return table.at[on_axis(rows, axis)].add(terms, mode="drop", wrap_negative_indices=False)
 
 
-def _added_accurately(axis: int, levels: int, table: Array, terms: Array, rows: Array) -> Array:
+def _added_accurately(
+    target: Target, axis: int, levels: int, table: Array, terms: Array, rows: Array
+) -> Array:
     """A scatter adds one by one. So a popular row gets a spare row for every `SUM_BLOCK` terms.
 
     Its terms are dealt out among those by a hash of their position, which needs no sort. The spare
@@ -119,20 +131,20 @@ def _added_accurately(axis: int, levels: int, table: Array, terms: Array, rows: 
     """
     length, size = table.shape[axis], rows.shape[0]
     if not levels or exceeds(SUM_BLOCK + 1, size) or not is_inexact(table.dtype):
-        return _added(axis, table, terms, rows)
+        return _added(target, axis, table, terms, rows)
     # One more than needed: on a mesh, JAX 0.10 can miscompile a scatter of a single row.
     spares = size // SUM_BLOCK + 1
     dtype = index_dtype(length + spares, size)
     rows, end = rows.astype(dtype), constant(length, dtype)
-    extra = _added(0, jnp.zeros(length, dtype), jnp.ones_like(rows), rows) // SUM_BLOCK
+    extra = _added(target, 0, jnp.zeros(length, dtype), jnp.ones_like(rows), rows) // SUM_BLOCK
     hashes = (lax.iota(np.uint32, size) * _SPREADER >> 8).astype(dtype)
     choices = hashes % (_taken(extra, rows) + 1)
     firsts = _taken(layout.bounds(Runs(extra, spares)).astype(dtype), rows)
     places = jnp.where(choices > 0, end + firsts + choices - 1, rows)
     places = jnp.where(rows < end, places, constant(length + spares, dtype))
     edges = resized(((0, 0),) * table.ndim, axis, (0, spares))
-    sums = _added(axis, padded(table, edges), terms, places)
+    sums = _added(target, axis, padded(table, edges), terms, places)
     table, rest = lax.split(sums, (length, spares), axis)
     return _added_accurately(
-        axis, levels - 1, table, rest, layout.ids(Runs(extra, spares), jnp.asarray(end))
+        target, axis, levels - 1, table, rest, layout.ids(Runs(extra, spares), jnp.asarray(end))
     )

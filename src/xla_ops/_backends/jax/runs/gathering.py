@@ -49,7 +49,7 @@ def _lower(
         return jnp.zeros(shape, first.dtype)
     if native.can_gather(target, first):
         return native.gather_step(plan, first, counts, indices, *second)
-    return composed.gather_step(plan, first, counts, indices, *second)
+    return composed.gather_step(target, plan, first, counts, indices, *second)
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: GatherStep) -> Any:

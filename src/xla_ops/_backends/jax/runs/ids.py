@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import clipped
+from xla_ops._backends.jax.mesh.constraints import for_scatter
 from xla_ops._backends.jax.padding import shifted
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs.scanning import prefix_sums
@@ -38,6 +39,7 @@ def _lower_group(target: Target, plan: tuple[int, DType], ids: Array) -> list[Ar
     order = lax.sort_key_val(keys, lax.broadcasted_iota(dtype, ids.shape, len(batch)))[1]
 
     def count(keys: Array) -> Array:
+        keys = for_scatter(target.devices, keys, 0, segments)
         return jnp.zeros(segments, dtype).at[keys].add(1, mode="drop", wrap_negative_indices=False)
 
     return [order, primitives.per_example(count, len(batch))(keys)]

@@ -14,6 +14,7 @@ from jax import Array
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import moved_as_bits
+from xla_ops._backends.jax.mesh.constraints import automatic_devices, for_scatter
 from xla_ops._backends.jax.mesh.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target
@@ -55,12 +56,16 @@ def _scattered(axis: int, x_type: Any, cotangent: Array, sources: Array) -> Arra
     examples = sources.shape[0]
     groups = larger(-(-examples // SUM_BLOCK), 1)
     members = -(-examples // groups)
+    devices = max(automatic_devices(cotangent), automatic_devices(sources))
 
     def grouped(array: Array) -> Array:
         edges = [(0, groups * members - examples), *[(0, 0)] * (array.ndim - 1)]
         return padded(array, edges).reshape(groups, members, *array.shape[1:])
 
     def one_group(cotangent: Array, sources: Array) -> Any:
+        even = functools.partial(for_scatter, devices)
+        cotangent = even(even(cotangent, 0), axis + 1)
+        sources = even(even(sources, 0), sources.ndim - 1, x_type.shape[axis])
         gather = functools.partial(_gathered, axis, sources)
         return jax.linear_transpose(gather, compat.zeros_of(x_type))(cotangent)[0]
 

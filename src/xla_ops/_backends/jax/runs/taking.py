@@ -50,7 +50,7 @@ _take_p = primitives.define(
 def _lower_put(target: Target, plan: GatherStep, terms: Array, indices: Array) -> Array:
     if terms.size and native.can_gather(target, terms):
         return native.gather_step(plan, terms, jnp.ones_like(indices), indices)
-    return composed.scattered(plan, terms, indices)
+    return composed.scattered(target, plan, terms, indices)
 
 
 def _batch_put(operands: Sequence[Array], mapped: Sequence[Any], *, plan: GatherStep) -> Any:
