@@ -203,7 +203,7 @@ def _parse_counts(runs: Runs, request: Counts, *, from_device: bool) -> None:
         runs.size = request.capacity.most
         runs.cause = name if runs.size is None else request.capacity.argument
     runs.longest = request.longest and request.longest.most
-    if request.elements is not None and is_symbolic(written):
+    if request.elements is not None and not is_array(written) and is_symbolic(written):
         written = _fixed_if_bad(written, request) if from_device else written
         if runs.size is None and is_symbolic(written):
             runs.size = written * request.elements
