@@ -69,7 +69,7 @@ sanitize: $(SANITIZED:%=sanitize-%)
 
 sanitize-%:
 	mkdir -p build
-	$(STRICT_CXX) $(FLAGS_$*) -O1 -g1 -fno-sanitize-recover=all tests/native/fuzz.cc \
+	$(STRICT_CXX) $(FLAGS_$*) -Og -g1 -fno-sanitize-recover=all tests/native/fuzz.cc \
 		$(INTERFACE) -o build/fuzz-$*
 	$(RUNNER_$*) build/fuzz-$* $(ARGS)
 
