@@ -16,7 +16,7 @@ from tests.support.meshes import assert_sharded, make_mesh, put
 from xla_ops._backends.dispatch import Call
 from xla_ops._backends.jax.overrides import OVERRIDES
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 
 # The page's handler is not built, and takes no items of two bytes.
 X, COUNTS = numbered(6, dtype=np.int16), [2, 0, 3]
@@ -51,9 +51,9 @@ def test_the_new_op_composes_with_jax(as_primitive, monkeypatch):
 
 
 @pytest.mark.parametrize("plan", [plans.Along((1,)), None])
-def test_dask_runs_a_new_kernel_that_changes_the_shape(plan):
+def test_dask_runs_a_new_formula_that_changes_the_shape(plan):
     x = numbered(4, 6)
-    doubled = Kernel(
+    doubled = Formula(
         "double", lambda steps, _, x: steps.xp.concat([x, x], axis=1), Linearity.LINEAR
     )
     result = Call(doubled, plan, (4, 12)).run(backends.to_dask(x))
@@ -68,10 +68,10 @@ def sums_and_shares(steps, plan, x, counts):
 
 
 PLAIN = {"from_offsets": False, "counts_validated": False, "is_unchecked": False}
-TWO_RESULTS = Kernel("trial", sums_and_shares, Linearity.GENERAL, like_x=False)
+TWO_RESULTS = Formula("trial", sums_and_shares, Linearity.GENERAL, like_x=False)
 
 
-def test_a_new_kernel_may_have_several_results(backend):
+def test_a_new_formula_may_have_several_results(backend):
     call = Call(
         TWO_RESULTS,
         plans.Ragged(size=3, **PLAIN),
@@ -83,10 +83,10 @@ def test_a_new_kernel_may_have_several_results(backend):
     assert_same(backend.to_numpy(shares), np.float32([3, 6, 9]))
 
 
-def test_a_new_kernel_may_take_steps_that_cannot_be_sharded_like_its_result():
-    kernel = Kernel("trial", lambda *given: sums_and_shares(*given)[1], Linearity.GENERAL)
+def test_a_new_formula_may_take_steps_that_cannot_be_sharded_like_its_result():
+    formula = Formula("trial", lambda *given: sums_and_shares(*given)[1], Linearity.GENERAL)
     x = put(numbered(4), make_mesh("Explicit", (2,)), "a")
-    result = Call(kernel, plans.Ragged(size=4, **PLAIN)).run(x, np.int32([2, 1, 1]))
+    result = Call(formula, plans.Ragged(size=4, **PLAIN)).run(x, np.int32([2, 1, 1]))
     assert_same(result, np.float32([3, 6, 9, 16]))
 
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from xla_ops._backends.host import steps
+from xla_ops._backends.host import host_steps
 from xla_ops._native import calling
 
 
@@ -33,7 +33,7 @@ LAYOUTS = {
 
 @contextlib.contextmanager
 def kernels_at_every_size():
-    with mock.patch.object(steps, "SMALLEST_NATIVE", 0):
+    with mock.patch.object(host_steps, "SMALLEST_NATIVE", 0):
         yield
 
 

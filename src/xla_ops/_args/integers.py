@@ -151,7 +151,7 @@ def first_outside(integers: int | Array, low: int, high: int) -> int | None:
 
 
 def clipped(integers: int | Array, low: int, high: int) -> int | Array:
-    """An operand for a kernel that clips to `low..high`, a range that includes 0."""
+    """An operand for a formula that clips to `low..high`, a range that includes 0."""
     if type(integers) is type(low) is type(high) is int:
         return min(max(integers, low), high)
     if not is_known(integers) or _every_backend_takes(integers):
@@ -170,7 +170,7 @@ def saturated(integers: Known, *, on_jax: bool) -> HostArray:
 
 
 def modulo(integers: int | Array, length: int) -> int | Array:
-    """An operand for a kernel that takes it modulo `length`."""
+    """An operand for a formula that takes it modulo `length`."""
     if type(integers) is type(length) is int:
         return integers % length
     if not is_known(integers) or _every_backend_takes(integers):

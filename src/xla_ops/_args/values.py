@@ -19,7 +19,7 @@ from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 
 
 def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
-    """A 0-d NumPy array of `dtype`, or another library's 0-d array that the kernel casts."""
+    """A 0-d NumPy array of `dtype`, or another library's 0-d array that the formula casts."""
     if type(value) is not float and type(value) is not int and not is_scalar(value):
         raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
     return fill_values(op, name, value, dtype)

@@ -1,4 +1,4 @@
-"""Runs kernels on CuPy arrays, on their own GPU and without waiting for it."""
+"""Runs formulas on CuPy arrays, on their own GPU and without waiting for it."""
 
 from dataclasses import replace
 from types import ModuleType
@@ -9,7 +9,7 @@ import cupy
 
 from xla_ops._backends import standard
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 
 # The standard's namespace, but for its `clip`, whose boolean indexing waits for the device.
 _XP: Any = ModuleType(array_api_compat.cupy.__name__)

@@ -14,7 +14,7 @@ from jax.sharding import NamedSharding
 from xla_ops._backends.host.checks import validate
 from xla_ops._backends.jax.compile import compiled
 from xla_ops._core.dtypes import INT32_MAX
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.libraries import (
     JAX,
     Library,
@@ -71,7 +71,7 @@ class Call(Job):
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
-        return compiled(self.kernel, self.plan, self.sharding, self.check)
+        return compiled(self.formula, self.plan, self.sharding, self.check)
 
 
 # For an op that finds nothing to do.
@@ -100,5 +100,5 @@ def tied_to(unused: object, result: Any) -> Any:
 
 @functools.cache
 def _backend(library: Library) -> ModuleType:
-    """The module that runs kernels for a library other than JAX."""
+    """The module that runs formulas for a library other than JAX."""
     return importlib.import_module(f"xla_ops._backends.{_BACKENDS[library]}")

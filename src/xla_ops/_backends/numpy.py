@@ -1,4 +1,4 @@
-"""Runs kernels on NumPy arrays, in C++ or with NumPy's own functions where those are faster."""
+"""Runs formulas on NumPy arrays, in C++ or with NumPy's own functions where those are faster."""
 
 import math
 import os
@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from xla_ops._backends.host.kernels import Kernels
-from xla_ops._backends.host.steps import HostSteps, may_be_native
+from xla_ops._backends.host.caller import Kernels
+from xla_ops._backends.host.host_steps import HostSteps, may_be_native
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job, Kernel
+from xla_ops._core.formula import Formula, Job
 from xla_ops._core.shapes import is_empty, on_axis
 from xla_ops._core.types import Axes, DType, HostArray, Shape
 from xla_ops._native import calling
@@ -123,9 +123,9 @@ def run_serially(job: Job, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
 def _run(
     native: _NativeSteps, job: Job, arrays: tuple[Any, ...]
 ) -> HostArray | tuple[HostArray, ...]:
-    arrays = job.kernel.with_value_cast(job.plan, arrays, _cast)
+    arrays = job.formula.with_value_cast(job.plan, arrays, _cast)
     steps = native if may_be_native(job, arrays[0].shape) else _PORTABLE
-    result = _OVERRIDES.get(job.kernel, job.kernel.function)(steps, job.plan, *arrays)
+    result = _OVERRIDES.get(job.formula, job.formula.function)(steps, job.plan, *arrays)
     # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
     if isinstance(result, tuple):
         return tuple(map(np.asarray, result))
@@ -179,11 +179,11 @@ _COMPUTING = (
     *(scanning.SEGMENT_CUMSUM, scanning.SEGMENT_SOFTMAX),
 )
 
-_OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+_OVERRIDES: dict[Formula, Callable[..., Any]] = {
     moving.REORIENT: _reorient,
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
     quantizing.QUANTIZE: _quantize,
-    **{kernel: np.errstate(all="ignore")(kernel.function) for kernel in _COMPUTING},
+    **{each: np.errstate(all="ignore")(each.function) for each in _COMPUTING},
 }

@@ -1,10 +1,10 @@
-"""Runs kernels with the portable steps, for libraries that need nothing else."""
+"""Runs formulas with the portable steps, for libraries that need nothing else."""
 
 from typing import Any
 
 import array_api_compat
 
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.libraries import is_numpy, kind_of
 from xla_ops._core.types import Array
 from xla_ops._reference.portable import PortableSteps
@@ -29,5 +29,5 @@ def run_in(xp: Any, job: Job, device: object, *arrays: Array | None) -> Any:
         return xp.astype(value, target, copy=False)
 
     arrays = tuple(None if array is None else placed(array) for array in arrays)
-    arrays = job.kernel.with_value_cast(job.plan, arrays, cast)
-    return job.kernel.function(PortableSteps(xp), job.plan, *arrays)
+    arrays = job.formula.with_value_cast(job.plan, arrays, cast)
+    return job.formula.function(PortableSteps(xp), job.plan, *arrays)

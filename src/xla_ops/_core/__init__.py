@@ -1,1 +1,1 @@
-"""What every layer shares: plans, the `Kernel` record, and facts about arrays."""
+"""What every layer shares: plans, the `Formula` record, and facts about arrays."""

@@ -52,7 +52,7 @@ def library_of(value: object) -> Library | None:
 def _identify(value: object) -> Library | None:
     package = type(value).__module__.partition(".")[0]
     if isinstance(value, np.ndarray | np.generic):
-        # Subclasses such as masked arrays carry a meaning that the kernels would drop. Memory maps
+        # Subclasses such as masked arrays carry a meaning that the formulas would drop. Memory maps
         # and the wrappers that JAX puts on its constants do not.
         plain = type(value) is np.ndarray or isinstance(value, np.generic | np.memmap)
         return Library.NUMPY if plain or package == "jax" else None

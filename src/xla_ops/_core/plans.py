@@ -1,4 +1,4 @@
-"""The checked, canonical static arguments that kernels receive, and the cache that planners use.
+"""The checked, canonical static arguments that formulas receive, and the cache that planners use.
 
 A plan holds no arrays, and its axes are never negative.
 """
@@ -32,7 +32,7 @@ def planner(function: Callable[Concatenate[Shape, _P], _R]) -> Callable[Concaten
 
 @dataclass(frozen=True)
 class Along:
-    """The plan of a kernel that treats each line or plane along `axes` by itself."""
+    """The plan of a formula that treats each line or plane along `axes` by itself."""
 
     axes: Axes
 
@@ -62,7 +62,7 @@ class GridRepeat:
 
 @dataclass(frozen=True, kw_only=True)
 class Ragged:
-    """What every ragged kernel knows of its runs, which are cut or padded to `size` positions.
+    """What every ragged formula knows of its runs, which are cut or padded to `size` positions.
 
     If `counts_validated`, the operand holds one count for each run, and never offsets. None is
     negative or longer than a padded row, and each example's sum is at most `size`.
@@ -154,7 +154,7 @@ class RunStep:
         return (*shape[: self.axis], *lengths.get(self.name, (runs,)), *shape[after:])
 
     def as_rows(self, shape: Shape, batch_ndim: int, *, padded: bool = False) -> Shape:
-        """As native kernels take it: examples, their lines, the one or two axes of runs, a row."""
+        """As native formulas take it: examples, their lines, the one or two axes of runs, a row."""
         return merged(shape, batch_ndim, *range(self.axis, self.axis + 2 + padded))
 
     def transposed(self) -> "RunStep":
@@ -195,7 +195,7 @@ class GatherStep:
         return resized(first, self.axis, runs if self.name == "gather_sum" else self.rows)
 
     def as_heads(self, first: Shape, counts: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
-        """The two operands and the result, as native kernels take them."""
+        """The two operands and the result, as native formulas take them."""
         batch_ndim, after = len(indices) - 1, self.axis + 1
         shape = resized(first, self.axis, counts[-1] - self.has_lead)
         sums = merged(shape, batch_ndim, self.axis, after, after + self.head_axes)

@@ -7,7 +7,7 @@ from xla_ops._args.inputs import as_array
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import dtype_of, is_jax, kind_of
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import broadcasts_to, exceeds, is_empty
@@ -94,33 +94,33 @@ def add_diagonal(
 
 
 def _read(
-    kernel: Kernel, x: Array, axes: object, wrap: object, offset: object
+    formula: Formula, x: Array, axes: object, wrap: object, offset: object
 ) -> tuple[Call, Shape]:
-    op = kernel.op
+    op = formula.op
     plane = None if axes is None else static.integers(op, "axes", axes)
     wrap, offset = static.flag(op, "wrap", wrap), static.integer(op, "offset", offset)
-    return _plan(tuple(x.shape), kernel, plane, wrap, offset)
+    return _plan(tuple(x.shape), formula, plane, wrap, offset)
 
 
 def _run(call: Call, cells: Shape, x: Array, value: Array) -> Any:
     if value.ndim and not broadcasts_to(value.shape, cells):
         raise ValueError(
-            f"{call.kernel.op}: `value` must broadcast to {cells}, which is any other axes and "
+            f"{call.formula.op}: `value` must broadcast to {cells}, which is any other axes and "
             f"then the {cells[-1]} cells of the diagonal, got shape {tuple(value.shape)}"
         )
     if is_empty(cells):
         return COPYING.run(x, value)
     if is_jax(x):
-        results.check_jax_can_index(call.kernel.op, "x", *x.shape)
+        results.check_jax_can_index(call.formula.op, "x", *x.shape)
     return call.run(x, value)
 
 
 @planner
 def _plan(
-    shape: Shape, kernel: Kernel, plane: Axes | None, wrap: bool, offset: int
+    shape: Shape, formula: Formula, plane: Axes | None, wrap: bool, offset: int
 ) -> tuple[Call, Shape]:
     """The call, and the shape of the cells that it changes."""
-    op, adds, needs_plane = kernel.op, kernel is ADD_DIAGONAL, plane is None and len(shape) > 2
+    op, adds, needs_plane = formula.op, formula is ADD_DIAGONAL, plane is None and len(shape) > 2
     if len(shape) < 2 or (needs_plane and (adds or shape.count(shape[0]) < len(shape))):
         others = "" if adds else ", or have more dimensions that are all equal"
         hint = ". Pass `axes=` for every matrix in one plane." if len(shape) > 2 else ""
@@ -134,4 +134,4 @@ def _plan(
         )
     restarts = wrap and len(axes) == 2 and not exceeds(shape[axes[1]] + 2, shape[axes[0]])
     plan = plans.Diagonal(axes, offset, restarts, adds)
-    return Call(kernel, plan), plan.cells(shape)
+    return Call(formula, plan), plan.cells(shape)

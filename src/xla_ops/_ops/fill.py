@@ -108,7 +108,7 @@ def _codes(
 ) -> Any:
     """The codes that stand for `value`, ready to broadcast against `x`.
 
-    They have a kernel of their own, so that NumPy computes known ones whatever library `x` is from.
+    They have their own formula, so that NumPy computes known codes whatever library `x` is from.
     """
     if kind_of(x) != "integer":
         raise TypeError(f"{op}: `x` must hold integer codes, got {describe(x)}")

@@ -1,4 +1,4 @@
-"""Turns integer arguments into a kernel's operands, which can take a backend's help."""
+"""Turns integer arguments into a formula's operands, which can take a backend's help."""
 
 from collections.abc import Iterable
 

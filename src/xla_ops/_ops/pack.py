@@ -8,7 +8,7 @@ from xla_ops._args.counting import Argument, Counts, Limit
 from xla_ops._args.inputs import as_source
 from xla_ops._backends.dispatch import tied_to
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import dtype_of, is_jax, library_of
 from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import Array, ArrayT, Integer, Integers, Scalars, Shape
@@ -141,7 +141,7 @@ def _one_for_each_row(argument: Argument, rows: int, found: int | Array) -> Arra
 
 
 def _run(
-    kernel: Kernel,
+    formula: Formula,
     x: Array,
     found: runs.Runs,
     width: int,
@@ -150,11 +150,11 @@ def _run(
     fill_value: object,
 ) -> Any:
     """`shape` is the result's. `cause` names the argument that gave the rows and their `width`."""
-    entry = tuple(x.shape[2 if kernel is PACK else 1 :])
-    padding = values.entry_padding(kernel.op, fill_value, dtype_of(x), entry)
+    entry = tuple(x.shape[2 if formula is PACK else 1 :])
+    padding = values.entry_padding(formula.op, fill_value, dtype_of(x), entry)
     if is_empty(shape):
         return tied_to(padding, found.empty_call(shape).run(x, found.counts))
-    call = found.call(kernel, shape, plans.Pack, **found.fields, width=width)
+    call = found.call(formula, shape, plans.Pack, **found.fields, width=width)
     if is_jax(x):
-        results.check_jax_can_index(kernel.op, cause, found.length * width)
+        results.check_jax_can_index(formula.op, cause, found.length * width)
     return call.run(x, found.counts, padding)

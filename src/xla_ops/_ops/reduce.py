@@ -9,7 +9,7 @@ from xla_ops._args.keywords import NO_IDS
 from xla_ops._args.wording import describe
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind, identity
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import dtype_of, is_jax
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import (
@@ -123,7 +123,7 @@ def segment_reduce(
     if weights is not None:
         factors = _read_weights(weights, how, array, working, (*batch, found.size), axis)
     call = found.call(
-        _kernel(how, dtype, factors is not None),
+        _formula(how, dtype, factors is not None),
         result_shape,
         plans.Reduce,
         **found.fields,
@@ -139,7 +139,7 @@ def segment_reduce(
     return result
 
 
-def _kernel(how: str, dtype: DType, is_weighted: bool) -> Kernel:
+def _formula(how: str, dtype: DType, is_weighted: bool) -> Formula:
     if how in ("max", "min"):
         return ragged.SEGMENT_EXTREME
     if dtype_kind(dtype) == "integer":

@@ -209,7 +209,7 @@ def _repeat(
     call, shape, arrays = planned
     wanted = results.sharding(op, out_sharding, array, shape, flatten=named is None)
     result = call.sharded(wanted).run(array, *arrays)
-    return tied_to(fill_value, result) if call.kernel is EMPTY else result
+    return tied_to(fill_value, result) if call.formula is EMPTY else result
 
 
 def _repeat_grid(
@@ -252,7 +252,7 @@ def _repeat_grid(
 def _by_counts(
     op: str, x: Array, line: _Line, repeats: Any, size: int | None, value: object, check: object
 ) -> _Planned:
-    """Read the counts, and choose the cheapest kernel for them."""
+    """Read the counts, and choose the cheapest formula for them."""
     dtype = dtype_of(x)
     axes = tuple(range(x.ndim)) if line.flatten else (line.axis,)
     padding = None if value is None else values.padding(op, value, dtype, tuple(x.shape), axes)

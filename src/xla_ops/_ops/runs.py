@@ -20,7 +20,7 @@ from xla_ops._backends.dispatch import Call, validate
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import INT32_MAX, integer_range, is_x64
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, is_traced, to_host
 from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array, HostArray, Shape
@@ -75,7 +75,7 @@ class Runs:
 
     def call(
         self,
-        kernel: Kernel,
+        formula: Formula,
         shape: Shape,
         plan: Callable[_P, object],
         /,
@@ -83,13 +83,13 @@ class Runs:
         **fields: _P.kwargs,
     ) -> Call:
         """A call that takes these operands and checks what is pending, for a result of `shape`."""
-        if self.on_jax and kernel is not EMPTY:
+        if self.on_jax and formula is not EMPTY:
             results.check_jax_can_index(self.op, self.cause, self.size)
             results.check_jax_can_index(self.op, "x", self.length)
         stop = self.pending and self.pending.stop
         has_symbols = is_symbolic(*shape, self.size, self.length, self.longest, stop)
         make: Callable[..., Call] = _make_call if has_symbols else _cached_call
-        return make(kernel, shape, self.pending, plan, *arguments, **fields)
+        return make(formula, shape, self.pending, plan, *arguments, **fields)
 
     def empty_call(self, shape: Shape) -> Call:
         """For a result with no elements. It takes `x` and the counts."""
@@ -97,9 +97,15 @@ class Runs:
 
 
 def _make_call(
-    kernel: Kernel, shape: Shape, check: Check | None, plan: Any, /, *arguments: Any, **fields: Any
+    formula: Formula,
+    shape: Shape,
+    check: Check | None,
+    plan: Any,
+    /,
+    *arguments: Any,
+    **fields: Any,
 ) -> Call:
-    return Call(kernel, plan(*arguments, **fields), shape, check=check)
+    return Call(formula, plan(*arguments, **fields), shape, check=check)
 
 
 _cached_call = functools.lru_cache(maxsize=1024)(_make_call)

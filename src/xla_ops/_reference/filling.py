@@ -1,9 +1,9 @@
-"""Kernels that overwrite elements."""
+"""Formulas that overwrite elements."""
 
 from collections.abc import Sequence
 
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import other_axes
 from xla_ops._core.types import A, Namespace, Shape
 from xla_ops._reference.reshaping import along, arange_beside, or_zero
@@ -73,6 +73,6 @@ def values_by_row(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, value: A
     return xp.permute_dims(value, tuple(order.index(axis) for axis in range(len(shape))))
 
 
-FILL = Kernel("fill", fill, Linearity.LINEAR, value_at=1)
-FILL_DIAGONAL = Kernel("fill_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)
-ADD_DIAGONAL = Kernel("add_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)
+FILL = Formula("fill", fill, Linearity.LINEAR, value_at=1)
+FILL_DIAGONAL = Formula("fill_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)
+ADD_DIAGONAL = Formula("add_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)

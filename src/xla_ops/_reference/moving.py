@@ -1,4 +1,4 @@
-"""The kernels that flip, turn, roll and shift. No `x` is empty, except in `reorient`."""
+"""The formulas that flip, turn, roll and shift. No `x` is empty, except in `reorient`."""
 
 import functools
 import math
@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import resized, swapped
 from xla_ops._core.types import A, Axes, Namespace
 from xla_ops._reference.reshaping import along, leading, or_zero, sliced
@@ -138,9 +138,9 @@ def arrivals(
     return functools.reduce(operator.and_, masks)
 
 
-REORIENT = Kernel("reorient", reorient, Linearity.LINEAR)
-FLIP_WHERE = Kernel("flip", move, Linearity.LINEAR)
-FLIP_HEAD = Kernel("flip", flip_head, Linearity.LINEAR)
-TURN = Kernel("rot90", move, Linearity.LINEAR)
-ROLL = Kernel("roll", roll, Linearity.LINEAR)
-SHIFT = Kernel("shift", shift, Linearity.LINEAR, value_at=1)
+REORIENT = Formula("reorient", reorient, Linearity.LINEAR)
+FLIP_WHERE = Formula("flip", move, Linearity.LINEAR)
+FLIP_HEAD = Formula("flip", flip_head, Linearity.LINEAR)
+TURN = Formula("rot90", move, Linearity.LINEAR)
+ROLL = Formula("roll", roll, Linearity.LINEAR)
+SHIFT = Formula("shift", shift, Linearity.LINEAR, value_at=1)

@@ -2,7 +2,7 @@
 
 from xla_ops._core import plans
 from xla_ops._core.dtypes import integer_range
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.steps import Steps
 
@@ -41,4 +41,4 @@ def _saturating_add(xp: Namespace[A], total: A, addend: A) -> A:
     return total
 
 
-QUANTIZE = Kernel("quantize", quantize, Linearity.LINEAR, like_x=False)
+QUANTIZE = Formula("quantize", quantize, Linearity.LINEAR, like_x=False)

@@ -1,4 +1,4 @@
-"""The kernels for runs of different lengths."""
+"""The formulas for runs of different lengths."""
 
 import functools
 import math
@@ -6,7 +6,7 @@ import math
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, DType, Namespace
 from xla_ops._reference.gathering import reduce_entries, signed
@@ -151,9 +151,9 @@ def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) 
 
 
 _LINEAR = Linearity.LINEAR
-_moving = functools.partial(Kernel, linearity=_LINEAR, value_at=2, runs_at=1)
+_moving = functools.partial(Formula, linearity=_LINEAR, value_at=2, runs_at=1)
 _reducing = functools.partial(
-    Kernel, "segment_reduce", segment_reduce, value_at=2, runs_at=1, indices_at=3
+    Formula, "segment_reduce", segment_reduce, value_at=2, runs_at=1, indices_at=3
 )
 REPEAT_RAGGED = _moving("repeat", repeat_ragged)
 COMPRESS = _moving("compress", repeat_ragged)
@@ -163,7 +163,7 @@ SEGMENT_SUM = _reducing(_LINEAR)
 SEGMENT_INTEGER_SUM = _reducing(_LINEAR, like_x=False)
 SEGMENT_EXTREME = _reducing(Linearity.PIECEWISE)
 WEIGHTED_SUM = _reducing(Linearity.GENERAL)
-REPEAT_INDICES = Kernel("repeat", repeat_indices, _LINEAR, like_x=False, value_at=1, runs_at=0)
-SEGMENTS = Kernel("segments", segments, _LINEAR, like_x=False, runs_at=0, gives_verdict=True)
-SEGMENT_POSITIONS = Kernel("segment_positions", segment_positions, _LINEAR, like_x=False)
-GROUP = Kernel("group", group, _LINEAR, like_x=False, indices_at=0, gives_verdict=True)
+REPEAT_INDICES = Formula("repeat", repeat_indices, _LINEAR, like_x=False, value_at=1, runs_at=0)
+SEGMENTS = Formula("segments", segments, _LINEAR, like_x=False, runs_at=0, gives_verdict=True)
+SEGMENT_POSITIONS = Formula("segment_positions", segment_positions, _LINEAR, like_x=False)
+GROUP = Formula("group", group, _LINEAR, like_x=False, indices_at=0, gives_verdict=True)

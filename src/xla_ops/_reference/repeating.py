@@ -1,9 +1,9 @@
-"""The kernels that make a known number of copies. A `padding` of None means zeros."""
+"""The formulas that make a known number of copies. A `padding` of None means zeros."""
 
 import math
 
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import A
 from xla_ops._reference.reshaping import padded, sliced
 from xla_ops._reference.steps import Steps
@@ -34,6 +34,6 @@ def tile(steps: Steps[A], plan: plans.Tile, x: A) -> A:
     return steps.tile(plan, steps.xp.reshape(x, plan.shape))
 
 
-REPEAT_UNIFORM = Kernel("repeat", repeat_uniform, Linearity.LINEAR, value_at=1)
-REPEAT_GRID = Kernel("repeat", repeat_grid, Linearity.LINEAR)
-TILE = Kernel("tile", tile, Linearity.LINEAR)
+REPEAT_UNIFORM = Formula("repeat", repeat_uniform, Linearity.LINEAR, value_at=1)
+REPEAT_GRID = Formula("repeat", repeat_grid, Linearity.LINEAR)
+TILE = Formula("tile", tile, Linearity.LINEAR)

@@ -1,4 +1,4 @@
-"""Kernels and helpers that change an array's shape, or select along one axis."""
+"""Formulas and helpers that change an array's shape, or select along one axis."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import array_api_compat
 
 from xla_ops._core import plans
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import on_axis, resized
 from xla_ops._core.types import A, DType, Namespace
 from xla_ops._reference.steps import Steps
@@ -96,8 +96,8 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
     return xp.reshape(xp.take(table, rows, axis=0), resized(x.shape, axis, taken))
 
 
-COPY = Kernel("copy", copy, Linearity.LINEAR)
-RESHAPE = Kernel("reshape", reshape, Linearity.LINEAR, is_view=True)
-EMPTY = Kernel("empty", empty, Linearity.LINEAR, runs_at=1)
+COPY = Formula("copy", copy, Linearity.LINEAR)
+RESHAPE = Formula("reshape", reshape, Linearity.LINEAR, is_view=True)
+EMPTY = Formula("empty", empty, Linearity.LINEAR, runs_at=1)
 # It is not linear, since an integer entry among floats is a constant.
-STACK = Kernel("stack", stack, Linearity.PIECEWISE, like_x=False)
+STACK = Formula("stack", stack, Linearity.PIECEWISE, like_x=False)

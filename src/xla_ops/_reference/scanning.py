@@ -1,11 +1,11 @@
-"""The kernels that give each entry of a run a result: cumulative sums and the softmax."""
+"""The formulas that give each entry of a run a result: cumulative sums and the softmax."""
 
 import math
 from dataclasses import replace
 
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
@@ -65,6 +65,6 @@ def earlier(xp: Namespace[A], step: plans.RunStep, x: A, reach: A, distance: A |
 
 
 _CUMSUM = "segment_cumsum"
-SEGMENT_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR, runs_at=1)
-SEGMENT_INTEGER_CUMSUM = Kernel(_CUMSUM, segment_cumsum, Linearity.LINEAR, like_x=False, runs_at=1)
-SEGMENT_SOFTMAX = Kernel("segment_softmax", segment_softmax, Linearity.GENERAL, runs_at=1)
+SEGMENT_CUMSUM = Formula(_CUMSUM, segment_cumsum, Linearity.LINEAR, runs_at=1)
+SEGMENT_INTEGER_CUMSUM = Formula(_CUMSUM, segment_cumsum, Linearity.LINEAR, like_x=False, runs_at=1)
+SEGMENT_SOFTMAX = Formula("segment_softmax", segment_softmax, Linearity.GENERAL, runs_at=1)

@@ -1,4 +1,4 @@
-"""The steps that the kernels are written in. Each backend supplies them."""
+"""The steps that the formulas are written in. Each backend supplies them."""
 
 from dataclasses import dataclass
 from typing import Generic, Protocol

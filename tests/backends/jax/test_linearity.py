@@ -19,7 +19,7 @@ from xla_ops import _reference
 from xla_ops._backends.dispatch import Call
 from xla_ops._backends.jax import primitives
 from xla_ops._core import compat
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 
 
 def is_floating(array):
@@ -76,7 +76,7 @@ def run_every_op():
         xo.fill_quantized(jnp.zeros(2, int), 1.0, scale=[x[1], x[2]], zero_point=0, axis=0)
 
 
-def test_every_kernel_is_as_linear_as_it_declares():
+def test_every_formula_is_as_linear_as_it_declares():
     calls, run, run_beside = [], Call.run, Call.run_beside
 
     def recorded(call, *arrays):
@@ -91,11 +91,11 @@ def test_every_kernel_is_as_linear_as_it_declares():
         run_every_op()
     for call, arrays in calls:
         function = functools.partial(call.run_beside, jnp.zeros(()))
-        assert holds(call.kernel.linearity, function, arrays), call
+        assert holds(call.formula.linearity, function, arrays), call
     names = [module.name for module in pkgutil.iter_modules(_reference.__path__)]
     modules = [importlib.import_module(f"xla_ops._reference.{name}") for name in names]
-    kernels = {each for m in modules for each in vars(m).values() if isinstance(each, Kernel)}
-    assert {call.kernel for call, _ in calls} == kernels
+    formulas = {each for m in modules for each in vars(m).values() if isinstance(each, Formula)}
+    assert {call.formula for call, _ in calls} == formulas
 
 
 def test_every_primitive_is_as_linear_as_it_declares():
@@ -127,7 +127,7 @@ def test_a_primitive_that_is_not_linear_needs_its_own_derivative():
         primitives.define("trial", Linearity.GENERAL, None, None)
 
 
-# Trial primitives and kernels of each kind, with several results, beside the same in `jax.numpy`.
+# Trial primitives and formulas of each kind, with several results, beside the same in `jax.numpy`.
 
 
 def swap(x, y):
@@ -160,10 +160,10 @@ def trial_primitive(linearity, function):
         **({"transpose": transpose} if linearity is Linearity.LINEAR else {"jvp": jvp}),
     )
 
-    def kernel(steps, plan, x, y):
+    def formula(steps, plan, x, y):
         return tuple(primitives.bind_any(primitive, plan, x, y))
 
-    return Call(Kernel("trial", kernel, linearity, like_x=False)).run, function
+    return Call(Formula("trial", formula, linearity, like_x=False)).run, function
 
 
 COUNTS, INDICES = np.int32([3, 0, 1, 4]), np.int32([7, 0, 7, 2, 3, 3, 1, 6])

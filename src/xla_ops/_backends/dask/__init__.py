@@ -1,12 +1,12 @@
-"""Runs kernels on Dask arrays, lazily: it plans the blocks, and the NumPy backend computes them."""
+"""Runs formulas lazily on Dask arrays. This plans the blocks, and NumPy's backend computes them."""
 
 from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
 
-from xla_ops._backends.dask import blocks, blockwise, checks, grouping, growing, splicing
-from xla_ops._core.kernel import Job, Kernel
+from xla_ops._backends.dask import blocks, blockwise, checks, moves, repeats, runs
+from xla_ops._core.formula import Formula, Job
 from xla_ops._reference import (
     filling,
     moving,
@@ -19,18 +19,18 @@ from xla_ops._reference import (
 
 def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     """Known operands stay NumPy's, so that an override can plan its graph by their values."""
-    arrays = checks.checked(job.kernel, job.check, x, *operands) if job.check else (x, *operands)
+    arrays = checks.checked(job.formula, job.check, x, *operands) if job.check else (x, *operands)
     # The graph may be pickled, so it gets a bare job: a `Call` can hold a function of JAX's.
-    job, x = Job(job.kernel, job.plan, job.shape, results=job.results), blocks.lazy(arrays[0])
-    arrays = job.kernel.with_value_cast(
+    job, x = Job(job.formula, job.plan, job.shape, results=job.results), blocks.lazy(arrays[0])
+    arrays = job.formula.with_value_cast(
         job.plan,
         (x, *arrays[1:]),
         lambda value, dtype, x: blocks.lazy(value).astype(dtype or x.dtype),
     )
-    function: Callable[..., Any] = _OVERRIDES.get(job.kernel) or blockwise.on_whole_lines
+    function: Callable[..., Any] = _OVERRIDES.get(job.formula) or blockwise.on_whole_lines
     result = function(job, *arrays)
     # Dask's concatenation resets the byte order.
-    return result.astype(x.dtype) if job.kernel.like_x else result
+    return result.astype(x.dtype) if job.formula.like_x else result
 
 
 def _reshape(job: Job, x: da.Array) -> da.Array:
@@ -41,31 +41,31 @@ def _empty(job: Job, x: da.Array, *awaited: da.Array) -> da.Array:
     return blocks.after(blocks.empty(job.plan.shape, x.dtype), *awaited)
 
 
-# These need less in memory at once than what any other kernel gets.
-_OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+# These need less in memory at once than what any other formula gets.
+_OVERRIDES: dict[Formula, Callable[..., Any]] = {
     filling.FILL: blockwise.fill,
     filling.FILL_DIAGONAL: blockwise.fill_diagonal,
     filling.ADD_DIAGONAL: blockwise.fill_diagonal,
-    ragged.REPEAT_INDICES: growing.repeat_indices,
-    ragged.SEGMENTS: growing.segments,
-    ragged.PACK: grouping.pack_or_unpack,
-    ragged.UNPACK: grouping.pack_or_unpack,
-    ragged.SEGMENT_EXTREME: grouping.segment_reduce,
-    ragged.SEGMENT_INTEGER_SUM: grouping.segment_reduce,
-    ragged.SEGMENT_SUM: grouping.segment_reduce,
-    ragged.WEIGHTED_SUM: grouping.segment_reduce,
-    scanning.SEGMENT_CUMSUM: grouping.along_runs,
-    scanning.SEGMENT_INTEGER_CUMSUM: grouping.along_runs,
-    scanning.SEGMENT_SOFTMAX: grouping.along_runs,
-    ragged.COMPRESS: growing.repeat_ragged,
-    moving.FLIP_HEAD: splicing.flip_head,
-    moving.REORIENT: splicing.reorient,
-    moving.ROLL: splicing.roll,
-    moving.SHIFT: splicing.shift,
-    repeating.REPEAT_GRID: growing.repeat_grid,
-    ragged.REPEAT_RAGGED: growing.repeat_ragged,
-    repeating.REPEAT_UNIFORM: growing.repeat_uniform,
-    repeating.TILE: growing.tile,
+    ragged.REPEAT_INDICES: repeats.repeat_indices,
+    ragged.SEGMENTS: repeats.segments,
+    ragged.PACK: runs.pack_or_unpack,
+    ragged.UNPACK: runs.pack_or_unpack,
+    ragged.SEGMENT_EXTREME: runs.segment_reduce,
+    ragged.SEGMENT_INTEGER_SUM: runs.segment_reduce,
+    ragged.SEGMENT_SUM: runs.segment_reduce,
+    ragged.WEIGHTED_SUM: runs.segment_reduce,
+    scanning.SEGMENT_CUMSUM: runs.along_runs,
+    scanning.SEGMENT_INTEGER_CUMSUM: runs.along_runs,
+    scanning.SEGMENT_SOFTMAX: runs.along_runs,
+    ragged.COMPRESS: repeats.repeat_ragged,
+    moving.FLIP_HEAD: moves.flip_head,
+    moving.REORIENT: moves.reorient,
+    moving.ROLL: moves.roll,
+    moving.SHIFT: moves.shift,
+    repeating.REPEAT_GRID: repeats.repeat_grid,
+    ragged.REPEAT_RAGGED: repeats.repeat_ragged,
+    repeating.REPEAT_UNIFORM: repeats.repeat_uniform,
+    repeating.TILE: repeats.tile,
     reshaping.COPY: lambda _, x, unused=None: x.copy(),
     reshaping.EMPTY: _empty,
     reshaping.RESHAPE: _reshape,

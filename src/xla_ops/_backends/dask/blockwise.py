@@ -1,4 +1,4 @@
-"""Runs a kernel on each block of a Dask array."""
+"""Runs a formula on each block of a Dask array."""
 
 import functools
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ from xla_ops._backends import numpy
 from xla_ops._backends.dask import blocks
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.shapes import other_axes
 from xla_ops._core.types import DType, HostArray, Shape
 from xla_ops._reference import filling
 
 
 def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> Any:
-    """Any kernel: on blocks that are whole along the axes of an `Along` plan, else on one."""
+    """Any formula: on blocks that are whole along the axes of an `Along` plan, else on one."""
     if job.results:
         found = dask.delayed(numpy.run_serially, pure=True)(job, x, *map(blocks.lazy, operands))
         return tuple(da.from_delayed(found[place], *each) for place, each in enumerate(job.results))
@@ -47,21 +47,21 @@ def _on_whole_arrays(job: Job, x: da.Array, *operands: Any) -> da.Array:
 
 
 def _assembled(job: Job, chunks: blocks.Chunks, *arrays: da.Array) -> da.Array:
-    dtype = arrays[0].dtype if job.kernel.like_x else job.plan.dtype
+    dtype = arrays[0].dtype if job.formula.like_x else job.plan.dtype
     function = functools.partial(on_block, job, dtype)
     return assemble(
         chunks,
         dtype,
         lambda index: (function, *(key(array, index) for array in arrays)),
         arrays,
-        (job.kernel.op, job.plan, [array is None for array in arrays]),
+        (job.formula.op, job.plan, [array is None for array in arrays]),
     )
 
 
 def on_block(job: Job, dtype: DType, *arrays: Any) -> HostArray:
     arrays = tuple(None if array is None else np.asarray(array) for array in arrays)
     result = numpy.run_serially(job, *arrays)
-    assert not isinstance(result, tuple), "a kernel with several results needs `Job.results`"
+    assert not isinstance(result, tuple), "a formula with several results needs `Job.results`"
     return np.asarray(result, dtype)
 
 

@@ -9,14 +9,14 @@ from xla_ops._backends.dask import blocks
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._backends.host.checks import validate
 from xla_ops._core.checks import Check
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import HostArray, Shape
 
 
-def checked(kernel: Kernel, check: Check, *arrays: Any) -> tuple[Any, ...]:
+def checked(formula: Formula, check: Check, *arrays: Any) -> tuple[Any, ...]:
     """`arrays`, one of which raises for a fault as it is computed. No examples are joined."""
-    integers, indices = kernel.checked_arrays(check, arrays)
+    integers, indices = formula.checked_arrays(check, arrays)
     is_first = isinstance(integers, da.Array)
     leader = blocks.lazy(integers if is_first else indices)
     leader = blocks.whole_along(leader, [leader.ndim - 1])
@@ -29,7 +29,7 @@ def checked(kernel: Kernel, check: Check, *arrays: Any) -> tuple[Any, ...]:
         function = functools.partial(_validated, check, origin, is_first)
         return function, *(key(each, index) for each in inputs)
 
-    place = kernel.runs_at if is_first else kernel.indices_at
+    place = formula.runs_at if is_first else formula.indices_at
     assert place is not None
     return resized(arrays, place, assemble(leader.chunks, leader.dtype, task, inputs, check))
 

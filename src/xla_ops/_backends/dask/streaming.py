@@ -17,7 +17,7 @@ from xla_ops._backends.dask import blocks
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._backends.dask.blockwise import on_block
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.libraries import is_numpy
 from xla_ops._core.shapes import on_axis, resized
 from xla_ops._core.types import HostArray

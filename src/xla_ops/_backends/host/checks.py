@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xla_ops._backends.host import steps
+from xla_ops._backends.host import host_steps
 from xla_ops._core.checks import Check, Fault
 from xla_ops._core.dtypes import integer_range
 from xla_ops._core.shapes import exceeds, is_symbolic
@@ -80,7 +80,7 @@ def _extents(check: Check, integers: HostArray) -> _Extents:
 
 def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
     """One pass, in place of NumPy's two to four. None leaves it to those, as after a fault."""
-    if integers.size < steps.SMALLEST_NATIVE or not integers.size or check.is_symbolic:
+    if integers.size < host_steps.SMALLEST_NATIVE or not integers.size or check.is_symbolic:
         return None
     is_dense = integers.flags.c_contiguous and integers.flags.aligned
     if not (is_dense and integers.dtype in _UNSIGNED and calling.is_available()):

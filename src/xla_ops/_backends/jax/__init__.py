@@ -1,1 +1,1 @@
-"""Runs kernels on JAX arrays: `compile` jits each, with its override from `overrides`."""
+"""Runs formulas on JAX arrays: `compile` jits each, with its override from `overrides`."""

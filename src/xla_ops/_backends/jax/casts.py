@@ -12,7 +12,7 @@ from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Namespace, Shape
 
-# `jax.numpy`, as the reference kernels see it.
+# `jax.numpy`, as the reference formulas see it.
 XP = typing.cast(Namespace[Array], jnp)
 
 

@@ -1,4 +1,4 @@
-"""Turns a kernel and its plan into a jitted function."""
+"""Turns a formula and its plan into a jitted function."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,18 +9,17 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import NamedSharding
 
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import checks, poisoning, primitives
+from xla_ops._backends.jax.constraints import on_mesh
 from xla_ops._backends.jax.conversion import in_working_dtypes
+from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.mesh import explicit, partial_sums
-from xla_ops._backends.jax.mesh.constraints import on_mesh
-from xla_ops._backends.jax.mesh.steps import AutomaticSteps
+from xla_ops._backends.jax.mesh.sharded_steps import AutomaticSteps
 from xla_ops._backends.jax.overrides import OVERRIDES
-from xla_ops._backends.jax.runs import checks, poisoning
-from xla_ops._backends.jax.steps import LocalSteps
 from xla_ops._core import compat
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import working_dtype
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.meshes import explicit_mesh
 from xla_ops._core.shapes import MAX_RESULT_BYTES, exceeds
 
@@ -31,14 +30,14 @@ _LIMITED_BYTES = 2**28
 
 @functools.lru_cache(maxsize=4096)
 def compiled(
-    kernel: Kernel, plan: Any, sharding: NamedSharding | None, check: Check | None
+    formula: Formula, plan: Any, sharding: NamedSharding | None, check: Check | None
 ) -> Callable[..., Any]:
     """The function of the arrays alone. With no static argument, `jit` has nothing to hash."""
     if check and check.is_requested:
         return functools.partial(
-            _with_checkify, kernel, check, compiled(kernel, plan, sharding, None)
+            _with_checkify, formula, check, compiled(formula, plan, sharding, None)
         )
-    unchecked = OVERRIDES.get(kernel, kernel.function)
+    unchecked = OVERRIDES.get(formula, formula.function)
 
     def run(*operands: Any) -> Any:
         primitives.register_sparse_rules()
@@ -48,43 +47,45 @@ def compiled(
             return run_with(LocalSteps(), *arrays)
         if partial_sums.are_among(*arrays):
             on_terms = functools.partial(run_with, AutomaticSteps(must_be_linear=True))
-            return partial_sums.run(kernel, on_terms, *arrays)
+            return partial_sums.run(formula, on_terms, *arrays)
         return run_with(AutomaticSteps(), *arrays)
 
     def run_with(steps: LocalSteps, *arrays: Array) -> Any:
         x, function = arrays[0], unchecked
         if check:
-            is_widened = kernel.like_x and working_dtype(x.dtype) != x.dtype
+            is_widened = formula.like_x and working_dtype(x.dtype) != x.dtype
             final_dtype = x.dtype if is_widened else None
-            function = functools.partial(poisoning.guarded, kernel, check, final_dtype, unchecked)
+            function = functools.partial(poisoning.guarded, formula, check, final_dtype, unchecked)
         placed = functools.partial(run_where_they_lie, function, steps)
         if any(working_dtype(a.dtype) != a.dtype for a in jax.tree.leaves(arrays)):
-            result = in_working_dtypes(kernel, plan, placed, *arrays)
+            result = in_working_dtypes(formula, plan, placed, *arrays)
         else:
             result = placed(*arrays)
-        if kernel.like_x:
+        if formula.like_x:
             result = primitives.with_weak_type_of(x, result)
-        if len(arrays) == 1 and kernel.like_x and not exceeds(result.size, x.size):
+        if len(arrays) == 1 and formula.like_x and not exceeds(result.size, x.size):
             return result  # No batch of these outgrows its input.
-        return jax.tree.map(functools.partial(_limited, kernel.op), result)
+        return jax.tree.map(functools.partial(_limited, formula.op), result)
 
     def run_where_they_lie(function: Callable[..., Any], steps: LocalSteps, *arrays: Array) -> Any:
         mesh = explicit_mesh(*arrays) if sharding is None else compat.abstract_mesh(sharding.mesh)
         if mesh is None:
             return function(steps, plan, *arrays)
-        on_mesh_axes = functools.partial(explicit.run, kernel, function, plan, mesh, sharding)
+        on_mesh_axes = functools.partial(explicit.run, formula, function, plan, mesh, sharding)
         with jax.disable_jit(False):  # The steps inside cannot run one by one.
             return jax.jit(on_mesh_axes, inline=True)(*arrays)
 
-    run.__name__ = run.__qualname__ = kernel.op
+    run.__name__ = run.__qualname__ = formula.op
     jitted = jax.jit(run)
     if sharding is None:
         return jitted
     return lambda *arrays: jitted(*(on_mesh(sharding.mesh, array) for array in arrays))
 
 
-def _with_checkify(kernel: Kernel, check: Check, function: Callable[..., Any], *arrays: Any) -> Any:
-    checks.report(check, *kernel.checked_arrays(check, arrays))
+def _with_checkify(
+    formula: Formula, check: Check, function: Callable[..., Any], *arrays: Any
+) -> Any:
+    checks.report(check, *formula.checked_arrays(check, arrays))
     return function(*arrays)
 
 

@@ -1,4 +1,4 @@
-"""Runs a kernel in wider dtypes, through casts that `linear_transpose` can follow."""
+"""Runs a formula in wider dtypes, through casts that `linear_transpose` can follow."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,10 +9,10 @@ from jax import Array
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import cast
-from xla_ops._backends.jax.mesh.constraints import whole_where_uneven
+from xla_ops._backends.jax.constraints import whole_where_uneven
 from xla_ops._core import compat
 from xla_ops._core.dtypes import dtype_kind, working_dtype
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import DType
 
 
@@ -22,13 +22,13 @@ class _Conversion(NamedTuple):
 
 
 def in_working_dtypes(
-    kernel: Kernel, plan: object, function: Callable[..., Any], *arrays: Array
+    formula: Formula, plan: object, function: Callable[..., Any], *arrays: Array
 ) -> Any:
     """`function(*arrays)`, which never sees a dtype that XLA mishandles."""
     x = arrays[0]
-    is_widened = kernel.like_x and working_dtype(x.dtype) != x.dtype
+    is_widened = formula.like_x and working_dtype(x.dtype) != x.dtype
     if is_widened:
-        arrays = kernel.with_value_cast(plan, arrays, lambda a, *_: converted(a, x.dtype))
+        arrays = formula.with_value_cast(plan, arrays, lambda a, *_: converted(a, x.dtype))
     result = function(*jax.tree.map(lambda a: converted(a, working_dtype(a.dtype)), arrays))
     if not is_widened:
         return result

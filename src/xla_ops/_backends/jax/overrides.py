@@ -1,4 +1,4 @@
-"""The kernels for which XLA needs another form than the reference."""
+"""The formulas for which XLA needs another form than the reference."""
 
 import functools
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import casts, tuning
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.mesh.opaque import linear_call
-from xla_ops._backends.jax.steps import LocalSteps
+from xla_ops._backends.jax.local_steps import LocalSteps
+from xla_ops._backends.jax.opaque import linear_call
 from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype, is_inexact
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._reference import filling, moving, repeating, reshaping
 
@@ -30,7 +30,7 @@ def _fill(steps: LocalSteps, _: None, x: Array, value: Array | None, mask: Array
 
 
 def _fill_diagonal(steps: LocalSteps, plan: plans.Diagonal, x: Array, value: Array) -> Array:
-    # A sum on the diagonal is mostly one step of a formula, and only a mask fuses with the others.
+    # A sum on the diagonal is usually part of a longer expression, and only a mask fuses with that.
     if plan.adds or is_symbolic(*x.shape) or tuning.diagonals_are_dense(x, plan.cells(x.shape)):
         return _mask_diagonal(plan, x, value)
     scatter = functools.partial(_scatter_diagonal, plan)
@@ -99,7 +99,7 @@ def _repeat_grid(steps: LocalSteps, plan: plans.GridRepeat, x: Array) -> Array:
     return casts.cast(copies.reshape([length * count for length, count in pairs]), x.dtype)
 
 
-OVERRIDES: dict[Kernel, Callable[..., Any]] = {
+OVERRIDES: dict[Formula, Callable[..., Any]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,

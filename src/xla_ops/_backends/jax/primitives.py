@@ -13,7 +13,7 @@ from xla_ops._backends.jax.casts import cast, spread, widened
 from xla_ops._core import compat
 from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import is_inexact, is_x64
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 
 # JAX's names. Any other platform is None, and gets the forms that assume the least.
 _PLATFORMS = (None, "cpu", "gpu", "tpu")

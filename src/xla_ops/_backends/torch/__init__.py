@@ -1,4 +1,4 @@
-"""Runs kernels on PyTorch tensors, in dtypes for which it has kernels and accurate gradients."""
+"""Runs formulas on PyTorch tensors, in dtypes for which it has kernels and accurate gradients."""
 
 import functools
 from collections.abc import Callable
@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.torch import native
-from xla_ops._backends.torch.steps import XP, TorchSteps, is_tracked, tied_to
+from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.kernel import Job, Kernel
+from xla_ops._core.formula import Formula, Job
 from xla_ops._core.libraries import is_numpy, is_traced
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._core.types import DType
@@ -32,15 +32,15 @@ _NUMBER_DTYPES = {
 
 
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
-    kernel, plan = job.kernel, job.plan
-    if kernel is filling.FILL and _fills_from_number(*arrays):
+    formula, plan = job.formula, job.plan
+    if formula is filling.FILL and _fills_from_number(*arrays):
         return torch.full_like(beside, 0 if arrays[1] is None else arrays[1].item())
     if job.check:
         return _run_checked(job, beside, *arrays)
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
-    counts_at = kernel.runs_at or 0
+    counts_at = formula.runs_at or 0
     counts = arrays[counts_at] if has_counts else None
-    is_native = kernel in _HAVE_NATIVE_STEPS and native.serves(job, beside, *arrays)
+    is_native = formula in _HAVE_NATIVE_STEPS and native.serves(job, beside, *arrays)
     steps = (native.NativeSteps if is_native else TorchSteps)(counts)
     if is_native and counts is not None and _is_shareable(counts):
         arrays = resized(arrays, counts_at, torch.from_numpy(counts))
@@ -48,28 +48,28 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     x, *operands = [
         array if array is None or array is beside else _placed(array, device) for array in arrays
     ]
-    function = functools.partial(_OVERRIDES.get(kernel, kernel.function), steps, plan)
-    if kernel.like_x and not kernel.is_view:
+    function = functools.partial(_OVERRIDES.get(formula, formula.function), steps, plan)
+    if formula.like_x and not formula.is_view:
         return _in_working_dtype(job, function, x, *operands)
-    return function(*kernel.with_value_cast(plan, (x, *operands), _cast))
+    return function(*formula.with_value_cast(plan, (x, *operands), _cast))
 
 
 def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
     from xla_ops._backends.torch import checks  # Defining its op needs a recent PyTorch.
 
-    kernel, check = job.kernel, job.check
+    formula, check = job.formula, job.check
     assert check is not None
-    given = kernel.checked_arrays(check, arrays)
+    given = formula.checked_arrays(check, arrays)
     integers, indices = (None if each is None else _placed(each, beside.device) for each in given)
     unchecked = functools.partial(run, replace(job, check=None), beside)
     if not checks.can_raise(check, beside):
-        return checks.poisoned(kernel, check, integers, indices, arrays, unchecked(*arrays))
-    # The kernel uses what the check returns, so that no compiler drops the check.
+        return checks.poisoned(formula, check, integers, indices, arrays, unchecked(*arrays))
+    # The formula uses what the check returns, so that no compiler drops the check.
     uses_indices = isinstance(given[1], Tensor) and not isinstance(given[0], Tensor)
-    place = kernel.indices_at if uses_indices or integers is None else kernel.runs_at
+    place = formula.indices_at if uses_indices or integers is None else formula.runs_at
     assert place is not None
     passed = checks.passed(
-        check, indices if place == kernel.indices_at else integers, integers, indices
+        check, indices if place == formula.indices_at else integers, integers, indices
     )
     return unchecked(*resized(arrays, place, passed))
 
@@ -83,11 +83,11 @@ def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:
 def _in_working_dtype(
     job: Job, function: Callable[..., Tensor], x: Tensor, *operands: Tensor
 ) -> Tensor:
-    with_value = functools.partial(job.kernel.with_value_cast, job.plan)
+    with_value = functools.partial(job.formula.with_value_cast, job.plan)
     if any(map(_is_mask, operands)) and is_tracked(x, *operands):
         # Autograd keeps a mask for the backward pass, and the caller may change its own by then.
         operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
-    # Gradients are summed in the dtype that the kernel runs in, and float8 has few kernels.
+    # Gradients are summed in the dtype that the formula runs in, and float8 has few kernels.
     if x.is_floating_point() and (
         x.itemsize == 1 or (x.itemsize == 2 and is_tracked(x, *operands))
     ):
@@ -196,7 +196,7 @@ _HAVE_NATIVE_STEPS = {
     *(repeating.REPEAT_UNIFORM, repeating.REPEAT_GRID),
     *(moving.FLIP_WHERE, moving.TURN, moving.ROLL, moving.SHIFT),
 }
-_OVERRIDES: dict[Kernel, Callable[..., Tensor]] = {
+_OVERRIDES: dict[Formula, Callable[..., Tensor]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.host.checks import validate
-from xla_ops._backends.torch.steps import XP, is_tracked
+from xla_ops._backends.torch.torch_steps import XP, is_tracked
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import is_inexact, poison
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import dtype_of, require_torch_graphs, to_host
 from xla_ops._reference import checking
 from xla_ops._reference.reshaping import leading
@@ -88,18 +88,18 @@ torch.fx.node.has_side_effect(torch.ops.xla_ops.check.default)
 
 
 def poisoned(
-    kernel: Kernel,
+    formula: Formula,
     check: Check,
     integers: Tensor | None,
     indices: Tensor | None,
     arrays: tuple[Any, ...],
     result: Any,
 ) -> Any:
-    """The kernel's `result` for `arrays`, with each bad example and its gradients poisoned."""
+    """The formula's `result` for `arrays`, with each bad example and its gradients poisoned."""
     ok = checking.are_valid(XP, check, integers, indices)[..., 0]
-    if kernel.gives_verdict:
+    if formula.gives_verdict:
         return *(_where_ok(ok, field, ()) for field in result[:-1]), ok
-    data = [arrays[place] for place in kernel.data_places(arrays)]
+    data = [arrays[place] for place in formula.data_places(arrays)]
     return _where_ok(ok, result, [a for a in data if isinstance(a, Tensor) and is_tracked(a)])
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xla_ops._backends.host.kernels import Kernels
-from xla_ops._backends.host.steps import HostSteps, may_be_native
-from xla_ops._backends.torch.steps import TorchSteps, is_tracked
+from xla_ops._backends.host.caller import Kernels
+from xla_ops._backends.host.host_steps import HostSteps, may_be_native
+from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.libraries import is_traced, is_wrapped_tensor
 from xla_ops._core.plans import GatherStep, RunStep
 from xla_ops._core.shapes import is_symbolic

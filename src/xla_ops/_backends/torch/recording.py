@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.steps import TorchSteps
+from xla_ops._backends.torch.torch_steps import TorchSteps
 from xla_ops._core import plans
 
 

@@ -1,1 +1,1 @@
-"""Keeps shardings, and runs kernels on meshes with explicit axes."""
+"""Keeps shardings, and runs formulas on meshes with explicit axes."""

@@ -1,6 +1,6 @@
-"""Runs a kernel on a mesh with explicit axes, where most of JAX's operations refuse sharded ones.
+"""Runs a formula on a mesh with explicit axes, where most of JAX's operations refuse sharded ones.
 
-The axes are made automatic for the kernel's duration. Its result gets the sharding that is due,
+The axes are made automatic for the formula's duration. Its result gets the sharding that is due,
 and where the partitioner would communicate too much, `ShardedSteps` work shard by shard.
 """
 
@@ -13,19 +13,19 @@ from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
 from xla_ops._backends.jax.casts import accumulation_dtype, cast
-from xla_ops._backends.jax.mesh.opaque import opaque_call
-from xla_ops._backends.jax.mesh.steps import AutomaticSteps, ShardedSteps
+from xla_ops._backends.jax.mesh.sharded_steps import AutomaticSteps, ShardedSteps
+from xla_ops._backends.jax.opaque import opaque_call
 from xla_ops._core import compat, plans
 from xla_ops._core.compat import AbstractMesh
 from xla_ops._core.dtypes import is_inexact
-from xla_ops._core.kernel import Kernel
+from xla_ops._core.formula import Formula
 from xla_ops._core.meshes import axis_names, shard_count, spec_of
 from xla_ops._core.shapes import resized
 from xla_ops._reference import filling, moving, quantizing, ragged, reshaping
 
 
 def run(
-    kernel: Kernel,
+    formula: Formula,
     function: Callable[..., Any],
     plan: object,
     mesh: AbstractMesh,
@@ -38,7 +38,7 @@ def run(
             "xla_ops: arrays on an explicit mesh need XLA's partitioner. Turn off "
             "`jax_partitioning`, or call the op inside `jax.shard_map`."
         )
-    specs_for: Callable[..., Any] = _SPECS.get(kernel) or _like_x
+    specs_for: Callable[..., Any] = _SPECS.get(formula) or _like_x
     specs = sharding.spec if sharding else specs_for(mesh, plan, *arrays)
     steps = AutomaticSteps(must_be_linear=True)
     entries, wanted_reduced, _ = compat.spec_parts(jax.tree.leaves(specs)[0])
@@ -51,14 +51,14 @@ def run(
         function, axes=compat.mesh_axes(mesh, "Explicit"), out_sharding=plain
     )
     inherited = compat.spec_parts(jax.typeof(arrays[0]).sharding.spec).reduced
-    reduced = wanted_reduced | (inherited if kernel.like_x else frozenset())
+    reduced = wanted_reduced | (inherited if formula.like_x else frozenset())
     reduced -= set(axis_names(*entries))
     with compat.use_abstract_mesh(mesh):
         # This also sums an unreduced array, and takes the mark off a reduced one.
         arrays = jax.tree.map(lambda a: compat.reshard(a, PartitionSpec(*spec_of(a))), arrays)
         has_floats = any(is_inexact(a.dtype) for a in jax.tree.leaves(arrays))
-        if is_inexact(arrays[0].dtype) if kernel.like_x else has_floats:
-            result = _called_opaquely(kernel, plan, automatic, arrays)
+        if is_inexact(arrays[0].dtype) if formula.like_x else has_floats:
+            result = _called_opaquely(formula, plan, automatic, arrays)
         else:
             result = automatic(*arrays)
         if reduced:
@@ -67,15 +67,15 @@ def run(
 
 
 def _called_opaquely(
-    kernel: Kernel, plan: object, function: Callable[..., Any], arrays: tuple[Array, ...]
+    formula: Formula, plan: object, function: Callable[..., Any], arrays: tuple[Array, ...]
 ) -> Any:
-    if kernel.like_x:  # Once the fill value is cast, it counts among the floating operands.
-        arrays = kernel.with_value_cast(
+    if formula.like_x:  # Once the fill value is cast, it counts among the floating operands.
+        arrays = formula.with_value_cast(
             plan, arrays, lambda value, _, x: cast(value, accumulation_dtype(x.dtype))
         )
     operands, structure = jax.tree.flatten(arrays)
     return opaque_call(
-        lambda *flat: function(*jax.tree.unflatten(structure, flat)), kernel.linearity, *operands
+        lambda *flat: function(*jax.tree.unflatten(structure, flat)), formula.linearity, *operands
     )
 
 
@@ -159,7 +159,7 @@ def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
 
 
 # How a result lies, given the mesh, the plan and the arrays. Of several, the largest comes first.
-_SPECS: dict[Kernel, Callable[..., Any]] = {
+_SPECS: dict[Formula, Callable[..., Any]] = {
     filling.FILL: _masked,
     moving.REORIENT: _reoriented,
     quantizing.QUANTIZE: _replicated,

@@ -1,6 +1,6 @@
-"""Runs a kernel on `reduced` or `unreduced` arrays inside `shard_map`.
+"""Runs a formula on `reduced` or `unreduced` arrays inside `shard_map`.
 
-JAX's operations refuse such arrays or drop the mark. But each device can run a linear kernel on
+JAX's operations refuse such arrays or drop the mark. But each device can run a linear formula on
 its own term of the sum, as on any array that varies.
 """
 
@@ -15,7 +15,7 @@ from jax import Array, lax
 from xla_ops._backends.jax import primitives
 from xla_ops._core import compat
 from xla_ops._core.compat import ManualAxes, Primitive
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import resized
 
 
@@ -31,23 +31,23 @@ def are_among(*arrays: Array | None) -> bool:
     return bool(_axes("reduced", arrays) or _axes("unreduced", arrays))
 
 
-def run(kernel: Kernel, function: Callable[..., Any], *arrays: Array) -> Any:
+def run(formula: Formula, function: Callable[..., Any], *arrays: Array) -> Any:
     varying = _axes("varying", arrays)
-    by_terms = kernel.like_x and kernel.linearity is Linearity.LINEAR
+    by_terms = formula.like_x and formula.linearity is Linearity.LINEAR
     unreduced = _axes("unreduced", arrays[0]) if by_terms else frozenset()
     reduced = _axes("reduced", arrays) - varying - unreduced
     if unreduced & varying or not all(map(compat.stands_for_a_sum, jax.tree.leaves(arrays))):
         raise ValueError(
-            f"{kernel.op}: an unreduced array must stand for a sum, over mesh axes where no other "
+            f"{formula.op}: an unreduced array must stand for a sum, over mesh axes where no other "
             "argument varies. Reduce it first, as with `jax.lax.psum`."
         )
     terms = (
         _as_varying(arrays[0]) if unreduced else _whole(arrays[0]),
         *jax.tree.map(_whole, arrays[1:]),
     )
-    if unreduced and kernel.value_at and (value := terms[kernel.value_at]) is not None:
+    if unreduced and formula.value_at and (value := terms[formula.value_at]) is not None:
         is_first = lax.axis_index(tuple(unreduced)) == 0  # The sum must hold the value only once.
-        terms = resized(terms, kernel.value_at, jnp.where(is_first, value, jnp.zeros_like(value)))
+        terms = resized(terms, formula.value_at, jnp.where(is_first, value, jnp.zeros_like(value)))
 
     def marked(result: Array) -> Array:
         missing = (varying | reduced | unreduced) - _axes("varying", result)

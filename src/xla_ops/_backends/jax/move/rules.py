@@ -14,11 +14,11 @@ from jax import Array
 
 from xla_ops._backends.jax import library, primitives, tuning
 from xla_ops._backends.jax.casts import XP, cast, modulo, widened
-from xla_ops._backends.jax.mesh.constraints import sharded_like
+from xla_ops._backends.jax.constraints import sharded_like
 from xla_ops._backends.jax.move import native, portable
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._core import compat, plans
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import swapped
 from xla_ops._reference.moving import shifted_by_joins
 

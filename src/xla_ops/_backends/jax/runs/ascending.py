@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
-from xla_ops._backends.jax.mesh.constraints import for_scatter
+from xla_ops._backends.jax.constraints import for_scatter
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._core.dtypes import identity
 from xla_ops._core.shapes import is_symbolic, on_axis, resized

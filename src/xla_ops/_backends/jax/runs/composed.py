@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax.casts import XP, constant, moved_as_bits
-from xla_ops._backends.jax.mesh.constraints import for_scatter
+from xla_ops._backends.jax.constraints import for_scatter
 from xla_ops._backends.jax.padding import padded, shifted
 from xla_ops._backends.jax.primitives import Target, per_example, varying_alike
 from xla_ops._backends.jax.runs import layout
@@ -24,7 +24,7 @@ _SPREADER = np.uint32(2654435769)
 
 def _steps() -> Steps[Array]:
     # The steps import the primitives that these lowerings belong to.
-    from xla_ops._backends.jax.steps import LocalSteps
+    from xla_ops._backends.jax.local_steps import LocalSteps
 
     return LocalSteps()
 

@@ -21,7 +21,7 @@ from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import composed, layout, native
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.plans import GatherStep
 from xla_ops._core.shapes import is_empty, resized
 from xla_ops._reference.layout import holds_runs

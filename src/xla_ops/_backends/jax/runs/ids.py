@@ -7,13 +7,13 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import clipped
-from xla_ops._backends.jax.mesh.constraints import for_scatter
+from xla_ops._backends.jax.constraints import for_scatter
 from xla_ops._backends.jax.padding import shifted
 from xla_ops._backends.jax.primitives import Target
-from xla_ops._backends.jax.runs.scanning import prefix_sums
+from xla_ops._backends.jax.runs.prefix_sums import prefix_sums
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.types import DType
 
 

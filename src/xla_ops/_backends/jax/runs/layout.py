@@ -12,13 +12,13 @@ from jax import Array
 
 from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import clipped, unsigned
-from xla_ops._backends.jax.mesh.constraints import sharded_like
+from xla_ops._backends.jax.constraints import sharded_like
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import native, portable
 from xla_ops._core import compat
 from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType
 from xla_ops._reference.steps import Runs

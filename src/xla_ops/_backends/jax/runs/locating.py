@@ -11,7 +11,7 @@ from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.casts import clipped, constant, unsigned
 from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._backends.jax.runs.ascending import added
-from xla_ops._backends.jax.runs.scanning import prefix_sums
+from xla_ops._backends.jax.runs.prefix_sums import prefix_sums
 from xla_ops._core.dtypes import INT32_MAX, index_dtype
 from xla_ops._core.shapes import is_symbolic
 

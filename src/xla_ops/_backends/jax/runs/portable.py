@@ -13,7 +13,7 @@ from xla_ops._backends.jax.padding import lengthened, padded, shifted
 from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._backends.jax.runs import locating
 from xla_ops._backends.jax.runs.ascending import added, combined, combined_into, taken
-from xla_ops._backends.jax.runs.scanning import prefix_sums
+from xla_ops._backends.jax.runs.prefix_sums import prefix_sums
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.dtypes import dtype_kind, identity, index_dtype
 from xla_ops._core.plans import RunStep

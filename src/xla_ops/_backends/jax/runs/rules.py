@@ -10,14 +10,14 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, moved_as_bits, widened
-from xla_ops._backends.jax.mesh.constraints import sharded_like
+from xla_ops._backends.jax.constraints import sharded_like
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import composed, layout, native, portable
 from xla_ops._backends.jax.runs.sharing import take_shared
 from xla_ops._core import compat
 from xla_ops._core.dtypes import identity, index_dtype
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import exceeds, is_empty
 from xla_ops._core.types import Shape

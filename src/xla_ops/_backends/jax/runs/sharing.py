@@ -14,14 +14,14 @@ from jax import Array
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import moved_as_bits
-from xla_ops._backends.jax.mesh.constraints import automatic_devices, for_scatter
-from xla_ops._backends.jax.mesh.opaque import linear_call
+from xla_ops._backends.jax.constraints import automatic_devices, for_scatter
+from xla_ops._backends.jax.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs.ascending import taken
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core import compat
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import larger
 
 

@@ -13,7 +13,7 @@ from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import composed, native
 from xla_ops._backends.jax.runs.gathering import joined, parted
 from xla_ops._core import compat
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.plans import GatherStep
 from xla_ops._core.shapes import resized
 

@@ -15,20 +15,19 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
-from xla_ops._backends.jax import casts
+from xla_ops._backends.jax import casts, constraints
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.mesh import constraints
-from xla_ops._backends.jax.mesh.opaque import linear_call, opaque_call
+from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.move import rules
 from xla_ops._backends.jax.move.portable import shift_by_rolls
+from xla_ops._backends.jax.opaque import linear_call, opaque_call
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.locating import saturated_totals
 from xla_ops._backends.jax.runs.rules import run_step
-from xla_ops._backends.jax.steps import LocalSteps
 from xla_ops._core import compat, plans
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.meshes import Spec, axis_names, shard_count
 from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import resized
@@ -74,7 +73,7 @@ class ShardedSteps(AutomaticSteps):
         return super().sharded_like(x, result)
 
     def _suits(self, shape: Shape) -> bool:
-        """Whether an array of this shape can lie as the kernel's result does."""
+        """Whether an array of this shape can lie as the formula's result does."""
         mesh, pairs = compat.get_abstract_mesh(), zip(shape, self.spec, strict=False)
         return len(shape) == len(self.spec) and all(
             n % shard_count(mesh, entry) == 0 for n, entry in pairs

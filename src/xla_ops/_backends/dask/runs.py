@@ -1,4 +1,4 @@
-"""Dask's kernels that pack, unpack, reduce or scan whole lines of runs."""
+"""Dask's formulas that pack, unpack, reduce or scan whole lines of runs."""
 
 import functools
 from typing import Any
@@ -10,17 +10,17 @@ from xla_ops._backends.dask import blocks, streaming
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._backends.dask.blockwise import on_block
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.shapes import resized
 from xla_ops._reference import ragged
 
 
 def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | None) -> da.Array:
-    if job.kernel is ragged.UNPACK and streaming.can_stream(x, integers):
+    if job.formula is ragged.UNPACK and streaming.can_stream(x, integers):
         return streaming.unpack(job.plan, x, integers, padding)
     plan, integers = job.plan, blocks.chunked_like(integers, ())
     runs = integers.shape[0] - plan.from_offsets
-    front = (plan.size,) if job.kernel is ragged.PACK else (runs, plan.width)
+    front = (plan.size,) if job.formula is ragged.PACK else (runs, plan.width)
     own = 3 - len(front)
     lines = blocks.whole_along(x, range(own))
     entry = lines.chunks[own:]
@@ -33,7 +33,7 @@ def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | Non
         return function, key(lines, (0,) * own + place), key(integers, ()), key(padding, place)
 
     chunks = (*((length,) for length in front), *entry)
-    result = assemble(chunks, x.dtype, task, [lines, integers, padding], (job.kernel.op, plan))
+    result = assemble(chunks, x.dtype, task, [lines, integers, padding], (job.formula.op, plan))
     return result.rechunk(dict.fromkeys(range(len(front)), "auto"))
 
 
@@ -60,7 +60,7 @@ def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
         return blocks.chunked_like(operand, (*batch, operand.shape[batch_ndim:][:1], *row))
 
     operands = [None if each is None else chunked(each) for each in (integers, *others)]
-    dtype = x.dtype if job.kernel.like_x else np.dtype(plan.dtype)
+    dtype = x.dtype if job.formula.like_x else np.dtype(plan.dtype)
     function = functools.partial(on_block, job, dtype)
 
     def task(index: Index) -> tuple[Any, ...]:
@@ -68,6 +68,6 @@ def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
         return function, key(lines, index), *(key(each, place) for each in operands)
 
     chunks = resized(lines.chunks, plan.axis, (shape[plan.axis],))
-    identity = job.kernel.op, plan, [each is None for each in operands]
+    identity = job.formula.op, plan, [each is None for each in operands]
     result = assemble(chunks, dtype, task, [lines, *operands], identity)
     return result if isinstance(plan, plans.Reduce) else result.rechunk(x.chunks)

@@ -16,14 +16,14 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import library, primitives
 from xla_ops._backends.jax.casts import XP, at_least_32_bits, clipped
-from xla_ops._backends.jax.mesh.constraints import replicated
-from xla_ops._backends.jax.mesh.opaque import opaque_call
+from xla_ops._backends.jax.constraints import replicated
+from xla_ops._backends.jax.opaque import opaque_call
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import layout
 from xla_ops._core import compat
 from xla_ops._core.checks import Check, Fault
 from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType
 from xla_ops._native.layouts import index_limits, run_limits

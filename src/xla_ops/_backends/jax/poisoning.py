@@ -1,4 +1,4 @@
-"""Runs a kernel whose integers are checked only when the program runs.
+"""Runs a formula whose integers are checked only when the program runs.
 
 Where the check cannot raise, a bad example gets a poisoned result and poisoned gradients. Which of
 the two happens is decided at lowering, so the traced program holds both.
@@ -11,13 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from xla_ops._backends.jax import library, primitives
+from xla_ops._backends.jax import checks, library, primitives
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.primitives import Target
-from xla_ops._backends.jax.runs import checks
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import dtype_kind, poison
-from xla_ops._core.kernel import Kernel, Linearity
+from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import DType
 from xla_ops._reference.reshaping import leading
 
@@ -31,7 +30,7 @@ class _Poison(NamedTuple):
 
 
 def guarded(
-    kernel: Kernel,
+    formula: Formula,
     check: Check,
     final_dtype: DType,
     function: Callable[..., Any],
@@ -41,14 +40,16 @@ def guarded(
 ) -> Any:
     """`function(steps, plan, *arrays)`, with `check` carried out."""
     may_raise = not check.is_symbolic  # The handler takes its limits as numbers.
-    ok = checks.are_valid(check, *kernel.checked_arrays(check, arrays), may_raise=may_raise)[..., 0]
+    ok = checks.are_valid(check, *formula.checked_arrays(check, arrays), may_raise=may_raise)[
+        ..., 0
+    ]
     marked = list(arrays)
-    if kernel.runs_at is not None and not check.from_offsets:
-        marked[kernel.runs_at] = checks.flagged(check, arrays[kernel.runs_at])
-    for place in kernel.data_places(arrays):
+    if formula.runs_at is not None and not check.from_offsets:
+        marked[formula.runs_at] = checks.flagged(check, arrays[formula.runs_at])
+    for place in formula.data_places(arrays):
         marked[place] = _bind(_Poison(False, final_dtype, may_raise), arrays[place], ok)
     result, plan = function(steps, plan, *marked), _Poison(True, final_dtype, may_raise)
-    if kernel.gives_verdict:
+    if formula.gives_verdict:
         return *(_bind(plan, field, ok) for field in result[:-1]), ok
     return _bind(plan, result, ok)
 

@@ -11,7 +11,7 @@ from xla_ops._backends.jax.casts import constant
 from xla_ops._backends.jax.padding import lengthened, padded, shifted
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.tuning import SCAN_BLOCK
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import exceeds, is_symbolic
 
 _Add: TypeAlias = Callable[[Array, Array], Array]

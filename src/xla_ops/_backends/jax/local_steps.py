@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax import casts, tuning
+from xla_ops._backends.jax import casts, checks, tuning
 from xla_ops._backends.jax.conversion import converted
 from xla_ops._backends.jax.move.rules import move
-from xla_ops._backends.jax.runs import checks, gathering, layout, taking
+from xla_ops._backends.jax.runs import gathering, layout, taking
 from xla_ops._backends.jax.runs.ids import group, id_positions
 from xla_ops._backends.jax.runs.rules import run_step
 from xla_ops._core import plans
@@ -26,7 +26,7 @@ from xla_ops._reference.steps import Runs
 class LocalSteps:
     """See `Steps`. These work on whole arrays, and `mesh.steps` has those for sharded ones."""
 
-    # The kernel is differentiated as one linear function, so it may build in no constant.
+    # The formula is differentiated as one linear function, so it may build in no constant.
     must_be_linear: bool = False
     fills_empty_runs: ClassVar[bool] = True
     xp: ClassVar[Namespace[Array]] = casts.XP

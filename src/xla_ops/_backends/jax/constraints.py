@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from xla_ops._backends.jax.casts import cast
-from xla_ops._backends.jax.mesh.opaque import linear_call
+from xla_ops._backends.jax.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
 from xla_ops._core import compat
 from xla_ops._core.dtypes import is_inexact

@@ -1,4 +1,4 @@
-"""The records that name a kernel and a job for it, and say what a backend must know of them."""
+"""The records that name a formula and a job for it, and say what a backend must know of them."""
 
 import enum
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Linearity(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class Formula:
     """A function of `(steps, plan, *arrays)`, and its traits. Messages name it as `op`."""
 
     op: str
@@ -51,7 +51,7 @@ class Kernel:
         _DEFINED.setdefault(tuple(vars(self).values()), self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Backends look kernels up by identity, so another process must get its own, not a copy."""
+        """Backends look formulas up by identity, so unpickling must give the existing object."""
         return _defined, tuple(vars(self).values())
 
     def checked_arrays(self, check: Check, arrays: tuple[Any, ...]) -> tuple[Any, Any]:
@@ -75,23 +75,23 @@ class Kernel:
         return resized(arrays, self.value_at, value)
 
 
-_DEFINED: dict[tuple[Any, ...], Kernel] = {}
+_DEFINED: dict[tuple[Any, ...], Formula] = {}
 
 
-def _defined(*fields: Any) -> Kernel:
-    """Unpickling the function among `fields` has imported the module that defines its kernels."""
-    return _DEFINED.get(fields) or Kernel(*fields)
+def _defined(*fields: Any) -> Formula:
+    """Unpickling the function among `fields` has imported the module that defines its formulas."""
+    return _DEFINED.get(fields) or Formula(*fields)
 
 
 @dataclass(frozen=True)
 class Job:
-    """A kernel with its plan. The result has the shape and sharding of `x`, unless given here."""
+    """A formula with its plan. The result has the shape and sharding of `x`, unless given here."""
 
-    kernel: Kernel
+    formula: Formula
     plan: Any = None
     shape: Shape | None = None
     sharding: NamedSharding | None = None
-    # For a kernel that gives a tuple: each result's shape and dtype, which Dask must know ahead.
+    # For a formula that gives a tuple: each result's shape and dtype, which Dask must know ahead.
     results: tuple[tuple[Shape, DType], ...] = ()
     # What the backend must check, since the operands had no values at the call.
     check: Check | None = None

@@ -1,4 +1,4 @@
-"""Dask's kernels for moves. A known one cuts and joins blocks, and needs no whole line."""
+"""Dask's formulas for moves. A known one cuts and joins blocks, and needs no whole line."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import dask.array as da
 
 from xla_ops._backends.dask import blocks, blockwise
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.libraries import is_numpy
 from xla_ops._core.shapes import resized
 from xla_ops._reference import filling, moving

@@ -1,4 +1,4 @@
-"""Dask's kernels for the repeats, tile and segments, whose results outgrow their input's blocks."""
+"""Dask's overrides for repeats, tile and segments, whose results outgrow their input's blocks."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from xla_ops._backends import numpy
 from xla_ops._backends.dask import blocks
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._core import plans
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType, HostArray
 from xla_ops._reference import ragged

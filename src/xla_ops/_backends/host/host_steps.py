@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from xla_ops._backends.host.kernels import Kernels
+from xla_ops._backends.host.caller import Kernels
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX, dtype_kind, identity, index_dtype
-from xla_ops._core.kernel import Job
+from xla_ops._core.formula import Job
 from xla_ops._core.libraries import dtype_of, to_host
 from xla_ops._core.plans import GatherStep, RunStep
 from xla_ops._core.shapes import is_empty, resized

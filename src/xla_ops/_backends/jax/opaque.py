@@ -1,7 +1,7 @@
 """Calls a function such that only lowering looks inside it.
 
 `checkify` fails on any `shard_map` that follows a check, and differentiation would carry values
-typed for an automatic mesh out to an explicit one. Neither may see what a kernel does on a mesh.
+typed for an automatic mesh out to an explicit one. Neither may see what a formula does on a mesh.
 """
 
 import functools
@@ -16,7 +16,7 @@ from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import moved_as_bits
 from xla_ops._backends.jax.primitives import Target, call_replacing, inexact_places
 from xla_ops._core import compat
-from xla_ops._core.kernel import Linearity
+from xla_ops._core.formula import Linearity
 
 
 @dataclass(frozen=True)
