@@ -1,5 +1,6 @@
 """Fast, strict array-rearranging ops for JAX, and for NumPy, PyTorch, Dask and CuPy arrays."""
 
+from xla_ops._backends import dispatch as _dispatch
 from xla_ops._ops.atleast import atleast_1d, atleast_2d, atleast_3d
 from xla_ops._ops.compress import compress
 from xla_ops._ops.diagonal import add_diagonal, fill_diagonal
@@ -45,3 +46,6 @@ __all__ = [
     "unpack",
     "zero",
 ]
+
+# This comes last, because importing the ops has declared their kernels.
+_dispatch.register_handlers()

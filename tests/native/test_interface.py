@@ -157,7 +157,8 @@ def test_a_handler_keeps_its_operands_and_meaning(name):
 
 
 def test_every_handler_has_a_case():
-    assert {case.handler for case in CASES.values()} | {"check_v1"} == set(loading.HANDLERS)
+    pinned = {case.handler for case in CASES.values()} | {"check_v1"}
+    assert {f"xla_ops_{name}" for name in pinned} == loading.handlers()
 
 
 def test_xla_reports_what_the_interface_refuses():

@@ -103,7 +103,7 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
     mapped = jax.shard_map(local, mesh=mesh, in_specs=P("a"), out_specs=P("a"))
     arguments = put(X, mesh, "a"), put(counts, mesh, "a")
     # A check that failed on one device would leave the others waiting.
-    handlers = {name.rpartition("_")[0] for name in loading.HANDLERS}
+    handlers = {name.removeprefix("xla_ops_").rpartition("_")[0] for name in loading.handlers()}
     assert set(kernels_called(mapped, *arguments)) == handlers - {"check"}
     repeated, gradient, ids, *_ = jax.jit(mapped)(*arguments)
     halves = slice(32), slice(32, 64)
@@ -243,7 +243,7 @@ def test_a_library_that_xla_refuses_warns_once(installed_copy):
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     subprocess.run(
         [*compiler, "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", path],
-        input=FROM_THE_FUTURE + "".join(map(handler.format, loading.SYMBOLS)),
+        input=FROM_THE_FUTURE + "".join(map(handler.format, loading.symbols())),
         text=True,
         check=True,
     )

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import xla_ops as xo
+from xla_ops._backends.jax import layout
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.runs import layout
 from xla_ops._core.types import A, Namespace
 from xla_ops._reference.reshaping import along
 

@@ -13,6 +13,7 @@ from jax.sharding import NamedSharding
 
 from xla_ops._backends.host.checks import validate
 from xla_ops._backends.jax.compile import compiled
+from xla_ops._backends.jax.library import register_handlers
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.formula import Job
 from xla_ops._core.libraries import (
@@ -28,7 +29,7 @@ from xla_ops._core.meshes import spec_of
 from xla_ops._core.types import Array
 from xla_ops._reference.reshaping import COPY
 
-__all__ = ["COPYING", "Call", "prefers_operands", "tied_to", "validate"]
+__all__ = ["COPYING", "Call", "prefers_operands", "register_handlers", "tied_to", "validate"]
 
 _BACKENDS = {
     Library.NUMPY: "numpy",

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from xla_ops._backends.host.caller import Kernels
+from xla_ops._backends.host.caller import HostCaller
 from xla_ops._backends.host.host_steps import HostSteps, may_be_native
 from xla_ops._core import plans
 from xla_ops._core.formula import Formula, Job
 from xla_ops._core.shapes import is_empty, on_axis
 from xla_ops._core.types import Axes, DType, HostArray, Shape
 from xla_ops._native import calling
-from xla_ops._reference import filling, moving, quantizing, ragged, scanning
+from xla_ops._reference import filling, flipping, quantizing
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.reshaping import or_zero
 from xla_ops._reference.steps import Runs
@@ -61,7 +61,7 @@ class _NumpySteps(PortableSteps[HostArray]):
         return np.asarray(np.moveaxis(reduced[on_axis(slice(-1), len(batch))], len(batch), axis))
 
 
-class _NumpyKernels(Kernels[HostArray]):
+class _NumpyCaller(HostCaller[HostArray]):
     def __init__(self, threads: Callable[[], int]) -> None:
         self._threads = threads
 
@@ -89,10 +89,10 @@ class _NumpyKernels(Kernels[HostArray]):
 
 class _NativeSteps(HostSteps[HostArray], _NumpySteps):
     def __init__(self, threads: Callable[[], int]) -> None:
-        self.xp, self.kernels = _PORTABLE.xp, _NumpyKernels(threads)
+        self.xp, self.caller = _PORTABLE.xp, _NumpyCaller(threads)
 
     def gains_on_wide_rows(self, x: HostArray) -> bool:
-        return self.kernels.threads() > 1
+        return self.caller.threads() > 1
 
 
 def _allowed_threads() -> int:
@@ -125,7 +125,12 @@ def _run(
 ) -> HostArray | tuple[HostArray, ...]:
     arrays = job.formula.with_value_cast(job.plan, arrays, _cast)
     steps = native if may_be_native(job, arrays[0].shape) else _PORTABLE
-    result = _OVERRIDES.get(job.formula, job.formula.function)(steps, job.plan, *arrays)
+    function = _OVERRIDES.get(job.formula, job.formula.function)
+    if job.formula.does_arithmetic:
+        with np.errstate(all="ignore"):
+            result = function(steps, job.plan, *arrays)
+    else:
+        result = function(steps, job.plan, *arrays)
     # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
     if isinstance(result, tuple):
         return tuple(map(np.asarray, result))
@@ -140,8 +145,8 @@ def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:
 def _reorient(steps: _NumpySteps, plan: plans.Reorient, x: HostArray) -> HostArray:
     is_native = isinstance(steps, _NativeSteps) and 0 < len(plan.flipped) <= 2
     if not is_native or math.prod(x.shape[max(plan.flipped) + 1 :]) >= _LONG_CELL:
-        return moving.reorient(steps, plan, x)
-    flipped = steps.move(plans.FlipWhere(plan.flipped), x, np.array(True))
+        return flipping.reorient(steps, plan, x)
+    flipped = steps.apply(flipping.FlipWhereStep(plan.flipped), x, np.array(True))
     return flipped if plan.order == tuple(range(x.ndim)) else flipped.transpose(plan.order)
 
 
@@ -173,17 +178,10 @@ def _quantize(steps: _NumpySteps, plan: plans.Quantize, *parameters: HostArray) 
     return np.array(min(max(code, plan.low), plan.high), plan.dtype).reshape(plan.shape)
 
 
-# The padding is computed with too, and may hold anything.
-_COMPUTING = (
-    *(ragged.SEGMENT_SUM, ragged.SEGMENT_EXTREME, ragged.WEIGHTED_SUM),
-    *(scanning.SEGMENT_CUMSUM, scanning.SEGMENT_SOFTMAX),
-)
-
 _OVERRIDES: dict[Formula, Callable[..., Any]] = {
-    moving.REORIENT: _reorient,
+    flipping.REORIENT: _reorient,
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
     quantizing.QUANTIZE: _quantize,
-    **{each: np.errstate(all="ignore")(each.function) for each in _COMPUTING},
 }

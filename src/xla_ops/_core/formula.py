@@ -46,6 +46,10 @@ class Formula:
     gives_verdict: bool = False
     # The result may share memory with `x`.
     is_view: bool = False
+    # If no step of it has a kernel, PyTorch skips asking whether kernels can read the tensors.
+    has_native_steps: bool = True
+    # It computes with floats, also with the padding's, so NumPy must not warn of NaN or overflow.
+    does_arithmetic: bool = False
 
     def __post_init__(self) -> None:
         _DEFINED.setdefault(tuple(vars(self).values()), self)

@@ -4,11 +4,11 @@ A plan holds no arrays, and its axes are never negative.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from xla_ops._core.shapes import larger, merged, other_axes, resized, smaller, swapped
+from xla_ops._core.shapes import larger, other_axes, smaller, swapped
 from xla_ops._core.types import Axes, Shape
 
 _P = ParamSpec("_P")
@@ -124,93 +124,13 @@ class Reduce(AlongRuns):
     padding_index: int | None
 
     @property
-    def step(self) -> str:
-        """What the step `reduce` is asked for."""
-        return "sum" if self.how == "mean" else self.how
+    def is_extreme(self) -> bool:
+        return self.how in ("max", "min")
 
-
-@dataclass(frozen=True)
-class RunStep:
-    """A step along runs: expand, sum, max, min, cumsum, pack or unpack."""
-
-    name: str
-    axis: int
-    size: int
-    # For pack and unpack: the length of the padded rows, which lie on the axis after `axis`.
-    width: int = 0
-    # For cumsum.
-    exclusive: bool = False
-    reverse: bool = False
-    # As in `Runs`.
-    has_lead: bool = False
-
-    def result_shape(self, shape: Shape, counts: Shape) -> Shape:
-        """Given the shapes of `x` and of the counts."""
-        if self.name == "cumsum":
-            return shape
-        runs = counts[-1] - self.has_lead
-        lengths = {"expand": (self.size,), "pack": (self.size,), "unpack": (runs, self.width)}
-        after = self.axis + (2 if self.name == "pack" else 1)
-        return (*shape[: self.axis], *lengths.get(self.name, (runs,)), *shape[after:])
-
-    def as_rows(self, shape: Shape, batch_ndim: int, *, padded: bool = False) -> Shape:
-        """As native formulas take it: examples, their lines, the one or two axes of runs, a row."""
-        return merged(shape, batch_ndim, *range(self.axis, self.axis + 2 + padded))
-
-    def transposed(self) -> "RunStep":
-        """For a linear step."""
-        if self.name == "cumsum":
-            return replace(self, reverse=not self.reverse)
-        partners = {"expand": "sum", "sum": "expand", "pack": "unpack", "unpack": "pack"}
-        return replace(self, name=partners[self.name])
-
-
-# For each gather step: the roles of its two operands, and then that of its result.
-_ROLES = {
-    "gather_sum": ("table", "weights", "sums"),
-    "scatter_sum": ("sums", "weights", "table"),
-    "gather_dot": ("table", "sums", "weights"),
-}
-
-
-@dataclass(frozen=True)
-class GatherStep:
-    """One of the three steps that relate a table of `rows` along `axis`, weights, and sums of runs.
-
-    Weights are `(*batch, m, *heads)`, where `heads` are the first `head_axes` lengths after `axis`.
-    """
-
-    name: str
-    axis: int
-    rows: int
-    head_axes: int
-    # As in `Runs`.
-    has_lead: bool = False
-
-    def result_shape(self, first: Shape, counts: Shape, indices: Shape) -> Shape:
-        """Given the shapes of the first operand, of the counts and of the indices."""
-        if self.name == "gather_dot":
-            return (*indices, *first[self.axis + 1 :][: self.head_axes])
-        runs = counts[-1] - self.has_lead
-        return resized(first, self.axis, runs if self.name == "gather_sum" else self.rows)
-
-    def as_heads(self, first: Shape, counts: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
-        """The two operands and the result, as native formulas take them."""
-        batch_ndim, after = len(indices) - 1, self.axis + 1
-        shape = resized(first, self.axis, counts[-1] - self.has_lead)
-        sums = merged(shape, batch_ndim, self.axis, after, after + self.head_axes)
-        weights = sums[0], indices[-1], sums[3]
-        shapes = {"table": resized(sums, 2, self.rows), "sums": sums, "weights": weights}
-        one, other, result = (shapes[role] for role in _ROLES[self.name])
-        return one, other, result
-
-    def transposed(
-        self, place: int, operands: Sequence[_R], cotangent: _R
-    ) -> tuple["GatherStep", tuple[_R, _R]]:
-        """The step that gives the gradient of the operand at `place`, and its two operands."""
-        arrays = dict(zip(_ROLES[self.name], (*operands, cotangent), strict=True))
-        name = next(name for name, roles in _ROLES.items() if roles[2] == _ROLES[self.name][place])
-        return replace(self, name=name), (arrays[_ROLES[name][0]], arrays[_ROLES[name][1]])
+    @property
+    def reduction(self) -> str:
+        """What `Steps.reduce` is asked for. A mean starts as a sum."""
+        return self.how if self.is_extreme else "sum"
 
 
 @dataclass(frozen=True)
@@ -259,22 +179,6 @@ class Shift(Along):
         """The part that moves one of the axes."""
         one = slice(place, place + 1)
         return replace(self, axes=self.axes[one], distances=self.distances[one])
-
-
-class EdgeShiftTranspose(Along):
-    """The transpose of an edge shift by operands, for integers and floats of at least 32 bits."""
-
-
-class FlipWhere(Along):
-    """Reverse `axes` where an operand is true."""
-
-
-class FlipHead(Along):
-    """Reverse as many leading elements of the one axis as an operand says."""
-
-
-class Turn(Along):
-    """Turn from the first of `axes` towards the second: a square by an operand, or else once."""
 
 
 @dataclass(frozen=True)

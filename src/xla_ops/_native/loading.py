@@ -7,21 +7,8 @@ import warnings
 from importlib import resources
 from typing import NamedTuple
 
-# The handlers of xla.cc, without their prefix.
-HANDLERS = (
-    *("expand_v2", "sum_runs_v2", "max_runs_v2", "min_runs_v2", "pack_v2", "unpack_v2"),
-    *("ids_v2", "positions_v2", "total_v2", "bounds_v2", "counts_between_v1", "check_v1"),
-    *("cumsum_v2", "gather_sum_v2", "scatter_sum_v2", "gather_dot_v2", "group_v2"),
-    *("id_positions_v2", "turn_v2", "shift_v2", "edge_shift_transpose_v2"),
-)
-# The functions of interface.h, likewise.
-FUNCTIONS = (
-    *("expand", "sum_runs", "max_runs", "min_runs", "pack", "unpack", "ids", "positions"),
-    *("total", "bounds", "counts_between", "turn", "flip", "shift", "edge_shift_transpose"),
-    *("cumsum", "gather_sum", "scatter_sum", "gather_dot", "group", "id_positions"),
-    *("check_runs", "check_indices"),
-)
-SYMBOLS = tuple(f"xla_ops_{name}" for name in (*HANDLERS, *FUNCTIONS))
+from xla_ops._core.kernels import KERNELS
+
 PATH = str(resources.files("xla_ops._native") / "libkernels.so")
 
 _SWITCH = os.environ.get("XLA_OPS_NATIVE", "")
@@ -44,6 +31,16 @@ class Obstacle(NamedTuple):
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
+def handlers() -> set[str]:
+    """Return the names of the handlers in xla.cc that JAX may call."""
+    return {f"xla_ops_{kernel.handler}" for kernel in KERNELS if kernel.handler}
+
+
+def symbols() -> set[str]:
+    """Return every name that the library must export. One that lacks any is out of date."""
+    return handlers() | {f"xla_ops_{kernel.function}" for kernel in KERNELS}
+
+
 @functools.cache
 def opened() -> ctypes.CDLL | Obstacle:
     if _SWITCH.strip().lower() in ("0", "false", "no", "off"):
@@ -58,7 +55,7 @@ def opened() -> ctypes.CDLL | Obstacle:
         library = ctypes.CDLL(PATH)
         if library.xla_ops_prefers_avx2():
             library = ctypes.CDLL(PATH.removesuffix(".so") + "_avx2.so")
-        for name in SYMBOLS:
+        for name in symbols():
             getattr(library, name)
         library.xla_ops_jaxlib_version.restype = ctypes.c_char_p
     except (OSError, AttributeError) as error:

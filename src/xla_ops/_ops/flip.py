@@ -11,7 +11,7 @@ from xla_ops._core.shapes import fixed, fixed_outside, is_empty
 from xla_ops._core.types import Array, ArrayT, Axes, Integer, Integers, Mask, NestedIntegers, Shape
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.moving import FLIP_HEAD, FLIP_WHERE, REORIENT, TURN
+from xla_ops._reference.flipping import FLIP_HEAD, FLIP_WHERE, REORIENT, TURN
 
 
 @public
@@ -163,7 +163,7 @@ def _plan_mirror(shape: Shape, op: str, axis: int) -> Call:
 @planner
 def _plan_switched_flip(shape: Shape, named: Axes | None, batch_dims: int) -> Call:
     axes = _flipped_axes(shape, named, batch_dims)
-    return Call(FLIP_WHERE, plans.FlipWhere(axes if shape and not is_empty(shape) else ()))
+    return Call(FLIP_WHERE, plans.Along(axes if shape and not is_empty(shape) else ()))
 
 
 @planner
@@ -172,7 +172,7 @@ def _plan_head_flip(shape: Shape, named: Axes | None, batch_dims: int) -> tuple[
     axes = _flipped_axes(shape, named, batch_dims)
     if len(axes) != 1:
         raise ValueError(f"flip: with `lengths`, `axis` must be one axis, got {named}")
-    return Call(FLIP_HEAD, plans.FlipHead(axes)), shape[axes[0]] if shape else 1
+    return Call(FLIP_HEAD, plans.Along(axes)), shape[axes[0]] if shape else 1
 
 
 @planner
@@ -184,7 +184,7 @@ def _plan_known_turn(shape: Shape, named: Axes, turns: int) -> Call:
 @planner
 def _plan_turn(shape: Shape, named: Axes, batch_dims: int) -> tuple[Call, Shape]:
     batch = static.batch_shape("rot90", batch_dims, shape)
-    return Call(TURN, plans.Turn(static.plane("rot90", named, len(shape), batch))), batch
+    return Call(TURN, plans.Along(static.plane("rot90", named, len(shape), batch))), batch
 
 
 def _flipped_axes(shape: Shape, named: Axes | None, batch_dims: int) -> Axes:

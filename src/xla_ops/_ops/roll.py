@@ -21,7 +21,7 @@ from xla_ops._core.types import (
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.moving import ROLL
+from xla_ops._reference.rolling import ROLL
 
 
 @public

@@ -23,7 +23,7 @@ from xla_ops._core.types import (
 )
 from xla_ops._ops import operands
 from xla_ops._ops.entry import public
-from xla_ops._reference.moving import SHIFT
+from xla_ops._reference.shifting import SHIFT
 
 _OP = "shift"
 

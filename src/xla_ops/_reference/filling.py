@@ -73,6 +73,10 @@ def values_by_row(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, value: A
     return xp.permute_dims(value, tuple(order.index(axis) for axis in range(len(shape))))
 
 
-FILL = Formula("fill", fill, Linearity.LINEAR, value_at=1)
-FILL_DIAGONAL = Formula("fill_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)
-ADD_DIAGONAL = Formula("add_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1)
+FILL = Formula("fill", fill, Linearity.LINEAR, value_at=1, has_native_steps=False)
+FILL_DIAGONAL = Formula(
+    "fill_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1, has_native_steps=False
+)
+ADD_DIAGONAL = Formula(
+    "add_diagonal", fill_diagonal, Linearity.LINEAR, value_at=1, has_native_steps=False
+)

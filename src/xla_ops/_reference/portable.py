@@ -5,9 +5,9 @@ from typing import Generic, Self
 
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.shapes import exceeds, is_empty, larger, resized
+from xla_ops._core.shapes import exceeds, is_empty, resized
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference import checking, gathering, moving, ragged, scanning
+from xla_ops._reference import checking, ragged
 from xla_ops._reference.layout import places_beside
 from xla_ops._reference.reshaping import (
     along,
@@ -18,11 +18,10 @@ from xla_ops._reference.reshaping import (
     sliced,
     take_per_example,
 )
-from xla_ops._reference.steps import Runs
+from xla_ops._reference.shifting import EdgeShiftStep, ShiftStep
+from xla_ops._reference.steps import Runs, Step
 
 _INT64_MAX, _HUGE = 2**63 - 1, 2**62
-# A symbolic length may have no bound, but no array in memory is this long.
-_LONGEST_SYMBOL = 2**40
 
 
 class PortableSteps(Generic[A]):
@@ -32,6 +31,10 @@ class PortableSteps(Generic[A]):
 
     def __init__(self, xp: Namespace[A]) -> None:
         self.xp = xp
+
+    def apply(self, step: Step, x: A, *operands: A | None) -> A:
+        result: A = step.run_portably(self, x, *operands)
+        return result
 
     def arange(self, x: A, length: int) -> A:
         return arange_beside(self.xp, x, length)
@@ -178,27 +181,11 @@ class PortableSteps(Generic[A]):
                 x = (xp.maximum if how == "max" else xp.minimum)(x, xp.where(is_in_run, earlier, x))
         return take_per_example(xp, x, xp.clip(self.bounds(runs)[..., 1:] - 1, 0, runs.size), axis)
 
-    def cumsum(self, runs: Runs[A], x: A, step: plans.RunStep) -> A:
-        if is_empty(x.shape):  # There may be too many positions to number.
-            return self.xp.astype(x, x.dtype, copy=True)
-        sums, reach = scanning.scan_terms(self, runs, x, step)
-        distance, longest = 1, self.longest_run(runs)
-        while distance < _LONGEST_SYMBOL and not exceeds(distance + 1, longest):
-            sums, distance = (
-                sums + scanning.earlier(self.xp, step, sums, reach, distance),
-                2 * distance,
-            )
-        return sums
-
     def longest_run(self, runs: Runs[A]) -> int:
-        """A bound on the length of every run."""
         return runs.size
 
     def take(self, x: A, indices: A, axis: int) -> A:
         return take_per_example(self.xp, x, indices, axis)
-
-    def gather_sum(self, runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:
-        return gathering.gather_sum(self, runs, x, indices, weights, axis)
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         xp, (rows, width) = self.xp, x.shape[:2]
@@ -224,33 +211,10 @@ class PortableSteps(Generic[A]):
         taken = xp.reshape(taken, (*sources.shape, *entries.shape[1:]))
         return xp.where(leading(xp, has_source, taken.ndim), taken, or_zero(xp, padding, entries))
 
-    def move(self, plan: plans.Along, x: A, *operands: A) -> A:
-        xp = self.xp
-        if isinstance(plan, plans.Turn):
-            return moving.turned(xp, plan.axes, x, self.modulo(operands[0], 4))
-        if isinstance(plan, plans.FlipWhere):
-            return moving.flipped_where(xp, plan.axes, x, *operands)
-        if isinstance(plan, plans.Roll) and not operands:
-            return xp.roll(x, plan.shifts, axis=plan.axes)
-        for axis, operand in zip(plan.axes, operands, strict=True):
-            places = self.arange(x, x.shape[axis])
-            if isinstance(plan, plans.FlipHead):
-                ends = operand[..., None]
-                sources = xp.where(places < ends, ends - 1 - places, places)
-            else:
-                length = larger(x.shape[axis], 1)  # A symbolic length may turn out to be 0.
-                sources = (places - self.modulo(operand, length)[..., None]) % length
-            x = take_per_example(xp, x, sources, axis)
-        return x
-
     def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
-        if not distances:
-            return moving.shifted_by_joins(self.xp, plan, x, value)
-        if not plan.edge:
-            return moving.shifted_by_mask(self, plan, x, value, None, *distances)
-        return moving.edge_shifted_by_rolls(
-            self.xp, self.arange, self.move, plan.axes, x, *distances
-        )
+        if plan.edge:
+            return self.apply(EdgeShiftStep(plan.axes, plan.distances), x, *distances)
+        return self.apply(ShiftStep(plan.axes, plan.distances), x, *distances, value)
 
     def repeat_each(self, x: A, copies: int, axis: int) -> A:
         return self.xp.repeat(x, copies, axis=axis)

@@ -41,4 +41,4 @@ def _saturating_add(xp: Namespace[A], total: A, addend: A) -> A:
     return total
 
 
-QUANTIZE = Formula("quantize", quantize, Linearity.LINEAR, like_x=False)
+QUANTIZE = Formula("quantize", quantize, Linearity.LINEAR, like_x=False, has_native_steps=False)

@@ -9,7 +9,8 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference.gathering import reduce_entries, signed
+from xla_ops._reference.entries import signed
+from xla_ops._reference.gathering import reduce_entries
 from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, device_of, leading, sliced
 from xla_ops._reference.steps import Runs, Steps
@@ -111,7 +112,7 @@ def segment_reduce(
     runs = steps.runs(plan, integers)
     if indices is None and weights is None:
         wide = steps.cast(x, getattr(steps.xp, plan.working))
-        reduced = steps.sharded_like(wide, steps.reduce(runs, wide, plan.axis, plan.step))
+        reduced = steps.sharded_like(wide, steps.reduce(runs, wide, plan.axis, plan.reduction))
     else:
         runs, reduced = reduce_entries(steps, plan, runs, x, indices, weights)
         reduced = steps.sharded_like(x, reduced)
@@ -122,7 +123,7 @@ def finish_reduction(
     steps: Steps[A], plan: plans.Reduce, runs: Runs[A], reduced: A, dtype: DType, value: A
 ) -> A:
     """Divides a mean, fills the empty runs and narrows the result. `dtype` is that of `x`."""
-    xp, axis, is_extreme = steps.xp, plan.axis, plan.step != "sum"
+    xp, axis = steps.xp, plan.axis
     if plan.how == "sum" and dtype_kind(plan.working) == "integer":
         dtype = getattr(xp, plan.working)
     if steps.fills_empty_runs and is_empty(reduced.shape):  # Its other axes may be of any length.
@@ -134,7 +135,8 @@ def finish_reduction(
             else reduced
         )
     # A narrow dtype's lowest and highest values are not those of the working dtype.
-    fills = plan.fills or not steps.fills_empty_runs or (is_extreme and plan.working != plan.dtype)
+    has_other_identity = plan.is_extreme and plan.working != plan.dtype
+    fills = plan.fills or not steps.fills_empty_runs or has_other_identity
     if fills or plan.how == "mean":
         lengths = along(xp, run_lengths(steps, runs), axis, reduced.ndim)
     if plan.how == "mean":
@@ -153,7 +155,13 @@ def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) 
 _LINEAR = Linearity.LINEAR
 _moving = functools.partial(Formula, linearity=_LINEAR, value_at=2, runs_at=1)
 _reducing = functools.partial(
-    Formula, "segment_reduce", segment_reduce, value_at=2, runs_at=1, indices_at=3
+    Formula,
+    "segment_reduce",
+    segment_reduce,
+    value_at=2,
+    runs_at=1,
+    indices_at=3,
+    does_arithmetic=True,
 )
 REPEAT_RAGGED = _moving("repeat", repeat_ragged)
 COMPRESS = _moving("compress", repeat_ragged)

@@ -36,4 +36,4 @@ def tile(steps: Steps[A], plan: plans.Tile, x: A) -> A:
 
 REPEAT_UNIFORM = Formula("repeat", repeat_uniform, Linearity.LINEAR, value_at=1)
 REPEAT_GRID = Formula("repeat", repeat_grid, Linearity.LINEAR)
-TILE = Formula("tile", tile, Linearity.LINEAR)
+TILE = Formula("tile", tile, Linearity.LINEAR, has_native_steps=False)

@@ -96,8 +96,8 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
     return xp.reshape(xp.take(table, rows, axis=0), resized(x.shape, axis, taken))
 
 
-COPY = Formula("copy", copy, Linearity.LINEAR)
-RESHAPE = Formula("reshape", reshape, Linearity.LINEAR, is_view=True)
-EMPTY = Formula("empty", empty, Linearity.LINEAR, runs_at=1)
+COPY = Formula("copy", copy, Linearity.LINEAR, has_native_steps=False)
+RESHAPE = Formula("reshape", reshape, Linearity.LINEAR, is_view=True, has_native_steps=False)
+EMPTY = Formula("empty", empty, Linearity.LINEAR, runs_at=1, has_native_steps=False)
 # It is not linear, since an integer entry among floats is a constant.
-STACK = Formula("stack", stack, Linearity.PIECEWISE, like_x=False)
+STACK = Formula("stack", stack, Linearity.PIECEWISE, like_x=False, has_native_steps=False)

@@ -1,19 +1,23 @@
-"""The steps that the formulas are written in. Each backend supplies them."""
+"""What formulas are written in: the `Steps` of a backend, and the `Step` classes that it runs."""
 
+import abc
 from dataclasses import dataclass
-from typing import Generic, Protocol
+from typing import Any, ClassVar, Generic, Protocol, Self
 
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
+from xla_ops._core.formula import Linearity
+from xla_ops._core.kernels import Caller, Kernel
+from xla_ops._core.libraries import dtype_of
 from xla_ops._core.shapes import is_empty
-from xla_ops._core.types import A, DType, Namespace
+from xla_ops._core.types import A, DType, Namespace, Shape
 
 
 @dataclass(frozen=True)
 class Runs(Generic[A]):
-    """`(*batch, n)` counts. A negative one is taken as 0, and what passes `size` is dropped.
+    """`(*batch, n)` counts. A negative count is taken as 0, and the runs are cut at `size`.
 
-    With `has_lead` there are `n + 1`. The first, the lead, counts the padding before the first run.
+    With `has_lead` there are `n + 1` counts. The first is the padding before the first run.
     """
 
     counts: A
@@ -35,114 +39,161 @@ class Runs(Generic[A]):
     def with_lead_as_run(self) -> "Runs[A]":
         return Runs(self.counts, self.size) if self.has_lead else self
 
-    def step(self, name: str, axis: int, width: int = 0) -> plans.RunStep:
-        return plans.RunStep(name, axis, self.size, width, has_lead=self.has_lead)
+
+@dataclass(frozen=True)
+class Step:
+    """One operation with its static arguments. A subclass states every fact about it, once.
+
+    The methods take the step's arrays: first `x`, then its integer operands, and last any other
+    data, such as a fill value. A formula runs a step with `steps.apply(step, *arrays)`.
+    """
+
+    kernel: ClassVar[Kernel | None] = None
+    # Unless a backend has a rule for the step, it differentiates what `run_portably` does.
+    linearity: ClassVar[Linearity] = Linearity.GENERAL
+    # The step adds or compares numbers. They must then have at least 32 bits.
+    does_arithmetic: ClassVar[bool] = False
+
+    def result_shape(self, x: Any, *operands: Any, **_: Any) -> Shape:
+        """Return the result's shape, from the arrays' shapes alone. Its dtype is that of `x`."""
+        return tuple(x.shape)
+
+    def batched(self) -> Self:
+        """Return the step for arrays that have one more leading axis, as under `vmap`."""
+        return self
+
+    def for_tangents(self) -> Self:
+        """Return the step that turns a tangent of `x` into the result's tangent."""
+        return self
+
+    def fits_kernel(self, x: Any, *operands: Any, **_: Any) -> bool:
+        """Whether the kernel takes these shapes and dtypes. No kernel takes an empty array."""
+        if self.does_arithmetic and dtype_of(x).char in "gG":  # These are NumPy's long doubles.
+            return False
+        shapes = [array.shape for array in (x, *operands) if array is not None]
+        return not any(map(is_empty, [*shapes, self.result_shape(x, *operands)]))
+
+    def run_natively(self, caller: Caller[A], *arrays: Any, **_: Any) -> Any:
+        """Lay out the kernel's buffers, and call it."""
+        raise NotImplementedError(f"{self} has no kernel")
+
+    def run_portably(self, steps: "Steps[A]", *arrays: Any, **_: Any) -> Any:
+        """Compute the same result from other steps and the array API."""
+        raise NotImplementedError(f"{self} has no portable form, so a backend must supply one")
+
+
+class LinearStep(Step, abc.ABC):
+    """A step that is linear in `x`. Its other arrays are integers, and at most a fill value."""
+
+    linearity = Linearity.LINEAR
+
+    @abc.abstractmethod
+    def transposed(self) -> "LinearStep":
+        """Return the step that turns the result's gradient into the gradient of `x`."""
+
+    def transposed_operands(self, *integers: Any) -> tuple[Any, ...]:
+        """Return the integer operands that the transposed step takes."""
+        return integers
 
 
 class Steps(Protocol[A]):
     """What the array API lacks, or what some backend does better in its own way.
 
-    A `padding` or `value` of None means zero. The batch axes of an operand lead those of `x`.
+    A `padding` or `value` of None means zero. An operand's batch axes are the first axes of `x`.
     """
 
     @property
     def xp(self) -> Namespace[A]: ...
 
+    def apply(self, step: Step, x: A, *operands: A | None) -> A:
+        """Run a step: with its kernel where that is faster, and otherwise portably."""
+
     # Integers of any dtype.
 
     def arange(self, x: A, length: int) -> A:
-        """Indices from 0, on the device of `x` and in the dtype that `clip` gives."""
+        """Return `0..length - 1` on the device of `x`, in the dtype that `clip` returns."""
 
     def clip(self, integers: A, low: int, high: int, dtype: str | None = None) -> A:
-        """Clipped without wrapping, and then cast to `dtype` or to the backend's indices."""
+        """Clip without wrapping, then cast to `dtype` or to the backend's dtype for indices."""
 
     def modulo(self, integers: A, length: int) -> A: ...
 
     def comparable(self, ids: A) -> A:
-        """In a dtype that can be moved and tested for equality."""
+        """Cast ids to a dtype that the library can move and test for equality."""
 
     # Runs.
 
     def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
-        """The runs that counts or offsets describe. Offsets give them a lead."""
+        """Return the runs that counts or offsets describe. Runs from offsets have a lead."""
 
     def are_valid(self, check: Check, integers: A | None, indices: A | None) -> A:
-        """`(*batch, 1)`: whether an example's counts or offsets, and its indices, have no fault."""
+        """Return `(*batch, 1)` booleans, which are true for each example that passes `check`."""
 
     def bounds(self, runs: Runs[A]) -> A:
-        """Where each run starts, and then where the last ends."""
+        """Return where each run starts, and then where the last one ends."""
 
     def total(self, runs: Runs[A]) -> A:
-        """`(*batch, 1)`: where the last run ends, with `size + 1` for anything larger."""
+        """Return where the last run ends, as `(*batch, 1)`. Any end past `size` is `size + 1`."""
 
     def ids(self, runs: Runs[A], padding: A) -> A:
-        """The run at each position, in the dtype of `padding`, which broadcasts to the batch."""
+        """Return each position's run, in the dtype of `padding`, which broadcasts to the batch."""
 
     def positions(self, runs: Runs[A], ids: A) -> A:
-        """Each position's index within its run, and 0 in the padding, where `ids` must be `n`."""
+        """Return each position's index in its run. The padding gets 0, and must have the id `n`."""
 
     def id_positions(self, ids: A, dtype: DType) -> A:
-        """Along the last axis, each entry's index within its run of equal `ids`."""
+        """Return each entry's index within its run of equal `ids`, along the last axis."""
 
     def group(self, ids: A, segments: int, dtype: DType) -> tuple[A, A]:
-        """The stable order of int32 or int64 ids, and their counts. Any outside them sorts last."""
+        """Return the stable order of int32 or int64 ids, and their counts. Bad ids sort last."""
 
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
         """Repeat each element along `axis` by its count. `padding` is 0-d."""
 
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
-        """Each run's "sum", "max" or "min" of numbers of at least 32 bits, in any wider dtype."""
+        """Take each run's "sum", "max" or "min". `x` has at least 32 bits, and may be widened."""
 
     @property
     def fills_empty_runs(self) -> bool:
-        """Whether `reduce` gives the identity for an empty run. If not, it gives anything."""
+        """Whether `reduce` gives the identity for an empty run. If not, it may give anything."""
 
-    def cumsum(self, runs: Runs[A], x: A, step: plans.RunStep) -> A:
-        """For numbers of at least 32 bits. The padding gives 0."""
+    def longest_run(self, runs: Runs[A]) -> int:
+        """Return a number that no run's length exceeds."""
 
     def take(self, x: A, indices: A, axis: int) -> A:
-        """At `(*batch, m)` indices in range. The gradient is accurate for a row named often."""
-
-    def gather_sum(self, runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:
-        """As `reduce` sums `take(x, indices) * weights`. Indices outside `x` are left out.
-
-        They are int32 or int64, `x` has a row, and the weights have its dtype.
-        """
+        """Gather at `(*batch, m)` valid indices. The gradient stays accurate for a popular row."""
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
-        """`(n, width, ...)` to `(size, ...)`. There is no batch, and `padding` is 0-d."""
+        """Turn `(n, width, ...)` into `(size, ...)`. There is no batch, and `padding` is 0-d."""
 
     def unpack(self, runs: Runs[A], x: A, width: int, padding: A | None) -> A:
-        """The opposite of `pack`."""
+        """Undo `pack`."""
 
     # Dense arrays.
 
-    def move(self, plan: plans.Along, x: A, *operands: A) -> A:
-        """A `Turn`, `FlipWhere` or `FlipHead`, or a `Roll` by only shifts or only operands."""
-
     def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
-        """The `distances` have been clipped."""
+        """Shift `x`. The caller has clipped the `distances` to the axes' lengths."""
 
     def repeat_each(self, x: A, copies: int, axis: int) -> A: ...
 
     def tile(self, plan: plans.Tile, x: A) -> A:
-        """`x` has the plan's shape."""
+        """Tile `x`, which already has the plan's shape."""
 
     def fill(self, mask: A, value: A, x: A) -> A:
-        """`x` with `value` where `mask` is true. Both broadcast to it."""
+        """Put `value` where `mask` is true. Both broadcast to `x`."""
 
     def cast(self, x: A, dtype: DType) -> A: ...
 
     def constant(self, x: A) -> A:
-        """`x`, through which no derivative passes."""
+        """Return `x`, such that no derivative passes through it."""
 
-    # Sharding. On one device these change nothing.
+    # Hints about sharding. On one device these change nothing.
 
     def flattened(self) -> "Steps[A]":
-        """The steps for the same array once it is flat."""
+        """Return the steps to use once the array has been flattened."""
 
     def sharded_like(self, x: A, result: A) -> A:
-        """`result`, to which the compiler carries the sharding of `x`, axis by axis."""
+        """Ask the compiler to shard each axis of `result` like that axis of `x`."""
 
     def evenly_sharded(self, result: A, axis: int) -> A:
-        """`result`, whose new `axis` is not spread over more devices than it can fill."""
+        """Keep the compiler from spreading a new `axis` over more devices than it can fill."""

@@ -118,7 +118,8 @@ def test_every_primitive_is_as_linear_as_it_declares():
         function = functools.partial(bind, primitive, plan)
         assert holds(primitives.LINEARITY[primitive], function, operands), (primitive, plan)
     checked = {primitive.name.removeprefix("xla_ops_") for primitive, _ in calls}
-    assert checked >= {"expand", "sum", "max", "min", "pack", "unpack", "move", "take_shared"}
+    assert checked >= {"expand", "sum", "max", "min", "pack", "unpack", "take_shared"}
+    assert checked >= {"roll", "shift", "edge_shift", "turn", "flip_where", "flip_head"}
     assert checked >= {"cumsum", "take", "gather_sum"}
 
 

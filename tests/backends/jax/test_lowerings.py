@@ -21,7 +21,7 @@ from tests.tables.samples import CORE, each
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import ascending, portable
-from xla_ops._core.plans import RunStep
+from xla_ops._reference.run_steps import SumStep
 
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 each_lowering = pytest.mark.parametrize("platform", ["native", "cpu", "cuda", "tpu"])
@@ -162,9 +162,9 @@ def test_a_tpu_is_given_no_index_to_drop(monkeypatch, size):
     for module in (ascending, portable):
         monkeypatch.setattr(module, "combined_into", watched)
     counts = np.stack(list(awkward_counts(40, size, seed=0)))[::4]
-    target, plan = Target("tpu", False, False), RunStep("sum", 0, size)
+    target, step = Target("tpu", False, False), SumStep(axis=0, size=size)
     for row in counts:
-        portable.reduce(target, plan, jnp.ones(size), jnp.asarray(row))
+        portable.sums(target, step, jnp.ones(size), jnp.asarray(row))
     assert all(in_range)
     assert len(in_range) >= 2 * len(counts)
 

@@ -9,11 +9,13 @@ from xla_ops._backends.dask import blocks, blockwise, checks, moves, repeats, ru
 from xla_ops._core.formula import Formula, Job
 from xla_ops._reference import (
     filling,
-    moving,
+    flipping,
     ragged,
     repeating,
     reshaping,
+    rolling,
     scanning,
+    shifting,
 )
 
 
@@ -58,10 +60,10 @@ _OVERRIDES: dict[Formula, Callable[..., Any]] = {
     scanning.SEGMENT_INTEGER_CUMSUM: runs.along_runs,
     scanning.SEGMENT_SOFTMAX: runs.along_runs,
     ragged.COMPRESS: repeats.repeat_ragged,
-    moving.FLIP_HEAD: moves.flip_head,
-    moving.REORIENT: moves.reorient,
-    moving.ROLL: moves.roll,
-    moving.SHIFT: moves.shift,
+    flipping.FLIP_HEAD: moves.flip_head,
+    flipping.REORIENT: moves.reorient,
+    rolling.ROLL: moves.roll,
+    shifting.SHIFT: moves.shift,
     repeating.REPEAT_GRID: repeats.repeat_grid,
     ragged.REPEAT_RAGGED: repeats.repeat_ragged,
     repeating.REPEAT_UNIFORM: repeats.repeat_uniform,

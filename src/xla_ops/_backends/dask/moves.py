@@ -9,7 +9,7 @@ from xla_ops._core import plans
 from xla_ops._core.formula import Job
 from xla_ops._core.libraries import is_numpy
 from xla_ops._core.shapes import resized
-from xla_ops._reference import filling, moving
+from xla_ops._reference import filling, rolling, shifting
 from xla_ops._reference.reshaping import sliced
 
 
@@ -37,7 +37,7 @@ def roll(job: Job, x: da.Array, *shifts: Any) -> da.Array:
         )
         rolled = _joined(rolled, axis, tail, head)
     for axis, operand in zip(plan.axes[len(plan.shifts) :], shifts, strict=True):
-        rolled = blockwise.on_whole_lines(Job(moving.ROLL, plans.Roll((axis,))), rolled, operand)
+        rolled = blockwise.on_whole_lines(Job(rolling.ROLL, plans.Roll((axis,))), rolled, operand)
     return blocks.unflattened(rolled, x) if plan.flatten else rolled
 
 
@@ -47,11 +47,11 @@ def shift(job: Job, x: da.Array, value: da.Array | None, ids: Any, *distances: A
         ids = ids[(None,) * (plan.axes[0] + 1 - ids.ndim)]
     for place, axis in enumerate(plan.axes):
         if distances:
-            one = Job(moving.SHIFT, plan.only(place))
+            one = Job(shifting.SHIFT, plan.only(place))
             x = blockwise.on_whole_lines(one, x, value, ids, distances[place])
         else:
             distance = plan.distances[place]
-            entering = moving.edge_of(da, x, axis, distance) if plan.edge else value
+            entering = shifting.edge_of(da, x, axis, distance) if plan.edge else value
             x = _shifted(axis, distance, x, entering, ids)
     return x
 

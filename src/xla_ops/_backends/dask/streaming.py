@@ -87,7 +87,7 @@ def _reduced_part(
     size = wide.shape[plan.axis]
     runs = Runs(np.array([size]) if counts is None else counts, size)
     with np.errstate(all="ignore"):
-        return numpy.serial_steps().reduce(runs, wide, plan.axis, plan.step)
+        return numpy.serial_steps().reduce(runs, wide, plan.axis, plan.reduction)
 
 
 def _reduced_block(

@@ -11,7 +11,7 @@ from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Shape
 from xla_ops._native import calling
 from xla_ops._native.calling import Buffer
-from xla_ops._native.layouts import run_limits
+from xla_ops._native.limits import CHECK_RUNS, run_limits
 
 _UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 # As in interface.h. The first field is the fault.
@@ -88,7 +88,8 @@ def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
     table = integers.reshape(-1, integers.shape[-1])
     extents, finding = np.empty((len(table), 2), np.int64), np.empty(_FINDING_LENGTH, np.int64)
     buffers = [Buffer(a, a.ctypes.data, a.shape, a.dtype) for a in (table, extents, finding)]
-    calling.call("check_runs", buffers, run_limits(check._replace(runs_per_count=1)), threads=1)
+    limits = run_limits(check._replace(runs_per_count=1))
+    calling.call(CHECK_RUNS.function, buffers, limits, threads=1)
     extents = extents.reshape(*integers.shape[:-1], 2)
     return _Extents(extents[..., :1], extents[..., 1:]) if finding[0] < 0 else None
 

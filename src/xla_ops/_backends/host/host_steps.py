@@ -1,23 +1,34 @@
-"""The steps that choose between a C++ kernel and the library's own functions."""
+"""`HostSteps`, which choose between a step's C++ kernel and the library's own functions."""
 
 import abc
 import math
+from typing import Any
 
 import numpy as np
 
-from xla_ops._backends.host.caller import Kernels
+from xla_ops._backends.host.caller import KEEP_MEMORY_ORDER, HostCaller
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX, dtype_kind, identity, index_dtype
 from xla_ops._core.formula import Job
-from xla_ops._core.libraries import dtype_of, to_host
-from xla_ops._core.plans import GatherStep, RunStep
-from xla_ops._core.shapes import is_empty, resized
-from xla_ops._core.types import A, DType, HostArray, Shape
+from xla_ops._core.libraries import dtype_of
+from xla_ops._core.shapes import resized
+from xla_ops._core.types import A, DType, Shape
 from xla_ops._native import calling
+from xla_ops._reference.flipping import FlipWhereStep
+from xla_ops._reference.index_steps import (
+    BoundsStep,
+    GroupStep,
+    IdPositionsStep,
+    IdsStep,
+    PositionsStep,
+    TotalStep,
+)
 from xla_ops._reference.layout import run_lengths
+from xla_ops._reference.moving import MoveStep
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.reshaping import along
-from xla_ops._reference.steps import Runs
+from xla_ops._reference.run_steps import REDUCTIONS, ExpandStep, PackStep, UnpackStep
+from xla_ops._reference.steps import Runs, Step
 
 # A native call takes some tens of microseconds to set up, which pays from this many elements on.
 SMALLEST_NATIVE = 2**15
@@ -35,7 +46,7 @@ _FLIP_FACTOR = 2**4
 
 
 def may_be_native(job: Job, shape: Shape) -> bool:
-    """For a first array of `shape`. The library is as fast at known rolls and shifts."""
+    """Whether a kernel might pay, if `x` has `shape`. None does for a known roll or shift."""
     plan, elements = job.plan, max(math.prod(shape), math.prod(job.shape or ()))
     if isinstance(plan, plans.Reduce):  # Indices may name each row many times.
         elements = max(elements, math.prod(resized(shape, plan.axis, plan.size)))
@@ -49,10 +60,10 @@ def may_be_native(job: Job, shape: Shape) -> bool:
 
 
 class HostSteps(PortableSteps[A], abc.ABC):
-    """Mixed in before a library's own steps, which take whatever the kernels cannot."""
+    """Mixed in before a library's own steps, which do whatever the kernels cannot."""
 
     fills_empty_runs = True
-    kernels: Kernels[A]
+    caller: HostCaller[A]
 
     @abc.abstractmethod
     def gains_on_wide_rows(self, x: A) -> bool: ...
@@ -60,62 +71,86 @@ class HostSteps(PortableSteps[A], abc.ABC):
     def gains_on_small_flips(self, x: A) -> bool:
         return True
 
-    def can_copy(self, x: A, value: A | None = None) -> bool:
-        """Whether a kernel can move the items of `x`, and fill in `value`."""
+    def can_call(self, step: Step, x: A, *operands: Any) -> bool:
+        """Whether the step has a kernel that takes these arrays."""
         dtype = dtype_of(x)
-        return dtype_kind(dtype) != "other" and dtype.itemsize <= 16 and not is_empty(x.shape)
+        has_plain_bytes = dtype_kind(dtype) != "other" and dtype.itemsize <= 16
+        return has_plain_bytes and step.kernel is not None and step.fits_kernel(x, *operands)
 
-    def apply(self, plan: RunStep | plans.Along, x: A, value: A | None, *integers: HostArray) -> A:
-        return self.kernels.run(plan, x, value, *integers)
+    def call(self, step: Step, x: A, *operands: Any) -> A:
+        """Run the step's kernel. PyTorch overrides this to record the derivatives."""
+        result: A = self.caller.run(step, x, *operands)
+        return result
 
-    def apply_gather(self, plan: GatherStep, x: A, weights: A | None, *integers: HostArray) -> A:
-        return self.kernels.gather_step(plan, x, weights, *integers)
+    def apply(self, step: Step, x: A, *operands: Any) -> A:
+        if not self.can_call(step, x, *operands) or self._library_moves_as_fast(step, x, *operands):
+            return super().apply(step, x, *operands)
+        if isinstance(step, MoveStep):
+            operands = step.reduced(self.modulo, *operands)
+        return self.call(step, x, *operands)
+
+    def _library_moves_as_fast(self, step: Step, x: A, *operands: Any) -> bool:
+        gains_little = isinstance(step, FlipWhereStep) and not self.gains_on_small_flips(x)
+        if gains_little and math.prod(x.shape) < _FLIP_FACTOR * SMALLEST_NATIVE:
+            return True
+        keeps_order = isinstance(step, KEEP_MEMORY_ORDER)
+        return keeps_order and self.caller.memory_order(x, operands[0].ndim) is None
 
     def bounds(self, runs: Runs[A]) -> A:
-        if not _pays(runs, math.prod(runs.counts.shape)):
-            return super().bounds(runs)
-        counts, integers = to_host(runs.counts), (runs.has_lead, runs.size)
-        return self.kernels.from_counts("bounds", counts, runs.length + 1, self.xp.int64, *integers)
+        step = BoundsStep(self.xp.int64, runs.size, runs.has_lead)
+        if step.fits_kernel(runs.counts) and _pays(runs, math.prod(runs.counts.shape)):
+            return self.call(step, runs.counts)
+        return super().bounds(runs)
 
     def total(self, runs: Runs[A]) -> A:
-        if not _pays(runs, math.prod(runs.counts.shape)):
-            return super().total(runs)
-        return self.kernels.from_counts("total", to_host(runs.counts), 1, self.xp.int64, runs.size)
+        step = TotalStep(self.xp.int64, runs.size, runs.has_lead)
+        if step.fits_kernel(runs.counts) and _pays(runs, math.prod(runs.counts.shape)):
+            return self.call(step, runs.counts)
+        return super().total(runs)
 
     def ids(self, runs: Runs[A], padding: A) -> A:
-        if not _pays(runs, runs.size):
-            return super().ids(runs, padding)
-        return self.kernels.ids(to_host(runs.counts), runs.size, runs.has_lead, padding)
+        step = IdsStep(padding.dtype, runs.size, runs.has_lead)
+        if step.fits_kernel(runs.counts) and _pays(runs, runs.size):
+            paddings = self.xp.broadcast_to(padding, runs.counts.shape[:-1])
+            return self.call(step, runs.counts, paddings)
+        return super().ids(runs, padding)
 
     def positions(self, runs: Runs[A], ids: A) -> A:
-        if not _fits(runs):
-            return super().positions(runs, ids)
         dtype = ids.dtype if runs.size <= INT32_MAX else self.xp.int64
-        return self.kernels.from_counts(
-            "positions", to_host(runs.counts), runs.size, dtype, runs.has_lead
-        )
+        step = PositionsStep(dtype, runs.size, runs.has_lead)
+        if step.fits_kernel(runs.counts):
+            return self.call(step, runs.counts)
+        return super().positions(runs, ids)
 
     def id_positions(self, ids: A, dtype: DType) -> A:
-        return self.kernels.id_positions(to_host(ids), dtype)
+        return self.call(IdPositionsStep(dtype), ids)
 
     def group(self, ids: A, segments: int, dtype: DType) -> tuple[A, A]:
-        if is_empty((*ids.shape, segments)):
+        step = GroupStep(dtype, segments)
+        if not step.fits_kernel(ids):
             return super().group(ids, segments, dtype)
-        return self.kernels.group(to_host(ids), segments, dtype)
+        order, counts = self.caller.run(step, ids)
+        return order, counts
 
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
-        pays = _fits(runs) and (not _is_one_call(runs) or self._beats_repeat(x, axis, runs.size))
-        if not (pays and self.can_copy(x, padding)):
-            return super().expand(runs, x, axis, padding)
-        return self.apply(runs.step("expand", axis), x, padding, to_host(runs.counts))
+        step = ExpandStep.over(runs, axis)
+        pays = not _is_one_call(runs) or self._beats_repeat(x, axis, runs.size)
+        if pays and self.can_call(step, x, runs.counts, padding):
+            return self.call(step, x, runs.counts, padding)
+        return super().expand(runs, x, axis, padding)
 
     def repeat_each(self, x: A, copies: int, axis: int) -> A:
         size = copies * x.shape[axis]
-        pays = math.prod(x.shape[:axis]) * size >= _UNIFORM_FACTOR * SMALLEST_NATIVE
-        if not (copies > 1 and pays and self.can_copy(x)):
-            return super().repeat_each(x, copies, axis)
-        counts = np.full(x.shape[axis], copies, index_dtype(copies))
-        return self.apply(RunStep("expand", axis, size), x, None, counts)
+        if (
+            copies > 1
+            and size
+            and math.prod(x.shape[:axis]) * size >= _UNIFORM_FACTOR * SMALLEST_NATIVE
+        ):
+            step = ExpandStep(axis=axis, size=size)
+            counts = np.full(x.shape[axis], copies, index_dtype(copies))
+            if self.can_call(step, x, counts):
+                return self.call(step, x, counts)
+        return super().repeat_each(x, copies, axis)
 
     def _beats_repeat(self, x: A, axis: int, size: int) -> bool:
         lines = math.prod(x.shape[:axis])
@@ -126,72 +161,31 @@ class HostSteps(PortableSteps[A], abc.ABC):
         return is_large and self.gains_on_wide_rows(x)
 
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
-        xp, dtype = self.xp, dtype_of(x)
-        if not self._can_add(runs, x):
-            reduced = super().reduce(runs, x, axis, how)
-            has_entries = along(xp, run_lengths(self, runs) > 0, axis, x.ndim)
-            nothing = xp.asarray(identity(how, dtype).item(), dtype=reduced.dtype, device="cpu")
-            return xp.where(has_entries, reduced, nothing)
-        return self.apply(runs.step(how, axis), x, None, to_host(runs.counts))
-
-    def cumsum(self, runs: Runs[A], x: A, step: RunStep) -> A:
-        if not self._can_add(runs, x):
-            return super().cumsum(runs, x, step)
-        return self.apply(step, x, None, to_host(runs.counts))
-
-    def gather_sum(self, runs: Runs[A], x: A, indices: A, weights: A | None, axis: int) -> A:
-        if not (self._can_add(runs, x) and dtype_of(x).kind == "f"):
-            return super().gather_sum(runs, x, indices, weights, axis)
-        head_axes = 0 if weights is None else weights.ndim - indices.ndim
-        step = GatherStep("gather_sum", axis, x.shape[axis], head_axes, runs.has_lead)
-        return self.apply_gather(step, x, weights, to_host(runs.counts), to_host(indices))
-
-    def _can_add(self, runs: Runs[A], x: A) -> bool:
-        is_long_double = dtype_of(x).char in "gG"
-        return _fits(runs) and not is_long_double and self.can_copy(x)
+        xp, step = self.xp, REDUCTIONS[how].over(runs, axis)
+        if self.can_call(step, x, runs.counts):
+            return self.call(step, x, runs.counts)
+        reduced = super().reduce(runs, x, axis, how)
+        has_entries = along(xp, run_lengths(self, runs) > 0, axis, x.ndim)
+        nothing = xp.asarray(identity(how, dtype_of(x)).item(), dtype=reduced.dtype, device="cpu")
+        return xp.where(has_entries, reduced, nothing)
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
-        if not (_fits(runs) and self.can_copy(x, padding)):
-            return super().pack(runs, x, padding)
-        return self.apply(runs.step("pack", 0, x.shape[1]), x, padding, to_host(runs.counts))
+        step = PackStep.over(runs, 0, width=x.shape[1])
+        if self.can_call(step, x, runs.counts, padding):
+            return self.call(step, x, runs.counts, padding)
+        return super().pack(runs, x, padding)
 
     def unpack(self, runs: Runs[A], x: A, width: int, padding: A | None) -> A:
-        if not (_fits(runs) and width and self.can_copy(x, padding)):
-            return super().unpack(runs, x, width, padding)
-        return self.apply(runs.step("unpack", 0, width), x, padding, to_host(runs.counts))
-
-    def move(self, plan: plans.Along, x: A, *operands: A) -> A:
-        if operands and self._has_faster_move(plan, x) and self._can_move(plan, x, None):
-            if isinstance(plan, plans.Roll):
-                lengths = (x.shape[axis] for axis in plan.axes)
-                shifts = map(to_host, map(self.modulo, operands, lengths))
-                return self.apply(plan, x, None, *shifts)
-            operand = self.modulo(operands[0], 4) if isinstance(plan, plans.Turn) else operands[0]
-            if self.kernels.memory_order(x, operand.ndim) is not None:
-                return self.apply(plan, x, None, to_host(operand))
-        return super().move(plan, x, *operands)
-
-    def shift(self, plan: plans.Shift, x: A, value: A | None, *distances: A) -> A:
-        if not (distances and (value is None or not value.ndim) and self._can_move(plan, x, value)):
-            return super().shift(plan, x, value, *distances)
-        return self.apply(plan, x, value, *map(to_host, distances))
-
-    def _has_faster_move(self, plan: plans.Along, x: A) -> bool:
-        if isinstance(plan, plans.FlipWhere) and not self.gains_on_small_flips(x):
-            return math.prod(x.shape) >= _FLIP_FACTOR * SMALLEST_NATIVE
-        return not isinstance(plan, plans.FlipHead)
-
-    def _can_move(self, plan: plans.Along, x: A, value: A | None) -> bool:
-        return self.can_copy(x, value) and max(x.shape[axis] for axis in plan.axes) <= INT32_MAX
-
-
-def _fits(runs: Runs[A]) -> bool:
-    return runs.size > 0 and not runs.is_empty
+        step = UnpackStep.over(runs, 0, width=width)
+        if self.can_call(step, x, runs.counts, padding):
+            return self.call(step, x, runs.counts, padding)
+        return super().unpack(runs, x, width, padding)
 
 
 def _is_one_call(runs: Runs[A]) -> bool:
+    """Whether the library can repeat by these counts, or sum them, with one function of its own."""
     return runs.counts_validated and runs.counts.ndim == 1
 
 
 def _pays(runs: Runs[A], rows: int) -> bool:
-    return _fits(runs) and (not _is_one_call(runs) or rows >= _ONE_CALL_FACTOR * SMALLEST_NATIVE)
+    return not _is_one_call(runs) or rows >= _ONE_CALL_FACTOR * SMALLEST_NATIVE

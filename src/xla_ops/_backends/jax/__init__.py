@@ -1,1 +1,6 @@
-"""Runs formulas on JAX arrays: `compile` jits each, with its override from `overrides`."""
+"""Runs formulas on JAX arrays. `compile` jits a formula, and `binding` makes steps primitives."""
+
+# Importing these modules registers their rules with `binding`.
+from xla_ops._backends.jax import default_rules  # noqa: F401
+from xla_ops._backends.jax.move import rules as _move_rules  # noqa: F401
+from xla_ops._backends.jax.runs import cumsum, gathering, indexing, packing, rules  # noqa: F401

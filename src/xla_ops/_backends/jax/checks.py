@@ -14,19 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax import library, primitives
+from xla_ops._backends.jax import layout, library, primitives
 from xla_ops._backends.jax.casts import XP, at_least_32_bits, clipped
 from xla_ops._backends.jax.constraints import replicated
 from xla_ops._backends.jax.opaque import opaque_call
 from xla_ops._backends.jax.primitives import Target
-from xla_ops._backends.jax.runs import layout
 from xla_ops._core import compat
 from xla_ops._core.checks import Check, Fault
 from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
 from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType
-from xla_ops._native.layouts import index_limits, run_limits
+from xla_ops._native.limits import CHECK_HANDLER, index_limits, run_limits
 from xla_ops._reference import checking
 from xla_ops._reference.steps import Runs
 
@@ -132,7 +131,7 @@ def _raise_natively(check: Check, integers: Array | None, indices: Array | None)
         # The op's kernel takes the same shape, so XLA need not compute a second copy for us.
         tables = [array.reshape(-1, array.shape[-1]) for array in arrays]
         batch = arrays[0].shape[:-1]  # It only words the bad value's index.
-        jax.ffi.ffi_call("xla_ops_check_v1", [], has_side_effect=True)(
+        jax.ffi.ffi_call(f"xla_ops_{CHECK_HANDLER}", [], has_side_effect=True)(
             *tables,
             batch=np.array(() if is_symbolic(*batch) else batch, np.int64),
             of_runs=np.array(() if integers is None else run_limits(check), np.int64),

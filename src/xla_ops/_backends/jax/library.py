@@ -3,17 +3,22 @@
 import ctypes
 import functools
 import sys
+from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from xla_ops._backends.jax.primitives import Target, varying_alike
 from xla_ops._core import compat
 from xla_ops._core.dtypes import bit_width, dtype_kind
+from xla_ops._core.kernels import Kernel, Output
 from xla_ops._core.types import DType, Shape
-from xla_ops._native.loading import HANDLERS, Obstacle, opened
+from xla_ops._native.loading import Obstacle, handlers, opened
+from xla_ops._reference.steps import Step
 
 # These must match the cases of `described` in _native/xla.cc.
 _WIDE_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64)}
@@ -31,12 +36,12 @@ def _register(library: ctypes.CDLL) -> None:
     # XLA refuses a second handler of one name, and that can break its whole CPU backend. A name
     # has one meaning, so all copies of the package in a process use the first handler to claim it.
     claimed = vars(sys.modules.setdefault("_xla_ops_handlers", ModuleType("_xla_ops_handlers")))
-    for name in (f"xla_ops_{handler}" for handler in HANDLERS):
+    for name in handlers():
         handler = claimed.setdefault(name, getattr(library, name))
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), "cpu")
 
 
-def _register_early() -> None:
+def register_handlers() -> None:
     """Let a deserialised executable, which is never lowered, find the handlers.
 
     JAX holds a registration back until its CPU backend starts, and a refusal then would break that
@@ -80,13 +85,13 @@ def is_available() -> bool:
     return found is None
 
 
-def serves(target: Target) -> bool:
+def can_use_native(target: Target) -> bool:
     return target.is_one("cpu") and not target.is_exported and is_available()
 
 
 def can_raise(target: Target) -> bool:
     """Whether a handler may fail. A device that fails would leave the others waiting for it."""
-    return not target.is_in_shard_map and serves(target)
+    return not target.is_in_shard_map and can_use_native(target)
 
 
 def has_plain_bytes(dtype: DType) -> bool:
@@ -94,14 +99,54 @@ def has_plain_bytes(dtype: DType) -> bool:
     return dtype.name in _WIDE_DTYPES or (dtype_kind(dtype) != "key" and bit_width(dtype) == 8)
 
 
-def call(
-    handler: str, results: list[tuple[Shape, DType]], *operands: Array, integers: Shape = ()
-) -> list[Array]:
-    """Call a handler from a lowering, given each result's shape and dtype."""
-    types = [jax.ShapeDtypeStruct(*result) for result in results]
-    function = jax.ffi.ffi_call(f"xla_ops_{handler}", types)
-    found = function(*operands, integers=np.array(integers, np.int64))
-    return varying_alike(*found, *operands)[: len(types)]
+def can_run(target: Target, step: Step, x: Array, *operands: Array) -> bool:
+    """Whether a lowering may run the step's kernel on these arrays."""
+    if step.kernel is None or step.kernel.handler is None:
+        return False
+    return can_use_native(target) and has_plain_bytes(x.dtype) and step.fits_kernel(x, *operands)
 
 
-_register_early()
+def run(step: Step, *arrays: Array) -> Array:
+    """Run any step's kernel, from a lowering."""
+    result: Array = step.run_natively(_XlaCaller(), *arrays)
+    return result
+
+
+def native_or(portably: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a lowering that runs the step's kernel wherever it can, and otherwise `portably`."""
+
+    def lower(target: Target, step: Step, *arrays: Array) -> Any:
+        if can_run(target, step, *arrays):
+            return run(step, *arrays)
+        return portably(target, step, *arrays)
+
+    return lower
+
+
+class _XlaCaller:
+    """The `Caller` for JAX. Its buffers are traced arrays, and its calls are custom calls."""
+
+    xp = jnp
+
+    def readable(self, integers: Array) -> Array:
+        return integers
+
+    def data(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def filled(self, value: Array | int | None, shape: Shape, dtype: DType) -> Array:
+        if not isinstance(value, Array):
+            return jnp.full(shape, value or 0, dtype)
+        by_example = (value.size, *[1] * (len(shape) - 1)) if shape else ()
+        return jnp.broadcast_to(value.reshape(by_example), shape)
+
+    def integers(self, integers: Array, shape: Shape | None = None) -> Array:
+        return integers.reshape((-1, integers.shape[-1]) if shape is None else shape)
+
+    def call(
+        self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
+    ) -> list[Array]:
+        types = [jax.ShapeDtypeStruct(output.kernel_shape, output.dtype) for output in outputs]
+        function = jax.ffi.ffi_call(f"xla_ops_{kernel.handler}", types)
+        results = varying_alike(*function(*inputs, integers=np.array(integers, np.int64)), *inputs)
+        return [each.reshape(output.shape) for each, output in zip(results, outputs, strict=False)]

@@ -1,4 +1,4 @@
-"""The steps on JAX arrays. Most bind a primitive, which chooses its lowering later."""
+"""`LocalSteps`, for JAX arrays. Most bind a primitive, which chooses its lowering later."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -7,29 +7,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax import casts, checks, tuning
+from xla_ops._backends.jax import binding, casts, checks, layout, tuning
 from xla_ops._backends.jax.conversion import converted
-from xla_ops._backends.jax.move.rules import move
-from xla_ops._backends.jax.runs import gathering, layout, taking
-from xla_ops._backends.jax.runs.ids import group, id_positions
-from xla_ops._backends.jax.runs.rules import run_step
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.plans import RunStep
 from xla_ops._core.types import DType, Namespace
-from xla_ops._reference.moving import shifted_by_mask
-from xla_ops._reference.steps import Runs
+from xla_ops._reference.gather_steps import TakeStep
+from xla_ops._reference.index_steps import GroupStep, IdPositionsStep
+from xla_ops._reference.run_steps import REDUCTIONS, ExpandStep, PackStep, UnpackStep
+from xla_ops._reference.shifting import EdgeShiftStep, ShiftStep, shifted_by_mask
+from xla_ops._reference.steps import Runs, Step
 
 
 @dataclass(frozen=True)
 class LocalSteps:
-    """See `Steps`. These work on whole arrays, and `mesh.steps` has those for sharded ones."""
+    """See `Steps`. These work on whole arrays, and `mesh/` has the subclasses for meshes."""
 
     # The formula is differentiated as one linear function, so it may build in no constant.
     must_be_linear: bool = False
     fills_empty_runs: ClassVar[bool] = True
     xp: ClassVar[Namespace[Array]] = casts.XP
+
+    def apply(self, step: Step, x: Array, *operands: Array | None) -> Array:
+        return binding.apply(step, x, *operands)
 
     def arange(self, x: Array, length: int) -> Array:
         return casts.indices(x, length)
@@ -64,57 +65,48 @@ class LocalSteps:
         return layout.positions(runs)
 
     def id_positions(self, ids: Array, dtype: DType) -> Array:
-        return id_positions(ids, np.dtype(dtype))
+        return binding.apply(IdPositionsStep(np.dtype(dtype)), ids)
 
     def group(self, ids: Array, segments: int, dtype: DType) -> tuple[Array, Array]:
-        return group(ids, segments, np.dtype(dtype))
+        order, counts = binding.apply(GroupStep(np.dtype(dtype), segments), ids)
+        return order, counts
 
     def expand(self, runs: Runs[Array], x: Array, axis: int, padding: Array | None) -> Array:
         padding = jnp.broadcast_to(casts.wide_padding(padding, x), runs.counts.shape[:-1])
-        return self.run_step(runs.step("expand", axis), x, runs.counts, padding)
+        return self.apply(ExpandStep.over(runs, axis), x, runs.counts, padding)
 
     def reduce(self, runs: Runs[Array], x: Array, axis: int, how: str) -> Array:
-        return self.run_step(runs.step(how, axis), x, runs.counts)
+        return self.apply(REDUCTIONS[how].over(runs, axis), x, runs.counts)
 
-    def cumsum(self, runs: Runs[Array], x: Array, step: RunStep) -> Array:
-        return self.run_step(step, x, runs.counts)
+    def longest_run(self, runs: Runs[Array]) -> int:
+        return runs.size
 
     def take(self, x: Array, indices: Array, axis: int) -> Array:
-        return taking.take(x, indices, axis)
-
-    def gather_sum(
-        self, runs: Runs[Array], x: Array, indices: Array, weights: Array | None, axis: int
-    ) -> Array:
-        head_axes = 0 if weights is None else weights.ndim - indices.ndim
-        step = plans.GatherStep("gather_sum", axis, x.shape[axis], head_axes, runs.has_lead)
-        return gathering.gather_step(step, x, runs.counts, indices, weights)
+        return binding.apply(TakeStep(axis, x.shape[axis]), x, indices)
 
     def pack(self, runs: Runs[Array], x: Array, padding: Array | None) -> Array:
-        step = runs.step("pack", 0, x.shape[1])
-        packed = self.run_step(step, x, runs.counts, casts.wide_padding(padding, x))
+        step = PackStep.over(runs, 0, width=x.shape[1])
+        packed = self.apply(step, x, runs.counts, casts.wide_padding(padding, x))
         # Not `x[:, 0]`: on JAX 0.12, XLA can simplify that slice into an invalid program.
         return self.sharded_like(x.reshape(-1, *x.shape[2:]), packed) if x.size else packed
 
     def unpack(self, runs: Runs[Array], x: Array, width: int, padding: Array | None) -> Array:
-        step = runs.step("unpack", 0, width)
-        rows = self.run_step(step, x, runs.counts, casts.wide_padding(padding, x))
+        step = UnpackStep.over(runs, 0, width=width)
+        rows = self.apply(step, x, runs.counts, casts.wide_padding(padding, x))
         return self.sharded_like(x[:, None], rows)
-
-    def run_step(self, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
-        return run_step(plan, x, counts, *padding)
-
-    def move(self, plan: plans.Along, x: Array, *operands: Array) -> Array:
-        return move(plan, x, *operands)
 
     def shift(self, plan: plans.Shift, x: Array, value: Array | None, *distances: Array) -> Array:
         if plan.edge and len(plan.distances) > tuning.JOINED_AXES:
             distances = tuple(jnp.asarray(n, index_dtype(*x.shape)) for n in plan.distances)
-            plan = plans.Shift(plan.axes, edge=True)
+            return self.apply(EdgeShiftStep(plan.axes), x, *distances)
+        if plan.edge:
+            return self.apply(EdgeShiftStep(plan.axes, plan.distances), x, *distances)
+        step = ShiftStep(plan.axes, plan.distances, plan.known_value)
         # `known_value` has the original dtype, so it is unusable once `x` is widened.
         is_known = plan.known_value is not None and len(plan.known_value) == x.dtype.itemsize
         if value is None or (is_known and not self.must_be_linear):
-            return self.move(plan, x, *distances)
-        return shifted_by_mask(self, plan, x, value, None, *distances)
+            return self.apply(step, x, *distances)
+        return shifted_by_mask(self, step, x, value, None, *distances)
 
     def repeat_each(self, x: Array, copies: int, axis: int) -> Array:
         return self.xp.repeat(x, copies, axis=axis)

@@ -15,7 +15,8 @@ from xla_ops._core import plans
 from xla_ops._core.dtypes import index_dtype, is_inexact
 from xla_ops._core.formula import Formula
 from xla_ops._core.shapes import is_symbolic
-from xla_ops._reference import filling, moving, repeating, reshaping
+from xla_ops._reference import filling, flipping, repeating, reshaping
+from xla_ops._reference.flipping import QuarterTurnStep
 
 
 def _copy(steps: LocalSteps, _: None, x: Array, unused: Array | None = None) -> Array:
@@ -76,8 +77,8 @@ def _scatter_diagonal(plan: plans.Diagonal, x: Array, value: Array) -> Array:
 def _reorient(steps: LocalSteps, plan: plans.Reorient, x: Array) -> Array:
     plane = tuple(axis for axis, source in enumerate(plan.order) if axis != source)
     if not plane or not tuning.turns_natively(x, plane):
-        return moving.reoriented(XP, plan, x)
-    return steps.move(plans.Turn(plane if plan.flipped == plane[1:] else plane[::-1]), x)
+        return flipping.reoriented(XP, plan, x)
+    return steps.apply(QuarterTurnStep(plane if plan.flipped == plane[1:] else plane[::-1]), x)
 
 
 def _repeat_uniform(
@@ -103,7 +104,7 @@ OVERRIDES: dict[Formula, Callable[..., Any]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
-    moving.REORIENT: _reorient,
+    flipping.REORIENT: _reorient,
     repeating.REPEAT_GRID: _repeat_grid,
     repeating.REPEAT_UNIFORM: _repeat_uniform,
     reshaping.COPY: _copy,

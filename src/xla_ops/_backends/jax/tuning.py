@@ -7,10 +7,11 @@ import jax
 from jax import Array
 
 from xla_ops._backends.jax.library import has_plain_bytes
-from xla_ops._core import compat, plans
-from xla_ops._core.dtypes import INT32_MAX, bit_width, dtype_kind, is_inexact
+from xla_ops._core import compat
+from xla_ops._core.dtypes import bit_width, dtype_kind
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Axes, DType, Shape
+from xla_ops._reference.rolling import RollStep
 
 # ragged_rows*, ragged_fused_rows64: wider rows are gathered by XLA, from native ids. Alone that is
 # 1.3x slower than a native copy, but it fuses and is then 1.6x faster.
@@ -109,51 +110,46 @@ def _row_bytes(x: Array, axes: Axes) -> int:
     return int(x.shape[max(axes)] * cell_bytes(x, axes))
 
 
-def _fits_a_kernel(x: Array, axes: Axes) -> bool:
-    if is_symbolic(*x.shape) or not has_plain_bytes(x.dtype):
-        return False
-    return max(x.shape[axis] for axis in axes) <= INT32_MAX
-
-
-def turns_natively(x: Array, plane: Axes) -> bool:
-    if not _fits_a_kernel(x, plane) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
+def turns_natively(x: Array, plane: Axes, batch_ndim: int = 0) -> bool:
+    if is_symbolic(*x.shape) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
         return False
     cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in plane)
     pays = cell in (1, 3) or (cell <= 4 and rows * columns * cell >= LARGE_PLANE_BYTES)
-    return pays and min(rows, columns) >= SHORTEST_TURNED_SIDE
+    return pays and min(rows, columns) >= SHORTEST_TURNED_SIDE and has_plain_bytes(x.dtype)
 
 
-def moves_natively(plan: plans.Along, x: Array, batch_ndim: int) -> bool:
-    """For a move by operands."""
-    if isinstance(plan, plans.Turn):
-        return turns_natively(x, plan.axes)
-    if isinstance(plan, plans.FlipWhere | plans.FlipHead) or not _fits_a_kernel(x, plan.axes):
+def shifts_natively(x: Array, axes: Axes, batch_ndim: int) -> bool:
+    """Whether the kernel beats XLA at a roll or a shift by operands."""
+    if is_symbolic(*x.shape):
         return False
-    cell, row_bytes = cell_bytes(x, plan.axes), _row_bytes(x, plan.axes)
-    if isinstance(plan, plans.EdgeShiftTranspose):
-        return is_inexact(x.dtype) and row_bytes >= SHORTEST_EDGE_SUM_ROW_BYTES
-    if batch_ndim and len(plan.axes) > 1:
+    cell, row_bytes = cell_bytes(x, axes), _row_bytes(x, axes)
+    if batch_ndim and len(axes) > 1:
         return row_bytes >= SHORTEST_IMAGE_ROW_BYTES
     size = x.size * x.dtype.itemsize
     suits_xla = cell >= GATHERED_CELL_BYTES or (cell >= 4 and size == row_bytes)
     return row_bytes >= SHORTEST_SHIFTED_ROW_BYTES and not (suits_xla and size >= PARALLEL_BYTES)
 
 
-def patches_roll(plan: plans.Roll, x: Array) -> bool:
+def sums_edges_natively(x: Array, axes: Axes) -> bool:
+    """Whether the kernel beats XLA at the transpose of an edge shift."""
+    return not is_symbolic(*x.shape) and _row_bytes(x, axes) >= SHORTEST_EDGE_SUM_ROW_BYTES
+
+
+def patches_roll(step: RollStep, x: Array) -> bool:
     """For one known shift along the last axis of many rows."""
-    itemsize, row_bytes = x.dtype.itemsize, _row_bytes(x, plan.axes)
-    is_last = len(plan.shifts) == 1 and cell_bytes(x, plan.axes) == itemsize
+    itemsize, row_bytes = x.dtype.itemsize, _row_bytes(x, step.axes)
+    is_last = len(step.shifts) == 1 and cell_bytes(x, step.axes) == itemsize
     is_wide = has_plain_bytes(x.dtype) and itemsize >= 4
     has_many_rows = x.size * itemsize >= PATCHED_ROWS * row_bytes
     return bool(is_last and is_wide and has_many_rows and row_bytes >= PATCHED_ROW_BYTES)
 
 
-def gathers_roll(plan: plans.Roll, x: Array, batch_ndim: int) -> bool:
+def gathers_roll(step: RollStep, x: Array, batch_ndim: int) -> bool:
     """Whether a gather beats slices on the CPU."""
-    has_one_row = math.prod(x.shape[: max(plan.axes)]) == 1
-    if has_one_row or (batch_ndim and len(plan.axes) > 1) or len(plan.shifts) == 1:
+    has_one_row = math.prod(x.shape[: max(step.axes)]) == 1
+    if has_one_row or (batch_ndim and len(step.axes) > 1) or len(step.shifts) == 1:
         return False  # Slices then come down to block copies, or to one join that fuses.
     # A gather moves narrow elements one at a time.
-    cell = cell_bytes(x, plan.axes)
-    gathers_well = cell >= 4 or (not plan.shifts and cell > x.dtype.itemsize)
+    cell = cell_bytes(x, step.axes)
+    gathers_well = cell >= 4 or (not step.shifts and cell > x.dtype.itemsize)
     return gathers_well and x.size * x.dtype.itemsize >= PARALLEL_BYTES

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch import native
+from xla_ops._backends.torch.native_steps import NativeSteps, can_use_native
 from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
@@ -17,7 +17,7 @@ from xla_ops._core.formula import Formula, Job
 from xla_ops._core.libraries import is_numpy, is_traced
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._core.types import DType
-from xla_ops._reference import filling, moving, ragged, repeating, reshaping, scanning
+from xla_ops._reference import filling, flipping, ragged, repeating, reshaping
 
 __all__ = ["run", "tied_to"]
 
@@ -40,8 +40,8 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
     counts_at = formula.runs_at or 0
     counts = arrays[counts_at] if has_counts else None
-    is_native = formula in _HAVE_NATIVE_STEPS and native.serves(job, beside, *arrays)
-    steps = (native.NativeSteps if is_native else TorchSteps)(counts)
+    is_native = formula.has_native_steps and can_use_native(job, beside, *arrays)
+    steps = (NativeSteps if is_native else TorchSteps)(counts)
     if is_native and counts is not None and _is_shareable(counts):
         arrays = resized(arrays, counts_at, torch.from_numpy(counts))
     device = beside.device
@@ -187,20 +187,11 @@ def _repeat_uniform(
     return tied_to(padding, repeating.repeat_uniform(steps, plan, x, padding))
 
 
-# The others are spared the question whether the C++ kernels can read their tensors.
-_HAVE_NATIVE_STEPS = {
-    *(ragged.REPEAT_RAGGED, ragged.REPEAT_INDICES, ragged.SEGMENTS, ragged.PACK, ragged.UNPACK),
-    *(ragged.SEGMENT_SUM, ragged.SEGMENT_INTEGER_SUM, ragged.SEGMENT_EXTREME),
-    *(ragged.WEIGHTED_SUM, ragged.COMPRESS, ragged.GROUP, ragged.SEGMENT_POSITIONS),
-    *(scanning.SEGMENT_CUMSUM, scanning.SEGMENT_INTEGER_CUMSUM, scanning.SEGMENT_SOFTMAX),
-    *(repeating.REPEAT_UNIFORM, repeating.REPEAT_GRID),
-    *(moving.FLIP_WHERE, moving.TURN, moving.ROLL, moving.SHIFT),
-}
 _OVERRIDES: dict[Formula, Callable[..., Tensor]] = {
     filling.FILL: _fill,
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
-    moving.REORIENT: _reorient,
+    flipping.REORIENT: _reorient,
     ragged.SEGMENT_EXTREME: _segment_extreme,
     repeating.REPEAT_UNIFORM: _repeat_uniform,
     reshaping.COPY: lambda _steps, _plan, x, unused=None: tied_to(unused, x.clone()),

@@ -1,27 +1,29 @@
 """Puts a step into the graph that compiled autograd records of an eager call's backward pass.
 
-As in `_ops/dynamo.py`, importing this tells Dynamo to run the step and not to follow it.
+As in `_ops/dynamo.py`, importing this module tells Dynamo to run the step and not to trace into it.
 """
 
 import dataclasses
+import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from xla_ops._backends.torch.torch_steps import TorchSteps
-from xla_ops._core import plans
+from xla_ops._reference.steps import Step
 
 
-def step(plan: Any, integers: Any, x: Tensor, second: Tensor | None) -> Tensor:
-    """A graph can hold a plan's name and fields, but no plan."""
-    fields = tuple(getattr(plan, field.name) for field in dataclasses.fields(plan))
-    operands = (torch.as_tensor(each).long() for each in integers)
-    return _run(type(plan).__name__, fields, x, second, *operands)
+def recorded(step: Step, x: Tensor, *operands: Any) -> Tensor:
+    # A graph cannot hold the step itself, but it can hold the name of its class, and its fields.
+    fields = {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
+    tensors = [a if isinstance(a, Tensor) else torch.as_tensor(a).long() for a in operands]
+    return _run(type(step).__module__, type(step).__name__, fields, x, *tensors)
 
 
-def _run(kind: str, fields: tuple[Any, ...], *tensors: Any) -> Tensor:
-    return TorchSteps().linear(getattr(plans, kind)(*fields), *tensors)
+def _run(module: str, name: str, fields: dict[str, Any], x: Tensor, *operands: Tensor) -> Tensor:
+    step = getattr(sys.modules[module], name)(**fields)
+    return TorchSteps().apply(step, x, *operands).to(x.dtype)
 
 
 torch.compiler.allow_in_graph(_run)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from xla_ops._core import plans
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, resized
-from xla_ops._reference import gathering, reshaping
+from xla_ops._reference import reshaping
+from xla_ops._reference.gather_steps import ScatterSumStep
 from xla_ops._reference.portable import PortableSteps
-from xla_ops._reference.steps import Runs
+from xla_ops._reference.shifting import EdgeShiftTransposeStep
+from xla_ops._reference.steps import Runs, Step
 
 # PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
 _LONG_RUN = 4096
@@ -85,47 +87,10 @@ class TorchSteps(PortableSteps[Tensor]):
             reduced = _extremes(how, axis, x, ids, shape)
         return reduced.narrow(axis, 0, length)
 
-    def linear(self, plan: Any, x: Tensor, second: Tensor | None, *integers: Tensor) -> Tensor:
-        """Any step that is a native one's derivative. Only a gather step has a `second` operand."""
-        if isinstance(plan, plans.GatherStep):
-            return self._gather_step(plan, x, second, *integers)
-        if isinstance(plan, plans.RunStep):
-            runs = Runs(integers[0], plan.size, has_lead=plan.has_lead)
-            if plan.name == "sum":
-                return self.reduce(runs, x, plan.axis, "sum").to(x.dtype)
-            if plan.name == "cumsum":
-                return self.cumsum(runs, x, plan)
-            if plan.name == "expand":
-                return self.expand(runs, x, plan.axis, None)
-            if plan.name == "pack":
-                return self.pack(runs, x, None)
-            return self.unpack(runs, x, plan.width, None)
-        if isinstance(plan, plans.Shift):
-            return self.shift(plan, x, None, *integers)
-        if not isinstance(plan, plans.EdgeShiftTranspose):
-            is_flip = isinstance(plan, plans.FlipWhere)
-            return self.move(plan, x, *(each.bool() if is_flip else each for each in integers))
-        sums = _in_double(x)
-        for axis, distances in zip(plan.axes, integers, strict=True):
-            length = x.shape[axis]
-            sources = (self.arange(x, length) - distances[..., None]).clamp(0, length - 1)
-            sources = reshaping.along(XP, sources, axis, x.ndim).expand(x.shape)
-            sums = torch.zeros_like(sums).scatter_add(axis, sources, sums)
-        return sums.to(x.dtype)
-
-    def _gather_step(
-        self, plan: plans.GatherStep, first: Tensor, second: Any, counts: Tensor, indices: Tensor
-    ) -> Tensor:
-        runs = Runs(counts, indices.shape[-1], has_lead=plan.has_lead)
-        if plan.name == "gather_sum":
-            return self.gather_sum(runs, first, indices, second, plan.axis).to(first.dtype)
-        if plan.name == "gather_dot":
-            return gathering.gather_dot(self, plan, runs, first, indices, second)
-        terms, rows = gathering.scatter_terms(self, plan, runs, first, indices, second)
-        terms, shape = _in_double(terms), resized(tuple(terms.shape), plan.axis, plan.rows + 1)
-        rows = reshaping.along(XP, rows, plan.axis, terms.ndim).expand(terms.shape)
-        table = terms.new_zeros(shape).scatter_add(plan.axis, rows, terms)
-        return table.narrow(plan.axis, 0, plan.rows).to(first.dtype)
+    def apply(self, step: Step, x: Tensor, *operands: Any) -> Tensor:
+        if scatter := _SCATTERS.get(type(step)):
+            return scatter(self, step, x, *operands)
+        return super().apply(step, x, *operands)
 
     def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
         is_inexact = x.is_floating_point() or x.is_complex()
@@ -140,6 +105,33 @@ class TorchSteps(PortableSteps[Tensor]):
             return True
         is_long = (self.counts.double() > _LONG_RUN).any()
         return is_traced(is_long) or bool(is_long)
+
+
+def _scatter_sum(steps: TorchSteps, step: ScatterSumStep, sums: Tensor, *operands: Any) -> Tensor:
+    terms, rows = step.terms(steps, sums, *operands)
+    terms, shape = _in_double(terms), resized(tuple(terms.shape), step.axis, step.rows + 1)
+    rows = reshaping.along(XP, rows, step.axis, terms.ndim).expand(terms.shape)
+    table = terms.new_zeros(shape).scatter_add(step.axis, rows, terms)
+    return table.narrow(step.axis, 0, step.rows).to(sums.dtype)
+
+
+def _edge_shift_transpose(
+    steps: TorchSteps, step: EdgeShiftTransposeStep, x: Tensor, *distances: Tensor
+) -> Tensor:
+    sums = _in_double(x)
+    for axis, distance in zip(step.axes, distances, strict=True):
+        length = x.shape[axis]
+        sources = (steps.arange(x, length) - distance[..., None]).clamp(0, length - 1)
+        sources = reshaping.along(XP, sources, axis, x.ndim).expand(x.shape)
+        sums = torch.zeros_like(sums).scatter_add(axis, sources, sums)
+    return sums.to(x.dtype)
+
+
+# These steps need a scatter, which the array API lacks.
+_SCATTERS: dict[type[Step], Callable[..., Tensor]] = {
+    ScatterSumStep: _scatter_sum,
+    EdgeShiftTransposeStep: _edge_shift_transpose,
+}
 
 
 def _in_double(x: Tensor) -> Tensor:

@@ -21,7 +21,13 @@ from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.formula import Formula
 from xla_ops._core.meshes import axis_names, shard_count, spec_of
 from xla_ops._core.shapes import resized
-from xla_ops._reference import filling, moving, quantizing, ragged, reshaping
+from xla_ops._reference import (
+    filling,
+    flipping,
+    quantizing,
+    ragged,
+    reshaping,
+)
 
 
 def run(
@@ -161,7 +167,7 @@ def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
 # How a result lies, given the mesh, the plan and the arrays. Of several, the largest comes first.
 _SPECS: dict[Formula, Callable[..., Any]] = {
     filling.FILL: _masked,
-    moving.REORIENT: _reoriented,
+    flipping.REORIENT: _reoriented,
     quantizing.QUANTIZE: _replicated,
     ragged.COMPRESS: _compressed,
     ragged.GROUP: _groups,

@@ -16,24 +16,27 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from xla_ops._backends.jax import casts, constraints
+from xla_ops._backends.jax.binding import apply
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.local_steps import LocalSteps
-from xla_ops._backends.jax.move import rules
-from xla_ops._backends.jax.move.portable import shift_by_rolls
+from xla_ops._backends.jax.move.portable import edge_shift_by_rolls, shift_by_roll
 from xla_ops._backends.jax.opaque import linear_call, opaque_call
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.locating import saturated_totals
-from xla_ops._backends.jax.runs.rules import run_step
 from xla_ops._core import compat, plans
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.formula import Linearity
 from xla_ops._core.meshes import Spec, axis_names, shard_count
-from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import Shape
+from xla_ops._reference.flipping import FlipHeadStep
+from xla_ops._reference.moving import MoveStep
 from xla_ops._reference.reshaping import along, leading
-from xla_ops._reference.steps import Runs
+from xla_ops._reference.rolling import RollStep
+from xla_ops._reference.run_steps import ExpandStep, PackStep, PaddingStep, RunStep, UnpackStep
+from xla_ops._reference.shifting import EdgeShiftStep, ShiftStep
+from xla_ops._reference.steps import Runs, Step
 
 
 class AutomaticSteps(LocalSteps):
@@ -58,8 +61,12 @@ class ShardedSteps(AutomaticSteps):
             return AutomaticSteps(self.must_be_linear)
         return replace(self, spec=self.spec[:1])
 
-    def move(self, plan: plans.Along, x: Array, *operands: Array) -> Array:
-        return _move(self.spec, plan, x, *operands)
+    def apply(self, step: Step, x: Array, *operands: Any) -> Array:
+        if isinstance(step, MoveStep):
+            return _move(self.spec, step, x, *operands)
+        if isinstance(step, RunStep) and self._suits(step.result_shape(x, *operands)):
+            return _along_runs(step, self.spec, x, *operands)
+        return apply(step, x, *operands)
 
     def sharded_like(self, x: Array, result: Array) -> Array:
         resized_axes = [axis for axis in range(x.ndim) if x.shape[axis] != result.shape[axis]]
@@ -79,82 +86,102 @@ class ShardedSteps(AutomaticSteps):
             n % shard_count(mesh, entry) == 0 for n, entry in pairs
         )
 
-    def run_step(self, plan: RunStep, x: Array, counts: Array, *padding: Array) -> Array:
-        if not self._suits(plan.result_shape(x.shape, counts.shape)):
-            return run_step(plan, x, counts, *padding)
-        if plan.name == "expand":
-            return _expand(self.spec, plan, x, counts, *padding)
-        # The others leave the axis of the runs to the partitioner.
-        step = functools.partial(run_step, plan)
-        if not padding:
-            spec = resized(self.spec, plan.axis, None)
-            linear = (0,) if plan.name in ("sum", "cumsum") else None
-            return _by_shard(step, [spec, spec[: counts.ndim - 1]], spec, linear)(x, counts)
-        entry = self.spec[1 if plan.name == "pack" else 2 :]
-        packed, padded = (None, *entry), (None, None, *entry)
-        source, spec = (padded, packed) if plan.name == "pack" else (packed, padded)
-        return _by_shard(step, [source, (), ()], spec, (0, 2))(x, counts, *padding)
-
     def ids(self, runs: Runs[Array], padding: Array) -> Array:
         counts, axis = runs.counts, runs.counts.ndim - 1
         shape = resized(counts.shape, axis, runs.length)
         numbers = self.sharded_like(counts, lax.broadcasted_iota(padding.dtype, shape, axis))
         padding = jnp.broadcast_to(padding, counts.shape[:-1])
-        return self.run_step(runs.step("expand", axis), numbers, counts, padding)
+        return self.apply(ExpandStep.over(runs, axis), numbers, counts, padding)
 
     def positions(self, runs: Runs[Array], ids: Array) -> Array:
         anywhere = Target(None, is_partitioned=True, is_exported=True)
-        return portable.positions(anywhere, runs, self.run_step)
+        return portable.positions(anywhere, runs, self.apply)
 
     def tile(self, plan: plans.Tile, x: Array) -> Array:
         return casts.cast(_tile(self.spec, plan, casts.widened(x)), x.dtype)
 
 
-def _move(spec: Spec, plan: plans.Along, x: Array, *operands: Array) -> Array:
+@functools.singledispatch
+def _along_runs(step: RunStep, spec: Spec, x: Array, counts: Array, *others: Array) -> Array:
+    """Run a step shard by shard along the other axes, and leave its own to the partitioner."""
+    if others:  # Nothing says how these lie.
+        return apply(step, x, counts, *others)
+    spec, function = resized(spec, step.axis, None), functools.partial(apply, step)
+    return _by_shard(function, [spec, spec[: counts.ndim - 1]], spec, step.linearity)(x, counts)
+
+
+@_along_runs.register(PackStep)
+@_along_runs.register(UnpackStep)
+def _pack_or_unpack(step: PaddingStep, spec: Spec, *arrays: Array) -> Array:
+    entry = spec[step.run_axes[1] :]
+    source, spec = ((*[None] * axes, *entry) for axes in step.run_axes)
+    return _by_shard(functools.partial(apply, step), [source, (), ()], spec, data=(0, 2))(*arrays)
+
+
+def _move(spec: Spec, step: MoveStep, x: Array, *operands: Array) -> Array:
     # Segment ids lack the last axes of the array that they move with, and broadcast along others.
     spec = tuple(
         entry if length != 1 else None for entry, length in zip(spec, x.shape, strict=False)
     )
-    sharded = any(spec[axis] for axis in plan.axes)
-    if sharded and operands and isinstance(plan, plans.Shift):
-        by_rolls = functools.partial(shift_by_rolls, functools.partial(_move, spec), plan)
-        # The partitioner fetches the edges from their devices.
-        return linear_call(by_rolls, (0,), x, *operands, moves=plan.edge)
-    if not sharded or not isinstance(plan, plans.Roll | plans.FlipHead):
-        return rules.move(plan, x, *operands)
-    if isinstance(plan, plans.FlipHead):
-        return _flip_head(spec, plan.axes[0], x, *operands)
+    if not any(spec[axis] for axis in step.axes):
+        return apply(step, x, *operands)
+    return _across_shards(step, spec, x, *operands)
 
+
+@functools.singledispatch
+def _across_shards(step: MoveStep, spec: Spec, x: Array, *operands: Array) -> Array:
+    """Run a move along a sharded axis. By default that is left to the partitioner."""
+    return apply(step, x, *operands)
+
+
+@_across_shards.register(ShiftStep)
+def _shift(step: ShiftStep, spec: Spec, x: Array, *distances: Array) -> Array:
+    if not distances:
+        return apply(step, x)
+    by_roll = functools.partial(shift_by_roll, functools.partial(_move, spec), step)
+    return linear_call(by_roll, (0,), x, *distances)
+
+
+@_across_shards.register(EdgeShiftStep)
+def _edge_shift(step: EdgeShiftStep, spec: Spec, x: Array, *distances: Array) -> Array:
+    if not distances:
+        return apply(step, x)
+    by_rolls = functools.partial(edge_shift_by_rolls, functools.partial(_move, spec), step)
+    # The partitioner fetches the edges from their devices.
+    return linear_call(by_rolls, (0,), x, *distances, moves=True)
+
+
+@_across_shards.register(RollStep)
+def _roll(step: RollStep, spec: Spec, x: Array, *operands: Array) -> Array:
     def roll_shards(x: Array, *shifts: Array) -> Array:
-        distances: Sequence[Array | int] = shifts or plan.shifts
+        distances: Sequence[Array | int] = shifts or step.shifts
         # One move for all the other axes, so that its lowering can see how many there are.
-        local = [pair for pair in zip(plan.axes, distances, strict=True) if not spec[pair[0]]]
-        for axis, shift in zip(plan.axes, distances, strict=True):
+        local = [pair for pair in zip(step.axes, distances, strict=True) if not spec[pair[0]]]
+        for axis, shift in zip(step.axes, distances, strict=True):
             if spec[axis]:
                 x = _roll_shards(x, axis, axis_names(spec[axis]), shift)
         if not local:
             return x
         axes, rest = zip(*local, strict=True)
-        return (
-            rules.move(plans.Roll(axes), x, *rest)
-            if shifts
-            else rules.move(plans.Roll(axes, rest), x)
-        )
+        if shifts:
+            return apply(RollStep.of(x, axes), x, *rest)
+        return apply(RollStep.of(x, axes, rest), x)
 
     # Under `vmap` over the operands, the gradient of a shared `x` is a sum.
     source = casts.widened(x) if operands else x
-    operands = tuple(map(casts.modulo, operands, (x.shape[axis] for axis in plan.axes)))
+    operands = step.reduced(casts.modulo, *operands)
     batch_specs = [spec[: operand.ndim] for operand in operands]
     return casts.cast(
         _by_shard(roll_shards, [spec, *batch_specs], spec)(source, *operands), x.dtype
     )
 
 
-def _flip_head(spec: Spec, axis: int, x: Array, lengths: Array) -> Array:
-    """Reversed, the head lies at the far end; a roll brings it back."""
-    length = x.shape[axis]
-    head = _move(spec, plans.Roll((axis,)), jnp.flip(x, axis), lengths)
-    places = along(XP, lax.iota(lengths.dtype, length), axis, x.ndim)
+@_across_shards.register(FlipHeadStep)
+def _flip_head(step: FlipHeadStep, spec: Spec, x: Array, lengths: Array) -> Array:
+    """Reversing the whole axis puts the head at the far end, and a roll brings it back."""
+    (axis,) = step.axes
+    head = _move(spec, RollStep.of(x, (axis,)), jnp.flip(x, axis), lengths)
+    places = along(XP, lax.iota(lengths.dtype, x.shape[axis]), axis, x.ndim)
     return jnp.where(places < leading(XP, lengths, x.ndim), head, x)
 
 
@@ -177,7 +204,7 @@ def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int
         return x
     places = along(XP, lax.iota(shift.dtype, length), axis, x.ndim)
     x = jnp.where(places < length - leading(XP, shift, x.ndim), x, _sent(x, names, 1))
-    return rules.move(plans.Roll((axis,)), x, shift)
+    return apply(RollStep.of(x, (axis,)), x, shift)
 
 
 def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
@@ -195,25 +222,26 @@ def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
     return received
 
 
-def _expand(spec: Spec, plan: RunStep, x: Array, counts: Array, padding: Array) -> Array:
+@_along_runs.register(ExpandStep)
+def _expand(step: ExpandStep, spec: Spec, x: Array, counts: Array, padding: Array) -> Array:
     """Each device receives whole lines of the input, and builds only its own part of the result."""
-    axis, names = plan.axis, axis_names(spec[plan.axis])
-    size = plan.size // shard_count(compat.get_abstract_mesh(), names)
+    axis, names = step.axis, axis_names(spec[step.axis])
+    size = step.size // shard_count(compat.get_abstract_mesh(), names)
 
     def expand_shard(x: Array, counts: Array, padding: Array) -> Array:
         if names:
-            totals = saturated_totals(counts, plan.size)
+            totals = saturated_totals(counts, step.size)
             start = lax.axis_index(names).astype(totals.dtype) * size
             ends = jnp.clip(totals, start, start + size) - start
             counts = jnp.diff(ends, prepend=0).astype(counts.dtype)
-        return run_step(replace(plan, size=size), x, counts, padding)
+        return apply(replace(step, size=size), x, counts, padding)
 
     batch = spec[: padding.ndim]
     specs = [resized(spec, axis, None), batch, batch]
     # The devices' gradients for one element are summed.
     source = casts.widened(x) if names else x
     return casts.cast(
-        _by_shard(expand_shard, specs, spec, (0, 2))(source, counts, padding), x.dtype
+        _by_shard(expand_shard, specs, spec, data=(0, 2))(source, counts, padding), x.dtype
     )
 
 
@@ -231,7 +259,7 @@ def _tile(spec: Spec, plan: plans.Tile, x: Array) -> Array:
             shifts = [-shard * sizes[axis] % length for shard in range(shards)]
             shift = jnp.asarray(shifts, index_dtype(length))[lax.axis_index(axis_names(spec[axis]))]
             shape[axis], reps[axis] = min(length, sizes[axis]), -(-sizes[axis] // length)
-            rolled = rules.move(plans.Roll((axis,)), x, shift)
+            rolled = apply(RollStep.of(x, (axis,)), x, shift)
             x = lax.slice_in_dim(rolled, 0, shape[axis], axis=axis)
         tiled = AutomaticSteps().tile(plans.Tile(tuple(shape), tuple(reps)), x)
         return lax.slice(tiled, [0] * x.ndim, sizes)
@@ -244,9 +272,10 @@ def _by_shard(
     function: Callable[..., Array],
     in_specs: list[Spec],
     spec: Spec,
-    linear: tuple[int, ...] | None = (0,),
+    linearity: Linearity = Linearity.LINEAR,
+    data: tuple[int, ...] = (0,),
 ) -> Callable[..., Array]:
-    """`function` is linear in the operands at the places `linear`, or else piecewise linear.
+    """Map `function` over the shards. If it is linear, then in the operands at the places `data`.
 
     Mesh axes that `spec` does not name stay automatic: `vmap` may be using them.
     """
@@ -259,6 +288,6 @@ def _by_shard(
         out_specs=PartitionSpec(*spec),
         axis_names=names,
     )
-    if linear is None:
-        return functools.partial(opaque_call, mapped, Linearity.PIECEWISE)
-    return functools.partial(linear_call, mapped, linear)
+    if linearity is Linearity.LINEAR:
+        return functools.partial(linear_call, mapped, data)
+    return functools.partial(opaque_call, mapped, linearity)

@@ -1,1 +1,1 @@
-"""The primitive behind rolls, shifts, turns and partial flips, and its lowerings."""
+"""JAX's rules and lowerings for the steps that roll, shift, turn and flip."""

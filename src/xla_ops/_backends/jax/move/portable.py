@@ -1,4 +1,4 @@
-"""Moves in plain XLA operations, where the native kernels do not serve."""
+"""Lowers moves to plain XLA operations, where no kernel is used."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,84 +9,110 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.casts import XP, cast, from_bytes, indices, moved_as_bits, widened
+from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import shifted
 from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.shapes import exceeds, is_symbolic, on_axis, resized
-from xla_ops._reference import moving
+from xla_ops._reference import flipping, shifting
+from xla_ops._reference.flipping import FlipHeadStep, FlipWhereStep, TurnStep
+from xla_ops._reference.moving import MoveStep
+from xla_ops._reference.rolling import RollStep
+from xla_ops._reference.shifting import EdgeShiftStep, ShiftStep
 
 
-def move(target: Target, plan: plans.Along, x: Array, *operands: Array) -> Array:
-    """Any move but a constant shift by operands, or an edge shift's transpose."""
+def roll(target: Target, step: RollStep, x: Array, *shifts: Array) -> Array:
+    def move(x: Array) -> Array:
+        lowering = _choose_roll(target, step, x, shifts[0].ndim if shifts else 0)
+        return _each_example(lowering, step, shifts, x)
 
-    def moved(x: Array, *value: Array) -> Array:
-        if isinstance(plan, plans.Shift) and not operands:
-            if plan.edge:  # Joins fuse into a stencil, and on a mesh reach only the neighbours.
-                return moving.shifted_by_joins(XP, plan, x, None)
-            return shifted(x, plan.axes, plan.distances, *value)
-        if isinstance(plan, plans.Turn):
-            return _turn(target, plan, x, *operands)
-        if isinstance(plan, plans.FlipWhere):
-            return moving.flipped_where(XP, plan.axes, x, *operands)
-        batch_ndim = operands[0].ndim if operands else 0
-        lowering: Callable[..., Array] = _flip_head
-        if isinstance(plan, plans.Shift):
-            lowering = _edge_shift_by_gather
-        elif isinstance(plan, plans.Roll):
-            lowering = _choose_roll(target, plan, x, batch_ndim)
-        one = replace(plan, axes=tuple(axis - batch_ndim for axis in plan.axes))
-        return per_example(functools.partial(lowering, one), batch_ndim)(x, *operands)
-
-    data = [x]
-    if isinstance(plan, plans.Shift) and plan.known_value is not None:
-        data.append(from_bytes(plan.known_value, x.dtype))
-    return moved_as_bits(moved, *data) if target.may_be_partitioned else moved(*data)
+    return _exactly(target, move, x)
 
 
-def shift_by_rolls(
-    move: Callable[..., Array], plan: plans.Shift, x: Array, *distances: Array
+def known_shift(target: Target, step: ShiftStep, x: Array) -> Array:
+    def move(x: Array, *value: Array) -> Array:
+        return shifted(x, step.axes, step.distances, *value)
+
+    value = [] if step.known_value is None else [from_bytes(step.known_value, x.dtype)]
+    return _exactly(target, move, x, *value)
+
+
+def shift_by_roll(
+    apply: Callable[..., Array], step: ShiftStep, x: Array, *distances: Array
 ) -> Array:
-    """`move` does the rolls."""
-    if plan.edge:
-        wide = moving.edge_shifted_by_rolls(XP, indices, move, plan.axes, widened(x), *distances)
-        return cast(wide, x.dtype)
-    rolled = move(plans.Roll(plan.axes), x, *distances)
-    kept = moving.arrivals(XP, indices, x, plan.axes, distances)
-    return jnp.where(kept, rolled, from_bytes(plan.known_value, x.dtype))
+    """`apply(step, x, *shifts)` does the roll."""
+    rolled = apply(RollStep.of(x, step.axes), x, *distances)
+    kept = shifting.arrivals(XP, indices, x, step.axes, distances)
+    return jnp.where(kept, rolled, from_bytes(step.known_value, x.dtype))
 
 
-def quarter_turn(plan: plans.Turn, x: Array, turns: int = 1) -> Array:
-    return moving.reoriented(XP, plans.quarter_turns(turns, plan.axes, x.ndim), x)
+def edge_shift(target: Target, step: EdgeShiftStep, x: Array, *distances: Array) -> Array:
+    if not distances:  # Joins fuse into a stencil, and on a mesh reach only the neighbours.
+        return _exactly(target, functools.partial(step.run_portably, LocalSteps()), x)
+    move = functools.partial(_each_example, _edge_shift_by_gather, step, distances)
+    return _exactly(target, move, x)
 
 
-def _turn(target: Target, plan: plans.Turn, x: Array, turns: Array) -> Array:
-    if turns.ndim or target.is_one("gpu"):  # There, a switch waits for the host.
-        return moving.turned(XP, plan.axes, x, turns)
-    branches = [functools.partial(quarter_turn, plan, turns=count) for count in range(4)]
-    turned: Array = lax.switch(turns, branches, x)
-    return turned
+def edge_shift_by_rolls(
+    apply: Callable[..., Array], step: EdgeShiftStep, x: Array, *distances: Array
+) -> Array:
+    """`apply(step, x, shift)` does each roll."""
+    wide = shifting.edge_shifted_by_rolls(XP, indices, apply, step.axes, widened(x), *distances)
+    return cast(wide, x.dtype)
 
 
-def _flip_head(plan: plans.FlipHead, x: Array, length: Array) -> Array:
-    (axis,) = plan.axes
+def turn(target: Target, step: TurnStep, x: Array, turns: Array) -> Array:
+    def move(x: Array) -> Array:
+        if turns.ndim or target.is_one("gpu"):  # On a GPU, a switch waits for the host.
+            return flipping.turned(XP, step.axes, x, turns)
+        choices = (plans.quarter_turns(count, step.axes, x.ndim) for count in range(4))
+        branches = [functools.partial(flipping.reoriented, XP, plan) for plan in choices]
+        turned: Array = lax.switch(turns, branches, x)
+        return turned
+
+    return _exactly(target, move, x)
+
+
+def flip_where(target: Target, step: FlipWhereStep, x: Array, where: Array) -> Array:
+    return _exactly(target, lambda x: flipping.flipped_where(XP, step.axes, x, where), x)
+
+
+def flip_head(target: Target, step: FlipHeadStep, x: Array, lengths: Array) -> Array:
+    return _exactly(target, functools.partial(_each_example, _flip_head, step, [lengths]), x)
+
+
+def _exactly(target: Target, move: Callable[..., Array], *data: Array) -> Array:
+    """Run `move`, such that the partitioner cannot change the bits of a float."""
+    return moved_as_bits(move, *data) if target.may_be_partitioned else move(*data)
+
+
+def _each_example(
+    lowering: Callable[..., Array], step: MoveStep, operands: Sequence[Array], x: Array
+) -> Array:
+    """Map a lowering that is written for one example over the operands' batch axes."""
+    batch_ndim = operands[0].ndim if operands else 0
+    one = replace(step, axes=tuple(axis - batch_ndim for axis in step.axes))
+    return per_example(functools.partial(lowering, one), batch_ndim)(x, *operands)
+
+
+def _flip_head(step: FlipHeadStep, x: Array, length: Array) -> Array:
+    (axis,) = step.axes
     places = indices(x, x.shape[axis])
     return _permuted(x, jnp.where(places < length, length - 1 - places, places), axis)
 
 
-def _edge_shift_by_gather(plan: plans.Shift, x: Array, *distances: Array) -> Array:
-    """This is six times as fast as `shift_by_rolls`, but its transpose is a scatter."""
-    for axis, distance in zip(plan.axes, distances, strict=True):
+def _edge_shift_by_gather(step: EdgeShiftStep, x: Array, *distances: Array) -> Array:
+    """This is six times as fast as `edge_shift_by_rolls`, but its transpose is a scatter."""
+    for axis, distance in zip(step.axes, distances, strict=True):
         places, last = lax.iota(distance.dtype, x.shape[axis]), x.shape[axis] - 1
         sources = places - jnp.clip(distance, places - last, places)
         x = x.at[on_axis(sources, axis)].get(mode="promise_in_bounds", wrap_negative_indices=False)
     return x
 
 
-def _choose_roll(
-    target: Target, plan: plans.Roll, x: Array, batch_ndim: int
-) -> Callable[..., Array]:
-    traced, is_static = not plan.shifts, not is_symbolic(*x.shape)
+def _choose_roll(target: Target, step: RollStep, x: Array, batch_ndim: int) -> Callable[..., Array]:
+    traced, is_static = not step.shifts, not is_symbolic(*x.shape)
     is_huge = any(exceeds(length, INT32_MAX) for length in x.shape)
     if is_huge and not traced:  # Without x64, a gather's indices would wrap.
         return _roll_by_slices
@@ -95,21 +121,21 @@ def _choose_roll(
     if target.platform == "tpu" and batch_ndim:
         # With a start for each example, a TPU's slices become a loop.
         return _roll_by_bits if is_static else _roll_by_gather
-    if len(plan.axes) > tuning.JOINED_AXES or (
+    if len(step.axes) > tuning.JOINED_AXES or (
         target.platform == "gpu" and is_static and not traced
     ):
         return _roll_by_gather
     if target.platform != "cpu" or not is_static or is_huge:
         return _roll_by_slices
-    if tuning.patches_roll(plan, x):
+    if tuning.patches_roll(step, x):
         return _roll_by_patch
-    return _roll_by_gather if tuning.gathers_roll(plan, x, batch_ndim) else _roll_by_slices
+    return _roll_by_gather if tuning.gathers_roll(step, x, batch_ndim) else _roll_by_slices
 
 
-def _roll_by_slices(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
+def _roll_by_slices(step: RollStep, x: Array, *shifts: Array) -> Array:
     if not shifts:
-        return jnp.roll(x, plan.shifts, plan.axes)
-    for axis, shift in zip(plan.axes, shifts, strict=True):
+        return jnp.roll(x, step.shifts, step.axes)
+    for axis, shift in zip(step.axes, shifts, strict=True):
         length, doubled = x.shape[axis], jnp.concat([x, x], axis=axis)
         x = lax.dynamic_slice_in_dim(
             doubled, length - shift, length, axis, allow_negative_indices=False
@@ -117,9 +143,9 @@ def _roll_by_slices(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
     return x
 
 
-def _roll_by_patch(plan: plans.Roll, x: Array) -> Array:
+def _roll_by_patch(step: RollStep, x: Array) -> Array:
     """Shift the longer part into place, then write the shorter over the gap."""
-    (axis,), (shift,) = plan.axes, plan.shifts
+    (axis,), (shift,) = step.axes, step.shifts
     length = x.shape[axis]
     head, tail = lax.split(x, (length - shift, shift), axis)
     steps, patch, start = (shift, tail, 0) if 2 * shift <= length else (shift - length, head, shift)
@@ -130,18 +156,18 @@ def _roll_by_patch(plan: plans.Roll, x: Array) -> Array:
     )
 
 
-def _roll_by_bits(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
+def _roll_by_bits(step: RollStep, x: Array, *shifts: Array) -> Array:
     """One known roll for each bit of a shift. Fused, each would double the code of the others."""
-    for axis, shift in zip(plan.axes, shifts, strict=True):
+    for axis, shift in zip(step.axes, shifts, strict=True):
         for bit in range((x.shape[axis] - 1).bit_length()):
             rolled = jnp.where((shift >> bit) & 1 == 1, jnp.roll(x, 1 << bit, axis), x)
             x = lax.optimization_barrier(rolled)
     return x
 
 
-def _roll_by_gather(plan: plans.Roll, x: Array, *shifts: Array) -> Array:
-    distances: Sequence[Array | int] = shifts or plan.shifts
-    for axis, shift in zip(plan.axes, distances, strict=True):
+def _roll_by_gather(step: RollStep, x: Array, *shifts: Array) -> Array:
+    distances: Sequence[Array | int] = shifts or step.shifts
+    for axis, shift in zip(step.axes, distances, strict=True):
         sources = indices(x, x.shape[axis]) - shift
         x = _permuted(x, jnp.where(sources < 0, sources + x.shape[axis], sources), axis)
     return x

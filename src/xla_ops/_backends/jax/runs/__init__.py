@@ -1,1 +1,1 @@
-"""The primitives behind ragged ops, and their native and portable lowerings."""
+"""JAX's rules and lowerings for the steps along runs."""

@@ -1,131 +1,152 @@
-"""The primitives that sum gathered rows, and the rules that they share.
-
-`gather_sum`, `scatter_sum` and `gather_dot` are each linear in either of two operands, and the
-transposes of each are the other two. Their operands are the first of those, the counts, the indices
-and then the second, which for weights may be absent.
-"""
+"""JAX's rules for the steps that gather rows, and for their transposes."""
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from xla_ops._backends.jax import primitives
-from xla_ops._backends.jax.casts import XP
+from xla_ops._backends.jax import binding, layout, primitives
+from xla_ops._backends.jax.binding import apply
+from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, moved_as_bits
+from xla_ops._backends.jax.default_rules import batch_as_lines, batch_in_front, lower_portably
+from xla_ops._backends.jax.library import native_or
+from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target
-from xla_ops._backends.jax.runs import composed, layout, native
+from xla_ops._backends.jax.runs.scattering import clipped_take, scattered
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.formula import Linearity
-from xla_ops._core.plans import GatherStep
 from xla_ops._core.shapes import is_empty, resized
+from xla_ops._reference.gather_steps import (
+    GatherDotStep,
+    GatherStep,
+    GatherSumStep,
+    ScatterSumStep,
+    TakeStep,
+    TakeTransposeStep,
+)
 from xla_ops._reference.layout import holds_runs
-from xla_ops._reference.steps import Runs
 
 
-def gather_step(
-    plan: GatherStep, first: Array, counts: Array, indices: Array, second: Array | None = None
-) -> Array:
-    """`counts` are as `rules.run_step` takes them. The table has a row, and no narrow floats."""
-    operands = (first, counts, indices) if second is None else (first, counts, indices, second)
-    return primitives.bind(_PRIMITIVES[plan.name], plan, *operands)
+def _result_type(step: GatherStep, first: Any, *operands: Any) -> Any:
+    return compat.retyped(first, shape=step.result_shape(first, *operands), weak_type=False)
 
 
-def _result_type(plan: GatherStep, first: Any, counts: Any, indices: Any, *_: Any) -> Any:
-    shape = plan.result_shape(first.shape, counts.shape, indices.shape)
-    return compat.retyped(first, shape=shape, weak_type=False)
+def _lowering(portably: Callable[..., Array]) -> Callable[..., Array]:
+    def lower(target: Target, step: GatherStep, first: Array, *operands: Array) -> Array:
+        counts, indices = operands[:2]
+        if is_empty((*first.shape, step.runs(counts, indices).length, *indices.shape)):
+            return jnp.zeros(step.result_shape(first, *operands), first.dtype)
+        return portably(target, step, first, *operands)
+
+    return native_or(lower)
 
 
-def _lower(
-    target: Target, plan: GatherStep, first: Array, counts: Array, indices: Array, *second: Array
-) -> Array:
-    shape = plan.result_shape(first.shape, counts.shape, indices.shape)
-    if is_empty((*first.shape, counts.shape[-1] - plan.has_lead, *indices.shape)):
-        return jnp.zeros(shape, first.dtype)
-    if native.can_gather(target, first):
-        return native.gather_step(plan, first, counts, indices, *second)
-    return composed.gather_step(target, plan, first, counts, indices, *second)
+def _scatter_sum(target: Target, step: ScatterSumStep, *arrays: Array) -> Array:
+    return scattered(target, step.axis, step.rows, *step.terms(LocalSteps(), *arrays))
 
 
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: GatherStep) -> Any:
-    step = functools.partial(gather_step, plan)
+def _jvp(step: GatherStep, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    function = functools.partial(apply, step)
     terms = [
-        primitives.call_replacing(step, primals, [place], tangents[place])
+        primitives.call_replacing(function, primals, [place], tangents[place])
         for place in primitives.inexact_places(primals)
         if not compat.is_zero(tangents[place])
     ]
-    result = step(*primals)
+    result = function(*primals)
     return result, functools.reduce(operator.add, terms) if terms else jnp.zeros_like(result)
 
 
 def _transpose(
-    cotangent: Array, first: Any, counts: Array, indices: Array, *second: Any, plan: GatherStep
+    step: GatherStep, cotangent: Array, first: Any, counts: Array, indices: Array, *second: Any
 ) -> list[Array | None]:
-    data = first, *(second or [None])
+    data = first, second[0] if second else None
     place = int(not compat.is_undefined_primal(first))
     if compat.is_undefined_primal(data[1 - place]):
         raise NotImplementedError("xla_ops: a weighted sum is linear in only one factor at a time")
-    partner, (one, other) = plan.transposed(place, data, cotangent)
-    gradient = gather_step(partner, one, counts, indices, other)
+    partner, one, other = step.transposes(*data, cotangent)[place]
+    gradient = apply(partner, one, counts, indices, other)
     return [None, None, None, gradient] if place else [gradient, *[None] * (2 + len(second))]
 
 
-def _batch(operands: Sequence[Array], mapped: Sequence[Any], *, plan: GatherStep) -> Any:
-    if mapped[0] is None and plan.name != "scatter_sum":
-        return _from_shared_table(
-            plan, operands[0], *primitives.mapped_at_front(operands[1:], mapped[1:])
-        )
-    if plan.name == "gather_dot":  # It sums over lines, so the new axis cannot be one.
-        operands, axis = primitives.mapped_at_front(operands, mapped), 0
-    else:
-        batch_ndim = operands[1].ndim - 1
-        operands, axis = primitives.batched_along_axes(operands, mapped, batch_ndim)
-    return gather_step(replace(plan, axis=plan.axis + 1), *operands), axis
+def _batch_sum(step: GatherSumStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+    if mapped[0] is not None:
+        return batch_as_lines(step, arrays, mapped)
+    counts, indices, *weights = primitives.mapped_at_front(arrays[1:], mapped[1:])
+    integers = _joined_runs(step, counts, indices)
+    weights = [_joined(each, indices.ndim - 2) for each in weights]
+    sums = apply(replace(step, has_lead=False), arrays[0], *integers, *weights)
+    sums = _parted(sums, step.axis, counts.shape[0], counts.shape[-1] + 1)
+    runs = lax.slice_in_dim(sums, int(step.has_lead), counts.shape[-1], axis=step.axis + 1)
+    return runs, step.axis
 
 
-def _from_shared_table(
-    plan: GatherStep, table: Array, counts: Array, indices: Array, *second: Array
-) -> tuple[Array, int]:
-    """Lays the examples end to end, with their padding as runs too. The table is not copied."""
+def _batch_dot(step: GatherDotStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+    if mapped[0] is not None:  # The step sums over lines, so the new axis must not become one.
+        return batch_in_front(step, arrays, mapped)
+    counts, indices, sums = primitives.mapped_at_front(arrays[1:], mapped[1:])
+    integers, axis = _joined_runs(step, counts, indices), indices.ndim - 2
+    edges = resized(((0, 0),) * sums.ndim, step.axis + 1, (int(step.has_lead), 1))
+    sums = _joined(padded(sums, edges), step.axis)
+    dots = apply(replace(step, has_lead=False), arrays[0], *integers, sums)
+    return _parted(dots, axis, indices.shape[0], indices.shape[-1]), axis
+
+
+def _joined_runs(step: GatherStep, counts: Array, indices: Array) -> tuple[Array, Array]:
+    """Lay the examples of a `vmap` end to end, so that the table which they share is not copied.
+
+    Each example's lead and padding become runs too.
+    """
     examples, *batch, size = indices.shape
-    runs, last = Runs(counts, size, has_lead=plan.has_lead), len(batch)
-    is_used, lead, length = (
-        holds_runs(XP, runs, layout.total(runs)),
-        plan.has_lead,
-        counts.shape[-1],
-    )
-    dtype = index_dtype(examples * size, examples * (length + 1))
+    runs, last = step.runs(counts, indices), len(batch)
+    is_used = holds_runs(XP, runs, layout.total(runs))
+    dtype = index_dtype(examples * size, examples * (counts.shape[-1] + 1))
     bounds = layout.bounds(runs.with_lead_as_run()).astype(dtype)
     lengths = jnp.diff(bounds, append=jnp.full((examples, *batch, 1), size, dtype))
-    counts, indices = joined(lengths, last), joined(jnp.where(is_used, indices, -1), last)
-    plan = replace(plan, has_lead=False)
-    if plan.name == "gather_dot":
-        edges = resized(((0, 0),) * second[0].ndim, plan.axis + 1, (int(lead), 1))
-        sums = joined(padded(second[0], edges), plan.axis)
-        return parted(gather_step(plan, table, counts, indices, sums), last, examples, size), last
-    sums = gather_step(plan, table, counts, indices, *(joined(each, last) for each in second))
-    sums = parted(sums, plan.axis, examples, length + 1)
-    return lax.slice_in_dim(sums, int(lead), length, axis=plan.axis + 1), plan.axis
+    return _joined(lengths, last), _joined(jnp.where(is_used, indices, -1), last)
 
 
-def joined(examples: Array, axis: int) -> Array:
-    """The entries of the leading axis, end to end along their `axis`."""
+def _joined(examples: Array, axis: int) -> Array:
+    """Concatenate the entries of the leading axis along their `axis`."""
     count, *shape = examples.shape
     return jnp.moveaxis(examples, 0, axis).reshape(resized(tuple(shape), axis, count * shape[axis]))
 
 
-def parted(whole: Array, axis: int, examples: int, length: int) -> Array:
+def _parted(whole: Array, axis: int, examples: int, length: int) -> Array:
     return whole.reshape(*whole.shape[:axis], examples, length, *whole.shape[axis + 1 :])
 
 
-_PRIMITIVES = {
-    name: primitives.define(
-        name, Linearity.GENERAL, _result_type, _lower, batch=_batch, jvp=_jvp, transpose=_transpose
-    )
-    for name in ("gather_sum", "scatter_sum", "gather_dot")
-}
+def _lower_take(target: Target, step: TakeStep, table: Array, indices: Array) -> Array:
+    def gather(table: Array) -> Array:
+        one = functools.partial(clipped_take, axis=step.axis - indices.ndim + 1)
+        return primitives.per_example(one, indices.ndim - 1)(table, indices)
+
+    return moved_as_bits(gather, table) if target.may_be_partitioned else gather(table)
+
+
+def _batch_take(step: TakeStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+    if mapped[0] is not None:
+        return batch_as_lines(step, arrays, mapped)
+    indices = jnp.moveaxis(arrays[1], mapped[1], 0)
+    taken = apply(step, arrays[0], _joined(indices, indices.ndim - 2))
+    return _parted(taken, step.axis, indices.shape[0], indices.shape[-1]), step.axis
+
+
+def _lower_take_transpose(
+    target: Target, step: TakeTransposeStep, terms: Array, indices: Array
+) -> Array:
+    # Narrow integers come here from `linear_transpose`.
+    table = scattered(target, step.axis, step.rows, at_least_32_bits(terms), indices)
+    return cast(table, terms.dtype)
+
+
+binding.register(GatherStep, result_type=_result_type, jvp=_jvp, transpose=_transpose)
+binding.register(GatherSumStep, lower=_lowering(lower_portably), batch=_batch_sum)
+binding.register(GatherDotStep, lower=_lowering(lower_portably), batch=_batch_dot)
+binding.register(ScatterSumStep, lower=_lowering(_scatter_sum), batch=batch_as_lines)
+binding.register(TakeStep, lower=_lower_take, batch=_batch_take)
+binding.register(TakeTransposeStep, lower=native_or(_lower_take_transpose), batch=batch_as_lines)

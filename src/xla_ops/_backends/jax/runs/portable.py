@@ -2,24 +2,22 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import XP, clipped, constant, unsigned
-from xla_ops._backends.jax.padding import lengthened, padded, shifted
+from xla_ops._backends.jax.casts import XP, constant, unsigned
+from xla_ops._backends.jax.padding import lengthened, padded
 from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._backends.jax.runs import locating
 from xla_ops._backends.jax.runs.ascending import added, combined, combined_into, taken
-from xla_ops._backends.jax.runs.prefix_sums import prefix_sums
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.dtypes import dtype_kind, identity, index_dtype
-from xla_ops._core.plans import RunStep
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._reference.layout import holds_runs
 from xla_ops._reference.reshaping import along
+from xla_ops._reference.run_steps import ExpandStep, ExtremeStep, ReduceStep, SumStep
 from xla_ops._reference.steps import Runs
 
 
@@ -35,23 +33,33 @@ def run_sources(ended: Array, length: int, has_lead: bool) -> tuple[Array, Array
     return ended - 1, (ended > 0) & (ended <= length)
 
 
-def reduce(target: Target, plan: RunStep, x: Array, counts: Array) -> Array:
-    if plan.has_lead:
-        reduced = reduce(target, replace(plan, has_lead=False), x, counts)
-        return lax.slice_in_dim(reduced, 1, None, axis=plan.axis)
-    if plan.name != "sum" and target.may_be_partitioned and dtype_kind(x.dtype) == "floating":
-        return _extremes_as_integers(target, plan, x, counts)
-    batch_ndim, ids = counts.ndim - 1, locating.run_ids(target, counts, plan.size)
-    axis = plan.axis - batch_ndim
-    if plan.name == "sum":
-        ends = locating.run_ends(target, counts, plan.size)
-        return per_example(functools.partial(_add_runs, target, axis), batch_ndim)(x, ends, ids)
-    extreme = functools.partial(combined, target, plan.name, axis=axis, length=counts.shape[-1])
+def sums(target: Target, step: SumStep, x: Array, counts: Array) -> Array:
+    batch_ndim, ids = counts.ndim - 1, locating.run_ids(target, counts, step.size)
+    add = functools.partial(_add_runs, target, step.axis - batch_ndim)
+    ends = locating.run_ends(target, counts, step.size)
+    return _without_lead(step, per_example(add, batch_ndim)(x, ends, ids))
+
+
+def extremes(target: Target, step: ExtremeStep, x: Array, counts: Array) -> Array:
+    as_integers = target.may_be_partitioned and dtype_kind(x.dtype) == "floating"
+    scatter = _extremes_as_integers if as_integers else _scattered_extremes
+    return _without_lead(step, scatter(target, step, x, counts))
+
+
+def _without_lead(step: ReduceStep, reduced: Array) -> Array:
+    """The scatters reduce the lead like any run."""
+    return lax.slice_in_dim(reduced, 1, None, axis=step.axis) if step.has_lead else reduced
+
+
+def _scattered_extremes(target: Target, step: ExtremeStep, x: Array, counts: Array) -> Array:
+    batch_ndim, ids = counts.ndim - 1, locating.run_ids(target, counts, step.size)
+    axis = step.axis - batch_ndim
+    extreme = functools.partial(combined, target, step.how, axis=axis, length=counts.shape[-1])
     return per_example(extreme, batch_ndim)(x, ids)
 
 
-def _extremes_as_integers(target: Target, plan: RunStep, x: Array, counts: Array) -> Array:
-    """XLA drops a NaN when it takes the extreme of floats across devices."""
+def _extremes_as_integers(target: Target, step: ExtremeStep, x: Array, counts: Array) -> Array:
+    """XLA would drop a NaN when it takes the extreme of floats across devices."""
     limits = np.iinfo(f"int{8 * x.dtype.itemsize}")
     highest = constant(limits.max, limits.dtype)
 
@@ -59,13 +67,13 @@ def _extremes_as_integers(target: Target, plan: RunStep, x: Array, counts: Array
         """With their magnitude's bits flipped, negative floats are in order. It undoes itself."""
         return jnp.where(bits < 0, bits ^ highest, bits)
 
-    # Both ends of the integers' range stand for NaN.
-    nan = constant(limits.max if plan.name == "max" else limits.min, limits.dtype)
+    # NaN must win, so it becomes the integer at the other end of the range from the identity.
+    nan = np.asarray(~identity(step.how, limits.dtype))
     keys = jnp.where(jnp.isnan(x), nan, ordered(lax.bitcast_convert_type(x, limits.dtype)))
-    found = reduce(target, plan, keys, counts)
+    found = _scattered_extremes(target, step, keys, counts)
     results = lax.bitcast_convert_type(ordered(found), x.dtype)
-    is_empty = found == identity(plan.name, limits.dtype)
-    return jnp.where(is_empty, identity(plan.name, x.dtype), results)
+    is_empty = found == identity(step.how, limits.dtype)
+    return jnp.where(is_empty, identity(step.how, x.dtype), results)
 
 
 def take_or_pad(x: Array, axis: int, sources: Array, has_source: Array, padding: Array) -> Array:
@@ -78,18 +86,12 @@ def take_or_pad(x: Array, axis: int, sources: Array, has_source: Array, padding:
     return per_example(take, padding.ndim)(x, sources, has_source, padding)
 
 
-def ids(target: Target, runs: Runs[Array], padding: Array) -> Array:
-    ended = locating.run_ids(target, runs.counts, runs.size)
-    sources, has_source = run_sources(ended, runs.length, runs.has_lead)
-    return jnp.where(has_source, sources.astype(padding.dtype), padding[..., None])
-
-
 def positions(
-    target: Target, runs: Runs[Array], run_step: Callable[..., Array] | None = None
+    target: Target, runs: Runs[Array], apply: Callable[..., Array] | None = None
 ) -> Array:
     """Each position's distance from the start of its run, and 0 in the padding.
 
-    If given, `run_step` spreads the starts over their runs.
+    If given, `apply` runs the step that spreads the starts over their runs.
     """
     counts, size = runs.counts, runs.size
     if not exceeds(counts.shape[-1], 0):  # A gather needs an axis that is surely not empty.
@@ -97,8 +99,8 @@ def positions(
     totals, batch = locating.totals(target, counts, size), counts.shape[:-1]
     starts = jnp.concat([jnp.zeros((*batch, 1), totals.dtype), totals], axis=-1)[..., :-1]
     zeros = jnp.zeros(batch, totals.dtype)
-    if run_step:
-        spans = run_step(RunStep("expand", len(batch), size), starts, counts, zeros)
+    if apply:
+        spans = apply(ExpandStep(axis=len(batch), size=size), starts, counts, zeros)
     else:
         spans = expand(target, len(batch), Runs(counts, size), starts, zeros)
     places = lax.broadcasted_iota(totals.dtype, spans.shape, len(batch))
@@ -111,17 +113,6 @@ def total(target: Target, runs: Runs[Array]) -> Array:
     if target.is_one("gpu") and exceeds(runs.length, 0):
         return totals[..., -1:]
     return totals.max(axis=-1, keepdims=True, initial=0)
-
-
-def bounds(target: Target, runs: Runs[Array]) -> Array:
-    ends = locating.run_ends(target, runs.counts, runs.size).astype(index_dtype(runs.size))
-    return ends if runs.has_lead else padded(ends, [*[(0, 0)] * (ends.ndim - 1), (1, 0)])
-
-
-def counts_between(offsets: Array, size: int, *, may_decrease: bool) -> Array:
-    ends = clipped(offsets, 0, size, offsets.dtype)
-    ends = prefix_sums(ends, lax.max) if may_decrease else ends
-    return ends - shifted(ends, (ends.ndim - 1,), (1,))
 
 
 def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Array) -> Array:

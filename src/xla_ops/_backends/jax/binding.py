@@ -1,0 +1,51 @@
+"""Runs each class of step as a JAX primitive, with the rules that other modules register here."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from jax import Array
+
+from xla_ops._backends.jax import primitives
+from xla_ops._core.compat import Primitive
+from xla_ops._reference.steps import Step
+
+_RULES: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+
+
+def register(*kinds: type[Step], **rules: Any) -> None:
+    """Give these classes of step some of the keywords of `primitives.define`.
+
+    A class inherits every other rule from its base classes. The rules get the step as their `plan`.
+    """
+    for kind in kinds:
+        _RULES[kind] |= rules
+
+
+def apply(step: Step, *arrays: Array | None) -> Array:
+    """Bind the step's primitive. An array that is None is an absent last operand.
+
+    A step that is registered with `multiple_results` returns a list.
+    """
+    kind: type = type(step)
+    return primitives.bind(_primitive_of(kind), step, *(a for a in arrays if a is not None))
+
+
+@functools.cache
+def _primitive_of(kind: type[Step]) -> Primitive:
+    rules: dict[str, Any] = {}
+    for base in reversed(kind.__mro__):
+        rules |= _RULES[base]
+    for name in {"batch", "jvp", "transpose"}.intersection(rules):
+        rules[name] = rules[name] and _with_step_first(rules[name])
+    # `GatherSumStep` is named "gather_sum".
+    words = re.findall("[A-Z][^A-Z]*", kind.__name__.removesuffix("Step"))
+    primitive = primitives.define("_".join(words).lower(), kind.linearity, **rules)
+    primitives.register_sparse_rules()
+    return primitive
+
+
+def _with_step_first(rule: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments, plan: rule(plan, *arguments)

@@ -1,0 +1,39 @@
+"""Helpers for the entries of runs that have indices or weights."""
+
+from xla_ops._core.types import A, Namespace
+from xla_ops._reference.layout import holds_runs
+from xla_ops._reference.reshaping import along
+from xla_ops._reference.steps import Runs, Steps
+
+
+def signed(steps: Steps[A], integers: A, high: int) -> A:
+    """Cast to int32 or int64. Values that are outside `0..high - 1` stay outside it."""
+    is_ready = integers.dtype in (steps.xp.int32, steps.xp.int64)
+    return integers if is_ready else steps.clip(integers, -1, high)
+
+
+def is_inside(steps: Steps[A], indices: A, rows: int) -> A:
+    """Test for `0..rows - 1`. This is exact for every integer dtype, however large `rows` is."""
+    clipped = steps.clip(indices, -1, rows)
+    return (clipped >= 0) & (clipped < rows)
+
+
+def used_entries(steps: Steps[A], runs: Runs[A], indices: A, rows: int) -> A:
+    """Return a mask that is false in the padding, and where an index is outside the table."""
+    return holds_runs(steps.xp, runs, steps.total(runs)) & is_inside(steps, indices, rows)
+
+
+def taken(steps: Steps[A], table: A, indices: A, axis: int) -> A:
+    """Gather rows. An index outside the table gets the nearest row."""
+    return steps.take(table, steps.clip(indices, 0, table.shape[axis] - 1), axis)
+
+
+def weighted(xp: Namespace[A], rows: A, weights: A | None, is_used: A, axis: int) -> A:
+    """Multiply rows by weights. Both are zeroed where unused, so no NaN reaches a gradient."""
+    mask = along(xp, is_used, axis, rows.ndim)
+    rows = xp.where(mask, rows, 0)
+    if weights is None:
+        return rows
+    heads = weights.shape[is_used.ndim :]
+    shape = (*mask.shape[: axis + 1], *heads, *mask.shape[axis + 1 + len(heads) :])
+    return rows * xp.where(mask, xp.reshape(weights, shape), 0)

@@ -1,0 +1,208 @@
+"""The steps that gather rows of a table, and their transposes."""
+
+import abc
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias, TypeVar
+
+from xla_ops._core.kernels import Caller, Kernel, Output
+from xla_ops._core.libraries import dtype_of
+from xla_ops._core.shapes import merged, resized
+from xla_ops._core.types import A, Shape
+from xla_ops._reference.entries import taken, used_entries, weighted
+from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
+
+_T = TypeVar("_T")
+_S = TypeVar("_S", bound="GatherStep")
+# A step, and its first and second data.
+Transpose: TypeAlias = tuple["GatherStep", _T, _T]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherStep(Step, abc.ABC):
+    """One of three steps that relate a table, weights, and the weighted sums of gathered rows.
+
+    Each computes one of those from the other two, and is linear in either. It takes the first of
+    the two, the counts, `(*batch, m)` indices in int32 or int64, and the second. An index outside
+    the table is left out. The weights are `(*batch, m, *heads)`, and absent weights mean 1.
+    """
+
+    axis: int
+    # The table's length along `axis`. It is at least 1.
+    rows: int
+    # The weights' `heads` are this many axes, which follow `axis` in the table.
+    head_axes: int = 0
+    # These two are as in `Runs`.
+    has_lead: bool = False
+    counts_validated: bool = False
+
+    does_arithmetic = True
+
+    @abc.abstractmethod
+    def transposes(self, first: _T, second: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
+        """Say how to compute the gradient of `first`, and how to compute that of `second`."""
+
+    @abc.abstractmethod
+    def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
+        """Put these shapes in the step's order: first, second, result."""
+
+    def runs(self, counts: A, indices: A) -> Runs[A]:
+        return Runs(counts, indices.shape[-1], self.counts_validated, self.has_lead)
+
+    def partner(self, kind: type[_S]) -> _S:
+        """Make a step of another kind, for the same table and runs."""
+        return kind(
+            axis=self.axis, rows=self.rows, head_axes=self.head_axes, has_lead=self.has_lead
+        )
+
+    def batched(self) -> Self:
+        return replace(self, axis=self.axis + 1)
+
+    def for_tangents(self) -> Self:
+        return replace(self, counts_validated=False)
+
+    def fits_kernel(self, first: Any, counts: Any, *others: Any) -> bool:
+        has_runs = counts.shape[-1] > self.has_lead
+        return has_runs and _is_plain_float(first) and super().fits_kernel(first, counts, *others)
+
+    def run_natively(
+        self, caller: Caller[A], first: A, counts: A, indices: A, second: A | None = None
+    ) -> A:
+        assert self.kernel is not None
+        shape, after = (
+            resized(first.shape, self.axis, counts.shape[-1] - self.has_lead),
+            self.axis + 1,
+        )
+        sums = merged(shape, indices.ndim - 1, self.axis, after, after + self.head_axes)
+        examples, _, _, heads, _ = sums
+        first_shape, second_shape, result_shape = self.buffer_shapes(
+            resized(sums, 2, self.rows), (examples, indices.shape[-1], heads), sums
+        )
+        inputs = (
+            caller.data(first, first_shape),
+            caller.filled(1, (), first.dtype)
+            if second is None
+            else caller.data(second, second_shape),
+            caller.integers(counts),
+            caller.integers(indices),
+        )
+        result = Output(self.result_shape(first, counts, indices), first.dtype, result_shape)
+        return caller.call(self.kernel, inputs, [result], (self.has_lead,))[0]
+
+
+class GatherSumStep(GatherStep):
+    """From the table and the weights, compute each run's sum."""
+
+    kernel = Kernel("gather_sum", "gather_sum_v2")
+
+    def result_shape(self, table: Any, counts: Any, *_: Any) -> Shape:
+        return resized(table.shape, self.axis, counts.shape[-1] - self.has_lead)
+
+    def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
+        return table, weights, sums
+
+    def transposes(self, table: _T, weights: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
+        scatter, dot = self.partner(ScatterSumStep), self.partner(GatherDotStep)
+        return (scatter, gradient, weights), (dot, table, gradient)
+
+    def run_portably(
+        self, steps: Steps[A], table: A, counts: A, indices: A, weights: A | None = None
+    ) -> A:
+        """As with `Steps.reduce`, the result may be wider than the table."""
+        runs, axis = self.runs(counts, indices), self.axis
+        is_used = used_entries(steps, runs, indices, self.rows)
+        terms = weighted(steps.xp, taken(steps, table, indices, axis), weights, is_used, axis)
+        return steps.reduce(runs, terms, axis, "sum")
+
+
+class ScatterSumStep(GatherStep):
+    """From the sums and the weights, compute a table. A backend supplies the portable scatter."""
+
+    kernel = Kernel("scatter_sum", "scatter_sum_v2")
+
+    def result_shape(self, sums: Any, *_: Any) -> Shape:
+        return resized(sums.shape, self.axis, self.rows)
+
+    def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
+        return sums, weights, table
+
+    def transposes(self, sums: _T, weights: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
+        gather, dot = self.partner(GatherSumStep), self.partner(GatherDotStep)
+        return (gather, gradient, weights), (dot, gradient, sums)
+
+    def terms(
+        self, steps: Steps[A], sums: A, counts: A, indices: A, weights: A | None = None
+    ) -> tuple[A, A]:
+        """Return what each entry adds, and to which row. An unused entry gets the row `rows`."""
+        xp, runs = steps.xp, self.runs(counts, indices)
+        is_used = used_entries(steps, runs, indices, self.rows)
+        terms = weighted(xp, steps.expand(runs, sums, self.axis, None), weights, is_used, self.axis)
+        return terms, xp.where(is_used, steps.clip(indices, 0, self.rows), self.rows)
+
+
+class GatherDotStep(GatherStep):
+    """From the table and the sums, compute a weight: each entry's row dotted with its run's sum."""
+
+    kernel = Kernel("gather_dot", "gather_dot_v2")
+
+    def result_shape(self, table: Any, counts: Any, indices: Any, *_: Any) -> Shape:
+        return (*indices.shape, *table.shape[self.axis + 1 :][: self.head_axes])
+
+    def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
+        return table, sums, weights
+
+    def transposes(self, table: _T, sums: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
+        scatter, gather = self.partner(ScatterSumStep), self.partner(GatherSumStep)
+        return (scatter, sums, gradient), (gather, table, gradient)
+
+    def run_portably(self, steps: Steps[A], table: A, counts: A, indices: A, sums: A) -> A:
+        xp, axis, runs = steps.xp, self.axis, self.runs(counts, indices)
+        is_used = used_entries(steps, runs, indices, self.rows)
+        rows, spread = taken(steps, table, indices, axis), steps.expand(runs, sums, axis, None)
+        first, second = (weighted(xp, each, None, is_used, axis) for each in (rows, spread))
+        summed = (*range(indices.ndim - 1, axis), *range(axis + 1 + self.head_axes, table.ndim))
+        return xp.sum(first * second, axis=summed, dtype=table.dtype) if summed else first * second
+
+
+@dataclass(frozen=True)
+class _RowStep(LinearStep):
+    """A step between a table of `rows` along `axis`, and its entries at `(*batch, m)` indices."""
+
+    axis: int
+    rows: int
+
+    def batched(self) -> Self:
+        return replace(self, axis=self.axis + 1)
+
+
+class TakeStep(_RowStep):
+    """JAX's form of `Steps.take`, which exists to have an accurate transpose."""
+
+    def result_shape(self, table: Any, indices: Any) -> Shape:
+        return resized(table.shape, self.axis, indices.shape[-1])
+
+    def transposed(self) -> "TakeTransposeStep":
+        return TakeTransposeStep(self.axis, self.rows)
+
+
+class TakeTransposeStep(_RowStep):
+    """Add each term to its row. This is a `ScatterSumStep` in which each entry is a run."""
+
+    kernel, does_arithmetic = ScatterSumStep.kernel, True
+
+    def result_shape(self, terms: Any, *_: Any) -> Shape:
+        return resized(terms.shape, self.axis, self.rows)
+
+    def transposed(self) -> TakeStep:
+        return TakeStep(self.axis, self.rows)
+
+    def fits_kernel(self, terms: Any, indices: Any) -> bool:
+        return _is_plain_float(terms) and super().fits_kernel(terms, indices)
+
+    def run_natively(self, caller: Caller[A], terms: A, indices: A) -> A:
+        scatter = ScatterSumStep(axis=self.axis, rows=self.rows)
+        return scatter.run_natively(caller, terms, caller.xp.ones_like(indices), indices)
+
+
+def _is_plain_float(array: Any) -> bool:
+    """Whether it holds float32 or float64."""
+    return dtype_of(array).kind == "f" and dtype_of(array).itemsize in (4, 8)

@@ -1,0 +1,189 @@
+"""The steps that move or reduce data along runs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.formula import Linearity
+from xla_ops._core.kernels import Caller, Kernel, Output
+from xla_ops._core.shapes import merged, resized
+from xla_ops._core.types import A, Shape
+from xla_ops._reference.index_steps import BoundsStep
+from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
+
+_S = TypeVar("_S", bound="RunStep")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStep(Step):
+    """A step on `x` and `(*batch, n)` counts, which treats each line along `axis` by itself.
+
+    Its kernel takes `x` as `(examples, lines, entries, row)`, then the counts, and then `flags`.
+    """
+
+    axis: int
+    # These three are as in `Runs`.
+    size: int
+    has_lead: bool = False
+    counts_validated: bool = False
+
+    # How many axes the runs take up in `x`, and in the result. Padded rows take up two.
+    run_axes: ClassVar[tuple[int, int]] = (1, 1)
+
+    @classmethod
+    def over(cls, runs: Runs[A], axis: int, **fields: Any) -> Self:
+        """Make the step for these runs. `fields` are those that the subclass adds."""
+        lead, validated = runs.has_lead, runs.counts_validated
+        return cls(axis=axis, size=runs.size, has_lead=lead, counts_validated=validated, **fields)
+
+    def runs(self, counts: A) -> Runs[A]:
+        return Runs(counts, self.size, self.counts_validated, self.has_lead)
+
+    def partner(self, kind: type[_S], **fields: Any) -> _S:
+        """Make a step of another kind, along the same runs."""
+        return kind(axis=self.axis, size=self.size, has_lead=self.has_lead, **fields)
+
+    def batched(self) -> Self:
+        return replace(self, axis=self.axis + 1)
+
+    def for_tangents(self) -> Self:
+        """A derivative may be traced later, when the counts can no longer be read."""
+        return replace(self, counts_validated=False)
+
+    @property
+    def flags(self) -> Shape:
+        """The kernel's static integers."""
+        return (self.has_lead,)
+
+    def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:
+        return counts.shape[-1] > self.has_lead and super().fits_kernel(x, counts, *others)
+
+    def run_natively(self, caller: Caller[A], x: A, counts: A, *_: Any) -> A:
+        return self.call_kernel(caller, x, counts, caller.integers(counts))
+
+    def call_kernel(self, caller: Caller[A], x: A, counts: A, *inputs: object) -> A:
+        """Call the kernel on the rows of `x`, and then on `inputs`."""
+        assert self.kernel is not None
+        shape, (x_axes, result_axes) = self.result_shape(x, counts), self.run_axes
+        rows = caller.data(x, self.as_rows(x.shape, counts, x_axes))
+        result = Output(shape, x.dtype, self.as_rows(shape, counts, result_axes))
+        return caller.call(self.kernel, [rows, *inputs], [result], self.flags)[0]
+
+    def as_rows(self, shape: Shape, counts: Any, run_axes: int = 1) -> Shape:
+        """Merge `shape` into the kernel's axes: examples, lines, the runs' axes, and a row."""
+        return merged(shape, counts.ndim - 1, *range(self.axis, self.axis + run_axes + 1))
+
+
+class PaddingStep(RunStep, LinearStep):
+    """A step that copies entries, and fills the rest of its result with a last array, `padding`."""
+
+
+class ExpandStep(PaddingStep):
+    """Repeat each entry by its count."""
+
+    kernel = Kernel("expand", "expand_v2")
+
+    def result_shape(self, x: Any, *_: Any) -> Shape:
+        return resized(x.shape, self.axis, self.size)
+
+    def transposed(self) -> "SumStep":
+        return self.partner(SumStep)
+
+    def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
+        examples, _, _, row = self.as_rows(x.shape, counts)
+        paddings = caller.filled(padding, (examples, row), x.dtype)
+        return self.call_kernel(caller, x, counts, caller.integers(counts), paddings)
+
+    def run_portably(self, steps: Steps[A], x: A, counts: A, padding: A | None = None) -> A:
+        return steps.expand(self.runs(counts), x, self.axis, padding)
+
+
+class ReduceStep(RunStep):
+    """Reduce each run to one entry."""
+
+    does_arithmetic = True
+    # The reduction, as `Steps.reduce` names it.
+    how: ClassVar[str]
+
+    def result_shape(self, x: Any, counts: Any) -> Shape:
+        return resized(x.shape, self.axis, counts.shape[-1] - self.has_lead)
+
+    def run_portably(self, steps: Steps[A], x: A, counts: A) -> A:
+        return steps.cast(steps.reduce(self.runs(counts), x, self.axis, self.how), x.dtype)
+
+
+class SumStep(ReduceStep, LinearStep):
+    how, kernel = "sum", Kernel("sum_runs", "sum_runs_v2")
+
+    def transposed(self) -> ExpandStep:
+        return self.partner(ExpandStep)
+
+
+class ExtremeStep(ReduceStep):
+    """A maximum or a minimum. Its tangent is the mean tangent of the entries that tie for it."""
+
+    linearity = Linearity.PIECEWISE
+
+
+class MaxStep(ExtremeStep):
+    how, kernel = "max", Kernel("max_runs", "max_runs_v2")
+
+
+class MinStep(ExtremeStep):
+    how, kernel = "min", Kernel("min_runs", "min_runs_v2")
+
+
+REDUCTIONS: dict[str, type[ReduceStep]] = {kind.how: kind for kind in (SumStep, MaxStep, MinStep)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackStep(PaddingStep):
+    """Lay padded rows of `width` entries end to end. The rows lie along `axis` and the next."""
+
+    width: int
+
+    kernel, run_axes = Kernel("pack", "pack_v2"), (2, 1)
+
+    def result_shape(self, x: Any, *_: Any) -> Shape:
+        return (*x.shape[: self.axis], self.size, *x.shape[self.axis + 2 :])
+
+    def transposed(self) -> "UnpackStep":
+        return self.partner(UnpackStep, width=self.width)
+
+    def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
+        paddings = caller.filled(padding, self.as_rows(x.shape, counts)[:1], x.dtype)
+        return self.call_kernel(caller, x, counts, caller.integers(counts), paddings)
+
+    def run_portably(self, steps: Steps[A], x: A, counts: A, padding: A | None = None) -> A:
+        return steps.pack(self.runs(counts), x, padding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnpackStep(PaddingStep):
+    """Give each run a padded row of `width` entries."""
+
+    width: int
+
+    kernel, run_axes = Kernel("unpack", "unpack_v2"), (1, 2)
+
+    def result_shape(self, x: Any, counts: Any, *_: Any) -> Shape:
+        runs = counts.shape[-1] - self.has_lead
+        return (*x.shape[: self.axis], runs, self.width, *x.shape[self.axis + 1 :])
+
+    def transposed(self) -> PackStep:
+        return self.partner(PackStep, width=self.width)
+
+    @property
+    def flags(self) -> Shape:
+        """The kernel takes the runs' bounds in place of counts, so it needs no `has_lead`."""
+        return ()
+
+    def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
+        finding = BoundsStep(index_dtype(self.size), self.size, self.has_lead)
+        bounds, examples = finding.run_natively(caller, counts), self.as_rows(x.shape, counts)[0]
+        table = caller.data(bounds, (examples, bounds.shape[-1]))
+        paddings = caller.filled(padding, (examples,), x.dtype)
+        return self.call_kernel(caller, x, counts, table, paddings)
+
+    def run_portably(self, steps: Steps[A], x: A, counts: A, padding: A | None = None) -> A:
+        return steps.unpack(self.runs(counts), x, self.width, padding)
