@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support import backends
+from tests.support.sampling import sampled
 from tests.support.thinning import thinned
 from xla_ops._backends.jax import library, primitives
 
@@ -21,6 +22,7 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
+CASES = 2
 NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_op/test_opinfo.py"]
 NEED_TORCH += ["native/test_autograd.py"]
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
@@ -32,8 +34,11 @@ if NATIVE_IS_OFF:
 
 def pytest_addoption(parser):
     parser.addoption("--require-torch", action="store_true", help="fail if PyTorch is missing")
-    parser.addoption("--cases", type=int, default=2, help="differential cases per op and way")
-    parser.addoption("--seed", type=int, default=0, help="of the differential test")
+    parser.addoption("--thorough", action="store_true", help="run all that a quick run leaves out")
+    parser.addoption("--cases", type=int, default=CASES, help="differential cases per op and way")
+    parser.addoption(
+        "--seed", type=int, default=0, help="of the differential test, and of a quick run"
+    )
     parser.addoption("--lower-for", choices=["gpu", "tpu"], help="use its lowerings on the CPU")
     parser.addoption("--full", action="store_true", help="run the full cross of every test")
     parser.addoption("--commands", action="store_true", help="also test the benchmark commands")
@@ -41,6 +46,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thinned(*names, keep=1): see tests/support/thinning.py")
+    config.addinivalue_line("markers", "sampled: a quick run keeps only some of its cases")
+    config.addinivalue_line("markers", "slow: a quick run leaves it out")
     config.addinivalue_line("markers", "independent_of_jax: one JAX version is enough for it")
     config.addinivalue_line("markers", "command: it runs a benchmark command, which is slow")
     # This spares LLVM's optimiser, though not XLA's own passes.
@@ -56,10 +63,18 @@ def pytest_configure(config):
         )
 
 
+def is_quick(option):
+    """A run that names its tests, or asks for more cases, gets all of them."""
+    asks_for_more = option.thorough or option.full or option.commands or option.cases > CASES
+    return not (asks_for_more or option.file_or_dir or option.keyword)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if not config.option.full:
         items[:] = thinned(items)
+    if is_quick(config.option):
+        items[:] = sampled(items, config.option.seed)
     if not (config.option.commands or config.option.full):
         items[:] = [item for item in items if not item.get_closest_marker("command")]
 
@@ -70,7 +85,8 @@ def pytest_terminal_summary(terminalreporter):
     if ways:
         counts = ", ".join(f"{way} {count}" for way, count in sorted(ways.items()))
         terminalreporter.write_line(f"{ways.total()} differential cases passed: {counts}")
-    left_out = ["the full crosses, which --full runs"] * (not option.full)
+    left_out = ["most cases that compile, and slow tests, which --thorough runs"] * is_quick(option)
+    left_out += ["the full crosses, which --full runs"] * (not option.full)
     left_out += ["the benchmark commands, which --commands runs"] * (
         not (option.commands or option.full)
     )

@@ -35,6 +35,7 @@ class Parameter:
 
 
 @each(CORE)
+@pytest.mark.sampled
 def test_any_array_may_be_a_parameter(sample):
     for place in range(len(sample.arrays)):
         arrays = [Parameter(a) if index == place else a for index, a in enumerate(sample.arrays)]

@@ -128,6 +128,7 @@ OPS = [
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.sampled
 def test_each_result_follows_from_its_own_call(seed):
     draw = Draw(seed)
     for _ in range(CALLS):

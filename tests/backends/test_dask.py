@@ -67,6 +67,7 @@ def test_chunks_stay_bounded(call):
     assert result.npartitions < 2000
 
 
+@pytest.mark.slow
 def test_a_result_many_times_the_memory_cap_is_streamed():
     length, cap = 2**25, 96 * MIB
     with dask.config.set({"array.chunk-size": "2MiB"}):
@@ -200,6 +201,7 @@ except TypeError as error:
 """
 
 
+@pytest.mark.slow
 def test_query_planning_is_refused():
     assert "`array.query-planning`" in run_python("-c", QUERY_PLANNING)
 
@@ -218,6 +220,7 @@ print(pickle.load(sys.stdin.buffer).compute(scheduler="synchronous").tolist())
 """
 
 
+@pytest.mark.slow
 def test_another_process_computes_as_quietly():
     result = xo.segment_cumsum(da.from_array(np.array([np.inf, -np.inf, 1, 2])), counts=[2, 2])
     options = {"input": pickle.dumps(result).decode("latin-1"), "encoding": "latin-1"}

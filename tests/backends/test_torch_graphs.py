@@ -24,7 +24,10 @@ from tests.tables import symbolic
 from tests.tables.samples import CORE, EDGES, each
 
 # PyTorch's compiler warns of its own deprecations.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
+    pytest.mark.sampled,
+]
 X = numbered(3, 4)
 
 
@@ -293,6 +296,7 @@ def test_a_requested_check_stays_in_the_graph():
 
 
 @pytest.mark.command
+@pytest.mark.slow
 def test_inductor_raises_and_does_not_abort():
     """The arrays are large enough for its threads, in which a failed assertion would abort."""
     bags = torch.compile(lambda x, n, i: xo.segment_reduce(x, counts=n, indices=i), fullgraph=True)
@@ -325,5 +329,6 @@ with pytest.raises(Exception, match="needs PyTorch 2.8 or newer"):
 
 
 @pytest.mark.command
+@pytest.mark.slow
 def test_an_old_pytorch_is_told_the_oldest_version():
     assert run_python("-c", OLD_TORCH) == "[0, 1]\n"

@@ -16,10 +16,15 @@ from tests.support.backends import marks_for
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:Torchinductor")
 
 
+def marks_of(way):
+    compiles = WAYS[way].library == "jax" or way.startswith(("torch_compile", "torch_func"))
+    return [*marks_for(WAYS[way].library), *[pytest.mark.sampled] * compiles]
+
+
 def pytest_generate_tests(metafunc):
     if "way" in metafunc.fixturenames:
         cases = [
-            pytest.param(way, row, number, marks=marks_for(WAYS[way].library))
+            pytest.param(way, row, number, marks=marks_of(way))
             for way in WAYS
             for row in ROWS
             if ROWS[row].is_linear or way != "transpose"

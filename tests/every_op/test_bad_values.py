@@ -213,6 +213,7 @@ def by_shard(x, counts):
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit", "shard_map"])
+@pytest.mark.sampled
 def test_one_bad_shard_among_collectives_neither_hangs_nor_aborts(kind):
     mesh = make_mesh("Auto" if kind == "shard_map" else kind, (4,))
     mapped = jax.shard_map(by_shard, mesh=mesh, in_specs=P("a"), out_specs=(P(), P("a")))
@@ -239,6 +240,7 @@ def test_one_bad_shard_among_collectives_neither_hangs_nor_aborts(kind):
         lambda x, n, **check: xo.group(n, 9, **check).order,
     ],
 )
+@pytest.mark.sampled
 def test_the_check_adds_at_most_one_small_collective(call, kind):
     mesh = make_mesh(kind, (4,))
     arrays = put(numbered(1024), mesh, "a"), put(np.zeros(1024, np.int32), mesh, "a")

@@ -75,6 +75,7 @@ def arguments(case, batch):
 
 @each_case
 @pytest.mark.parametrize("batch", [(4,), (2, 3)], ids=str)
+@pytest.mark.sampled
 def test_equals_vmap_and_a_loop(case, batch):
     _, call, reference = CASES[case]
     x, n = arguments(case, batch)

@@ -88,6 +88,7 @@ for name, x in inputs:
 """
 
 
+@pytest.mark.slow
 def test_absurd_sizes_are_refused_within_capped_memory_and_time():
     printed = run_python("-c", ABSURD_SIZES).splitlines()
     assert printed == [f"{name} True" for name in backends.ALL for _ in range(13)]

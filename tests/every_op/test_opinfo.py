@@ -9,6 +9,8 @@ import xla_ops as xo
 from tests.support.backends import from_torch
 from tests.support.helpers import assert_same
 
+pytestmark = pytest.mark.sampled
+
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db

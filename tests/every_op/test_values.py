@@ -44,12 +44,14 @@ def test_numpy_x_joins_jax_operands(sample):
 
 
 @each(CORE + [sample for sample in EDGES if not np.size(sample.reference(*sample.arrays))])
+@pytest.mark.sampled
 def test_result_stays_on_the_device_of_x(sample):
     device = jax.devices("cpu")[1]
     assert sample.call(jax.device_put(sample.x, device), *sample.operands).devices() == {device}
 
 
 @each([sample for sample in CORE if sample.x.dtype == np.float32])
+@pytest.mark.sampled
 def test_weak_type_follows_x(sample):
     strong_operands = list(map(jnp.asarray, sample.operands))
     weak_operands = [

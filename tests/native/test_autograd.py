@@ -78,6 +78,7 @@ def portable_gradient(call):
 
 
 @each_call
+@pytest.mark.sampled
 def test_every_order_and_mode_matches_differences(kernel, call):
     """The batched checks run the backward pass under `vmap`, where no kernel can."""
     result = call(leaf())
@@ -166,6 +167,7 @@ def test_a_selective_checkpoint_may_save_every_op(kernel, call):
 
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # PyTorch's own compiler reads it.
 @pytest.mark.parametrize("name", ["repeat", "max", "weighted", "edge", "flip"])
+@pytest.mark.sampled
 def test_compiled_autograd_records_the_backward_pass_of_an_eager_call(name):
     call, x = CALLS[name][1], leaf()
     loss = (call(x) ** 2).sum()
@@ -232,6 +234,7 @@ def test_tensors_follow_pytorchs_limit_on_threads(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:os.fork:RuntimeWarning", "ignore:This DataLoader")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_the_example_collates_in_workers(method):
     data = data_loader.CaptionedImages(2 * data_loader.BATCH)
     options = {"num_workers": 1, "multiprocessing_context": method, "timeout": 200}

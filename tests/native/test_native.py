@@ -157,6 +157,7 @@ with ThreadPoolExecutor(4) as threads:
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux can limit the cores")
+@pytest.mark.slow
 def test_one_core_gives_the_same_bits(tmp_path):
     run_python("-c", ON_ONE_CORE, tmp_path / "results.npy")
     assert_same(np.load(tmp_path / "results.npy"), np.stack([threaded_job()[0]()] * 4))
@@ -237,6 +238,7 @@ extern "C" int xla_ops_prefers_avx2() { return 0; }
 """
 
 
+@pytest.mark.slow
 def test_a_library_that_xla_refuses_warns_once(installed_copy):
     path, use = installed_copy
     handler = 'extern "C" XLA_FFI_Error* {}(XLA_FFI_CallFrame* f) {{ return describe(f); }}\n'
@@ -277,6 +279,7 @@ print(function(jnp.array([1, 3])))
 UNTESTED = "import jaxlib.version; jaxlib.version.__version__ = '99.0.0'\n"
 
 
+@pytest.mark.slow
 def test_a_serialised_executable_needs_only_the_import(tmp_path):
     run_python("-c", SAVE, tmp_path / "saved")
     for first in ("", "jax.devices()"):
@@ -303,6 +306,7 @@ for copy, library in copies:
 """
 
 
+@pytest.mark.slow
 def test_two_copies_of_the_package_work_in_one_process(tmp_path):
     for folder in ("first", "second"):
         shutil.copytree(Path(xo.__file__).parent, tmp_path / folder / "xla_ops")

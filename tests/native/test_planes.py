@@ -23,6 +23,8 @@ from tests.support.helpers import (
 from tests.support.meshes import make_mesh, put
 from xla_ops._backends.jax import tuning
 
+pytestmark = pytest.mark.sampled
+
 THRESHOLDS = [
     *("NATIVE_TURN_BYTES", "LARGE_PLANE_BYTES", "SHORTEST_TURNED_SIDE"),
     *("SHORTEST_SHIFTED_ROW_BYTES", "SHORTEST_IMAGE_ROW_BYTES"),

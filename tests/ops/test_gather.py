@@ -87,6 +87,7 @@ if "torch" in backends.ALL:
 
 @each_lowering
 @pytest.mark.parametrize(("how", "width"), [("sum", 1), ("sum", 4), ("max", 2)])
+@pytest.mark.sampled
 def test_a_row_that_is_named_a_million_times_has_an_accurate_gradient(lowering, how, width):
     # At a regular stride, which a poor hash would put into one spare row.
     indices, x = jnp.tile(jnp.int32([1, 1, 1, 0]), 2**19), jnp.ones((3, width))

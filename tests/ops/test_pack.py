@@ -41,6 +41,7 @@ def test_wild_lengths_have_their_stated_results(backend):
         ((50, 9, 40), 200, np.complex64),
     ],
 )
+@pytest.mark.sampled
 def test_every_lowering_matches_a_loop(platform, shape, size, dtype):
     rng, (runs, width) = np.random.default_rng(0), shape[:2]
     x = rng.integers(0, 99, shape).astype(dtype)
@@ -64,6 +65,7 @@ def test_every_lowering_matches_a_loop(platform, shape, size, dtype):
 
 @pytest.mark.parametrize("value", [np.float32(0.5), np.float32([0.5, 2])], ids=["scalar", "entry"])
 @pytest.mark.parametrize("op", ["pack", "unpack"])
+@pytest.mark.sampled
 def test_gradients_ignore_nan_in_the_padding(op, value):
     lengths, rows = np.int32([2, 0, 4]), numbered(3, 3, 2) / 9
     x = loop_pack(rows, [2, 0, 3], 5) if op == "unpack" else rows

@@ -94,6 +94,7 @@ def test_a_long_run_is_summed_accurately(name):
         ("mean", (), np.complex64),
     ],
 )
+@pytest.mark.sampled
 def test_every_lowering_matches_a_loop(platform, how, row, dtype):
     rng = np.random.default_rng(0)
     x = rng.integers(-99, 99, (3, 5000, *row)).astype(dtype)
@@ -111,6 +112,7 @@ def test_every_lowering_matches_a_loop(platform, how, row, dtype):
 
 
 @each_reduction
+@pytest.mark.sampled
 def test_gradients_ignore_nan_in_the_padding(how):
     x = np.float32([[1, 9], [5, 2], [3, 4], [8, 0], [7, 6], [np.nan, np.inf]]) / 4
 

@@ -106,6 +106,7 @@ def test_index_form_takes_sequences():
     ],
 )
 @pytest.mark.parametrize("data", [(V,), (np.zeros((3, 0)),), ()], ids=["x", "empty", "indices"])
+@pytest.mark.sampled
 def test_check_reports_traced_errors(counts, fill_value, message, data, x64):
     def call(counts):
         options = {"axis": 0, "output_size": 5, "fill_value": fill_value, "check": True}
@@ -159,6 +160,7 @@ def padded_batch(x):
         lambda x: jax.vmap(lambda shift: xo.roll(x, shift))(jnp.arange(448)),
     ],
 )
+@pytest.mark.sampled
 def test_narrow_gradients_accumulate_in_float32(call, dtype):
     result, pullback = jax.vjp(call, jnp.ones(2, dtype))
     (gradient,) = pullback(jnp.ones_like(result))

@@ -8,6 +8,8 @@ import pytest
 import xla_ops as xo
 from tests.support.helpers import assert_same, built_for, compiled_text, numbered
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, jnp.bfloat16, np.complex64])
 @pytest.mark.parametrize(

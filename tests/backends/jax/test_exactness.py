@@ -19,6 +19,8 @@ from tests.support.helpers import (
 )
 from tests.support.meshes import assert_sharded, make_mesh, put
 
+pytestmark = pytest.mark.sampled
+
 each_kind = pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 
 

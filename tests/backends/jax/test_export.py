@@ -12,6 +12,8 @@ from tests.support.helpers import (
 )
 from tests.tables.symbolic import CASES, inputs
 
+pytestmark = pytest.mark.sampled
+
 PLATFORMS = ["cpu", "cuda", "tpu"]
 
 

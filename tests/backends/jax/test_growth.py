@@ -9,6 +9,8 @@ import xla_ops as xo
 from tests.support.helpers import assert_same, loop_ids, loop_repeat, loop_unpack, numbered
 from tests.support.meshes import make_mesh, put
 
+pytestmark = pytest.mark.sampled
+
 # Rank 30, with 13 axes that are long enough to move.
 SHAPE = (2,) * 13 + (1,) * 17
 AXES = tuple(range(len(SHAPE)))

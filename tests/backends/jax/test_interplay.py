@@ -16,6 +16,8 @@ from tests.support.meshes import assert_sharded, collectives, make_mesh, put
 from tests.support.transposes import DIFFERENTIABLE, of_floats, reference_transpose, weights_for
 from tests.tables.samples import each
 
+pytestmark = pytest.mark.sampled
+
 Y, COUNTS = np.float32([1, 2, 4, 8]), np.int32([1, 2, 0, 1])
 # One call for each primitive of ours, and one for none, with where each result comes from.
 MOVES = {

@@ -21,6 +21,8 @@ from xla_ops._backends.jax import primitives
 from xla_ops._core import compat
 from xla_ops._core.formula import Formula, Linearity
 
+pytestmark = pytest.mark.sampled
+
 
 def is_floating(array):
     return hasattr(array, "dtype") and jnp.issubdtype(array.dtype, jnp.floating)

@@ -23,6 +23,8 @@ from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.runs import ascending, portable
 from xla_ops._reference.run_steps import SumStep
 
+pytestmark = pytest.mark.sampled
+
 each_platform = pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 each_lowering = pytest.mark.parametrize("platform", ["native", "cpu", "cuda", "tpu"])
 

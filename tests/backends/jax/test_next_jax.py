@@ -116,6 +116,7 @@ print(report())
 """
 
 
+@pytest.mark.slow
 def test_without_them_only_their_features_stop():
     report = run_python("-c", WITHOUT_THEM)
     assert "This JAX lacks jax.experimental.jet:jet_rules, which is needed for `jet`" in report

@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.helpers import ROOT
 
 WORKER = """
@@ -77,6 +79,7 @@ print("checked")
 """
 
 
+@pytest.mark.slow
 def test_two_processes():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

@@ -9,6 +9,8 @@ import xla_ops as xo
 from tests.support.helpers import assert_same, built_for, loop_ids, loop_repeat, numbered
 from tests.support.meshes import assert_sharded, make_mesh, put
 
+pytestmark = pytest.mark.sampled
+
 # An export for the CPU has the loop-free lowering.
 LOWERINGS = ("native", "cpu")
 each_lowering = pytest.mark.parametrize("lowering", LOWERINGS)

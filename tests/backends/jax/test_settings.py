@@ -18,6 +18,8 @@ from tests.support.meshes import make_mesh, put
 from tests.support.transposes import reference_transpose, weights_for
 from tests.tables.samples import CORE
 
+pytestmark = pytest.mark.sampled
+
 
 @contextlib.contextmanager
 def configured(name, value):

@@ -38,6 +38,8 @@ from tests.support.meshes import (
     put,
 )
 
+pytestmark = pytest.mark.sampled
+
 X, N = numbered(8, 16), np.int32(5)
 COUNTS = np.int32([3, 0, 9, 1, 0, 0, 14, 2])
 NONE, ANY = set(), None

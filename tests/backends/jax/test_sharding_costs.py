@@ -11,6 +11,8 @@ import xla_ops as xo
 from tests.support.helpers import ROOT
 from tests.support.meshes import collectives, make_mesh, put
 
+pytestmark = pytest.mark.sampled
+
 ROWS, WIDTH = 512, 64
 N = ROWS * WIDTH
 # Each result that grows has three times as many elements as the input.

@@ -19,6 +19,8 @@ from tests.support.transposes import (
 )
 from tests.tables.samples import CORE, EDGES, each
 
+pytestmark = pytest.mark.sampled
+
 
 @each(CORE)
 def test_vmap_over_no_examples(sample):
