@@ -3,6 +3,7 @@
 import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -10,37 +11,34 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support import backends
+from tests.support import backends, hosts
 from tests.support.helpers import ROOT, assert_same, numbered
 from tests.support.meshes import assert_sharded, make_mesh, put
 from xla_ops._backends.dispatch import Call
-from xla_ops._backends.jax.overrides import OVERRIDES
-from xla_ops._core import plans
+from xla_ops._core import kernels, plans
 from xla_ops._core.formula import Formula, Linearity
+from xla_ops._reference.run_steps import MaxStep, RunStep
 
 # The page's handler is not built, and takes no items of two bytes.
 X, COUNTS = numbered(6, dtype=np.int16), [2, 0, 3]
 FLIPPED = X[[1, 0, 4, 3, 2, 5]]
 
 
-def from_the_manual():
+@pytest.fixture(scope="module")
+def flip_runs():
     page = (ROOT / "docs" / "new-ops.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    exec(re.sub(r"from xla_ops._reference.flipping .*", "", code), names := {})
-    return names
+    with mock.patch.object(kernels, "KERNELS", set()):  # The loader must not look for its kernel.
+        exec(re.sub(r"from xla_ops._reference.flip_runs .*", "", code), names := {})
+    return names["flip_runs"]
 
 
-def test_the_new_op_runs_on_every_backend(backend):
-    flip_runs = from_the_manual()["flip_runs"]
+def test_the_new_op_runs_on_every_backend(flip_runs, backend):
     assert_same(backend.to_numpy(flip_runs(backend.asarray(X), COUNTS)), FLIPPED)
 
 
-@pytest.mark.parametrize("as_primitive", [False, True])
-def test_the_new_op_composes_with_jax(as_primitive, monkeypatch):
-    names = from_the_manual()
-    if as_primitive:
-        monkeypatch.setitem(OVERRIDES, names["FLIP_RUNS"], names["bind_flip_runs"])
-    flip_runs, x, flipped = names["flip_runs"], X.astype(np.float16), FLIPPED.astype(np.float16)
+def test_the_new_op_composes_with_jax(flip_runs):
+    x, flipped = X.astype(np.float16), FLIPPED.astype(np.float16)
     mapped = jax.jit(jax.vmap(flip_runs, (None, 0)))(x, np.int32([COUNTS, [1, 1, 0]]))
     assert_same(mapped, np.stack([flipped, x]))
     assert_same(jax.grad(lambda x: (flip_runs(x, COUNTS) * flipped).sum())(x), x)
@@ -88,6 +86,39 @@ def test_a_new_formula_may_take_steps_that_cannot_be_sharded_like_its_result():
     x = put(numbered(4), make_mesh("Explicit", (2,)), "a")
     result = Call(formula, plans.Ragged(size=4, **PLAIN)).run(x, np.int32([2, 1, 1]))
     assert_same(result, np.float32([3, 6, 9, 16]))
+
+
+class PeakStep(RunStep):
+    """A step that is not linear, and for which no backend has rules. It borrows a kernel."""
+
+    kernel, result_shape = MaxStep.kernel, MaxStep.result_shape
+
+    def run_portably(self, steps, x, counts):
+        return steps.reduce(self.runs(counts), x, self.axis, "max")
+
+
+def peaks(x):
+    def function(steps, plan, x, counts):
+        runs = steps.runs(plan, counts)
+        return steps.apply(PeakStep.over(runs, 0), x, runs.counts)
+
+    formula = Formula("trial", function, Linearity.PIECEWISE)
+    return Call(formula, plans.Ragged(size=4, **PLAIN), (2,)).run(x, np.int32([1, 3]))
+
+
+def test_a_new_step_that_is_not_linear_is_differentiated_portably():
+    x, gradient = np.float32([1, 2, 9, 4]), np.float32([2, 0, 18, 0])
+    assert_same(jax.vmap(peaks)(jnp.stack([x, -x])), np.float32([[1, 9], [-1, -2]]))
+    assert_same(jax.grad(lambda x: (peaks(x) ** 2).sum())(x), gradient)
+    sharded = put(x, make_mesh("Explicit", (2,)), "a")
+    with jax.set_mesh(sharded.sharding.mesh):
+        assert_same(jax.grad(lambda x: (peaks(x) ** 2).sum())(sharded), gradient)
+    if "torch" in backends.ALL:
+        tensor = backends.ALL["torch"].asarray(x).requires_grad_()
+        with hosts.kernels_at_every_size():
+            assert peaks(tensor.detach()).tolist() == [1, 9]
+            (peaks(tensor) ** 2).sum().backward()
+        assert tensor.grad.tolist() == gradient.tolist()
 
 
 @pytest.mark.parametrize(
