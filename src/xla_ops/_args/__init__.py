@@ -1,4 +1,4 @@
-"""Reads and checks arguments, and words the errors. `op` names the caller in them.
+"""Reads and checks arguments, and words the errors. `op` is the function name in each message.
 
-No reader runs a formula: what cannot be read now is handed on untouched.
+No reader runs a formula. A value that cannot be read now is passed on unchanged.
 """

@@ -1,4 +1,4 @@
-"""What an op asks of its counts, offsets, indices or ids, and the checks of their shapes."""
+"""An op's requirements for its counts, offsets, indices or ids, and the checks of their shapes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,10 +14,11 @@ from xla_ops._core.types import Array, DType, Shape
 
 
 class Limit(NamedTuple):
-    """A length that the runs must fit. If `most` is None, it follows from known counts."""
+    """A length that the runs must fit. If `length` is None, it is inferred from known counts."""
 
-    most: int | None
-    # The argument that sets it, and how an error names it, with a place for the number.
+    length: int | None
+    # `argument` names the argument that sets the limit. `words` names the limit in messages, with
+    # `{}` for its number.
     argument: str
     words: str
 
@@ -31,19 +32,20 @@ class Argument(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """What an op asks of its counts or offsets."""
+    """An op's requirements for its counts or offsets."""
 
     argument: Argument
-    # How many entries the runs may have in all. With indices, their number takes its place.
+    # The limit on the runs' total length. With indices, the number of indices is the limit.
     capacity: Limit
-    # The lengths before the axis of the runs. None allows any.
+    # The shape before the axis of the runs. None allows any shape.
     batch: Shape | None = ()
-    # Replaces the check against `batch`. It gives what was read as `(*batch, n)`, or raises.
+    # This replaces the check against `batch`. It returns the parsed counts with shape `(*batch,
+    # n)`, or raises.
     fit: Callable[[int | Array], int | Array] | None = None
     longest: Limit | None = None
     # Without a capacity, a repeat's examples must have equal sums.
     is_repeat: bool = False
-    # The number of elements that are repeated, all of which one count may serve.
+    # The number of elements that are repeated. A single count may apply to all of them.
     elements: int | None = None
     # Whether known counts are bad if they fall short of the capacity.
     must_fill: bool = False
@@ -52,28 +54,28 @@ class Counts(NamedTuple):
 
 
 class Indices(NamedTuple):
-    """What an op asks of its indices or ids, which must lie in `0..stop - 1`."""
+    """An op's requirements for its indices or ids, which must lie in `0..stop - 1`."""
 
     name: str
     value: object
     stop: int
-    # The lengths before their own axis. None allows any.
+    # The shape before the last axis. None allows any shape.
     batch: Shape | None
     # An index that marks padding, and is never bad.
     padding_index: int | None = None
 
 
 def either(op: str, name: str, counts: object, offsets: object) -> Argument:
-    """The one that was given."""
+    """Return whichever of `counts` and `offsets` was given. Raise unless exactly one was."""
     if (counts is None) == (offsets is None):
-        found = "neither" if counts is None else "both"
-        raise TypeError(f"{op}: pass either `{name}` or `offsets`, got {found}")
+        given = "neither" if counts is None else "both"
+        raise TypeError(f"{op}: pass either `{name}` or `offsets`, got {given}")
     return Argument("offsets", offsets, True) if counts is None else Argument(name, counts)
 
 
-def size_limit(op: str, name: str, written: object) -> Limit:
-    """From an optional argument such as `output_size`."""
-    size = None if written is None else static.length(op, name, written)
+def size_limit(op: str, name: str, size_arg: object) -> Limit:
+    """Read a limit from an optional argument such as `output_size`."""
+    size = None if size_arg is None else static.length(op, name, size_arg)
     if size is not None and exceeds(0, size):
         raise ValueError(f"{op}: `{name}` must not be negative, got {size}")
     return Limit(size, name, f"`{name}` {{}}")
@@ -86,34 +88,34 @@ def read_check(op: str, check: object) -> bool | None:
 def one_for_each_run(
     op: str, argument: Argument, integers: int | Array, batch: Shape | None
 ) -> Array:
-    """Counts or offsets with one axis after `batch`, which may be any if it is None."""
+    """Require counts or offsets with one axis after `batch`. A `batch` of None matches any."""
     shape, extra = shape_of(integers), int(argument.is_offsets)
-    if isinstance(integers, int) or not _follows(batch, shape) or exceeds(extra, shape[-1]):
+    if isinstance(integers, int) or not _fits_batch(batch, shape) or exceeds(extra, shape[-1]):
         raise _wrong_shape(op, argument.name, batch, "n + 1" if extra else "n", shape)
     return integers
 
 
 def one_for_each_entry(op: str, request: Indices, integers: int | Array) -> Array:
-    """Indices or ids with one axis after their batch."""
+    """Require indices or ids with one axis after the batch axes."""
     shape = shape_of(integers)
-    if isinstance(integers, int) or not _follows(request.batch, shape):
+    if isinstance(integers, int) or not _fits_batch(request.batch, shape):
         raise _wrong_shape(op, request.name, request.batch, "m", shape)
     return integers
 
 
-def _follows(batch: Shape | None, shape: Shape) -> bool:
+def _fits_batch(batch: Shape | None, shape: Shape) -> bool:
     return bool(shape) and (batch is None or shape[:-1] == batch)
 
 
-def _wrong_shape(op: str, name: str, batch: Shape | None, last: str, found: Shape) -> ValueError:
+def _wrong_shape(op: str, name: str, batch: Shape | None, last: str, shape: Shape) -> ValueError:
     lengths = [*(["..."] if batch is None else map(str, batch)), last]
-    wanted = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
-    return ValueError(f"{op}: `{name}` must have shape {wanted}, got {found}")
+    expected = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
+    return ValueError(f"{op}: `{name}` must have shape {expected}, got {shape}")
 
 
-def id_dtype(op: str, name: str, written: object, length: int, library: Library) -> DType:
-    """The dtype that numbers `length` runs: that of the argument, if it is int32 or int64."""
-    is_int32 = is_array(written) and dtype_of(written) == np.int32
+def id_dtype(op: str, name: str, argument: object, length: int, library: Library) -> DType:
+    """Return the dtype for `length` ids: int32 if `argument` is int32, else the widest integer."""
+    is_int32 = is_array(argument) and dtype_of(argument) == np.int32
     dtype = np.dtype(np.int32) if is_int32 else widest_integer(on_jax=library is JAX)
     if exceeds(length, integer_range(dtype)[1]):
         raise ValueError(

@@ -33,7 +33,7 @@ from xla_ops._core.types import Array, Shape
 SEQUENCES = (list, tuple, range)
 _HOST = frozenset([type(None), bool, int, float, np.ndarray])
 _CONTAINERS = (tuple, list)
-_LONG_RANGE, _SPARE_RUNS = 2**20, 2**27
+_LONG_RANGE, _EXTRA_RUNS = 2**20, 2**27
 _HINTS = [
     (
         (list, tuple),
@@ -46,7 +46,7 @@ _HINTS = [
 
 @dataclass(frozen=True)
 class Entries:
-    """Nested sequences as the shape that they form, and what they hold in order."""
+    """Nested sequences, flattened into their shape and their leaves in order."""
 
     shape: Shape
     leaves: tuple[int | Array, ...]
@@ -66,7 +66,7 @@ def leaves_of(value: int | Array | Entries) -> tuple[int | Array, ...]:
 
 
 def joined(op: str, name: str, rows: Sequence[int | Array | Entries]) -> Entries:
-    """Refuses rows that form no array."""
+    """Join `rows` along a new first axis. Raise if their shapes differ."""
     first, *others = list(map(shape_of, rows)) or [()]
     for shape in others:
         if shape != first:
@@ -77,11 +77,11 @@ def joined(op: str, name: str, rows: Sequence[int | Array | Entries]) -> Entries
 
 
 class WrappedArrayError(TypeError):
-    """An argument stands for an array. The public function unwraps it, and starts again."""
+    """An argument wraps an array. `@public` catches this, unwraps the arguments and retries."""
 
 
 def unwrapped(value: Any) -> Any:
-    """`value`, with arrays in place of the objects that stand for them."""
+    """Return `value` with each wrapper of an array replaced by that array."""
     if isinstance(value, list | tuple) and not isinstance(value, PartitionSpec):
         return (list if isinstance(value, list) else tuple)(map(unwrapped, value))
     if not _wraps_array(value):
@@ -90,7 +90,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def _wraps_array(value: object) -> bool:
-    """Such as a Flax parameter, or a pandas Series."""
+    """Whether `value` wraps an array, as a Flax parameter or a pandas Series does."""
     kind = type(value)
     is_column = hasattr(kind, "to_numpy") and hasattr(kind, "__array__")
     is_wrapper = hasattr(kind, "__jax_array__") and not is_symbolic(value)
@@ -98,7 +98,7 @@ def _wraps_array(value: object) -> bool:
 
 
 def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
-    """As `as_source`, for an op whose result is as large as `x`."""
+    """Call `as_source`, and check the size too, for an op whose result is as large as `x`."""
     library = _library_of_plain_call(x, arguments)
     array: Array = x if library else as_source(op, x, **arguments)
     if library is not JAX:  # Views and lazy arrays may be of any size.
@@ -107,17 +107,17 @@ def as_array(op: str, x: Any, /, **arguments: Any) -> Array:
 
 
 def as_source(op: str, x: Any, /, **arguments: Any) -> Array:
-    """`x` as an array of the library that the call runs on, given the call's other arguments."""
+    """Return `x` as an array of the call's library, which the other arguments help to decide."""
     array: Array = x
     if _library_of_plain_call(x, arguments):
         return array
-    own = library_of(x)
-    if own is None or (own is JAX and isinstance(x, REFS)):
+    x_library = library_of(x)
+    if x_library is None or (x_library is JAX and isinstance(x, REFS)):
         _check_scalar(op, x)
     library = library_for(op, "x", x, **arguments)
-    if own is Library.NUMPY:
+    if x_library is Library.NUMPY:
         array = np.asarray(x)
-    return array if library is own else _to_jax(op, array)
+    return array if library is x_library else _to_jax(op, array)
 
 
 def _check_scalar(op: str, x: object) -> None:
@@ -134,7 +134,10 @@ def _check_scalar(op: str, x: object) -> None:
 
 
 def _library_of_plain_call(x: object, arguments: dict[str, Any]) -> Library | None:
-    """Fast check for an eager array that can be used as it is, with arguments that go with it."""
+    """Return the library of `x` if it is eager and no argument needs converting or checking.
+
+    This is the fast path. None means that the caller must take the slow one.
+    """
     library = library_of(x)
     if library is JAX:
         if isinstance(x, Tracer):
@@ -147,15 +150,19 @@ def _library_of_plain_call(x: object, arguments: dict[str, Any]) -> Library | No
         if type(value) in _CONTAINERS:
             if not _HOST.issuperset(map(type, value)):
                 return None
-        elif (found := library_of(value)) is not NUMPY and (
-            found is not library or (found is TORCH and _tensor_obstacle(value, x))
+        elif (value_library := library_of(value)) is not NUMPY and (
+            value_library is not library or (value_library is TORCH and _tensor_obstacle(value, x))
         ):
             return None
     return library
 
 
 def library_for(op: str, name: str, leader: object, /, **arguments: object) -> Library:
-    """The library of the argument `name`. JAX takes over from Python, and from NumPy if present."""
+    """Return the library that the call runs on, and reject arguments that do not suit it.
+
+    That is the library of `leader`, the argument called `name`. A Python value makes it JAX, and so
+    does a NumPy array if another argument is JAX's.
+    """
     if plain := _library_of_plain_call(leader, arguments):
         return plain
     library = library_of(leader) or JAX
@@ -169,29 +176,29 @@ def library_for(op: str, name: str, leader: object, /, **arguments: object) -> L
             continue
         for array in foreign_arrays(value):
             if isinstance(array, range):
-                _check_length(op, argument, array, leader)
+                _check_range_length(op, argument, array, leader)
                 continue
-            found = library_of(array) or (Library.TORCH if is_torch_symbol(array) else JAX)
-            if found is JAX and isinstance(array, REFS):
+            owner = library_of(array) or (Library.TORCH if is_torch_symbol(array) else JAX)
+            if owner is JAX and isinstance(array, REFS):
                 raise TypeError(f"{op}: `{argument}` is a Ref. Read it with `[...]`.")
-            if found is Library.JAX and library is Library.NUMPY:
+            if owner is Library.JAX and library is Library.NUMPY:
                 library = Library.JAX
-            elif found is not library and argument == name:
+            elif owner is not library and argument == name:
                 raise TypeError(
-                    f"{op}: `{name}` is a sequence of {found.value} arrays. Stack them into one."
+                    f"{op}: `{name}` is a sequence of {owner.value} arrays. Stack them into one."
                 )
-            elif found is not library:
+            elif owner is not library:
                 raise TypeError(
-                    f"{op}: `{argument}` is for {found.value}, but `{name}` makes this a "
+                    f"{op}: `{argument}` is for {owner.value}, but `{name}` makes this a "
                     f"{library.value} call. Convert one of them."
                 )
-            elif found is not Library.JAX and (reason := _obstacle(array, leader)):
+            elif owner is not Library.JAX and (reason := _obstacle(array, leader)):
                 raise TypeError(f"{op}: `{argument}` is {reason}")
     return library
 
 
 def foreign_arrays(value: object) -> Iterator[object]:
-    """The arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's.
+    """Yield the arrays in `value` that are not NumPy's. Shardings and symbols count as JAX's.
 
     It also yields ranges that are too long to read without a check.
     """
@@ -209,19 +216,19 @@ def foreign_arrays(value: object) -> Iterator[object]:
     ):
         yield value
     elif isinstance(value, list | tuple):
-        # Lists of counts are long, and one entry of each type tells whether any needs a look.
+        # Lists of counts are long, so test one entry of each type before visiting them all.
         samples = dict(zip(map(type, value), value, strict=True)).values()
         if any(not isinstance(sample, int | float | np.generic) for sample in samples):
             for entry in value:
                 yield from foreign_arrays(entry)
 
 
-def _check_length(op: str, name: str, numbers: range, leader: object) -> None:
-    """A range costs nothing to write, but may take hours to read."""
-    most = math.prod(filter(None, leader.shape)) + 1 if is_array(leader) else INT32_MAX
+def _check_range_length(op: str, name: str, numbers: range, leader: object) -> None:
+    """Reject a range that is far too long. It costs nothing to write, but hours to read."""
+    max_length = math.prod(filter(None, leader.shape)) + 1 if is_array(leader) else INT32_MAX
     # Runs may be empty or cut, so there can be more of them than `x` has elements.
-    spare = _SPARE_RUNS if name in ("counts", "lengths", "offsets") else 0
-    if not is_symbolic(most) and numbers[most + spare :]:
+    extra_runs = _EXTRA_RUNS if name in ("counts", "lengths", "offsets") else 0
+    if not is_symbolic(max_length) and numbers[max_length + extra_runs :]:
         raise ValueError(
             f"{op}: `{name}` has far too many entries, got {describe(numbers)}. "
             "If they are meant, pass an array."
@@ -229,7 +236,7 @@ def _check_length(op: str, name: str, numbers: range, leader: object) -> None:
 
 
 def _obstacle(array: Any, leader: object) -> str | None:
-    """Why an array of a supported library still cannot be used in a call on `leader`, if so."""
+    """Return why an array of a supported library cannot be used with `leader`, or None."""
     library = library_of(array)
     if library is TORCH:
         return _tensor_obstacle(array, leader)
@@ -254,7 +261,7 @@ def _tensor_obstacle(tensor: Any, leader: object) -> str | None:
 
 
 def _to_jax(op: str, x: Any) -> Array:
-    """A Python scalar or NumPy array as a JAX array, unless JAX would wrap its integers."""
+    """Convert a Python scalar or NumPy array to JAX. Raise if its integers would wrap around."""
     dtype = np.dtype(np.int64) if type(x) is int else np.asarray(x).dtype
     if dtype_kind(dtype) == "other" or dtype.type in (np.longdouble, np.clongdouble):
         raise TypeError(f"{op}: `x` meets a JAX argument, but JAX cannot hold {describe(x)}")

@@ -1,7 +1,8 @@
 """The one parser of integer arguments, and the arithmetic that narrows known ones.
 
-A known scalar becomes a Python integer. Several become a NumPy array, of objects if 64 bits are too
-few. Any other array is "unread": it is traced or left on its device, so its values are not checked.
+A known scalar becomes a Python integer. Several known integers become a NumPy array, of objects if
+they exceed 64 bits. Any other array is "unread": it is traced or left on its device, so its values
+are not checked.
 """
 
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -28,23 +29,24 @@ if TYPE_CHECKING:
 
 PER_EXAMPLE = ". Pass `batch_dims=` to give each example its own."
 Known: TypeAlias = int | HostArray
-_PLAIN = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
-_USUAL = (np.dtype(np.int32), np.dtype(np.int64))
+_INTEGER_TYPES = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+_COMMON_DTYPES = (np.dtype(np.int32), np.dtype(np.int64))
 
 
 def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | Array | Entries:
-    """An integer, an array or nested sequences of them: `Entries` if some of those stay unread.
+    """Parse an integer, an array or nested sequences. Sequences with unread parts give `Entries`.
 
-    Without `from_device`, only what is on the host already is read.
+    Without `from_device`, only values that are already on the host are read.
     """
     if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
-    if type(value) is np.ndarray and value.ndim and value.dtype in _USUAL:
+    if type(value) is np.ndarray and value.ndim and value.dtype in _COMMON_DTYPES:
         return value
     if isinstance(value, SEQUENCES):
-        if _PLAIN.issuperset(map(type, value)):
+        if _INTEGER_TYPES.issuperset(map(type, value)):
             return _from_python(list(map(int, value)))
-        # `torch.compile` makes symbols of integers that vary, though their sum may be needed.
+        # `torch.compile` turns integers that vary into symbols. Take their values, since the op may
+        # need their sum.
         rows = [read(op, name, fixed(entry), from_device=from_device) for entry in value]
         entries = joined(op, name, rows)
         known = [np.asarray(row).tolist() for row in rows if is_known(row)]
@@ -54,7 +56,8 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
             return read(op, name, symbol_as_array(value), from_device=False)
         raise wrong_kind(op, name, value)
     if kind_of(value) != "integer":
-        if is_numpy(value) and value.dtype == object:  # How NumPy holds integers beyond 64 bits.
+        # NumPy holds integers beyond 64 bits as objects.
+        if is_numpy(value) and value.dtype == object:
             return read(op, name, value.tolist())
         raise wrong_kind(op, name, value)
     if not is_numpy(value) and (not from_device or is_traced(value)):
@@ -67,10 +70,10 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
 
 
 def each(op: str, name: str, value: Any, hint: str = "") -> tuple[int | Array, ...]:
-    """One integer or several, each a Python integer or a traced 0-d array."""
+    """Parse one integer or several into a tuple of Python integers and traced 0-d arrays."""
     if type(value) is int:
         return (value,)
-    if isinstance(value, SEQUENCES) and _PLAIN.issuperset(map(type, value)):
+    if isinstance(value, SEQUENCES) and _INTEGER_TYPES.issuperset(map(type, value)):
         return tuple(map(int, value))
     if isinstance(value, SEQUENCES) and is_symbolic(*value):
         value = [symbol_as_array(entry) if is_symbolic(entry) else entry for entry in value]
@@ -99,34 +102,37 @@ def check_one_each(op: str, name: str, integers: int | Array, batch: Shape) -> N
 
 
 def vector_each(op: str, name: str, integers: int | Array, batch: Shape) -> int | Array:
-    """One integer or several for each example, with shape `(*batch, n)` unless it is Python's."""
+    """Require one integer or several for each example, and return shape `(*batch, n)`.
+
+    A Python integer is returned unchanged.
+    """
     shape = shape_of(integers)
     if shape[: len(batch)] != batch or len(shape) > len(batch) + 1:
         raise _mismatch(op, name, "one integer or a 1-d sequence of them", shape, batch)
     return integers if isinstance(integers, int) or shape != batch else integers[..., None]
 
 
-def _mismatch(op: str, name: str, wanted: str, found: Shape, batch: Shape) -> ValueError:
+def _mismatch(op: str, name: str, expected: str, shape: Shape, batch: Shape) -> ValueError:
     if batch:
         return ValueError(
-            f"{op}: `{name}` must have the batch shape {batch}, with {wanted} for each example, "
-            f"got shape {found}"
+            f"{op}: `{name}` must have the batch shape {batch}, with {expected} for each example, "
+            f"got shape {shape}"
         )
-    return ValueError(f"{op}: `{name}` must be {wanted}, got shape {found}{PER_EXAMPLE}")
+    return ValueError(f"{op}: `{name}` must be {expected}, got shape {shape}{PER_EXAMPLE}")
 
 
-def read_ids(op: str, written: object) -> int | Array:
-    """Segment ids, of which only equality matters. An array stays on its device."""
-    ids = read(op, "segment_ids", written, from_device=not is_array(written))
+def read_ids(op: str, ids_arg: object) -> int | Array:
+    """Parse segment ids, which are only compared for equality. An array stays on its device."""
+    ids = read(op, "segment_ids", ids_arg, from_device=not is_array(ids_arg))
     if isinstance(ids, Entries):
         raise TypeError(
             f"{op}: `segment_ids` must be one array or hold no traced entry, got "
-            f"{describe(written)}. Stack its entries into one array."
+            f"{describe(ids_arg)}. Stack its entries into one array."
         )
     if not is_numpy(ids):
         return ids
     if ids.dtype != np.int32 and ids.size and max(-int(ids.min()), int(ids.max())) > INT32_MAX:
-        # Ranks serve for ids that would wrap.
+        # These ids would wrap around in int32, so replace them by their ranks.
         ranks: HostArray = np.unique(ids, return_inverse=True)[1].astype(index_dtype(ids.size))
         return ranks.reshape(ids.shape)
     return ids.astype(np.int32, copy=False)
@@ -141,7 +147,7 @@ def is_known(integers: object) -> "TypeIs[Known]":
 
 
 def first_outside(integers: int | Array, low: int, high: int) -> int | None:
-    """The lowest or else the highest known integer that is not in `low..high`, if there is one."""
+    """Return the minimum, or else the maximum, if it is known and lies outside `low..high`."""
     if isinstance(integers, int):
         return integers if integers < low or exceeds(integers, high) else None
     if not is_numpy(integers) or not integers.size:
@@ -151,7 +157,7 @@ def first_outside(integers: int | Array, low: int, high: int) -> int | None:
 
 
 def clipped(integers: int | Array, low: int, high: int) -> int | Array:
-    """An operand for a formula that clips to `low..high`, a range that includes 0."""
+    """Narrow known integers for a formula that clips them to `low..high`, which includes 0."""
     if type(integers) is type(low) is type(high) is int:
         return min(max(integers, low), high)
     if not is_known(integers) or _every_backend_takes(integers):
@@ -162,7 +168,7 @@ def clipped(integers: int | Array, low: int, high: int) -> int | Array:
 
 
 def saturated(integers: Known, *, on_jax: bool) -> HostArray:
-    """Integers clipped to the backend's widest signed type."""
+    """Clip the integers to the backend's widest signed type."""
     dtype = widest_integer(on_jax=on_jax)
     if not isinstance(integers, int) and integers.dtype == dtype:
         return integers
@@ -170,16 +176,18 @@ def saturated(integers: Known, *, on_jax: bool) -> HostArray:
 
 
 def modulo(integers: int | Array, length: int) -> int | Array:
-    """An operand for a formula that takes it modulo `length`."""
+    """Narrow known integers for a formula that takes them modulo `length`."""
     if type(integers) is type(length) is int:
         return integers % length
     if not is_known(integers) or _every_backend_takes(integers):
         return integers
     if is_symbolic(length):  # Only a roll has such a modulus.
-        held = saturated(integers, on_jax=not is_torch_symbol(length))
-        if (held != integers).any():
-            raise ValueError(f"roll: on an axis of symbolic length, `shift` must fit {held.dtype}")
-        return held
+        narrowed = saturated(integers, on_jax=not is_torch_symbol(length))
+        if (narrowed != integers).any():
+            raise ValueError(
+                f"roll: on an axis of symbolic length, `shift` must fit {narrowed.dtype}"
+            )
+        return narrowed
     if is_numpy(integers) and integers.dtype.itemsize < 8:
         integers = integers.astype(np.int64)
     remainders: HostArray = np.asarray(integers % length, index_dtype(length))

@@ -1,9 +1,9 @@
-"""Answers calls that are written for `jax.numpy`, NumPy or PyTorch with our keywords."""
+"""Tells a caller who uses the arguments of `jax.numpy`, NumPy or PyTorch what to pass instead."""
 
 import inspect
 from collections.abc import Callable, Iterable
 
-# Names for one thing. An op's own is the first that its signature has.
+# Each group lists names for one argument. The hint suggests the first name that the op has.
 _SYNONYMS = [
     ("x", "a", "A", "m", "data", "arr", "array", "input", "tensor", "self"),
     ("axis", "axes", "reps", "dim", "dims", "dimension", "dimensions"),
@@ -38,21 +38,25 @@ def refuse_foreign(op: Callable[..., object], by_position: int, given: Iterable[
     parameters = inspect.signature(op).parameters
     ours = [name for name in parameters if name != "arrays"]
     takes_runs = {"x", "counts"} <= set(ours)
-    named = [name for name in ours if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY]
-    most = len(ours) - len(named)
-    if named and by_position > most:
-        hint = NO_IDS if takes_runs else f"Pass {_listed(named)} by keyword."
+    keyword_only = [
+        name for name in ours if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+    ]
+    limit = len(ours) - len(keyword_only)
+    if keyword_only and by_position > limit:
+        hint = NO_IDS if takes_runs else f"Pass {_listed(keyword_only)} by keyword."
         raise TypeError(
-            f"{op.__name__}: at most {most} argument{'s' * (most != 1)} may be passed by position, "
-            f"got {by_position}. {hint}"
+            f"{op.__name__}: at most {limit} argument{'s' * (limit != 1)} may be passed by "
+            f"position, got {by_position}. {hint}"
         ) from None
     advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if takes_runs else {})
     advices |= _FOR_GATHERS if "indices" in ours else {}
     for name in given:
         if name in ours:
             continue
-        matches = (own for group in _SYNONYMS if name in group for own in group if own in ours)
-        advice = advices.get(name) or next((f"Pass `{own}=`." for own in matches), None)
+        matches = (
+            synonym for group in _SYNONYMS if name in group for synonym in group if synonym in ours
+        )
+        advice = advices.get(name) or next((f"Pass `{synonym}=`." for synonym in matches), None)
         takes = _listed(ours) or "arrays by position"
         raise TypeError(
             f"{op.__name__}: there is no argument `{name}`. {advice or f'It takes {takes}.'}"

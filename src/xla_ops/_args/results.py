@@ -16,7 +16,7 @@ from xla_ops._core.types import Array, Shape
 
 
 def check_size(op: str, cause: str, shape: Shape, itemsize: int) -> None:
-    """Refuse a result that no machine holds. `cause` names the argument that asked for it."""
+    """Refuse a result too large for any machine. `cause` names the argument that sets its size."""
     if is_symbolic(*shape):
         return
     nbytes = math.prod(filter(None, shape)) * max(itemsize, 1)
@@ -42,7 +42,10 @@ def check_jax_can_index(op: str, name: str, *lengths: int) -> None:
 def sharding(
     op: str, out_sharding: Any, x: Array, shape: Shape, *, flatten: bool = False
 ) -> NamedSharding | None:
-    """`out_sharding`, or else the sharding of `x` on the result's last axes. None off a mesh."""
+    """Return `out_sharding`, or else the sharding of `x` applied to the result's last axes.
+
+    Return None if there is no `out_sharding` and `x` is not on an explicit mesh.
+    """
     if out_sharding is not None:
         return _requested(op, out_sharding, x, shape)
     if is_on_one_device(x) or not is_jax(x) or (mesh := explicit_mesh(x)) is None:
@@ -83,22 +86,22 @@ def _requested(op: str, sharding: Any, x: Array, shape: Shape) -> NamedSharding:
             f"{explicit}. Use `jax.set_mesh`, or `with_sharding_constraint` for "
             "automatic axes."
         )
-    spare = len(shape) - len(entries)
-    if spare < 0 or len(set(names)) < len(names) or unreduced:
+    missing_axes = len(shape) - len(entries)
+    if missing_axes < 0 or len(set(names)) < len(names) or unreduced:
         raise ValueError(
             f"{op}: `out_sharding` does not suit a result of shape {shape}, got {spec}"
         )
-    result = NamedSharding(mesh, PartitionSpec(*entries, *(None,) * spare, reduced=reduced))
+    result = NamedSharding(mesh, PartitionSpec(*entries, *(None,) * missing_axes, reduced=reduced))
     _check_division(op, result, shape, "Pass another `out_sharding`.")
     return result
 
 
-def _check_division(op: str, sharding: NamedSharding, shape: Shape, way_out: str) -> None:
+def _check_division(op: str, sharding: NamedSharding, shape: Shape, advice: str) -> None:
     entries = compat.spec_parts(sharding.spec).entries
     for axis, (length, entry) in enumerate(zip(shape, entries, strict=True)):
         shards = shard_count(sharding.mesh, entry)
         if length % shards != 0:
             raise ValueError(
                 f"{op}: the result's axis {axis} of length {length} does not divide among "
-                f"{shards} devices. {way_out}"
+                f"{shards} devices. {advice}"
             )

@@ -46,7 +46,7 @@ def integer(op: str, name: str, value: object) -> int:
 
 
 def integers(op: str, name: str, value: object) -> tuple[int, ...]:
-    """One integer or several."""
+    """Read one integer or several, as a tuple."""
     if type(value) is int:
         return (value,)
     if type(value) is tuple and _INT.issuperset(map(type, value)):
@@ -63,12 +63,12 @@ def integers(op: str, name: str, value: object) -> tuple[int, ...]:
 
 
 def length(op: str, name: str, value: Any) -> int:
-    """An integer that sizes a result, and so may be symbolic."""
+    """Read an integer that sizes a result, and so may be symbolic."""
     return value if type(value) is int or is_symbolic(value) else integer(op, name, value)
 
 
 def lengths(op: str, name: str, value: object) -> tuple[int, ...]:
-    """One `length` or several."""
+    """Read one `length` or several, as a tuple."""
     entries = value if isinstance(value, SEQUENCES) else (value,)
     if _INT.issuperset(map(type, entries)):
         return tuple(entries)
@@ -87,7 +87,7 @@ def batch_shape(op: str, batch_dims: int, shape: Shape) -> Shape:
 
 
 def axes_from_front(op: str, name: str, axes: Axes | None, ndim: int, batch: Shape = ()) -> Axes:
-    """`axes`, none of which may be a batch axis. None stands for all of them."""
+    """Return `axes` as non-negative numbers, and reject batch axes. None stands for all axes."""
     if axes is None:
         if batch:
             raise ValueError(f"{op}: with `batch_dims`, `{name}` must be given, got None")
@@ -104,16 +104,16 @@ def axes_from_front(op: str, name: str, axes: Axes | None, ndim: int, batch: Sha
     return axes
 
 
-def distinct_axes(op: str, named: Axes | None, ndim: int, batch: Shape = ()) -> Axes:
-    """As `axes_from_front`, for an `axis` that may name none twice."""
-    axes = axes_from_front(op, "axis", named, ndim, batch)
+def distinct_axes(op: str, given_axes: Axes | None, ndim: int, batch: Shape = ()) -> Axes:
+    """Call `axes_from_front`, and reject an axis that is named twice."""
+    axes = axes_from_front(op, "axis", given_axes, ndim, batch)
     if len(set(axes)) < len(axes):
-        raise ValueError(f"{op}: `axis` names an axis twice, got {named}")
+        raise ValueError(f"{op}: `axis` names an axis twice, got {given_axes}")
     return axes
 
 
 def plane(op: str, axes: Axes, ndim: int, batch: Shape = ()) -> Axes:
-    """Two different axes."""
+    """Return `axes` as two different non-negative axes, or raise."""
     result = axes_from_front(op, "axes", axes, ndim, batch)
     if len(result) != 2 or result[0] == result[1]:
         raise ValueError(f"{op}: `axes` must be two different axes, got {axes}")

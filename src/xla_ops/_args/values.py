@@ -19,29 +19,35 @@ from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
 
 
 def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
-    """A 0-d NumPy array of `dtype`, or another library's 0-d array that the formula casts."""
+    """Read a scalar into a 0-d NumPy array of `dtype`.
+
+    Another library's 0-d array is returned unchanged, and the formula casts it.
+    """
     if type(value) is not float and type(value) is not int and not is_scalar(value):
         raise ValueError(f"{op}: `{name}` must be a scalar or a 0-d array, got {describe(value)}")
     return fill_values(op, name, value, dtype)
 
 
 def fill_values(op: str, name: str, value: Any, dtype: DType, *, must_fit: bool = True) -> Array:
-    """As `fill_value`, for an array of any shape or nested sequences of known numbers too.
+    """Read a value as `fill_value` does, but allow any shape, and sequences of known numbers.
 
-    Unless it `must_fit`, a NumPy array is cast without a check.
+    With `must_fit=False`, a NumPy array is cast without a check.
     """
-    held: HostArray | None
+    converted: HostArray | None
     if type(value) is float or type(value) is int:
         low, high = _safe_range(dtype)
         if low <= value <= high:
-            held = np.array(value, dtype)
-            return held
+            converted = np.array(value, dtype)
+            return converted
     if isinstance(value, SEQUENCES):
         return _stacked(op, name, value, dtype)
     if is_symbolic(value) and is_symbolic(value := fixed_outside(value, *_safe_range(dtype))):
         value = symbol_as_array(value)
-    if dtype_kind(dtype) == "other" and (held := _held_exactly(op, name, value, dtype)) is not None:
-        return held
+    if (
+        dtype_kind(dtype) == "other"
+        and (converted := _cast_exactly(op, name, value, dtype)) is not None
+    ):
+        return converted
     kind, target = _kind(op, name, value), dtype_kind(dtype)
     if target == "other" or ("key" in (kind, target) and getattr(value, "dtype", None) != dtype):
         raise TypeError(f"{op}: `{name}` cannot go into a {dtype} array, got {describe(value)}")
@@ -49,47 +55,52 @@ def fill_values(op: str, name: str, value: Any, dtype: DType, *, must_fit: bool 
         return value
     if isinstance(value, np.ndarray):
         if must_fit and value.dtype != dtype:
-            return _held_array(op, name, np.asarray(value), dtype)
-        held = np.asarray(value).astype(dtype, copy=False)
-        return held
-    held = _held(value.item() if isinstance(value, np.generic) else value, dtype)
-    if held is None:
+            return _cast_array(op, name, np.asarray(value), dtype)
+        converted = np.asarray(value).astype(dtype, copy=False)
+        return converted
+    converted = _cast_number(value.item() if isinstance(value, np.generic) else value, dtype)
+    if converted is None:
         raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
-    return held
+    return converted
 
 
 def padding(op: str, value: Any, dtype: DType, shape: Shape, axes: Axes) -> Array:
-    """A `fill_value` that is 0-d, or else has the rank of `shape` and length 1 along `axes`."""
-    held = fill_values(op, "fill_value", value, dtype)
-    if not held.ndim:
-        return held
-    own, others = tuple(held.shape), other_axes(axes, len(shape))
-    whole = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
-    across = tuple(shape[axis] for axis in others)
-    if not broadcasts_to(own, whole if len(own) == len(shape) else across):
+    """Read a `fill_value`. Return it 0-d, or with the rank of `shape` and length 1 along `axes`."""
+    converted = fill_values(op, "fill_value", value, dtype)
+    if not converted.ndim:
+        return converted
+    value_shape, others = tuple(converted.shape), other_axes(axes, len(shape))
+    full_shape = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+    outer_shape = tuple(shape[axis] for axis in others)
+    if not broadcasts_to(
+        value_shape, full_shape if len(value_shape) == len(shape) else outer_shape
+    ):
         raise ValueError(
-            f"{op}: `fill_value` must be a scalar, or broadcast to {across}, which leaves out the "
-            f"op's axes, or with {len(shape)} axes to {whole}, got shape {own}"
+            f"{op}: `fill_value` must be a scalar, or broadcast to {outer_shape}, which leaves "
+            f"out the op's axes, or with {len(shape)} axes to {full_shape}, got shape {value_shape}"
         )
     if not others:
-        return held[(0,) * held.ndim + (...,)]
-    if len(own) == len(shape):
-        return held
-    kept = others[len(others) - len(own) :]
-    return held[tuple(slice(None) if axis in kept else None for axis in range(len(shape)))]
+        return converted[(0,) * converted.ndim + (...,)]
+    if len(value_shape) == len(shape):
+        return converted
+    kept = others[len(others) - len(value_shape) :]
+    return converted[tuple(slice(None) if axis in kept else None for axis in range(len(shape)))]
 
 
 def entry_padding(op: str, value: Any, dtype: DType, entry: Shape) -> Array | None:
-    """A `fill_value` that broadcasts to `entry`. The default is None, so it suits any dtype."""
+    """Read a `fill_value` that broadcasts to `entry`.
+
+    The default, 0, becomes None so that it suits any dtype.
+    """
     if is_default(value):
         return None
-    held = fill_values(op, "fill_value", value, dtype)
-    if not broadcasts_to(tuple(held.shape), entry):
+    converted = fill_values(op, "fill_value", value, dtype)
+    if not broadcasts_to(tuple(converted.shape), entry):
         raise ValueError(
             f"{op}: `fill_value` must broadcast to the shape {entry} of one entry, "
-            f"got shape {tuple(held.shape)}"
+            f"got shape {tuple(converted.shape)}"
         )
-    return held
+    return converted
 
 
 def is_default(value: object) -> bool:
@@ -97,15 +108,15 @@ def is_default(value: object) -> bool:
 
 
 def addend(op: str, value: Any, dtype: DType) -> Array:
-    """As `fill_values`, but no float is truncated."""
+    """Read a value as `fill_values` does, but reject floats for an integer `dtype`."""
     if dtype_kind(dtype) == "integer" and _kinds(value) & {"floating", "complex"}:
         raise TypeError(f"{op}: `value` must hold integers, as `x` does, got {describe(value)}")
     return fill_values(op, "value", value, dtype)
 
 
-def weights(op: str, written: Any, dtype: DType, working: DType) -> Array:
-    """Factors for an `x` of `dtype`. Known ones are converted to the `working` dtype."""
-    kinds = _kinds(written)
+def weights(op: str, weights_arg: Any, dtype: DType, working: DType) -> Array:
+    """Read the weights for an `x` of `dtype`. Known ones are converted to the `working` dtype."""
+    kinds = _kinds(weights_arg)
     wider = {"floating": ("complex",), "complex": ()}.get(
         dtype_kind(dtype), ("floating", "complex")
     )
@@ -113,12 +124,12 @@ def weights(op: str, written: Any, dtype: DType, working: DType) -> Array:
         raise TypeError(
             f"{op}: {unfit} `weights` would change the dtype {dtype} of `x`. Convert `x` first."
         )
-    if is_numpy(written) and dtype_kind(working) == "integer" and kinds == {"integer"}:
-        outlier = first_outside(written, *integer_range(working))
+    if is_numpy(weights_arg) and dtype_kind(working) == "integer" and kinds == {"integer"}:
+        outlier = first_outside(weights_arg, *integer_range(working))
         if outlier is not None:
             raise ValueError(f"{op}: `weights` does not fit in {working}, got {outlier}")
     with np.errstate(over="ignore"):  # The padding may hold anything.
-        return fill_values(op, "weights", written, working, must_fit=False)
+        return fill_values(op, "weights", weights_arg, working, must_fit=False)
 
 
 def _kinds(value: Any) -> set[str]:
@@ -135,12 +146,12 @@ def _kinds(value: Any) -> set[str]:
 
 
 def switches(op: str, where: Any, batch: Shape) -> Array:
-    """One boolean for each example."""
+    """Read `where` as one boolean for each example."""
     booleans = booleans_in(op, where)
     if tuple(booleans.shape) != batch:
-        wanted = f"have the batch shape {batch}" if batch else "be a single boolean"
+        expected = f"have the batch shape {batch}" if batch else "be a single boolean"
         raise ValueError(
-            f"{op}: `where` must {wanted}, got shape {tuple(booleans.shape)}"
+            f"{op}: `where` must {expected}, got shape {tuple(booleans.shape)}"
             + ("" if batch else PER_EXAMPLE)
         )
     return booleans
@@ -157,7 +168,7 @@ def booleans_in(op: str, where: Any) -> Array:
 
 
 def mask(op: str, where: Any, shape: Shape) -> Array:
-    """Booleans that broadcast to `shape`."""
+    """Read `where` as booleans that broadcast to `shape`."""
     booleans = booleans_in(op, where)
     if not broadcasts_to(booleans.shape, shape):
         raise ValueError(
@@ -168,7 +179,7 @@ def mask(op: str, where: Any, shape: Shape) -> Array:
 
 
 def _from_python(booleans: Any) -> HostArray | None:
-    """None unless these are rows of equal length that hold no other library's array."""
+    """Convert to a NumPy array. Return None for uneven rows, or for another library's arrays."""
     if next(foreign_arrays(booleans), None) is not None:
         return None
     try:
@@ -180,7 +191,7 @@ def _from_python(booleans: Any) -> HostArray | None:
 
 @functools.cache
 def _safe_range(dtype: DType) -> tuple[float, float]:
-    """Python numbers between these need no closer look. The range may be empty."""
+    """Return a range in which Python numbers fit `dtype` without more checks. It may be empty."""
     kind = dtype_kind(dtype)
     if kind == "integer":
         return integer_range(dtype)
@@ -210,8 +221,11 @@ def _kind(op: str, name: str, value: Any) -> str:
     return kind_of(value)
 
 
-def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | None:
-    """For NumPy's dates, strings and so on. None if `value` is of another kind than `dtype`."""
+def _cast_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | None:
+    """Convert `value` without loss to a NumPy dtype for dates, strings and so on, or raise.
+
+    Return None if `value` is of another kind than `dtype`.
+    """
     if is_array(value) and not is_numpy(value):
         return None
     if dtype.kind == "O" and not isinstance(value, np.ndarray):
@@ -219,7 +233,7 @@ def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | N
     does_not_fit = ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(value)}")
     given = np.asarray(value)
     if isinstance(value, datetime.date | datetime.timedelta):
-        if hasattr(value, "to_numpy"):  # Those of pandas hold nanoseconds.
+        if hasattr(value, "to_numpy"):  # The pandas subclasses hold nanoseconds.
             given = np.asarray(value.to_numpy())
         else:
             with contextlib.suppress(OverflowError):
@@ -231,26 +245,26 @@ def _held_exactly(op: str, name: str, value: Any, dtype: DType) -> HostArray | N
     if dtype.kind == "V" or dtype.kind not in {"U": "UT"}.get(given.dtype.kind, given.dtype.kind):
         return None
     with contextlib.suppress(OverflowError):
-        held = given.astype(dtype)
-        if np.array_equal(held.astype(given.dtype), given, equal_nan=dtype.kind in "Mm"):
-            return held
+        converted = given.astype(dtype)
+        if np.array_equal(converted.astype(given.dtype), given, equal_nan=dtype.kind in "Mm"):
+            return converted
     raise does_not_fit
 
 
-def _held_array(op: str, name: str, values: HostArray, dtype: DType) -> HostArray:
-    """`values` in `dtype`, if each would fit as a scalar."""
-    for number in _hardest_to_hold(values, dtype):
-        if _held(number, dtype) is None:
+def _cast_array(op: str, name: str, values: HostArray, dtype: DType) -> HostArray:
+    """Cast `values` to `dtype`. Raise unless each would fit as a scalar."""
+    for number in _hardest_to_fit(values, dtype):
+        if _cast_number(number, dtype) is None:
             raise ValueError(f"{op}: `{name}` does not fit in {dtype}, got {describe(number)}")
     is_complex = dtype_kind(dtype) == "complex"
     return np.asarray(values if is_complex else values.real).astype(dtype)
 
 
-def _hardest_to_hold(values: HostArray, dtype: DType) -> list[Any]:
-    """A few Python numbers, such that all of `values` fit in `dtype` if these do."""
+def _hardest_to_fit(values: HostArray, dtype: DType) -> list[Any]:
+    """Return a few Python numbers, such that all of `values` fit in `dtype` if these do."""
     if dtype_kind(values.dtype) == "complex":
-        imaginary = [complex(0, part) for part in _hardest_to_hold(values.imag, dtype)]
-        return _hardest_to_hold(values.real, dtype) + imaginary
+        imaginary = [complex(0, part) for part in _hardest_to_fit(values.imag, dtype)]
+        return _hardest_to_fit(values.real, dtype) + imaginary
     if values.dtype.isbuiltin == 2:  # NumPy's extension dtypes lack its reductions.
         values = values.astype(np.float32 if dtype_kind(values.dtype) == "floating" else np.int32)
     is_finite = np.isfinite(values)
@@ -264,12 +278,12 @@ def _hardest_to_hold(values: HostArray, dtype: DType) -> list[Any]:
     return [number.item() for number in hardest]
 
 
-def _held(number: Any, dtype: DType) -> HostArray | None:
-    """`number` as a 0-d array of `dtype`, or None where that would change more than rounding."""
+def _cast_number(number: Any, dtype: DType) -> HostArray | None:
+    """Cast `number` to a 0-d array of `dtype`. Return None if it does not fit, rounding aside."""
     kind = dtype_kind(dtype)
     if kind == "complex":
         result = np.zeros((), dtype)
-        parts = [_held_as_float(part, result.real.dtype) for part in (number.real, number.imag)]
+        parts = [_cast_float(part, result.real.dtype) for part in (number.real, number.imag)]
         if parts[0] is None or parts[1] is None:
             return None
         result.real, result.imag = parts[0], parts[1]
@@ -277,7 +291,7 @@ def _held(number: Any, dtype: DType) -> HostArray | None:
     if number.imag != 0:
         return None
     if kind == "floating":
-        return _held_as_float(number.real, dtype)
+        return _cast_float(number.real, dtype)
     if kind == "bool":
         return np.asarray(bool(number)) if number in (0, 1) else None
     try:
@@ -288,7 +302,7 @@ def _held(number: Any, dtype: DType) -> HostArray | None:
     return np.asarray(whole, dtype) if low <= whole <= high else None
 
 
-def _held_as_float(number: Any, dtype: DType) -> HostArray | None:
+def _cast_float(number: Any, dtype: DType) -> HostArray | None:
     if isinstance(number, int) and abs(number) >= 2**63:
         try:
             number = float(number)

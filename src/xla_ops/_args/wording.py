@@ -9,7 +9,7 @@ from xla_ops._core.types import HostArray
 
 
 def describe(value: object) -> str:
-    """A short rendering of an offending value."""
+    """Describe an offending value briefly."""
     if isinstance(value, np.ndarray) and not is_array(value):
         return f"a {value.dtype} {type(value).__name__} of shape {value.shape}"
     if is_array(value) and not isinstance(value, np.generic):
@@ -21,7 +21,7 @@ def describe(value: object) -> str:
 
 
 def way_to_know(traced: object) -> str:
-    """The end of a hint, where the array's library has a way to make it known."""
+    """Return the end of a hint on how to make `traced` static. It is empty except for JAX."""
     if not is_jax(traced):
         return ""
     return (
@@ -31,6 +31,6 @@ def way_to_know(traced: object) -> str:
 
 
 def first_where(condition: HostArray) -> int | tuple[int, ...]:
-    """The index of the first true entry, as one would write it."""
+    """Return the index of the first true entry: an integer for a vector, and else a tuple."""
     index: list[int] = np.argwhere(condition)[0].tolist()
     return index[0] if len(index) == 1 else tuple(index)

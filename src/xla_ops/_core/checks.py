@@ -1,4 +1,4 @@
-"""What makes counts, offsets, indices or ids bad, and the words for each fault.
+"""The faults that counts, offsets, indices or ids can have, and the message for each.
 
 Every backend reports from this list, whether it has the values at the call or only later.
 """
@@ -10,7 +10,7 @@ from xla_ops._core.shapes import is_symbolic
 
 
 class Fault(enum.IntEnum):
-    """Of several faults, the first in this order is reported. kernels/check.h has these numbers."""
+    """A check reports the first fault in this order. kernels/check.h uses the same numbers."""
 
     NEGATIVE = 0
     DECREASE = 1
@@ -20,8 +20,8 @@ class Fault(enum.IntEnum):
     SMALL_SUM = 5
 
 
-class _Words(NamedTuple):
-    # It has a place for `found`, which is left out where the bad value cannot be shown.
+class _Message(NamedTuple):
+    # `rule` has a placeholder for `found`, which is left out when the bad value cannot be shown.
     rule: str
     found: str
     advice: str
@@ -30,34 +30,34 @@ class _Words(NamedTuple):
 _AT_INDEX = ", got {value} at index {index}"
 _CUT = "Pass `check=False` to cut what does not fit."
 _FOR_RUNS = {
-    Fault.NEGATIVE: _Words(
+    Fault.NEGATIVE: _Message(
         "must not be negative{found}", _AT_INDEX, "Pass `check=False` to take it as 0."
     ),
-    Fault.LONG_RUN: _Words(
+    Fault.LONG_RUN: _Message(
         "gives {found}more than {longest}",
         "run {index} a length of {value}, ",
         "Pass `check=False` to cut a long run in `unpack`, or to pad its row in `pack`.",
     ),
-    Fault.LARGE_SUM: _Words("sums to {found}more than {capacity}", "{value}, ", _CUT),
-    Fault.SMALL_SUM: _Words(
+    Fault.LARGE_SUM: _Message("sums to {found}more than {capacity}", "{value}, ", _CUT),
+    Fault.SMALL_SUM: _Message(
         "sums to {found}less than {capacity}. Pass `fill_value=` to pad.", "{value}, ", ""
     ),
-    Fault.OUT_OF_RANGE: _Words(
+    Fault.OUT_OF_RANGE: _Message(
         "must be at least 0 and less than the length of the axis, {stop}{found}",
         _AT_INDEX,
         "Name padding with `padding_index=`, or pass `check=False` to leave such entries out.",
     ),
 }
 _FOR_OFFSETS = _FOR_RUNS | {
-    Fault.DECREASE: _Words(
+    Fault.DECREASE: _Message(
         "must not decrease{found}",
         ", but falls to {value} at index {index}",
         "Pass `check=False` to take their running maximum.",
     ),
-    Fault.LARGE_SUM: _Words("ends at {found}more than {capacity}", "{value}, ", _CUT),
+    Fault.LARGE_SUM: _Message("ends at {found}more than {capacity}", "{value}, ", _CUT),
 }
 _FOR_IDS = {
-    Fault.OUT_OF_RANGE: _Words(
+    Fault.OUT_OF_RANGE: _Message(
         "must be in -1..{last}{found}",
         _AT_INDEX,
         "Mark padding with -1 or {last}, or pass `check=False` to drop all other ids too.",
@@ -66,29 +66,29 @@ _FOR_IDS = {
 
 
 class Check(NamedTuple):
-    """The limits on one call's runs, and on the indices in them or on ids without runs.
+    """The limits on one call's runs and indices, or on its ids if it has no runs.
 
     It holds only strings, flags and lengths, so that a compiled graph can keep it.
     """
 
     op: str
-    # The argument with the counts or offsets. None if there are only ids.
+    # The name of the argument that holds the counts or offsets. None if there are only ids.
     runs_name: str | None = None
     from_offsets: bool = False
     # The counts come from a mask, so each is 0 or 1.
     from_mask: bool = False
-    # How many entries the runs may have in all, and each run alone. None is no limit. The words
-    # name a limit, and have a place for its number.
+    # `capacity` limits the runs' total length, and `longest` the length of each. None means no
+    # limit. The `_words` fields name a limit in messages, with `{}` for its number.
     capacity: int | None = None
     capacity_words: str = ""
     longest: int | None = None
     longest_words: str = ""
-    # Above 1, a single count serves that many runs.
+    # If this is above 1, a single count is broadcast to that many runs.
     runs_per_count: int = 1
     # Whether runs that fall short of the capacity are bad too.
     must_fill: bool = False
-    # The argument with the indices or ids, if those are checked. Each must lie in `0..stop - 1`,
-    # or be the `padding_index`, which their dtype holds.
+    # The name of the argument that holds the indices or ids, if they are checked. Each must lie in
+    # `0..stop - 1` or equal `padding_index`, which always fits their dtype.
     indices_name: str | None = None
     stop: int = 0
     padding_index: int | None = None
@@ -101,7 +101,7 @@ class Check(NamedTuple):
 
     @property
     def faults(self) -> list[Fault]:
-        """Those that this check looks for."""
+        """The faults that this check looks for."""
         applies = {
             Fault.NEGATIVE: self.runs_name,
             Fault.DECREASE: self.from_offsets,
@@ -113,7 +113,7 @@ class Check(NamedTuple):
         return [fault for fault in Fault if applies[fault]]
 
     def message(self, fault: Fault, *, shows_value: bool = True, advises: bool = True) -> str:
-        """The error's text. With `shows_value`, `{value}` and `{index}` remain to be filled in."""
+        """Return the message. With `shows_value`, the caller fills in `{value}` and `{index}`."""
         table = _FOR_OFFSETS if self.from_offsets else _FOR_RUNS if self.runs_name else _FOR_IDS
         rule, found, advice = table[fault]
         name = self.indices_name if fault is Fault.OUT_OF_RANGE else self.runs_name

@@ -33,7 +33,7 @@ def _unsupported(feature: str, cause: object) -> NotImplementedError:
 
 
 class _Absent:
-    """Stands in for a missing name. Using it raises, and a rule entered into it is dropped."""
+    """A stand-in for a missing name. Calling it raises, and it ignores rules assigned to it."""
 
     def __init__(self, feature: str, name: str) -> None:
         self._feature, self._name = feature, name
@@ -54,15 +54,18 @@ def _find(feature: str, name: str) -> Any:
 
 
 @contextlib.contextmanager
-def _serving(feature: str) -> Iterator[None]:
-    """For the attributes of objects, which cannot be looked up beforehand."""
+def _required_for(feature: str) -> Iterator[None]:
+    """Report a missing attribute as an unsupported `feature`.
+
+    `_find` cannot look up an object's attributes at import time.
+    """
     try:
         yield
     except AttributeError as error:
         raise _unsupported(feature, error) from error
 
 
-# Primitives. Without its table of rules, a transformation says that it has none for `xla_ops_*`.
+# Primitives. If a table of rules is gone, JAX reports that `xla_ops_*` has no such rule.
 
 _DERIVATIVES = "derivatives"
 jvp_rules = _find(_DERIVATIVES, "jax.interpreters.ad:primitive_jvps")
@@ -75,24 +78,24 @@ jet_rules = _find("`jet`", "jax.experimental.jet:jet_rules")
 
 
 def is_zero(cotangent: Any) -> bool:
-    """JAX may spell out a zero for integers, in a dtype that holds nothing."""
+    """Whether a cotangent is a symbolic zero, or the `float0` array that JAX uses for integers."""
     return type(cotangent) is _Zero or cotangent.dtype == jax.dtypes.float0
 
 
 def no_tangent(result: jax.Array) -> Any:
-    """Integers that leave a `custom_vjp` carry tangents, though they hold nothing."""
-    with _serving(_DERIVATIVES):
+    """Return a symbolic zero tangent. Even integer results of a `custom_vjp` carry a tangent."""
+    with _required_for(_DERIVATIVES):
         return _Zero(jax.typeof(result).to_tangent_aval())
 
 
 def type_of(operand: Any, cotangent: jax.Array) -> Any:
-    """The type of an operand of a transposition rule, which may have no value.
+    """Return the type of a transpose rule's operand, which may be an undefined primal.
 
-    JAX then forgets an integer's dtype, so it is taken to be that of the cotangent.
+    JAX forgets the dtype of an undefined integer operand, so the cotangent's dtype is used.
     """
-    with _serving(_DERIVATIVES):
-        own = operand.aval if is_undefined_primal(operand) else jax.typeof(operand)
-    return retyped(own, dtype=cotangent.dtype) if own.dtype == jax.dtypes.float0 else own
+    with _required_for(_DERIVATIVES):
+        aval = operand.aval if is_undefined_primal(operand) else jax.typeof(operand)
+    return retyped(aval, dtype=cotangent.dtype) if aval.dtype == jax.dtypes.float0 else aval
 
 
 def zeros_of(array_type: Any) -> Any:
@@ -100,19 +103,19 @@ def zeros_of(array_type: Any) -> Any:
 
 
 def retyped(array_type: Any, **changes: Any) -> Any:
-    """The type of an array, with another `shape`, `dtype` or `weak_type`."""
+    """Return `array_type` with another `shape`, `dtype` or `weak_type`."""
     return array_type.update(**changes)
 
 
 def result_types(function: Callable[..., Any], *types: Any) -> Any:
-    """Unlike `eval_shape`, this keeps all that a type says of a mesh."""
+    """Return the types of the results. Unlike `eval_shape`, this keeps all mesh information."""
     return jax.make_jaxpr(function)(*types).out_avals
 
 
 def register_lowering(
     primitive: Primitive, platform: str | None, lower: Callable[..., Any]
 ) -> None:
-    """`lower(context, plan, *operands)` is traced, under the x64 setting of the call."""
+    """Lower `primitive` by tracing `lower(context, plan, *operands)` with the call's x64 mode."""
 
     def rule(context: Any, *operands: Any, plan: Any, x64: bool) -> Any:
         with jax.enable_x64(x64):
@@ -123,9 +126,9 @@ def register_lowering(
 
 
 def program_traits(context: Any) -> tuple[bool, bool, bool, int]:
-    """Whether a lowering is split across devices, is for `jax.export`, and is in a `shard_map`.
+    """Return `(is_split, is_exported, is_in_shard_map, devices)` for the program being lowered.
 
-    The last result is the number of devices that it is split across.
+    `devices` is the number of devices that it is split across. "Exported" means by `jax.export`.
     """
     try:
         axes = context.module_context.axis_context
@@ -138,16 +141,19 @@ def program_traits(context: Any) -> tuple[bool, bool, bool, int]:
     except AttributeError as error:
         message = str(_unsupported("its native kernels and tuned lowerings", error))
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-        return True, True, True, 1  # The lowerings for this case are right in any program.
+        return True, True, True, 1  # These traits select lowerings that suit any program.
 
 
 def register_sparse_rule(primitive: Primitive, form: Callable[..., Any]) -> None:
-    """`form(plan, *arrays)` gives a function for `sparsify`, once the user has imported that."""
+    """Have `sparsify` run the function that `form(plan, *arrays)` returns for `primitive`.
+
+    This does nothing until the user has imported `jax.experimental.sparse`.
+    """
     if (transform := sys.modules.get("jax.experimental.sparse.transform")) is None:
         return
 
     def rule(environment: Any, *values: Any, plan: Any, x64: bool) -> Any:
-        with _serving("`sparsify`"):
+        with _required_for("`sparsify`"):
             arrays = transform.spvalues_to_arrays(environment, values)
             result = transform.sparsify(form(plan, *arrays))(*arrays)
             return transform.arrays_to_spvalues(environment, (result,))
@@ -162,7 +168,7 @@ check = _find("`check=True` for traced counts", "jax.experimental.checkify:check
 min_dim = _find("symbolic shapes", "jax.core:min_dim")
 max_dim = _find("symbolic shapes", "jax.core:max_dim")
 _Ref = _find("a hint for a `Ref` that is passed unread", "jax:Ref")
-# For `isinstance`.
+# This is a tuple so that `isinstance` also works when JAX has no `Ref`.
 REFS: tuple[type, ...] = () if isinstance(_Ref, _Absent) else (_Ref,)
 
 
@@ -174,8 +180,8 @@ class _Unknown:
 
 def _transfer_guard(direction: str) -> Any:
     name = f"jax:transfer_guard_{direction}"
-    found = _find("the quickest eager calls", f"{name}.value")
-    return _Unknown if isinstance(found, _Absent) else pkgutil.resolve_name(name)
+    value = _find("the quickest eager calls", f"{name}.value")
+    return _Unknown if isinstance(value, _Absent) else pkgutil.resolve_name(name)
 
 
 _TO_DEVICE, _TO_HOST = _transfer_guard("host_to_device"), _transfer_guard("device_to_host")
@@ -186,7 +192,7 @@ def may_guard_transfers() -> bool:
 
 
 def _setting(name: str) -> bool:
-    """A setting that JAX does not have is off."""
+    """Whether a JAX setting is on. One that this JAX lacks counts as off."""
     return bool(getattr(jax.config, "values", {}).get(name))
 
 
@@ -204,7 +210,7 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
-# All of jaxlib is private. Its releases go with those of JAX.
+# All of jaxlib is private. It is released together with JAX, so JAX's version is the fallback.
 _jaxlib_version = _find("naming jaxlib's version", "jaxlib.version:__version__")
 JAXLIB_VERSION: str = jax.__version__ if isinstance(_jaxlib_version, _Absent) else _jaxlib_version
 
@@ -219,12 +225,12 @@ use_abstract_mesh = _find(_EXPLICIT, "jax.sharding:use_abstract_mesh")
 
 
 def mesh_axes(mesh: Any, kind: str) -> tuple[Any, ...]:
-    """The axes of a mesh that are "Auto", "Explicit" or "Manual"."""
+    """Return the mesh's axes of one `kind`: "Auto", "Explicit" or "Manual"."""
     if not mesh.axis_names:
         return ()
-    with _serving("meshes"):
+    with _required_for("meshes"):
         pairs = zip(mesh.axis_names, mesh.axis_types, strict=True)
-        return tuple(name for name, own in pairs if own.name == kind)
+        return tuple(name for name, axis_type in pairs if axis_type.name == kind)
 
 
 def sees_a_mesh(*arrays: jax.Array) -> bool:
@@ -234,7 +240,7 @@ def sees_a_mesh(*arrays: jax.Array) -> bool:
 
 
 def abstract_mesh(mesh: Any) -> AbstractMesh:
-    with _serving(_EXPLICIT):
+    with _required_for(_EXPLICIT):
         return mesh.abstract_mesh
 
 
@@ -245,7 +251,7 @@ class SpecParts(NamedTuple):
 
 
 def spec_parts(spec: PartitionSpec) -> SpecParts:
-    with _serving(_EXPLICIT):
+    with _required_for(_EXPLICIT):
         return SpecParts(spec.partitions, spec.reduced, spec.unreduced)
 
 
@@ -257,7 +263,7 @@ _ManualAxisType = _find(_PARTIAL_SUMS, "jax.sharding:ManualAxisType")
 
 
 class ManualAxes(NamedTuple):
-    """The manual mesh axes over which an array differs, has been summed, or is yet to be."""
+    """The manual mesh axes over which an array varies, has been summed, or is yet to be summed."""
 
     varying: frozenset[Any] = frozenset()
     reduced: frozenset[Any] = frozenset()
@@ -268,17 +274,17 @@ def manual_axes(array: jax.Array) -> ManualAxes:
     array_type = jax.typeof(array)
     if not mesh_axes(array_type.sharding.mesh, "Manual"):
         return ManualAxes()
-    with _serving("`shard_map`"):
+    with _required_for("`shard_map`"):
         return _read_manual_axes(array_type)
 
 
 def _read_manual_axes(array_type: Any) -> ManualAxes:
-    own = array_type.manual_axis_type
-    return ManualAxes(own.varying, own.reduced, own.unreduced)
+    axes = array_type.manual_axis_type
+    return ManualAxes(axes.varying, axes.reduced, axes.unreduced)
 
 
 def stands_for_a_sum(array: jax.Array) -> bool:
-    """JAX 0.12 has unreduced maxima and minima too."""
+    """Whether any pending reduction is a sum. JAX 0.12 also has unreduced maxima and minima."""
     plain = _ManualAxisType(**manual_axes(array)._asdict())
     return bool(jax.typeof(array).manual_axis_type == plain)
 
@@ -288,17 +294,17 @@ def with_manual_axes(array_type: Any, axes: ManualAxes) -> Any:
 
 
 def lower_as_cast(primitive: Primitive, cast: Callable[[jax.Array, ManualAxes], jax.Array]) -> None:
-    """For a primitive that only gives an array the axes `plan.target`, as `cast` does.
+    """Lower a primitive that only sets an array's manual axes to `plan.target`, using `cast`.
 
     JAX 0.12 turns unreduced arrays into plain ones before it lowers, and must be told how.
     """
 
     def is_high(x: Any, *, plan: Any, x64: bool) -> Any:
-        with _serving(_PARTIAL_SUMS):
+        with _required_for(_PARTIAL_SUMS):
             return x.is_high or with_manual_axes(x, plan.target).is_high
 
     def to_lojax(x: Any, *, plan: Any, x64: bool) -> Any:
-        with _serving(_PARTIAL_SUMS):
+        with _required_for(_PARTIAL_SUMS):
             (plain,), result = (
                 jax.typeof(x).lower_val(x),
                 with_manual_axes(jax.typeof(x), plan.target),

@@ -15,7 +15,10 @@ _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 @functools.cache
 def dtype_kind(dtype: DType) -> str:
-    """One of bool, integer, floating, complex, key or other; it knows bfloat16, int4 and kin."""
+    """Return "bool", "integer", "floating", "complex", "key" or "other".
+
+    This also classifies extension dtypes such as bfloat16 and int4.
+    """
     kinds = {
         np.timedelta64: "other",  # NumPy ranks it among the integers.
         np.bool_: "bool",
@@ -32,16 +35,16 @@ def is_inexact(dtype: DType) -> bool:
 
 
 def bit_width(dtype: DType) -> int:
-    """Unlike `itemsize`, this tells the packed 2- and 4-bit types from a byte."""
+    """Return the bits per element. Unlike `itemsize`, this tells 2- and 4-bit types from bytes."""
     if dtype_kind(dtype) in ("integer", "floating"):
         return jax.dtypes.itemsize_bits(dtype)
     return int(8 * dtype.itemsize)
 
 
 def working_dtype(dtype: DType) -> DType:
-    """The dtype itself, or one with the same values if XLA mishandles it on the CPU.
+    """Return `dtype`, or a wider one that holds its values if XLA mishandles it on the CPU.
 
-    It corrupts memory when it joins 2-bit integers or sends them between devices, and crashes on
+    XLA corrupts memory when it joins 2-bit integers or sends them between devices, and crashes on
     an empty array of 6-bit floats.
     """
     return {2: np.dtype(np.int8), 6: np.dtype(np.float32)}.get(bit_width(dtype), dtype)
@@ -56,7 +59,7 @@ def widest_integer(*, on_jax: bool) -> DType:
 
 
 def index_dtype(*lengths: int) -> DType:
-    """The narrowest signed type that holds all of `lengths`."""
+    """Return int32 if it holds all of `lengths`, else int64. Symbols get JAX's widest integer."""
     if is_symbolic(*lengths):
         return widest_integer(on_jax=True)
     return _INT32 if max(lengths) <= INT32_MAX else _INT64
@@ -70,21 +73,21 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 
 @functools.cache
 def identity(how: str, dtype: DType) -> HostArray:
-    """A reduction of nothing: the lowest value for "max", the highest for "min", or 0."""
+    """Return a reduction's identity: the lowest value for "max", the highest for "min", or 0."""
     if how not in ("max", "min"):
         return np.zeros((), dtype)
     if dtype_kind(dtype) == "floating":
         limits = jnp.finfo(dtype)
-        ends = np.array([-np.inf, np.inf]).astype(dtype)
-        ends = ends if np.isinf(ends).all() else np.array([limits.min, limits.max], dtype)
+        bounds = np.array([-np.inf, np.inf]).astype(dtype)
+        bounds = bounds if np.isinf(bounds).all() else np.array([limits.min, limits.max], dtype)
     else:
-        ends = np.array((0, 1) if dtype_kind(dtype) == "bool" else integer_range(dtype), dtype)
-    return ends[int(how == "min"), ...]
+        bounds = np.array((0, 1) if dtype_kind(dtype) == "bool" else integer_range(dtype), dtype)
+    return bounds[int(how == "min"), ...]
 
 
 @functools.cache
 def poison(dtype: DType) -> HostArray:
-    """What `jnp.take` gives out of bounds. A float that has no NaN gets its lowest value."""
+    """Return what `jnp.take` gives out of bounds. A float without NaN gets its lowest value."""
     kind = dtype_kind(dtype)
     if kind == "complex":
         return np.array(complex(np.nan, np.nan), dtype)

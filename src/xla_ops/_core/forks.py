@@ -18,7 +18,7 @@ def jax_would_hang() -> bool:
 
 
 def _has_backend_started() -> bool:
-    """JAX has no public way to ask, but it refuses to change this setting once one has."""
+    """Whether a backend has started. JAX has no query for it, but then locks this setting."""
     devices = getattr(jax.config, _SETTING)
     try:
         jax.config.update(_SETTING, -2 if devices == -1 else -1)  # Both mean the default.

@@ -1,4 +1,4 @@
-"""The records that name a formula and a job for it, and say what a backend must know of them."""
+"""The `Formula` and `Job` records, which tell a backend what it must know to run an op."""
 
 import enum
 from collections.abc import Callable
@@ -20,11 +20,11 @@ class Linearity(enum.Enum):
     Derivative rules trust this, so `tests/backends/jax/test_linearity.py` checks each declaration.
     """
 
-    # As a move or a sum. A function without floating operands or results counts as linear.
+    # Moves and sums are linear. So is a function without floating operands or results.
     LINEAR = enum.auto()
-    # As a maximum, or a move that adds a constant: every second derivative is zero.
+    # Every second derivative is zero, as for a maximum or a move that adds a constant.
     PIECEWISE = enum.auto()
-    # As a product or a softmax.
+    # Everything else is general, such as a product or a softmax.
     GENERAL = enum.auto()
 
 
@@ -35,20 +35,24 @@ class Formula:
     op: str
     function: Callable[..., Any]
     linearity: Linearity
-    # There is one result, in the dtype of the first array, `x`. If not, see `plan.dtype`.
+    # Whether there is one result, in the dtype of the first array, `x`. If not, `plan.dtype` names
+    # the dtype.
     like_x: bool = True
-    # Which of the arrays is a fill value. It may arrive in any dtype, and None stands for zero.
+    # The position of the fill value among the arrays. The value may arrive in any dtype, and a
+    # value of None stands for zero.
     value_at: int | None = None
-    # Which arrays a `Check` is about: the counts or offsets, and the indices or ids.
+    # The positions of the arrays that a `Check` covers: counts or offsets, and indices or ids.
     runs_at: int | None = None
     indices_at: int | None = None
-    # The last of several results says whether each example passes that check.
+    # Whether the last of several results is `ok`, which says if each example passes the check.
     gives_verdict: bool = False
     # The result may share memory with `x`.
     is_view: bool = False
-    # If no step of it has a kernel, PyTorch skips asking whether kernels can read the tensors.
+    # Whether any step has a kernel. If none has, PyTorch skips the test of whether kernels can read
+    # the tensors.
     has_native_steps: bool = True
-    # It computes with floats, also with the padding's, so NumPy must not warn of NaN or overflow.
+    # Whether the formula does float arithmetic. That includes the padding, so NumPy must not warn
+    # of NaN or overflow.
     does_arithmetic: bool = False
 
     def __post_init__(self) -> None:
@@ -59,20 +63,23 @@ class Formula:
         return _defined, tuple(vars(self).values())
 
     def checked_arrays(self, check: Check, arrays: tuple[Any, ...]) -> tuple[Any, Any]:
-        """The counts or offsets, and the indices or ids. None is one that `check` leaves alone."""
-        places = ((check.runs_name, self.runs_at), (check.indices_name, self.indices_at))
-        runs, indices = (arrays[at] if name and at is not None else None for name, at in places)
+        """Return the counts or offsets, and the indices or ids. Either is None if unchecked."""
+        positions = ((check.runs_name, self.runs_at), (check.indices_name, self.indices_at))
+        runs, indices = (arrays[at] if name and at is not None else None for name, at in positions)
         return runs, indices
 
     def data_places(self, arrays: tuple[Any, ...]) -> list[int]:
-        """The places of the arrays that can have a gradient: `x`, a fill value and weights."""
+        """Return the positions of the differentiable arrays: `x`, a fill value and weights."""
         integers = self.runs_at, self.indices_at
         return [at for at, array in enumerate(arrays) if array is not None and at not in integers]
 
     def with_value_cast(
         self, plan: Any, arrays: tuple[Any, ...], cast: Callable[[_T, str | None, _T], _T]
     ) -> tuple[Any, ...]:
-        """`arrays`, with `cast(value, dtype, x)` as the fill value. No dtype means that of `x`."""
+        """Return `arrays` with the fill value replaced by `cast(value, dtype, x)`.
+
+        A `dtype` of None means the dtype of `x`.
+        """
         if self.value_at is None or arrays[self.value_at] is None:
             return arrays
         value = cast(arrays[self.value_at], None if self.like_x else plan.dtype, arrays[0])
@@ -83,7 +90,10 @@ _DEFINED: dict[tuple[Any, ...], Formula] = {}
 
 
 def _defined(*fields: Any) -> Formula:
-    """Unpickling the function among `fields` has imported the module that defines its formulas."""
+    """Return the existing formula with these fields, or else a new one.
+
+    Unpickling its function has already imported the module that defines the formula.
+    """
     return _DEFINED.get(fields) or Formula(*fields)
 
 
@@ -95,7 +105,7 @@ class Job:
     plan: Any = None
     shape: Shape | None = None
     sharding: NamedSharding | None = None
-    # For a formula that gives a tuple: each result's shape and dtype, which Dask must know ahead.
+    # If the formula returns a tuple, Dask needs each result's shape and dtype in advance.
     results: tuple[tuple[Shape, DType], ...] = ()
-    # What the backend must check, since the operands had no values at the call.
+    # The backend must run this check, since the operands had no values at the call.
     check: Check | None = None

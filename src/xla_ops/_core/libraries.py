@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 
 
 class Library(enum.Enum):
-    __hash__ = object.__hash__  # An enum's own is written in Python.
+    __hash__ = object.__hash__  # `Enum.__hash__` is written in Python, and so is slow.
 
     JAX = "JAX"
     NUMPY = "NumPy"
@@ -36,13 +36,13 @@ class Library(enum.Enum):
     STRICT = "array-api-strict"
 
 
-# Looking up a member of an enum takes as long as a call.
+# These aliases save time: looking up an enum's member takes as long as a call.
 JAX, NUMPY, TORCH = Library.JAX, Library.NUMPY, Library.TORCH
 _BY_TYPE: dict[type, Library | None] = {}
 
 
 def library_of(value: object) -> Library | None:
-    """None for anything but an array of a supported library."""
+    """Return the library of an array, or None if `value` is no array of a supported library."""
     try:
         return _BY_TYPE[type(value)]
     except KeyError:
@@ -95,7 +95,8 @@ def is_traced(value: Any) -> bool:
     if library is JAX:
         if isinstance(value, Tracer):
             return True
-        return not (value.is_fully_addressable or value.is_fully_replicated)  # Other processes'.
+        # Other processes may hold some of the shards.
+        return not (value.is_fully_addressable or value.is_fully_replicated)
     if library is TORCH:
         return _is_traced_tensor(value)
     return library is Library.DASK
@@ -107,7 +108,8 @@ def _is_traced_tensor(tensor: Any) -> bool:
     if torch.jit.is_tracing() or (fx and fx.get_proxy_mode()):
         return True
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    if not is_plain and torch.compiler.is_compiling():  # Another thread's tensors are plain.
+    # `is_compiling` may be true because of another thread, so it counts only for tensor subclasses.
+    if not is_plain and torch.compiler.is_compiling():
         return True
     if not is_wrapped_tensor(tensor):
         # A fake tensor names a real device, but its storage does not.
@@ -120,7 +122,7 @@ def _is_traced_tensor(tensor: Any) -> bool:
 
 
 def is_wrapped_tensor(tensor: Any) -> bool:
-    """Whether `torch.func` stands between a tensor and its memory."""
+    """Whether `torch.func` has wrapped a tensor, which hides its memory."""
     try:
         if type(tensor) is sys.modules["torch"].Tensor and tensor.data_ptr():
             return False
@@ -133,7 +135,7 @@ def is_wrapped_tensor(tensor: Any) -> bool:
 
 
 def require_torch_graphs() -> None:
-    """Raise for a PyTorch that lacks what our ops need in a graph or under `torch.func`."""
+    """Raise if PyTorch is too old to run our ops in a graph or under `torch.func`."""
     version = sys.modules["torch"].__version__
     if release(version) < (2, 8):
         raise RuntimeError(
@@ -142,7 +144,7 @@ def require_torch_graphs() -> None:
 
 
 def symbol_as_array(symbol: Any) -> Array:
-    """A symbolic number as a traced 0-d array of its own library."""
+    """Convert a symbolic number to a traced 0-d array of the same library."""
     if not is_torch_symbol(symbol):
         return jnp.asarray(symbol)
     torch = sys.modules["torch"]
@@ -152,7 +154,7 @@ def symbol_as_array(symbol: Any) -> Array:
 
 
 def dtype_of(array: Array) -> DType:
-    """NumPy's name for an array's dtype, or JAX's for a PRNG key."""
+    """Return an array's dtype as a NumPy dtype, or as JAX's dtype for a PRNG key."""
     dtype = array.dtype
     return dtype if isinstance(dtype, np.dtype) or library_of(array) is JAX else _numpy_dtype(dtype)
 
@@ -170,7 +172,7 @@ def _numpy_dtype(dtype: object) -> DType | None:
 
 
 def to_host(array: Any) -> HostArray:
-    """A known argument's elements as a NumPy array. The data `x` never takes this way."""
+    """Convert a known argument to a NumPy array. This is never used for the data `x`."""
     library = library_of(array)
     if library is JAX or library is NUMPY:
         return np.asarray(array)
@@ -191,5 +193,5 @@ def to_host(array: Any) -> HostArray:
 
 
 def snapshot(array: _T) -> _T | HostArray:
-    """A copy of a NumPy array, for a library that may read it after the call has returned."""
+    """Copy a NumPy array, because a library may read it after the call has returned."""
     return np.array(array) if isinstance(array, np.ndarray) else array

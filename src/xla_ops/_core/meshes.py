@@ -1,4 +1,4 @@
-"""Reads how a JAX array lies on a mesh."""
+"""Reads how a JAX array is sharded on a mesh."""
 
 import math
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ Spec: TypeAlias = tuple[Any, ...]
 
 
 def explicit_mesh(*arrays: jax.Array | None) -> AbstractMesh | None:
-    """The mesh of the first array that is on one with explicit axes."""
+    """Return the first mesh with explicit axes that one of `arrays` is on."""
     for array in arrays:
         if array is not None:
             mesh: AbstractMesh = jax.typeof(array).sharding.mesh
@@ -27,7 +27,7 @@ def spec_of(array: jax.Array) -> Spec:
 
 
 def axis_names(*entries: Any) -> tuple[Any, ...]:
-    """The mesh axes in entries of a spec, the major one first."""
+    """Return the mesh axes that these entries of a spec name, from major to minor."""
     groups = (entry if isinstance(entry, tuple) else (entry,) for entry in entries)
     return tuple(name for group in groups for name in group if name is not None)
 

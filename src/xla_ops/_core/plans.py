@@ -18,12 +18,13 @@ _R = TypeVar("_R")
 def planner(function: Callable[Concatenate[Shape, _P], _R]) -> Callable[Concatenate[Shape, _P], _R]:
     """Cache a pure function of a shape and of static arguments, unless the shape is symbolic.
 
-    The arguments must have been read: as written, `1`, `1.0` and `True` would share an entry.
+    Parse the arguments first. Otherwise `1`, `1.0` and `True` would share a cache entry.
     """
     cached = functools.lru_cache(maxsize=1024)(function)
 
     def plan(shape: Shape, /, *arguments: Any) -> _R:
-        # Asking the sum is quicker than asking each length. Symbols that cancel do no harm.
+        # Testing the sum's type is quicker than testing each length's. Symbols that cancel do no
+        # harm.
         planning: Callable[..., _R] = cached if type(sum(shape)) is int else function
         return planning(shape, *arguments)
 
@@ -54,7 +55,7 @@ class UniformRepeat:
 
 @dataclass(frozen=True)
 class GridRepeat:
-    """Make so many `copies` of every element along each axis of `shape`, which is the input's."""
+    """Make `copies[i]` copies of every element along axis `i`. `shape` is the input's."""
 
     shape: Shape
     copies: tuple[int, ...]
@@ -62,13 +63,13 @@ class GridRepeat:
 
 @dataclass(frozen=True, kw_only=True)
 class Ragged:
-    """What every ragged formula knows of its runs, which are cut or padded to `size` positions.
+    """The fields of every ragged plan. The runs are cut or padded to `size` positions.
 
-    If `counts_validated`, the operand holds one count for each run, and never offsets. None is
+    If `counts_validated`, the operand holds one count for each run, and never offsets. No count is
     negative or longer than a padded row, and each example's sum is at most `size`.
 
-    If `is_unchecked`, bad values must get the meanings of `check=False`. Otherwise they spoil the
-    whole result, and must only be safe to compute with.
+    If `is_unchecked`, bad values must behave as `check=False` documents. Otherwise they invalidate
+    the whole result, so the formula only has to compute with them safely.
     """
 
     size: int
@@ -114,7 +115,7 @@ class Scan(AlongRuns):
 
 @dataclass(frozen=True, kw_only=True)
 class Reduce(AlongRuns):
-    """The fill value is what an empty run gives. Unless `fills`, it is the reduction's identity.
+    """Reduce each run. An empty run gives the fill value, which is the identity unless `fills`.
 
     With indices, `size` is their number. Entries whose index is `padding_index` are left out.
     """
@@ -129,7 +130,7 @@ class Reduce(AlongRuns):
 
     @property
     def reduction(self) -> str:
-        """What `Steps.reduce` is asked for. A mean starts as a sum."""
+        """The reduction to pass to `Steps.reduce`. A mean starts as a sum."""
         return self.how if self.is_extreme else "sum"
 
 
@@ -157,7 +158,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class Roll(Along):
-    """Roll the first of `axes` by `shifts`, which lie in `0..n - 1`, and the rest by operands."""
+    """Roll the leading `axes` by `shifts`, which lie in `0..n - 1`, and the rest by operands."""
 
     shifts: tuple[int, ...] = ()
     flatten: bool = False
@@ -165,10 +166,10 @@ class Roll(Along):
 
 @dataclass(frozen=True)
 class Shift(Along):
-    """Move by `distances`, or by operands if there are none. Each is at most the axis's length.
+    """Shift by `distances`, or by operands if it is empty. No distance exceeds its axis's length.
 
-    `known_value` holds the bytes of the fill value, where the compiler may build it in. With
-    `edge`, the nearest element enters in its place.
+    `known_value` holds the bytes of the fill value, if the compiler may make it a constant. With
+    `edge`, the nearest element enters instead of a fill value.
     """
 
     distances: tuple[int, ...] = ()
@@ -176,7 +177,7 @@ class Shift(Along):
     edge: bool = False
 
     def only(self, place: int) -> "Shift":
-        """The part that moves one of the axes."""
+        """Return the plan that shifts only `axes[place]`."""
         one = slice(place, place + 1)
         return replace(self, axes=self.axes[one], distances=self.distances[one])
 
@@ -202,7 +203,7 @@ class Diagonal:
     adds: bool = False
 
     def cells(self, shape: Shape) -> Shape:
-        """The shape of what is filled: the other axes in order, then the diagonal."""
+        """Return the shape of the filled cells: the other axes in order, then the diagonal."""
         height, width = (shape[axis] for axis in self.axes[:2])
         length = (
             height - height // (width + 1)
@@ -214,7 +215,7 @@ class Diagonal:
 
 @dataclass(frozen=True)
 class Stack:
-    """Lay arrays end to end in `shape` and `dtype`, after a clip to `bounds` or a `modulus`."""
+    """Join arrays into one of `shape` and `dtype`, clipped to `bounds` or modulo `modulus`."""
 
     shape: Shape
     dtype: str
@@ -233,6 +234,6 @@ class Quantize:
 
 
 def quarter_turns(turns: int, plane: Axes, ndim: int) -> Reorient:
-    """The plan for `0..3` turns from the first axis of `plane` towards the second."""
+    """Return the plan for `0..3` turns from the first axis of `plane` towards the second."""
     flipped = ((), plane[1:], plane, plane[:1])[turns]
     return Reorient(flipped, swapped(plane, ndim) if turns % 2 else tuple(range(ndim)))

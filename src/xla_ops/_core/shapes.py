@@ -25,13 +25,13 @@ def is_symbolic(*values: Any) -> bool:
 
 
 def is_torch_symbol(value: object) -> bool:
-    """Such a symbol has a value too, though asking for it ties the program to that value."""
+    """Whether `value` is a PyTorch symbol. Reading its value specializes the program to it."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
 def fixed(value: Any) -> Any:
-    """`value`, or the number that it stands for now if it is one of PyTorch's symbols."""
+    """Return the current value of a PyTorch symbol. Anything else is returned unchanged."""
     if not is_torch_symbol(value):
         return value
     torch = sys.modules["torch"]
@@ -39,7 +39,10 @@ def fixed(value: Any) -> Any:
 
 
 def fixed_outside(value: Any, low: float, high: float) -> Any:
-    """`fixed(value)` if that is out of range. As a symbol it is traced, and would go unchecked."""
+    """Return `fixed(value)` for a symbol out of range, and `value` otherwise.
+
+    A symbol is traced, so a bad value would go unchecked if it stayed one.
+    """
     is_outside = is_torch_symbol(value) and (exceeds(low, value) or exceeds(value, high))
     return fixed(value) if is_outside else value
 
@@ -51,7 +54,8 @@ def exceeds(first: Any, second: Any) -> bool:
     if is_torch_symbol(first) or is_torch_symbol(second):
         from torch.fx.experimental import symbolic_shapes
 
-        # `torch.compile` compiles again when the answer changes, so it may have today's.
+        # `torch.compile` recompiles when the answer changes, so it may use the current values. An
+        # export cannot.
         if sys.modules["torch"].compiler.is_exporting():
             return bool(symbolic_shapes.statically_known_true(first > second))
         return bool(symbolic_shapes.guard_or_false(first > second))
@@ -78,7 +82,7 @@ def _chosen(plain: _Choice, in_torch: str, in_jax: _Choice, first: int, second: 
 
 
 def is_empty(shape: Shape) -> bool:
-    """False also where a length depends on values that PyTorch's compiler has yet to see."""
+    """Whether a length is 0. A data-dependent length in PyTorch's compiler counts as nonzero."""
     try:
         return not all(shape)
     except RuntimeError:
@@ -89,21 +93,21 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
     if shape == target[len(target) - len(shape) :]:
         return True
     pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(own in (1, full) for own, full in pairs)
+    return len(shape) <= len(target) and all(length in (1, full) for length, full in pairs)
 
 
 def resized(shape: tuple[_T, ...], axis: int, length: _T) -> tuple[_T, ...]:
-    """`shape` with another length along `axis`."""
+    """Return `shape` with another length along `axis`."""
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
 def merged(shape: Shape, *cuts: int) -> Shape:
-    """`shape` with one axis for all that lie before, between or after the ascending `cuts`."""
+    """Split `shape` at the ascending `cuts`, and merge each part into one axis."""
     return tuple([math.prod(shape[a:b]) for a, b in itertools.pairwise((0, *cuts, len(shape)))])
 
 
 def on_axis(index: object, axis: int) -> tuple[Any, ...]:
-    """The key that applies `index` to one axis of an array."""
+    """Return the subscript that applies `index` to one axis of an array."""
     return (*(slice(None),) * axis, index, ...)
 
 
@@ -112,6 +116,6 @@ def other_axes(axes: Axes, ndim: int) -> Axes:
 
 
 def swapped(plane: Axes, ndim: int) -> Axes:
-    """The order of `ndim` axes once the two of `plane` have changed places."""
+    """Return the permutation of `ndim` axes that swaps the two axes of `plane`."""
     partner = dict(zip(plane, reversed(plane), strict=True))
     return tuple(partner.get(axis, axis) for axis in range(ndim))

@@ -27,13 +27,13 @@ Mask: TypeAlias = bool | SupportsShape | Sequence["Mask"]
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
-# Each library has its own, and PRNG keys have no NumPy dtype.
+# This is `Any` because each library has its own dtypes, and PRNG keys have no NumPy dtype.
 DType: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
 
 
 class Array(Protocol):
-    """What is used of the array API standard's array, which ships no static types."""
+    """The part of the array API's array that we use. The standard ships no static types."""
 
     @property
     def shape(self) -> Shape: ...

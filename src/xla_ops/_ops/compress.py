@@ -62,13 +62,15 @@ def compress(
     )
     shape, dtype, flatten = tuple(array.shape), dtype_of(array), axis is None
     batch = static.batch_shape(_OP, static.integer(_OP, "batch_dims", batch_dims), shape)
-    named = None if axis is None else (static.integer(_OP, "axis", axis),)
-    axes = static.axes_from_front(_OP, "axis", named, len(shape), batch)
+    given_axes = None if axis is None else (static.integer(_OP, "axis", axis),)
+    axes = static.axes_from_front(_OP, "axis", given_axes, len(shape), batch)
     line, along = ((math.prod(shape),), 0) if flatten else (shape, axes[0])
-    mask, wanted = values.booleans_in(_OP, where), shape if flatten else (*batch, line[along])
-    if tuple(mask.shape) != wanted:
+    mask, expected = values.booleans_in(_OP, where), shape if flatten else (*batch, line[along])
+    if tuple(mask.shape) != expected:
         hint = ". To select along one axis, pass `axis=`." if flatten and mask.ndim == 1 else ""
-        raise ValueError(f"{_OP}: `where` must have shape {wanted}, got {tuple(mask.shape)}{hint}")
+        raise ValueError(
+            f"{_OP}: `where` must have shape {expected}, got {tuple(mask.shape)}{hint}"
+        )
     padding = None if fill_value is None else values.padding(_OP, fill_value, dtype, shape, axes)
     request = Counts(
         Argument("where", mask),
@@ -79,15 +81,15 @@ def compress(
         must_fill=padding is None,
         is_mask=True,
     )
-    found = runs.read(_OP, library_of(array), check, request)
-    shape = resized(line, along, found.size)
-    results.check_size(_OP, found.cause, shape, dtype.itemsize)
+    parsed = runs.read(_OP, library_of(array), check, request)
+    shape = resized(line, along, parsed.size)
+    results.check_size(_OP, parsed.cause, shape, dtype.itemsize)
     result: ArrayT
     if is_empty(shape):
-        result = tied_to(padding, found.empty_call(shape).run(array, found.counts))
+        result = tied_to(padding, parsed.empty_call(shape).run(array, parsed.counts))
         return result
-    call = found.call(
-        COMPRESS, shape, plans.RaggedRepeat, **found.fields, flatten=flatten, axis=along
+    call = parsed.call(
+        COMPRESS, shape, plans.RaggedRepeat, **parsed.fields, flatten=flatten, axis=along
     )
-    result = call.run(array, found.counts, padding)
+    result = call.run(array, parsed.counts, padding)
     return result

@@ -119,7 +119,7 @@ def _run(call: Call, cells: Shape, x: Array, value: Array) -> Any:
 def _plan(
     shape: Shape, formula: Formula, plane: Axes | None, wrap: bool, offset: int
 ) -> tuple[Call, Shape]:
-    """The call, and the shape of the cells that it changes."""
+    """Return the call, and the shape of the cells that it changes."""
     op, adds, needs_plane = formula.op, formula is ADD_DIAGONAL, plane is None and len(shape) > 2
     if len(shape) < 2 or (needs_plane and (adds or shape.count(shape[0]) < len(shape))):
         others = "" if adds else ", or have more dimensions that are all equal"

@@ -1,7 +1,8 @@
 """Puts a call into the graph that `torch.compile` is tracing.
 
-Dynamo cannot follow the readers, so it is told to run them, and to record only what they call. It
-must hear that before it meets them, and an import is the one thing that it runs while it traces.
+Dynamo cannot trace the argument readers, so `allow_in_graph` has it run them and record only what
+they call. That must be set up before Dynamo reaches them. It happens when this module is imported,
+because an import is the one thing that Dynamo executes while it traces.
 """
 
 from typing import Any
@@ -14,20 +15,20 @@ from xla_ops._ops import entry
 
 require_torch_graphs()
 
-_WHY_NOT = (
+_GRAPH_BREAK_REASON = (
     "xla_ops cannot put this call into a graph. There, counts in a tensor need `output_size=`, "
     "and axes, `reps` and flags must be Python values. If the "
     "call is in error, run it outside `torch.compile` to see why"
 )
 
 
-def traced(number: int, *args: Any, **kwargs: Any) -> Any:
-    """The op of that number, in the graph if it can be, and else after a break in it."""
+def traced(op_index: int, *args: Any, **kwargs: Any) -> Any:
+    """Call `entry.OPS[op_index]` inside the graph if possible, and else after a graph break."""
     is_numpy_call = bool(args) and isinstance(args[0], np.ndarray)
     if not is_numpy_call and _holds_tensor([*args, *kwargs.values()]):
-        for result in _attempt(number, *args, **kwargs):
+        for result in _attempt(op_index, *args, **kwargs):
             return result
-    return _outside(number, *args, **kwargs)
+    return _call_outside_graph(op_index, *args, **kwargs)
 
 
 def _holds_tensor(value: object) -> bool:
@@ -36,14 +37,14 @@ def _holds_tensor(value: object) -> bool:
     return isinstance(value, torch.Tensor)
 
 
-def _call(number: int, *args: Any, **kwargs: Any) -> Any:
-    return entry.OPS[number](*args, **kwargs)
+def _call(op_index: int, *args: Any, **kwargs: Any) -> Any:
+    return entry.OPS[op_index](*args, **kwargs)
 
 
-def _attempt(number: int, *args: Any, **kwargs: Any) -> list[Any]:
-    """The result in a list, or no result: Dynamo would not break the graph for an exception."""
+def _attempt(op_index: int, *args: Any, **kwargs: Any) -> list[Any]:
+    """Return `[result]`, or `[]` on an error. Dynamo would not break the graph for an exception."""
     try:
-        return [_call(number, *args, **kwargs)]
+        return [_call(op_index, *args, **kwargs)]
     except (TypeError, ValueError):
         if not torch.compiler.is_compiling():
             raise
@@ -51,4 +52,4 @@ def _attempt(number: int, *args: Any, **kwargs: Any) -> list[Any]:
 
 
 torch.compiler.allow_in_graph(_attempt)
-_outside = torch.compiler.disable(_call, reason=_WHY_NOT)
+_call_outside_graph = torch.compiler.disable(_call, reason=_GRAPH_BREAK_REASON)

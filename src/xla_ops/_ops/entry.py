@@ -1,4 +1,4 @@
-"""The decorator on every public function: what a call needs before its arguments are read."""
+"""The decorator on every public function. It prepares a call before the arguments are read."""
 
 import functools
 import sys
@@ -13,12 +13,12 @@ from xla_ops._core.compat import may_guard_transfers
 from xla_ops._core.libraries import is_numpy
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-# A graph can hold the number of an op, but no function.
+# A graph cannot hold a function, so it refers to an op by its index in this list.
 OPS: list[Callable[..., Any]] = []
 
 
 class _Modules:
-    """The imported modules as attributes. Shown the dict, Dynamo would take a second to wrap it."""
+    """Exposes `sys.modules` as attributes. Dynamo would take a second to wrap the dict itself."""
 
     def __init__(self) -> None:
         self.__dict__ = sys.modules
@@ -28,8 +28,8 @@ _MODULES = _Modules()
 
 
 def public(op: _F) -> _F:
-    """Lets `op` run inside `torch.compile`, under a transfer guard and on wrapped arrays."""
-    number = len(OPS)
+    """Let `op` run inside `torch.compile`, under a transfer guard and on wrapped arrays."""
+    op_index = len(OPS)
 
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -38,10 +38,11 @@ def public(op: _F) -> _F:
         if compiler is not None and getattr(compiler, "is_dynamo_compiling", bool)() is True:
             from xla_ops._ops import dynamo
 
-            return dynamo.traced(number, *args, **kwargs)
+            return dynamo.traced(op_index, *args, **kwargs)
         try:
             if may_guard_transfers() and not (args and is_numpy(args[0])):
-                # What `jax.numpy` compiles in, we pass as operands or read to check.
+                # We transfer values that `jax.numpy` compiles in as constants: we pass them as
+                # operands, or read them to check them.
                 with jax.transfer_guard("allow"):
                     return op(*args, **kwargs)
             return op(*args, **kwargs)
@@ -52,7 +53,7 @@ def public(op: _F) -> _F:
             raise
         return call(*unwrapped(args), **{name: unwrapped(kwargs[name]) for name in kwargs})
 
-    # Dynamo limits the compilations of each code object.
+    # Dynamo limits the compilations of each code object, so each op gets its own.
     wrapper = cast(Any, call)
     wrapper.__code__ = wrapper.__code__.replace(co_name=op.__name__)
     OPS.append(wrapper)

@@ -106,15 +106,19 @@ def _plan_zero(dtype: DType) -> Call:
 def _codes(
     op: str, x: Array, value: object, scale: object, zero_point: object, axis: object
 ) -> Any:
-    """The codes that stand for `value`, ready to broadcast against `x`.
+    """Return the codes that stand for `value`, ready to broadcast against `x`.
 
     They have their own formula, so that NumPy computes known codes whatever library `x` is from.
     """
     if kind_of(x) != "integer":
         raise TypeError(f"{op}: `x` must hold integer codes, got {describe(x)}")
-    named = None if axis is None else static.integer(op, "axis", axis)
+    given_axis = None if axis is None else static.integer(op, "axis", axis)
     shape, dtype = tuple(x.shape), dtype_of(x)
-    along = None if named is None else static.axes_from_front(op, "axis", (named,), len(shape))[0]
+    along = (
+        None
+        if given_axis is None
+        else static.axes_from_front(op, "axis", (given_axis,), len(shape))[0]
+    )
     real, scales = quantization.value(op, value), quantization.scale(op, scale)
     points = quantization.zero_point(op, zero_point, *integer_range(dtype))
     per_channel = quantization.is_per_channel(op, "scale", scale, scales, shape, along)

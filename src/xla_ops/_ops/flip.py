@@ -49,18 +49,18 @@ def flip(
     """
     array = as_array("flip", x, axis=axis, lengths=lengths, batch_dims=batch_dims, where=where)
     shape, batch_dims = tuple(array.shape), static.integer("flip", "batch_dims", batch_dims)
-    named = None if axis is None else static.integers("flip", "axis", axis)
+    given_axes = None if axis is None else static.integers("flip", "axis", axis)
     result: ArrayT
     if lengths is None and where is None:
-        result = _plan_flip(shape, named, batch_dims).run(array)
+        result = _plan_flip(shape, given_axes, batch_dims).run(array)
         return result
     batch = static.batch_shape("flip", batch_dims, shape)
     switches = None if where is None else values.switches("flip", where, batch)
     if lengths is None:
-        call = _plan_switched_flip(shape, named, batch_dims)
+        call = _plan_switched_flip(shape, given_axes, batch_dims)
         result = call.run(array, switches) if call.plan.axes else COPYING.run(array)
         return result
-    call, length = _plan_head_flip(shape, named, batch_dims)
+    call, length = _plan_head_flip(shape, given_axes, batch_dims)
     ends = _head_lengths(lengths, batch, length)
     if not shape or is_empty(shape):
         result = COPYING.run(array)
@@ -136,10 +136,10 @@ def rot90(
     integers.check_one_each("rot90", "k", turns, batch)
     height, width = (shape[axis] for axis in plane)
     if height != width:
-        way_out = "" if batch else f" Pad the plane{way_to_know(turns)}."
+        advice = "" if batch else f" Pad the plane{way_to_know(turns)}."
         raise ValueError(
             f"rot90: a {'per-example' if batch else 'traced'} `k` needs a square plane, because "
-            f"the result's shape would depend on it, got {height} by {width}.{way_out}"
+            f"the result's shape would depend on it, got {height} by {width}.{advice}"
         )
     result = (
         call.run(array, integers.modulo(turns, 4)) if not is_empty(shape) else COPYING.run(array)
@@ -148,8 +148,8 @@ def rot90(
 
 
 @planner
-def _plan_flip(shape: Shape, named: Axes | None, batch_dims: int) -> Call:
-    axes = _flipped_axes(shape, named, batch_dims)
+def _plan_flip(shape: Shape, given_axes: Axes | None, batch_dims: int) -> Call:
+    axes = _flipped_axes(shape, given_axes, batch_dims)
     return Call(REORIENT, plans.Reorient(axes if shape else (), tuple(range(len(shape)))))
 
 
@@ -161,39 +161,39 @@ def _plan_mirror(shape: Shape, op: str, axis: int) -> Call:
 
 
 @planner
-def _plan_switched_flip(shape: Shape, named: Axes | None, batch_dims: int) -> Call:
-    axes = _flipped_axes(shape, named, batch_dims)
+def _plan_switched_flip(shape: Shape, given_axes: Axes | None, batch_dims: int) -> Call:
+    axes = _flipped_axes(shape, given_axes, batch_dims)
     return Call(FLIP_WHERE, plans.Along(axes if shape and not is_empty(shape) else ()))
 
 
 @planner
-def _plan_head_flip(shape: Shape, named: Axes | None, batch_dims: int) -> tuple[Call, int]:
-    """The call, and the length of the axis."""
-    axes = _flipped_axes(shape, named, batch_dims)
+def _plan_head_flip(shape: Shape, given_axes: Axes | None, batch_dims: int) -> tuple[Call, int]:
+    """Return the call, and the length of the flipped axis."""
+    axes = _flipped_axes(shape, given_axes, batch_dims)
     if len(axes) != 1:
-        raise ValueError(f"flip: with `lengths`, `axis` must be one axis, got {named}")
+        raise ValueError(f"flip: with `lengths`, `axis` must be one axis, got {given_axes}")
     return Call(FLIP_HEAD, plans.Along(axes)), shape[axes[0]] if shape else 1
 
 
 @planner
-def _plan_known_turn(shape: Shape, named: Axes, turns: int) -> Call:
-    plan = plans.quarter_turns(turns, static.plane("rot90", named, len(shape)), len(shape))
+def _plan_known_turn(shape: Shape, given_axes: Axes, turns: int) -> Call:
+    plan = plans.quarter_turns(turns, static.plane("rot90", given_axes, len(shape)), len(shape))
     return Call(REORIENT, plan, tuple(shape[axis] for axis in plan.order))
 
 
 @planner
-def _plan_turn(shape: Shape, named: Axes, batch_dims: int) -> tuple[Call, Shape]:
+def _plan_turn(shape: Shape, given_axes: Axes, batch_dims: int) -> tuple[Call, Shape]:
     batch = static.batch_shape("rot90", batch_dims, shape)
-    return Call(TURN, plans.Along(static.plane("rot90", named, len(shape), batch))), batch
+    return Call(TURN, plans.Along(static.plane("rot90", given_axes, len(shape), batch))), batch
 
 
-def _flipped_axes(shape: Shape, named: Axes | None, batch_dims: int) -> Axes:
+def _flipped_axes(shape: Shape, given_axes: Axes | None, batch_dims: int) -> Axes:
     batch = static.batch_shape("flip", batch_dims, shape)
-    return static.distinct_axes("flip", named, max(len(shape), 1), batch)
+    return static.distinct_axes("flip", given_axes, max(len(shape), 1), batch)
 
 
-def _head_lengths(written: object, batch: Shape, length: int) -> int | Array:
-    lengths = operands.read("flip", "lengths", fixed_outside(written, 0, length))
+def _head_lengths(lengths_arg: object, batch: Shape, length: int) -> int | Array:
+    lengths = operands.read("flip", "lengths", fixed_outside(lengths_arg, 0, length))
     integers.check_one_each("flip", "lengths", lengths, batch)
     outlier = integers.first_outside(lengths, 0, length)
     if outlier is not None:

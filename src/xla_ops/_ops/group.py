@@ -84,21 +84,21 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     if exceeds(0, segments):
         raise ValueError(f"{op}: `num_segments` must not be negative, got {segments}")
     request = Indices(name, segment_ids, stop=segments + 1, batch=None, padding_index=-1)
-    found = runs.read(op, library, check, indices=request, has_x=False)
-    shape, batch = tuple(found.indices.shape), tuple(found.indices.shape[:-1])
-    dtype = counting.id_dtype(op, name, segment_ids, found.size, library)
+    parsed = runs.read(op, library, check, indices=request, has_x=False)
+    shape, batch = tuple(parsed.indices.shape), tuple(parsed.indices.shape[:-1])
+    dtype = counting.id_dtype(op, name, segment_ids, parsed.size, library)
     results.check_size(op, name, shape, dtype.itemsize)
     results.check_size(op, "num_segments", (*batch, segments), dtype.itemsize)
     if library is JAX:
         results.check_jax_can_index(op, "num_segments", segments + 1)
-        results.check_jax_can_index(op, name, found.size)
-    call = _plan((*shape, segments), dtype, found.is_unchecked, found.pending)
-    return Groups(*call.run_beside(segment_ids, found.indices))
+        results.check_jax_can_index(op, name, parsed.size)
+    call = _plan((*shape, segments), dtype, parsed.is_unchecked, parsed.pending)
+    return Groups(*call.run_beside(segment_ids, parsed.indices))
 
 
 @planner
 def _plan(lengths: Shape, dtype: DType, is_unchecked: bool, check: Check | None) -> Call:
-    """`lengths` are the shape of the ids, and then the number of segments."""
+    """Plan the call. `lengths` holds the shape of the ids, and then the number of segments."""
     *batch, size, segments = lengths
     plan = plans.Group(segments=segments, dtype=dtype.name, is_unchecked=is_unchecked)
     fields = ((*batch, size), dtype), ((*batch, segments), dtype), (tuple(batch), np.dtype(bool))

@@ -1,4 +1,4 @@
-"""Turns integer arguments into a formula's operands, which can take a backend's help."""
+"""Turns integer arguments into a formula's operands. Unlike `_args`, it may run a backend."""
 
 from collections.abc import Iterable
 
@@ -20,38 +20,38 @@ from xla_ops._reference.reshaping import STACK
 def read(
     op: str,
     name: str,
-    written: object,
+    argument: object,
     *,
     from_device: bool = True,
     modulus: int | None = None,
 ) -> int | Array:
-    """An integer argument in one piece.
+    """Parse an integer argument into one Python integer or one array.
 
-    A sequence with unread entries needs one dtype for all. They are taken modulo `modulus` to fit
-    it, or else saturate.
+    A sequence with unread entries is stacked, which needs one dtype for all of them. To fit it,
+    they are taken modulo `modulus` if that is given, and are otherwise clipped.
     """
-    if type(written) is int:
-        return written
-    found = integers.read(op, name, written, from_device=from_device)
-    if not isinstance(found, Entries):
-        return found
-    on_jax = any(map(is_jax, found.leaves))
+    if type(argument) is int:
+        return argument
+    parsed = integers.read(op, name, argument, from_device=from_device)
+    if not isinstance(parsed, Entries):
+        return parsed
+    on_jax = any(map(is_jax, parsed.leaves))
     if modulus is not None:
         if on_jax and exceeds(modulus, integer_range(widest_integer(on_jax=True))[1]):
             raise ValueError(f"{op}: on axes this long, pass `{name}` as one array, not a sequence")
-        plan = plans.Stack(found.shape, index_dtype(modulus).name, modulus=modulus)
-        return stacked(plan, (integers.modulo(leaf, modulus) for leaf in found.leaves))
+        plan = plans.Stack(parsed.shape, index_dtype(modulus).name, modulus=modulus)
+        return stacked(plan, (integers.modulo(leaf, modulus) for leaf in parsed.leaves))
     dtype = widest_integer(on_jax=on_jax)
-    plan = plans.Stack(found.shape, dtype.name, integer_range(dtype))
-    return stacked(plan, (_held_in(dtype, leaf) for leaf in found.leaves))
+    plan = plans.Stack(parsed.shape, dtype.name, integer_range(dtype))
+    return stacked(plan, (_clipped_to(dtype, leaf) for leaf in parsed.leaves))
 
 
-def _held_in(dtype: DType, leaf: int | Array) -> Array:
-    """A known one becomes an array, since JAX would take a Python integer as a signed one."""
+def _clipped_to(dtype: DType, leaf: int | Array) -> Array:
+    """Clip a known leaf into an array of `dtype`. JAX would take a Python integer as signed."""
     if not is_known(leaf):
         return leaf
-    held: HostArray = np.asarray(integers.clipped(leaf, *integer_range(dtype)), dtype)
-    return held
+    clipped: HostArray = np.asarray(integers.clipped(leaf, *integer_range(dtype)), dtype)
+    return clipped
 
 
 def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
@@ -59,22 +59,33 @@ def stacked(plan: plans.Stack, entries: Iterable[int | Array]) -> Array:
     return result
 
 
-def placed(operand: Array, written: object) -> Array:
-    """JAX places a result by its operands, so integers that came from a device are used there."""
+def placed(operand: Array, argument: object) -> Array:
+    """Return the operand as a JAX array: the caller's own `argument`, if that is one.
+
+    JAX places a result by its operands, so integers that came from a device must be used there.
+    """
     if is_known(operand):
-        return written if is_jax(written) else jnp.asarray(operand)
+        return argument if is_jax(argument) else jnp.asarray(operand)
     return operand
 
 
 def one_for_each_axis(
-    op: str, name: str, written: object, axes: Axes | None, batch: Shape, modulus: int | None = None
+    op: str,
+    name: str,
+    argument: object,
+    axes: Axes | None,
+    batch: Shape,
+    modulus: int | None = None,
 ) -> tuple[int | Array, ...]:
-    """Distances of the batch's shape, from one for all axes or one for each. None is one axis."""
+    """Return one distance for each axis, each of shape `batch`.
+
+    The caller gives one distance for all axes or one for each. `axes=None` counts as one axis.
+    """
     count = 1 if axes is None else len(axes)
     if batch:
-        distances = _columns(op, name, written, count, batch, modulus)
+        distances = _columns(op, name, argument, count, batch, modulus)
     else:
-        distances = integers.each(op, name, written, integers.PER_EXAMPLE)
+        distances = integers.each(op, name, argument, integers.PER_EXAMPLE)
     if len(distances) not in (1, count):
         raise ValueError(
             f"{op}: `{name}` must be one integer or one for each axis, "
@@ -84,18 +95,18 @@ def one_for_each_axis(
 
 
 def _columns(
-    op: str, name: str, written: object, count: int, batch: Shape, modulus: int | None
+    op: str, name: str, argument: object, count: int, batch: Shape, modulus: int | None
 ) -> tuple[int | Array, ...]:
     if (
         count > 1
-        and isinstance(written, list | tuple)
-        and any(is_array(entry) and entry.ndim for entry in written)
+        and isinstance(argument, list | tuple)
+        and any(is_array(entry) and entry.ndim for entry in argument)
     ):
         raise TypeError(
             f"{op}: with `batch_dims`, a sequence of arrays as `{name}` could run over the "
             f"examples or over the axes. Stack them into one array of shape {(*batch, count)}."
         )
-    distances = read(op, name, written, modulus=modulus)
+    distances = read(op, name, argument, modulus=modulus)
     if shape_of(distances) == batch:
         return (distances,)
     columns = integers.vector_each(op, name, distances, batch)

@@ -68,10 +68,10 @@ def pack(
         fit=functools.partial(_one_for_each_row, argument, rows),
         longest=Limit(width, "x", "the width of `x`, {}"),
     )
-    found = runs.read(op, library_of(array), check, request)
-    shape = (found.size, *entry)
-    results.check_size(op, found.cause, shape, dtype_of(array).itemsize)
-    result: ArrayT = _run(PACK, array, found, width, shape, "x", fill_value)
+    parsed = runs.read(op, library_of(array), check, request)
+    shape = (parsed.size, *entry)
+    results.check_size(op, parsed.cause, shape, dtype_of(array).itemsize)
+    result: ArrayT = _run(PACK, array, parsed, width, shape, "x", fill_value)
     return result
 
 
@@ -121,16 +121,16 @@ def unpack(
     argument = counting.either(op, "lengths", lengths, offsets)
     longest = counting.size_limit(op, "max_length", max_length)
     request = Counts(argument, Limit(total, "x", "the length of `x`, {}"), longest=longest)
-    found = runs.read(op, library_of(array), check, request)
-    width, cause = found.longest, argument.name if max_length is None else "max_length"
-    shape = (found.length, width, *entry)
+    parsed = runs.read(op, library_of(array), check, request)
+    width, cause = parsed.longest, argument.name if max_length is None else "max_length"
+    shape = (parsed.length, width, *entry)
     results.check_size(op, cause, shape, dtype_of(array).itemsize)
-    result: ArrayT = _run(UNPACK, array, found, width, shape, cause, fill_value)
+    result: ArrayT = _run(UNPACK, array, parsed, width, shape, cause, fill_value)
     return result
 
 
-def _one_for_each_row(argument: Argument, rows: int, found: int | Array) -> Array:
-    integers = counting.one_for_each_run("pack", argument, found, ())
+def _one_for_each_row(argument: Argument, rows: int, lengths: int | Array) -> Array:
+    integers = counting.one_for_each_run("pack", argument, lengths, ())
     if integers.shape[0] != rows + int(argument.is_offsets):
         wanted = "one more entry than" if argument.is_offsets else "one entry for each of"
         raise ValueError(
@@ -143,18 +143,21 @@ def _one_for_each_row(argument: Argument, rows: int, found: int | Array) -> Arra
 def _run(
     formula: Formula,
     x: Array,
-    found: runs.Runs,
+    parsed: runs.ParsedRuns,
     width: int,
     shape: Shape,
     cause: str,
     fill_value: object,
 ) -> Any:
-    """`shape` is the result's. `cause` names the argument that gave the rows and their `width`."""
+    """Run `pack` or `unpack`, for a result of `shape`.
+
+    `cause` names the argument that decided the number of rows and their `width`.
+    """
     entry = tuple(x.shape[2 if formula is PACK else 1 :])
     padding = values.entry_padding(formula.op, fill_value, dtype_of(x), entry)
     if is_empty(shape):
-        return tied_to(padding, found.empty_call(shape).run(x, found.counts))
-    call = found.call(formula, shape, plans.Pack, **found.fields, width=width)
+        return tied_to(padding, parsed.empty_call(shape).run(x, parsed.counts))
+    call = parsed.call(formula, shape, plans.Pack, **parsed.fields, width=width)
     if is_jax(x):
-        results.check_jax_can_index(formula.op, cause, found.length * width)
-    return call.run(x, found.counts, padding)
+        results.check_jax_can_index(formula.op, cause, parsed.length * width)
+    return call.run(x, parsed.counts, padding)

@@ -110,10 +110,10 @@ def segment_reduce(
     working, final = summing.dtype_names(dtype)
     batch, axis = summing.batch_and_axis(_OP, shape, batch_dims, axis)
     request = _indices(indices, padding_index, shape[axis], batch)
-    found = summing.read_runs(_OP, array, counts, offsets, check, batch, axis, request)
+    parsed = summing.read_runs(_OP, array, counts, offsets, check, batch, axis, request)
     if request and is_jax(array):
         results.check_jax_can_index(_OP, "x", shape[axis])
-    result_shape, fills = resized(shape, axis, found.length), fill_value is not None
+    result_shape, fills = resized(shape, axis, parsed.length), fill_value is not None
     name = "counts" if offsets is None else "offsets"
     results.check_size(_OP, name, result_shape, dtype.itemsize)
     value = (
@@ -121,21 +121,21 @@ def segment_reduce(
     )
     factors = None
     if weights is not None:
-        factors = _read_weights(weights, how, array, working, (*batch, found.size), axis)
-    call = found.call(
+        factors = _read_weights(weights, how, array, working, (*batch, parsed.size), axis)
+    call = parsed.call(
         _formula(how, dtype, factors is not None),
         result_shape,
         plans.Reduce,
-        **found.fields,
+        **parsed.fields,
         axis=axis,
         working=working,
         dtype=final,
         how=how,
         fills=fills,
-        padding_index=found.padding_index,
+        padding_index=parsed.padding_index,
     )
-    entries = () if request is None and factors is None else (found.indices, factors)
-    result: ArrayT = call.run(array, found.counts, value, *entries)
+    entries = () if request is None and factors is None else (parsed.indices, factors)
+    result: ArrayT = call.run(array, parsed.counts, value, *entries)
     return result
 
 
@@ -157,11 +157,11 @@ def _indices(indices: object, padding_index: object, rows: int, batch: Shape) ->
 
 
 def _read_weights(
-    written: object, how: str, x: Array, working: str, entries: Shape, axis: int
+    weights_arg: object, how: str, x: Array, working: str, entries: Shape, axis: int
 ) -> Array:
     if how != "sum":
         raise ValueError(f'{_OP}: `weights` need the reduction "sum", got "{how}"')
-    weights = values.weights(_OP, written, dtype_of(x), np.dtype(working))
+    weights = values.weights(_OP, weights_arg, dtype_of(x), np.dtype(working))
     shape, row = tuple(weights.shape), tuple(x.shape[axis + 1 :])
     if len(shape) < len(entries) or shape != (*entries, *row)[: len(shape)]:
         allowed = " or ".join(str((*entries, *row[:heads])) for heads in range(len(row) + 1))

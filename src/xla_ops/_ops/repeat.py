@@ -159,7 +159,7 @@ def repeat(
 
 
 class _Line(NamedTuple):
-    """The axis that is repeated. `shape` is that of `x`, once flattened if it is to be."""
+    """The axis that is repeated. `shape` is the shape of `x`, after flattening if `flatten`."""
 
     batch: Shape
     shape: Shape
@@ -197,18 +197,18 @@ def _repeat(
     if axis is not None and type(axis) is not int and not is_scalar(axis):
         options = output_size, fill_value, check, batch_dims, out_sharding
         return _repeat_grid(op, array, repeats, static.integers(op, "axis", axis), *options)
-    named = None if axis is None else static.integer(op, "axis", axis)
+    given_axis = None if axis is None else static.integer(op, "axis", axis)
     shape, dtype = tuple(array.shape), dtype_of(array)
     size = None if output_size is None else static.length(op, "output_size", output_size)
     planned = None
     if type(repeats) is int and fill_value is check is None and type(size) in (int, NoneType):
-        planned = _plan_whole_copies(shape, op, named, batch_dims, repeats, size, dtype)
+        planned = _plan_whole_copies(shape, op, given_axis, batch_dims, repeats, size, dtype)
     if planned is None:
-        line = _plan_line(shape, op, named, batch_dims)
+        line = _plan_line(shape, op, given_axis, batch_dims)
         planned = _by_counts(op, array, line, repeats, size, fill_value, check)
     call, shape, arrays = planned
-    wanted = results.sharding(op, out_sharding, array, shape, flatten=named is None)
-    result = call.sharded(wanted).run(array, *arrays)
+    sharding = results.sharding(op, out_sharding, array, shape, flatten=given_axis is None)
+    result = call.sharded(sharding).run(array, *arrays)
     return tied_to(fill_value, result) if call.formula is EMPTY else result
 
 
@@ -216,20 +216,20 @@ def _repeat_grid(
     op: str,
     x: Array,
     repeats: object,
-    named: Axes,
+    given_axes: Axes,
     output_size: object,
     fill_value: object,
     check: object,
     batch_dims: int,
     out_sharding: object,
 ) -> Any:
-    """A repeat along a sequence of axes."""
+    """Repeat along a sequence of axes."""
     if output_size is not None or batch_dims:
-        name, found = ("batch_dims", batch_dims) if batch_dims else ("output_size", output_size)
-        raise ValueError(f"{op}: a sequence as `axis` takes no `{name}`, got {describe(found)}")
-    shape, dtype = tuple(x.shape) or (1,) * bool(named), dtype_of(x)
+        name, value = ("batch_dims", batch_dims) if batch_dims else ("output_size", output_size)
+        raise ValueError(f"{op}: a sequence as `axis` takes no `{name}`, got {describe(value)}")
+    shape, dtype = tuple(x.shape) or (1,) * bool(given_axes), dtype_of(x)
     axes, counts = (
-        static.distinct_axes(op, named, len(shape)),
+        static.distinct_axes(op, given_axes, len(shape)),
         static.lengths(op, "repeats", repeats),
     )
     if len(counts) not in (1, len(axes)):
@@ -245,8 +245,8 @@ def _repeat_grid(
     by_axis = dict(zip(axes, itertools.cycle(counts)))
     copies = tuple(by_axis.get(axis, 1) for axis in range(len(shape)))
     call = _plan_grid((*shape, *copies), op, dtype)
-    wanted = results.sharding(op, out_sharding, x, call.shape or ())
-    return tied_to(fill_value, call.sharded(wanted).run(x))
+    sharding = results.sharding(op, out_sharding, x, call.shape or ())
+    return tied_to(fill_value, call.sharded(sharding).run(x))
 
 
 def _by_counts(
@@ -270,26 +270,26 @@ def _by_counts(
         elements=line.length,
         must_fill=padding is None,
     )
-    found = runs.read(op, library_of(x), check, request)
-    shape = resized(line.shape, line.axis, found.size)
-    results.check_size(op, found.cause, shape, dtype.itemsize)
+    parsed = runs.read(op, library_of(x), check, request)
+    shape = resized(line.shape, line.axis, parsed.size)
+    results.check_size(op, parsed.cause, shape, dtype.itemsize)
     if is_empty(shape):
-        return found.empty_call(shape), shape, (found.counts,)
-    if (copies := _uniform_count(x, found.counts, line.length, found.size)) is not None:
+        return parsed.empty_call(shape), shape, (parsed.counts,)
+    if (copies := _uniform_count(x, parsed.counts, line.length, parsed.size)) is not None:
         return _plan_uniform(shape, line.flatten, line.axis, copies), shape, (padding,)
-    call = found.call(
+    call = parsed.call(
         REPEAT_RAGGED,
         shape,
         plans.RaggedRepeat,
-        **found.fields,
+        **parsed.fields,
         flatten=line.flatten,
         axis=line.axis,
     )
-    return call, shape, (found.counts, padding)
+    return call, shape, (parsed.counts, padding)
 
 
 def _check_meant_to_flatten(op: str, shape: Shape, counts_shape: Shape) -> None:
-    """Explain counts that suit one axis of `x`, or its number of axes, but not its elements."""
+    """Raise with a hint if the counts match an axis of `x` or its rank, but not its size."""
     if len(counts_shape) != 1 or (given := counts_shape[0]) in (1, math.prod(shape)):
         return
     hints = (
@@ -314,15 +314,15 @@ def _repeat_indices(
     batch_dims: object,
     out_sharding: object,
 ) -> Any:
-    """A repeat of the indices of `x`, which holds the counts."""
+    """Repeat each index `i` `x[i]` times."""
     others = {"axis": axis, "output_size": output_size, "fill_value": fill_value}
     others |= {"batch_dims": batch_dims, "out_sharding": out_sharding}
     library = library_for(op, "x", x, **others)
-    named = -1 if axis is None else static.integer(op, "axis", axis)
+    given_axis = -1 if axis is None else static.integer(op, "axis", axis)
     batch_ndim = static.integer(op, "batch_dims", batch_dims)
 
     def fit(counts: int | Array) -> int | Array:
-        _plan_index_line(shape_of(counts), op, named, batch_ndim)
+        _plan_index_line(shape_of(counts), op, given_axis, batch_ndim)
         return counts
 
     request = Counts(
@@ -332,20 +332,20 @@ def _repeat_indices(
         is_repeat=True,
         must_fill=fill_value is None,
     )
-    found = runs.read(op, library, check, request, has_x=False)
-    line = _plan_index_line(tuple(found.counts.shape), op, named, batch_ndim)
+    parsed = runs.read(op, library, check, request, has_x=False)
+    line = _plan_index_line(tuple(parsed.counts.shape), op, given_axis, batch_ndim)
     dtype = counting.id_dtype(op, "x", x, line.length, library)
-    shape = resized(line.shape, line.axis, found.size)
-    results.check_size(op, found.cause, shape, dtype.itemsize)
-    call = found.call(REPEAT_INDICES, shape, plans.Numbering, **found.fields, dtype=dtype.name)
+    shape = resized(line.shape, line.axis, parsed.size)
+    results.check_size(op, parsed.cause, shape, dtype.itemsize)
+    call = parsed.call(REPEAT_INDICES, shape, plans.Numbering, **parsed.fields, dtype=dtype.name)
     value = line.length if fill_value is None else fill_value
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
-    wanted = results.sharding(op, out_sharding, found.counts, shape)
-    return call.sharded(wanted).run_beside(x, found.counts, padding)
+    sharding = results.sharding(op, out_sharding, parsed.counts, shape)
+    return call.sharded(sharding).run_beside(x, parsed.counts, padding)
 
 
-def _one_for_each_element(op: str, line: _Line, found: int | Array) -> int | Array:
-    counts = integers.vector_each(op, "repeats", found, line.batch)
+def _one_for_each_element(op: str, line: _Line, repeats: int | Array) -> int | Array:
+    counts = integers.vector_each(op, "repeats", repeats, line.batch)
     if not isinstance(counts, int) and counts.shape[-1] not in (1, line.length):
         raise ValueError(
             f"{op}: `repeats` must have one count, or one for each of the "
@@ -355,57 +355,60 @@ def _one_for_each_element(op: str, line: _Line, found: int | Array) -> int | Arr
 
 
 def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | None:
-    """The count that every element is known to share, if a broadcast should serve the call."""
+    """Return the count that all elements are known to share, if the call should broadcast."""
     if not is_known(counts):
         return None
     if not length:
         return 0
     copies: int = counts.item(0)
-    # Only a count that follows from the shapes needs no comparison, and no new compilation.
+    # A count that follows from the shapes needs no comparison and no new compilation.
     if counts.size == 1 and copies * length == size:
         return copies
     if (prefers_operands(x) and not exceeds(size, INT32_MAX)) or is_symbolic(length, size):
         return None
-    # Counts that differ mostly do so at once, which spares a pass over all of them.
+    # Unequal counts mostly differ within the first few, so test those before a full pass.
     is_uniform = set(counts.flat[:16].tolist()) == {copies} and bool((counts == copies).all())
     return copies if is_uniform else None
 
 
 @planner
-def _plan_line(shape: Shape, op: str, named: int | None, batch_dims: int) -> _Line:
+def _plan_line(shape: Shape, op: str, given_axis: int | None, batch_dims: int) -> _Line:
     batch = static.batch_shape(op, batch_dims, shape)
-    flatten = named is None or not shape
+    flatten = given_axis is None or not shape
     shape = (math.prod(shape),) if flatten else shape
     (axis,) = static.axes_from_front(
-        op, "axis", None if named is None else (named,), len(shape), batch
+        op, "axis", None if given_axis is None else (given_axis,), len(shape), batch
     )
     return _Line(batch, shape, axis, shape[axis], flatten)
 
 
 @planner
-def _plan_index_line(shape: Shape, op: str, named: int, batch_dims: int) -> _Line:
+def _plan_index_line(shape: Shape, op: str, given_axis: int, batch_dims: int) -> _Line:
     if len(shape) != len(static.batch_shape(op, batch_dims, shape)) + 1:
         raise ValueError(
             f"{op}: without `repeats`, `x` must be 1-d counts after its {batch_dims} "
             f"`batch_dims`, got shape {shape}"
         )
-    return _plan_line(shape, op, named, batch_dims)
+    return _plan_line(shape, op, given_axis, batch_dims)
 
 
 @planner
 def _plan_whole_copies(
     shape: Shape,
     op: str,
-    named: int | None,
+    given_axis: int | None,
     batch_dims: int,
     count: int,
     size: int | None,
     dtype: DType,
 ) -> _Planned | None:
-    """For one count and no padding: that count decides the result's shape, and so is static."""
+    """Plan a repeat by one count without padding, or return None if the call needs more.
+
+    The count decides the result's shape, and so is static.
+    """
     if count <= 0 or is_empty(shape):
         return None
-    line = _plan_line(shape, op, named, batch_dims)
+    line = _plan_line(shape, op, given_axis, batch_dims)
     total = count * line.length
     if line.batch or (size is not None and size != total):
         return None
@@ -421,7 +424,10 @@ def _plan_uniform(shape: Shape, flatten: bool, axis: int, copies: int) -> Call:
 
 @planner
 def _plan_grid(lengths: Shape, op: str, dtype: DType) -> Call:
-    """`lengths` are the shape of `x` and then the copies along each axis. Any may be symbolic."""
+    """Plan a repeat along several axes.
+
+    `lengths` holds the shape of `x` and then the copies along each axis. Any may be symbolic.
+    """
     plan = plans.GridRepeat(lengths[: len(lengths) // 2], lengths[len(lengths) // 2 :])
     shape = tuple(map(operator.mul, plan.shape, plan.copies))
     results.check_size(op, "repeats", shape, dtype.itemsize)

@@ -52,11 +52,14 @@ def roll(
            [5, 6, 4]], dtype=int32)
     """
     array = as_array("roll", x, shift=shift, axis=axis, batch_dims=batch_dims)
-    named = None if axis is None else static.integers("roll", "axis", axis)
-    rolled = _plan_axes(tuple(array.shape), named, static.integer("roll", "batch_dims", batch_dims))
-    # A shift may serve several axes, so only the product of their lengths can reduce it.
+    given_axes = None if axis is None else static.integers("roll", "axis", axis)
+    rolled = _plan_axes(
+        tuple(array.shape), given_axes, static.integer("roll", "batch_dims", batch_dims)
+    )
+    # One shift may apply to several axes, so it can only be reduced modulo the product of their
+    # lengths.
     lengths = dict(zip(rolled.axes, rolled.lengths, strict=True)).values() if rolled.batch else ()
-    axes = None if named is None else rolled.axes
+    axes = None if given_axes is None else rolled.axes
     shifts = operands.one_for_each_axis(
         "roll", "shift", shift, axes, rolled.batch, math.prod(lengths) or 1
     )
@@ -72,20 +75,21 @@ class _RolledAxes(NamedTuple):
     lengths: Shape
     flatten: bool
     moves_nothing: bool
-    # With every shift as an operand. None if an axis is named twice, since its shifts add up.
+    # The call that takes every shift as an operand. None if an axis is named twice, since its
+    # shifts add up.
     call: Call | None
 
 
 @planner
-def _plan_axes(shape: Shape, named: Axes | None, batch_dims: int) -> _RolledAxes:
+def _plan_axes(shape: Shape, given_axes: Axes | None, batch_dims: int) -> _RolledAxes:
     batch = static.batch_shape("roll", batch_dims, shape)
-    axes = static.axes_from_front("roll", "axis", named, len(shape), batch)
+    axes = static.axes_from_front("roll", "axis", given_axes, len(shape), batch)
     lengths = tuple(shape[axis] for axis in axes)
-    if named is None:
+    if given_axes is None:
         axes, lengths = (0,), (math.prod(shape),)
     is_simple = len(set(axes)) == len(axes)
-    call = Call(ROLL, plans.Roll(axes, flatten=named is None)) if is_simple else None
-    return _RolledAxes(batch, axes, lengths, named is None, not axes or is_empty(shape), call)
+    call = Call(ROLL, plans.Roll(axes, flatten=given_axes is None)) if is_simple else None
+    return _RolledAxes(batch, axes, lengths, given_axes is None, not axes or is_empty(shape), call)
 
 
 def _rolled(x: Array, rolled: _RolledAxes, shifts: tuple[int | Array, ...]) -> Any:

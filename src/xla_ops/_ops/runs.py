@@ -1,6 +1,6 @@
 """The one reader of counts, lengths, offsets, indices and ids.
 
-It checks at once what is known, and says what is left to check when the values exist.
+It checks known values at once. For the others it returns a `Check`, which the backend runs later.
 """
 
 import functools
@@ -40,28 +40,28 @@ class RaggedFields(TypedDict):
 
 
 @dataclass(slots=True)
-class Runs:
-    """What `read` returns. It fills the fields in as it goes."""
+class ParsedRuns:
+    """The result of `read`, which fills in the fields as it goes."""
 
     op: str
     on_jax: bool
-    # The operands: counts or offsets, and indices or ids. None is one that the op does not take.
+    # The operands: counts or offsets, and indices or ids. Each is None if the op does not take it.
     counts: Any = None
     indices: Any = None
-    # The number of runs, and of the positions that they lie in. `cause` names the argument that
-    # decides the second.
+    # `length` is the number of runs, and `size` the number of positions that they lie in. `cause`
+    # names the argument that decides `size`.
     length: int = 0
     size: Any = None
     cause: str = ""
-    # The most that one run may have, if the op limits that.
+    # The maximum length of one run, if the op limits that.
     longest: Any = None
-    # As the operand `indices` holds it.
+    # The value that marks padding in the operand `indices`. Narrowing may have changed it.
     padding_index: int | None = None
     # These three are as in `plans.Ragged`.
     from_offsets: bool = False
     counts_validated: bool = False
     is_unchecked: bool = False
-    # What is left to check once the operands have values.
+    # The check that remains to be run once the operands have values.
     pending: Check | None = None
 
     @property
@@ -82,7 +82,7 @@ class Runs:
         *arguments: _P.args,
         **fields: _P.kwargs,
     ) -> Call:
-        """A call that takes these operands and checks what is pending, for a result of `shape`."""
+        """Return a call that takes these operands, runs the pending check, and gives `shape`."""
         if self.on_jax and formula is not EMPTY:
             results.check_jax_can_index(self.op, self.cause, self.size)
             results.check_jax_can_index(self.op, "x", self.length)
@@ -92,7 +92,7 @@ class Runs:
         return make(formula, shape, self.pending, plan, *arguments, **fields)
 
     def empty_call(self, shape: Shape) -> Call:
-        """For a result with no elements. It takes `x` and the counts."""
+        """Return the call for a result with no elements. It takes `x` and the counts."""
         return self.call(EMPTY, shape, plans.Reshape, shape)
 
 
@@ -119,12 +119,13 @@ def read(
     indices: Indices | None = None,
     *,
     has_x: bool = True,
-) -> Runs:
-    """Read what an op asks for, for a call on `library`. `check` is as the caller wrote it.
+) -> ParsedRuns:
+    """Parse and check an op's counts and indices, for a call on `library`.
 
-    Unless the op `has_x`, its result lies where these integers do.
+    `check` is the caller's unparsed argument. With `has_x=False`, the op has no data array, so its
+    result goes on the device of these integers.
     """
-    flag, runs = counting.read_check(op, check), Runs(op, library is JAX)
+    flag, runs = counting.read_check(op, check), ParsedRuns(op, library is JAX)
     is_checked = flag is not False
     if indices:
         _parse_indices(runs, indices, from_device=is_checked)
@@ -136,7 +137,7 @@ def read(
     sums = None
     if is_checked and (are_counts_known if counts else is_all_known):
         # Indices are checked together with their counts, which say what is padding.
-        limits = _limits(runs, counts, indices, must_fill=True)
+        limits = _make_check(runs, counts, indices, must_fill=True)
         sums = validate(limits, runs.counts, runs.indices if is_all_known else None)
     if counts and are_counts_known:
         _settle_known_counts(runs, counts, sums)
@@ -148,22 +149,22 @@ def read(
     is_requested = bool(flag) and not is_all_known
     has_symbols = is_symbolic(runs.size, runs.length, runs.longest, indices and indices.stop)
     if is_checked and (has_symbols or not is_all_known):
-        # Counts that fall short lose nothing, so by default they are padded.
-        runs.pending = _limits(runs, counts, indices, is_requested, is_requested=is_requested)
-    # A call under `checkify` gives a result beside its error.
+        # Counts that fall short lose no data, so they are padded unless `check=True`.
+        runs.pending = _make_check(runs, counts, indices, is_requested, is_requested=is_requested)
+    # Under `checkify` a call returns a result beside its error, so bad values need a meaning.
     runs.is_unchecked = not is_checked or (is_requested and runs.on_jax)
     return runs
 
 
-def _limits(
-    runs: Runs,
+def _make_check(
+    runs: ParsedRuns,
     counts: Counts | None,
     indices: Indices | None,
     must_fill: bool,
     *,
     is_requested: bool = False,
 ) -> Check:
-    """The check of the operands as they now are."""
+    """Return the `Check` for the operands in their current form."""
     name, stop = (indices.name, indices.stop) if indices else (None, 0)
     if not counts:
         return Check(
@@ -191,47 +192,47 @@ def _limits(
     )
 
 
-def _runs_per_count(runs: Runs) -> int:
+def _runs_per_count(runs: ParsedRuns) -> int:
     return 1 if runs.from_offsets or runs.counts.shape[-1] == runs.length else runs.length
 
 
-def _parse_indices(runs: Runs, request: Indices, *, from_device: bool) -> None:
-    found = operands.read(runs.op, request.name, request.value, from_device=from_device)
-    runs.indices = counting.one_for_each_entry(runs.op, request, found)
+def _parse_indices(runs: ParsedRuns, request: Indices, *, from_device: bool) -> None:
+    indices = operands.read(runs.op, request.name, request.value, from_device=from_device)
+    runs.indices = counting.one_for_each_entry(runs.op, request, indices)
     runs.size, runs.cause = runs.indices.shape[-1], request.name
     runs.padding_index = request.padding_index
 
 
-def _parse_counts(runs: Runs, request: Counts, *, from_device: bool) -> None:
-    """Gives the counts the shape `(*batch, n)`."""
-    op, (name, written, runs.from_offsets) = runs.op, request.argument
+def _parse_counts(runs: ParsedRuns, request: Counts, *, from_device: bool) -> None:
+    """Parse the counts or offsets into `runs.counts`, with shape `(*batch, n)`."""
+    op, (name, counts_arg, runs.from_offsets) = runs.op, request.argument
     if runs.indices is None:
-        runs.size = request.capacity.most
+        runs.size = request.capacity.length
         runs.cause = name if runs.size is None else request.capacity.argument
-    runs.longest = request.longest and request.longest.most
-    if request.elements is not None and not is_array(written) and is_symbolic(written):
-        written = _fixed_if_bad(written, request) if from_device else written
-        if runs.size is None and is_symbolic(written):
-            runs.size = written * request.elements
-    # A limit that the caller left out needs the values of the counts.
-    missing = (
+    runs.longest = request.longest and request.longest.length
+    if request.elements is not None and not is_array(counts_arg) and is_symbolic(counts_arg):
+        counts_arg = _fixed_if_bad(counts_arg, request) if from_device else counts_arg
+        if runs.size is None and is_symbolic(counts_arg):
+            runs.size = counts_arg * request.elements
+    # A limit that the caller left out must be inferred from the values of the counts.
+    missing_limit = (
         request.capacity if runs.size is None else request.longest if runs.longest is None else None
     )
-    if missing and not from_device and (request.is_mask or not _is_host_scalar(written)):
+    if missing_limit and not from_device and (request.is_mask or not _is_host_scalar(counts_arg)):
         raise TypeError(
-            f"{op}: `check=False` does not read `{name}`, so pass `{missing.argument}=`"
+            f"{op}: `check=False` does not read `{name}`, so pass `{missing_limit.argument}=`"
         )
     if request.is_mask:
-        found: int | Array = _mask_as_counts(request, from_device, runs.on_jax)
+        counts: int | Array = _mask_as_counts(request, from_device, runs.on_jax)
     else:
-        found = operands.read(op, name, written, from_device=from_device)
+        counts = operands.read(op, name, counts_arg, from_device=from_device)
     if request.fit:
-        found = request.fit(found)
+        counts = request.fit(counts)
     else:
-        found = counting.one_for_each_run(op, request.argument, found, request.batch)
-    if missing and not is_known(found):
-        raise _size_is_unknown(op, name, written if request.is_mask else found, missing)
-    runs.counts = np.array([found]) if isinstance(found, int) else found
+        counts = counting.one_for_each_run(op, request.argument, counts, request.batch)
+    if missing_limit and not is_known(counts):
+        raise _size_is_unknown(op, name, counts_arg if request.is_mask else counts, missing_limit)
+    runs.counts = np.array([counts]) if isinstance(counts, int) else counts
     given = runs.counts.shape[-1] - int(runs.from_offsets)
     runs.length = given if request.elements is None else request.elements
 
@@ -241,14 +242,14 @@ def _is_host_scalar(value: object) -> bool:
 
 
 def _fixed_if_bad(count: Any, request: Counts) -> Any:
-    """One of PyTorch's symbols stands for a Python integer, and so is checked like one."""
+    """Replace a PyTorch symbol that is a bad count by its value, to check it like an integer."""
     if not is_torch_symbol(count):
         return count
-    size, total = request.capacity.most, count * request.elements
-    misses = size is not None and (
+    size, total = request.capacity.length, count * request.elements
+    is_wrong_total = size is not None and (
         exceeds(total, size) or (request.must_fill and exceeds(size, total))
     )
-    return fixed(count) if misses or exceeds(0, count) else count
+    return fixed(count) if is_wrong_total or exceeds(0, count) else count
 
 
 def _mask_as_counts(request: Counts, from_device: bool, on_jax: bool) -> Array:
@@ -268,15 +269,16 @@ def _size_is_unknown(op: str, name: str, unread: object, limit: Limit) -> TypeEr
     )
 
 
-def _settle_known_counts(runs: Runs, request: Counts, sums: tuple[int, int] | None) -> None:
-    """Find the lengths that the caller left out, and narrow the counts for the backend.
+def _settle_known_counts(runs: ParsedRuns, request: Counts, sums: tuple[int, int] | None) -> None:
+    """Infer the lengths that the caller left out, and narrow the counts for the backend.
 
-    `sums` are the examples' smallest and largest. They are None if the counts went unchecked.
+    `sums` holds the smallest and the largest sum of an example, or None if the counts went
+    unchecked.
     """
     if sums is None and not request.is_repeat:
         runs.counts = saturated(runs.counts, on_jax=runs.on_jax)
         return
-    smallest, largest = sums or _correct(runs)
+    smallest, largest = sums or _correct_counts(runs)
     if runs.size is None:
         if request.is_repeat and smallest != largest:
             raise ValueError(
@@ -284,7 +286,7 @@ def _settle_known_counts(runs: Runs, request: Counts, sums: tuple[int, int] | No
                 f"{largest} in another. Pass `output_size=` and `fill_value=` to pad them."
             )
         runs.size = largest
-    if runs.from_offsets and not runs.counts[..., :1].any():  # Counts have the quicker steps.
+    if runs.from_offsets and not runs.counts[..., :1].any():  # The steps are faster with counts.
         runs.counts, runs.from_offsets = np.diff(runs.counts), False
     if request.longest and runs.longest is None:
         lengths = np.diff(runs.counts) if runs.from_offsets else runs.counts
@@ -300,10 +302,10 @@ def _settle_known_counts(runs: Runs, request: Counts, sums: tuple[int, int] | No
         runs.counts_validated = runs.counts.shape[-1] == runs.length
 
 
-def _correct(runs: Runs) -> tuple[int, int]:
-    """Make valid counts that mean what these do with `check=False`, so that a repeat is cheaper.
+def _correct_counts(runs: ParsedRuns) -> tuple[int, int]:
+    """Replace bad counts by valid ones that give the same result under `check=False`.
 
-    Returns bounds on their sums.
+    Valid counts make a repeat cheaper. Return a lower and an upper bound on the examples' sums.
     """
     runs.counts = np.maximum(runs.counts, 0)
     smallest, largest = validate(Check(runs.op, runs_per_count=_runs_per_count(runs)), runs.counts)
@@ -314,29 +316,32 @@ def _correct(runs: Runs) -> tuple[int, int]:
     return 0, runs.size
 
 
-def _narrow_indices(runs: Runs, written: object) -> None:
+def _narrow_indices(runs: ParsedRuns, indices_arg: object) -> None:
     """Narrow the indices to the backend's dtype. Out-of-range values stay out of range."""
-    found, padding = runs.indices, runs.padding_index
-    if is_known(found) and (is_numpy(written) or not is_array(written)):
-        held = found if runs.indices.dtype == np.int32 else saturated(found, on_jax=runs.on_jax)
-        runs.indices = held
+    indices, padding = runs.indices, runs.padding_index
+    if is_known(indices) and (is_numpy(indices_arg) or not is_array(indices_arg)):
+        narrowed = (
+            indices if runs.indices.dtype == np.int32 else saturated(indices, on_jax=runs.on_jax)
+        )
+        runs.indices = narrowed
         lowest, highest = integer_range(runs.indices.dtype)
-        if padding is not None and held is not found and not lowest < padding < highest:
-            # Narrowing may have made other indices equal to the padding, so that gets a new value.
-            others = np.maximum(held, lowest + 1)
-            runs.indices, runs.padding_index = np.where(found == padding, lowest, others), lowest
+        if padding is not None and narrowed is not indices and not lowest < padding < highest:
+            # Narrowing may have made other indices equal `padding_index`, so mark padding with a
+            # new value.
+            others = np.maximum(narrowed, lowest + 1)
+            runs.indices, runs.padding_index = np.where(indices == padding, lowest, others), lowest
             return
     else:
-        runs.indices = written if is_known(found) else found
+        runs.indices = indices_arg if is_known(indices) else indices
         if runs.on_jax and runs.indices.dtype.itemsize == 8 and not is_x64():
-            with jax.enable_x64(True):  # It was made with x64 on, and would now wrap.
+            with jax.enable_x64(True):  # The array was made with x64 on, and would now wrap around.
                 narrowing = plans.Stack(runs.indices.shape, "int32", (-INT32_MAX - 1, INT32_MAX))
                 runs.indices = operands.stacked(narrowing, [runs.indices])
     if padding is not None and first_outside(padding, *integer_range(dtype_of(runs.indices))):
         runs.padding_index = None  # No index can equal it.
 
 
-def _place_result(runs: Runs, counts: Counts | None, indices: Indices | None) -> None:
+def _place_result(runs: ParsedRuns, counts: Counts | None, indices: Indices | None) -> None:
     if counts:
         runs.counts = operands.placed(runs.counts, counts.argument.value)
         if runs.counts is counts.argument.value:

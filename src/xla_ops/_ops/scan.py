@@ -7,7 +7,7 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.types import Array, ArrayT, DType, Integer, NestedIntegers
 from xla_ops._ops import summing
 from xla_ops._ops.entry import public
-from xla_ops._ops.runs import Runs
+from xla_ops._ops.runs import ParsedRuns
 from xla_ops._reference.scanning import SEGMENT_CUMSUM, SEGMENT_INTEGER_CUMSUM, SEGMENT_SOFTMAX
 
 
@@ -52,20 +52,20 @@ def segment_cumsum(
         static.flag(op, "exclusive", exclusive),
         static.flag(op, "reverse", reverse),
     )
-    found, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
+    parsed, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
     working, final = summing.dtype_names(dtype)
-    call = found.call(
+    call = parsed.call(
         SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM,
         tuple(array.shape),
         plans.Scan,
-        **found.fields,
+        **parsed.fields,
         axis=along,
         working=working,
         dtype=final,
         exclusive=excludes,
         reverse=reverses,
     )
-    result: ArrayT = call.run(array, found.counts)
+    result: ArrayT = call.run(array, parsed.counts)
     return result
 
 
@@ -97,18 +97,18 @@ def segment_softmax(
     op = "segment_softmax"
     array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
     dtype = summing.result_dtype(op, "softmax", array)
-    found, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
+    parsed, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
     working, final = summing.dtype_names(dtype)
-    call = found.call(
+    call = parsed.call(
         SEGMENT_SOFTMAX,
         tuple(array.shape),
         plans.AlongRuns,
-        **found.fields,
+        **parsed.fields,
         axis=along,
         working=working,
         dtype=final,
     )
-    result: ArrayT = call.run(array, found.counts)
+    result: ArrayT = call.run(array, parsed.counts)
     return result
 
 
@@ -121,10 +121,10 @@ def _read(
     axis: object,
     check: object,
     batch_dims: object,
-) -> tuple[Runs, int]:
-    """The runs and their axis, for a result in `dtype`."""
+) -> tuple[ParsedRuns, int]:
+    """Return the runs and their axis, and check the size of a result in `dtype`."""
     shape = tuple(x.shape)
     batch, along = summing.batch_and_axis(op, shape, batch_dims, axis)
-    found = summing.read_runs(op, x, counts, offsets, check, batch, along)
+    parsed = summing.read_runs(op, x, counts, offsets, check, batch, along)
     results.check_size(op, "x", shape, dtype.itemsize)
-    return found, along
+    return parsed, along

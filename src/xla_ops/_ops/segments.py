@@ -95,15 +95,15 @@ def segments(
     (5, True)
     """
     op = "segments"
-    name, written, _ = argument = counting.either(op, "counts", counts, offsets)
-    library = library_for(op, name, written, output_size=output_size)
+    name, counts_arg, _ = argument = counting.either(op, "counts", counts, offsets)
+    library = library_for(op, name, counts_arg, output_size=output_size)
     capacity = counting.size_limit(op, "output_size", output_size)
-    found = runs.read(op, library, check, Counts(argument, capacity, batch=None), has_x=False)
-    dtype = counting.id_dtype(op, name, written, found.length, library)
-    shape = (*found.counts.shape[:-1], found.size)
-    results.check_size(op, found.cause, shape, dtype.itemsize)
-    call = found.call(SEGMENTS, shape, plans.Numbering, **found.fields, dtype=dtype.name)
-    return Segments(*call.run_beside(written, found.counts))
+    parsed = runs.read(op, library, check, Counts(argument, capacity, batch=None), has_x=False)
+    dtype = counting.id_dtype(op, name, counts_arg, parsed.length, library)
+    shape = (*parsed.counts.shape[:-1], parsed.size)
+    results.check_size(op, parsed.cause, shape, dtype.itemsize)
+    call = parsed.call(SEGMENTS, shape, plans.Numbering, **parsed.fields, dtype=dtype.name)
+    return Segments(*call.run_beside(counts_arg, parsed.counts))
 
 
 @overload

@@ -95,11 +95,11 @@ def shift(
 
 
 @planner
-def _plan(shape: Shape, named: Axes, batch_dims: int, edge: bool) -> tuple[Call, Shape]:
-    """The call that takes the steps as operands, and the batch shape."""
+def _plan(shape: Shape, given_axes: Axes, batch_dims: int, edge: bool) -> tuple[Call, Shape]:
+    """Return the call that takes the steps as operands, and the batch shape."""
     batch = static.batch_shape(_OP, batch_dims, shape)
     return Call(
-        SHIFT, plans.Shift(static.distinct_axes(_OP, named, len(shape), batch), edge=edge)
+        SHIFT, plans.Shift(static.distinct_axes(_OP, given_axes, len(shape), batch), edge=edge)
     ), batch
 
 
@@ -122,14 +122,18 @@ def _run(
     return Call(SHIFT, replace(call.plan, distances=known)).run(x, value, ids)
 
 
-def _segment_ids(written: object, shape: Shape, plan: plans.Shift) -> Array:
+def _segment_ids(ids_arg: object, shape: Shape, plan: plans.Shift) -> Array:
     if len(plan.axes) != 1 or plan.edge:
-        found = '`mode="edge"`' if plan.edge else f"`axis` {plan.axes}"
-        raise ValueError(f'{_OP}: `segment_ids` needs one axis and `mode="constant"`, got {found}')
-    ids, shape = integers.read_ids(_OP, written), shape[: plan.axes[0] + 1]
-    own = shape_of(ids)
-    fits = len(own) in (1, len(shape)) and own[-1] == shape[-1] and broadcasts_to(own, shape)
+        given = '`mode="edge"`' if plan.edge else f"`axis` {plan.axes}"
+        raise ValueError(f'{_OP}: `segment_ids` needs one axis and `mode="constant"`, got {given}')
+    ids, shape = integers.read_ids(_OP, ids_arg), shape[: plan.axes[0] + 1]
+    ids_shape = shape_of(ids)
+    fits = (
+        len(ids_shape) in (1, len(shape))
+        and ids_shape[-1] == shape[-1]
+        and broadcasts_to(ids_shape, shape)
+    )
     if isinstance(ids, int) or not fits:
-        wanted = f"{shape[-1:]} or, but for leading ones, {shape}" if shape[1:] else shape
-        raise ValueError(f"{_OP}: `segment_ids` must have shape {wanted}, got {own}")
+        expected = f"{shape[-1:]} or, but for leading ones, {shape}" if shape[1:] else shape
+        raise ValueError(f"{_OP}: `segment_ids` must have shape {expected}, got {ids_shape}")
     return ids

@@ -46,8 +46,8 @@ def dtype_names(dtype: DType) -> tuple[str, str]:
 
 def batch_and_axis(op: str, shape: Shape, batch_dims: object, axis: object) -> tuple[Shape, int]:
     batch = static.batch_shape(op, static.integer(op, "batch_dims", batch_dims), shape)
-    named = (static.integer(op, "axis", axis),)
-    return batch, static.axes_from_front(op, "axis", named, len(shape), batch)[0]
+    given_axes = (static.integer(op, "axis", axis),)
+    return batch, static.axes_from_front(op, "axis", given_axes, len(shape), batch)[0]
 
 
 def read_runs(
@@ -59,8 +59,8 @@ def read_runs(
     batch: Shape,
     axis: int,
     indices: Indices | None = None,
-) -> runs.Runs:
-    """The runs along the axis, or along `indices` if there are any."""
+) -> runs.ParsedRuns:
+    """Read the runs, which lie along the axis, or along `indices` if there are any."""
     words = "the length of `indices`, {}" if indices else "the length of the axis, {}"
     capacity = Limit(x.shape[axis], "x", words)
     request = Counts(counting.either(op, "counts", counts, offsets), capacity, batch)

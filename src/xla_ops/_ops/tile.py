@@ -50,7 +50,10 @@ def tile(
 
 @planner
 def _plan(lengths: Shape, count: int, itemsize: int) -> tuple[Call, Shape]:
-    """`lengths` are the shape and then `count` reps, since either may be symbolic."""
+    """Return the call and the result's shape.
+
+    `lengths` holds the shape of `x` and then `count` reps, since either may be symbolic.
+    """
     shape, reps = lengths[: len(lengths) - count], lengths[len(lengths) - count :]
     if any(exceeds(0, copies) for copies in reps):
         raise ValueError(f"tile: `reps` must not be negative, got {reps}")
