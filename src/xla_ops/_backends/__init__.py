@@ -1,6 +1,7 @@
 """Runs formulas on each library's arrays.
 
-A backend supplies the steps, and may override a formula as a whole. JAX's compiles. The others
-have `run(job, beside, *arrays)`: `arrays` are NumPy's or their own, and the result lies where
-`beside` does. One whose arrays can be traced also carries out the job's `check`.
+A backend supplies the steps, and may override a formula as a whole. The JAX backend compiles each
+formula. The others have a function `run(job, beside, *arrays)`. Its `arrays` belong to NumPy or to
+the backend's library, and its result is on the device of `beside`. A backend whose arrays can be
+traced or lazy also carries out the job's `check`.
 """

@@ -41,10 +41,10 @@ _BACKENDS = {
 
 
 class Call(Job):
-    """A job that is ready to run. Kept by a planner, it also keeps its compiled function."""
+    """A job that is ready to run. A call that a planner caches also keeps its compiled function."""
 
     def run(self, x: Any, *operands: Array | int | None) -> Any:
-        """Run where `x` lies."""
+        """Run with the library of `x`, and on its device."""
         if library_of(x) is not JAX:
             return self._run_on(library_of(x), x, x, *operands)
         for operand in operands:
@@ -53,7 +53,7 @@ class Call(Job):
         return self._compiled(x, *operands)
 
     def run_beside(self, beside: object, *arrays: Array | int | None) -> Any:
-        """Run where `beside` lies, or else the first of `arrays` that is not NumPy's."""
+        """Run with the library and device of `beside`, or else of the first non-NumPy array."""
         for leader in (beside, *arrays):
             library = library_of(leader)
             if library is JAX:
@@ -75,7 +75,7 @@ class Call(Job):
         return compiled(self.formula, self.plan, self.sharding, self.check)
 
 
-# For an op that finds nothing to do.
+# An op that has nothing to do runs this call.
 COPYING = Call(COPY)
 
 
@@ -93,7 +93,10 @@ def prefers_operands(x: Array) -> bool:
 
 
 def tied_to(unused: object, result: Any) -> Any:
-    """`result`, such that a fill value which it did not need gets a gradient of zero, not none."""
+    """Return `result`, such that a fill value that it did not need gets a zero gradient.
+
+    PyTorch would otherwise give that value no gradient at all.
+    """
     if library_of(unused) is not Library.TORCH:
         return result
     return _backend(Library.TORCH).tied_to(unused, result)
@@ -101,5 +104,5 @@ def tied_to(unused: object, result: Any) -> Any:
 
 @functools.cache
 def _backend(library: Library) -> ModuleType:
-    """The module that runs formulas for a library other than JAX."""
+    """Return the module that runs formulas for a library other than JAX."""
     return importlib.import_module(f"xla_ops._backends.{_BACKENDS[library]}")

@@ -20,7 +20,8 @@ from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.reshaping import or_zero
 from xla_ops._reference.steps import Runs
 
-# NumPy reverses cells of this many elements as fast as a kernel does, and pixels 20 times slower.
+# NumPy flips cells of this many elements as fast as a kernel does. On small cells, such as pixels,
+# it is 20 times slower.
 _LONG_CELL = 64
 
 
@@ -50,7 +51,7 @@ class _NumpySteps(PortableSteps[HostArray]):
     def reduce_nonempty(
         self, runs: Runs[HostArray], x: HostArray, axis: int, how: str
     ) -> HostArray:
-        """The examples lie end to end, and the padding of each is one more run."""
+        """Reduce with one `reduceat`: examples lie end to end, and each one's padding is a run."""
         bounds, batch = self.bounds(runs), runs.counts.shape[:-1]
         lines = np.moveaxis(x, axis, len(batch))
         row, is_present = lines.shape[bounds.ndim :], np.diff(bounds, append=runs.size) > 0
@@ -96,7 +97,7 @@ class _NativeSteps(HostSteps[HostArray], _NumpySteps):
 
 
 def _allowed_threads() -> int:
-    """The cores that this thread may run on, or `OMP_NUM_THREADS` if that is fewer."""
+    """Return how many cores this thread may run on, or `OMP_NUM_THREADS` if that is fewer."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     # OpenMP takes a list, whose first entry is for the outermost level.
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -108,7 +109,7 @@ _THREADED, _SERIAL = _NativeSteps(_allowed_threads), _NativeSteps(lambda: 1)
 
 
 def serial_steps() -> PortableSteps[HostArray]:
-    """For a caller that has threads of its own."""
+    """Return steps that start no threads, for a caller that has threads of its own."""
     return _SERIAL if calling.is_available() else _PORTABLE
 
 
@@ -173,7 +174,7 @@ def _quantize(steps: _NumpySteps, plan: plans.Quantize, *parameters: HostArray) 
     is_narrowed = value.dtype == scale.dtype == np.float32 and zero_point.dtype == plan.dtype
     if scale.ndim or zero_point.ndim or not is_narrowed or math.isnan(value / scale):
         return quantizing.quantize(steps, plan, *parameters)
-    # One code, for which Python's unbounded integers are ten times as fast as arrays.
+    # For a single code, Python's unbounded integers are ten times as fast as arrays.
     code = round(min(max(float(value / scale), -(2.0**65)), 2.0**65)) + int(zero_point)
     return np.array(min(max(code, plan.low), plan.high), plan.dtype).reshape(plan.shape)
 

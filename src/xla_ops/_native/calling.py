@@ -1,4 +1,4 @@
-"""Calls the C interface, which interface.h describes. The GIL is released meanwhile."""
+"""Calls the C interface that interface.h describes. Each call releases the GIL."""
 
 import array
 import ctypes
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from xla_ops._core.types import DType, Shape
 from xla_ops._native.loading import Obstacle, opened
 
-# `XlaOpsBuffer` and `XlaOpsCall`. Packing them is faster than filling in structures of ctypes.
+# The layouts of `XlaOpsBuffer` and `XlaOpsCall`. Packing bytes is faster than filling in ctypes
+# structures.
 _BUFFER, _CALL = struct.Struct("PPqqb0q"), struct.Struct("PqPqqPP")
 _OUT_OF_MEMORY = 2
 
@@ -30,7 +31,7 @@ class _Status(ctypes.Structure):
 
 @functools.cache
 def is_available() -> bool:
-    """The first call warns of a fault."""
+    """Whether the native library has loaded. The first call warns if a fault prevented that."""
     library = opened()
     if isinstance(library, Obstacle):
         library.warn_of_fault()
@@ -45,18 +46,18 @@ def _function(name: str) -> Any:
 
 
 def call(name: str, buffers: Sequence[Buffer], integers: Sequence[int], threads: int) -> None:
-    numbers = array.array("q", integers)  # Every shape follows them.
+    numbers = array.array("q", integers)  # The buffers' shapes follow the static integers.
     for buffer in buffers:
         numbers.extend(buffer.shape)
-    first, described = numbers.buffer_info()[0], array.array("q")
-    shape_at = first + 8 * len(integers)
+    base, headers = numbers.buffer_info()[0], array.array("q")
+    shape_at = base + 8 * len(integers)
     for _, address, shape, dtype in buffers:
         # In the other byte order, items can be copied but not added.
         kind = ord(dtype.kind if dtype.isnative else "V")
-        described.frombytes(_BUFFER.pack(address, shape_at, len(shape), dtype.itemsize, kind))
+        headers.frombytes(_BUFFER.pack(address, shape_at, len(shape), dtype.itemsize, kind))
         shape_at += 8 * len(shape)
     pool = threads, 0, 0  # With no function to schedule work, a kernel starts its own threads.
-    arguments = _CALL.pack(described.buffer_info()[0], len(buffers), first, len(integers), *pool)
+    arguments = _CALL.pack(headers.buffer_info()[0], len(buffers), base, len(integers), *pool)
     status = _function(name)(arguments)
     if status.code:
         error = MemoryError if status.code == _OUT_OF_MEMORY else RuntimeError

@@ -4,7 +4,7 @@ from xla_ops._core.checks import Check
 from xla_ops._core.kernels import Kernel
 from xla_ops._core.types import Shape
 
-# One handler runs both, and words the error.
+# On JAX, one handler runs both kernels and writes the error message.
 CHECK_HANDLER = "check_v1"
 CHECK_RUNS = Kernel("check_runs", CHECK_HANDLER)
 CHECK_INDICES = Kernel("check_indices", CHECK_HANDLER)

@@ -19,7 +19,10 @@ _REINSTALL = (
 
 
 class Obstacle(NamedTuple):
-    """Why the kernels are not in use. A fault is one that the user neither chose nor installed."""
+    """Why the kernels are not in use.
+
+    It is a fault unless it follows from the user's settings or from how they installed the package.
+    """
 
     reason: str
     remedy: str
@@ -37,7 +40,7 @@ def handlers() -> set[str]:
 
 
 def symbols() -> set[str]:
-    """Return every name that the library must export. One that lacks any is out of date."""
+    """Return every name that the library must export. A library that lacks one is out of date."""
     return handlers() | {f"xla_ops_{kernel.function}" for kernel in KERNELS}
 
 

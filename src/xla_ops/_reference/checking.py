@@ -1,4 +1,4 @@
-"""Finds the faults of integers that have no values yet, with whole-array operations in int64."""
+"""Finds faults in integers whose values are not known yet, with array operations in int64."""
 
 import functools
 import operator
@@ -14,20 +14,20 @@ _INT64_MAX = 2**63 - 1
 
 
 class Finding(NamedTuple, Generic[A]):
-    """Where a fault lies, and the values that its message shows. Both are `(*batch, k)`."""
+    """A mask of one fault, and the values that its message shows. Both are `(*batch, k)`."""
 
     is_bad: A
     values: A
 
 
 class Operands(NamedTuple):
-    """What a check's integers are compared with, where the caller has a better form of it."""
+    """The limits and partial results of a check, for a caller that has them in a better form."""
 
     # The check's limits, as numbers or as 0-d int64 arrays.
     capacity: Any
     longest: Any
     stop: Any
-    # For offsets: each one's distance from the one before, where both are within the capacity.
+    # For offsets: each offset minus the one before. It is valid where both are within the capacity.
     distances: Any = None
     # For counts: their sum, which is above the capacity if any of them is bad.
     total: Any = None
@@ -38,12 +38,12 @@ def are_valid(
     check: Check,
     integers: A | None,
     indices: A | None,
-    given: Operands | None = None,
+    operands: Operands | None = None,
 ) -> A:
-    """For each example, whether it has no fault. The result is `(*batch, 1)`."""
-    found = findings(xp, check, integers, indices, given)
-    masks = [] if indices is None else [found.pop(Fault.OUT_OF_RANGE).is_bad]
-    masks += [finding.is_bad for finding in found.values()][-1:]
+    """Return `(*batch, 1)` booleans, which are true for each example that has no fault."""
+    by_fault = findings(xp, check, integers, indices, operands)
+    masks = [] if indices is None else [by_fault.pop(Fault.OUT_OF_RANGE).is_bad]
+    masks += [finding.is_bad for finding in by_fault.values()][-1:]
     return ~functools.reduce(operator.or_, (xp.any(mask, axis=-1, keepdims=True) for mask in masks))
 
 
@@ -52,50 +52,50 @@ def findings(
     check: Check,
     integers: A | None,
     indices: A | None,
-    given: Operands | None = None,
+    operands: Operands | None = None,
 ) -> dict[Fault, Finding[A]]:
-    """Each fault that the check looks for, in the order in which they are reported.
+    """Return a finding for each fault that the check looks for, in the order of reporting.
 
-    The last finding about runs also marks what the earlier ones mark. So it decides alone, and a
-    compiled program needs only one reduction.
+    The last finding about runs also marks everything that the earlier ones mark. So it alone
+    decides whether the runs are valid, and a compiled program needs only one reduction.
     """
-    found: dict[Fault, Finding[A]] = {}
-    given = given or Operands(check.capacity, check.longest, check.stop)
+    by_fault: dict[Fault, Finding[A]] = {}
+    operands = operands or Operands(check.capacity, check.longest, check.stop)
     if integers is not None and check.from_offsets:
-        found = _of_offsets(xp, given, _wide(xp, integers))
+        by_fault = _of_offsets(xp, operands, _wide(xp, integers))
     elif integers is not None:
-        found = _of_counts(xp, check, given, _wide(xp, integers))
+        by_fault = _of_counts(xp, check, operands, _wide(xp, integers))
     if indices is not None:
         values = _wide(xp, indices)
-        is_bad = (values < 0) | (values >= given.stop)
+        is_bad = (values < 0) | (values >= operands.stop)
         if check.padding_index is not None:
             is_bad = is_bad & ~_equal(xp, indices, check.padding_index)
         if integers is not None:  # What lies outside the runs is not checked.
-            ends = found[Fault.LARGE_SUM].values[..., -1:]
+            ends = by_fault[Fault.LARGE_SUM].values[..., -1:]
             places = places_beside(xp, ends, indices.shape[-1])
             is_bad = is_bad & (places < ends)
             if check.from_offsets:
                 is_bad = is_bad & (places >= _wide(xp, integers[..., :1]))
-        found[Fault.OUT_OF_RANGE] = Finding(is_bad, indices)
-    return found
+        by_fault[Fault.OUT_OF_RANGE] = Finding(is_bad, indices)
+    return by_fault
 
 
 def _of_counts(
-    xp: Namespace[A], check: Check, given: Operands, counts: A
+    xp: Namespace[A], check: Check, operands: Operands, counts: A
 ) -> dict[Fault, Finding[A]]:
     assert check.capacity is not None
-    is_bad, capacity = counts < 0, given.capacity
+    is_bad, capacity = counts < 0, operands.capacity
     if exceeds(check.capacity, _INT64_MAX // 2):  # Only an empty result is so long.
         capacity = _INT64_MAX // 2
-    found = {Fault.NEGATIVE: Finding(is_bad, counts)}
-    if given.longest is not None:
-        found[Fault.LONG_RUN] = Finding(counts > given.longest, counts)
-        is_bad = is_bad | (counts > given.longest)
+    by_fault = {Fault.NEGATIVE: Finding(is_bad, counts)}
+    if operands.longest is not None:
+        by_fault[Fault.LONG_RUN] = Finding(counts > operands.longest, counts)
+        is_bad = is_bad | (counts > operands.longest)
     terms = xp.where(is_bad | (counts > capacity), capacity + 1, counts)
     length = counts.shape[-1] * check.runs_per_count
     terms = xp.broadcast_to(terms, (*counts.shape[:-1], length))
-    if given.total is not None:
-        total = xp.astype(given.total, xp.int64)
+    if operands.total is not None:
+        total = xp.astype(operands.total, xp.int64)
     elif exceeds(length * (check.capacity + 1), _INT64_MAX):
         # The sum may wrap, but only after a partial sum has passed the capacity.
         total = xp.max(xp.cumulative_sum(terms, axis=-1), axis=-1, keepdims=True)
@@ -104,28 +104,30 @@ def _of_counts(
     is_bad = total > capacity
     if exceeds(1, check.runs_per_count):  # With no runs, the sum has not seen the count.
         is_bad = is_bad | (counts < 0)
-    found[Fault.LARGE_SUM] = Finding(is_bad, total)
+    by_fault[Fault.LARGE_SUM] = Finding(is_bad, total)
     if check.must_fill:
-        found[Fault.SMALL_SUM] = Finding(is_bad | (total < capacity), total)
-    return found
+        by_fault[Fault.SMALL_SUM] = Finding(is_bad | (total < capacity), total)
+    return by_fault
 
 
-def _of_offsets(xp: Namespace[A], given: Operands, offsets: A) -> dict[Fault, Finding[A]]:
-    if given.distances is None:
+def _of_offsets(xp: Namespace[A], operands: Operands, offsets: A) -> dict[Fault, Finding[A]]:
+    if operands.distances is None:
         distances = offsets - xp.concat([offsets[..., :1], offsets[..., :-1]], axis=-1)
     else:
         is_first = places_beside(xp, offsets, offsets.shape[-1]) < 1
-        distances = xp.where(is_first, 0, _wide(xp, given.distances))
-    is_bad = (offsets < 0) | (distances < 0) | (offsets > given.capacity)
-    found = {
+        distances = xp.where(is_first, 0, _wide(xp, operands.distances))
+    is_bad = (offsets < 0) | (distances < 0) | (offsets > operands.capacity)
+    by_fault = {
         Fault.NEGATIVE: Finding(offsets < 0, offsets),
         Fault.DECREASE: Finding(distances < 0, offsets),
     }
-    if given.longest is not None:
-        found[Fault.LONG_RUN] = Finding(distances[..., 1:] > given.longest, distances[..., 1:])
-        is_bad = is_bad | (distances > given.longest)
-    found[Fault.LARGE_SUM] = Finding(is_bad, xp.broadcast_to(offsets[..., -1:], offsets.shape))
-    return found
+    if operands.longest is not None:
+        by_fault[Fault.LONG_RUN] = Finding(
+            distances[..., 1:] > operands.longest, distances[..., 1:]
+        )
+        is_bad = is_bad | (distances > operands.longest)
+    by_fault[Fault.LARGE_SUM] = Finding(is_bad, xp.broadcast_to(offsets[..., -1:], offsets.shape))
+    return by_fault
 
 
 def _equal(xp: Namespace[A], integers: A, number: int) -> A:
@@ -137,6 +139,6 @@ def _equal(xp: Namespace[A], integers: A, number: int) -> A:
 
 
 def _wide(xp: Namespace[A], integers: A) -> A:
-    """As int64. Unsigned integers that would wrap become the largest."""
+    """Cast to int64. An unsigned integer that would wrap becomes the largest int64."""
     wide = xp.astype(integers, xp.int64)
     return xp.where(wide < 0, _INT64_MAX, wide) if integers.dtype == xp.uint64 else wide

@@ -11,7 +11,7 @@ from xla_ops._reference.steps import Steps
 
 
 def fill(steps: Steps[A], _: None, x: A, value: A | None, mask: A | None) -> A:
-    """`value` and `mask` broadcast to `x`."""
+    """Put `value` where `mask` is true, or everywhere if it is None. Both broadcast to `x`."""
     xp, value = steps.xp, or_zero(steps.xp, value, x)
     if mask is None:
         return xp.asarray(xp.broadcast_to(value, x.shape), copy=True)
@@ -19,7 +19,7 @@ def fill(steps: Steps[A], _: None, x: A, value: A | None, mask: A | None) -> A:
 
 
 def fill_diagonal(steps: Steps[A], plan: plans.Diagonal, x: A, value: A) -> A:
-    """The diagonal has at least one cell."""
+    """Set or add to the diagonal, which must have at least one cell."""
     places = [steps.arange(x, x.shape[axis]) for axis in plan.axes]
     return with_diagonal(steps.xp, plan, x.shape, places, x, value)
 
@@ -27,13 +27,16 @@ def fill_diagonal(steps: Steps[A], plan: plans.Diagonal, x: A, value: A) -> A:
 def with_diagonal(
     xp: Namespace[A], plan: plans.Diagonal, shape: Shape, places: Sequence[A], x: A, value: A
 ) -> A:
-    """`x` is the part of an array of `shape` that lies at `places` along the plan's axes."""
+    """Fill the diagonal's cells in `x`, which is one block of an array of `shape`.
+
+    `places` holds the block's positions along each of the plan's axes.
+    """
     values = values_by_row(xp, plan, shape, value, places[0])
     return xp.where(on_diagonal(xp, plan, shape, places), x + values if plan.adds else values, x)
 
 
 def diagonal_indices(xp: Namespace[A], plan: plans.Diagonal, x: A) -> tuple[A, ...]:
-    """For each axis of `x`, indices that broadcast to the filled cells."""
+    """Return one index array for each axis of `x`. Together they select the filled cells."""
     cells = plan.cells(x.shape)
     *outer, places = (
         along(xp, arange_beside(xp, x, length), axis, len(cells))
@@ -48,7 +51,10 @@ def diagonal_indices(xp: Namespace[A], plan: plans.Diagonal, x: A) -> tuple[A, .
 
 
 def on_diagonal(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, places: Sequence[A]) -> A:
-    """A mask that broadcasts to `shape`, given the positions along each of the plan's axes."""
+    """Return a mask of the diagonal, given the positions along each of the plan's axes.
+
+    The mask broadcasts to `shape`.
+    """
     rows, first, *others = (
         along(xp, vector, axis, len(shape)) for axis, vector in zip(plan.axes, places, strict=True)
     )
@@ -60,7 +66,7 @@ def on_diagonal(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, places: Se
 
 
 def values_by_row(xp: Namespace[A], plan: plans.Diagonal, shape: Shape, value: A, rows: A) -> A:
-    """`value`, arranged to broadcast to `shape` with each of `rows` holding its own cell's."""
+    """Arrange `value` to broadcast to `shape`, so that each of `rows` holds its cell's value."""
     if value.ndim == 0:
         return value
     order = (*other_axes(plan.axes, len(shape)), *plan.axes)

@@ -44,11 +44,11 @@ class FlipWhereStep(MoveStep):
         return self
 
     def run_natively(self, caller: Caller[A], x: A, where: A) -> A:
-        left, is_flipped = sorted(self.axes), caller.readable(where)
-        while left:
-            last = left.pop()
-            if left:
-                planes = as_planes(x, where.ndim, (left.pop(), last))
+        remaining_axes, is_flipped = sorted(self.axes), caller.readable(where)
+        while remaining_axes:
+            last = remaining_axes.pop()
+            if remaining_axes:
+                planes = as_planes(x, where.ndim, (remaining_axes.pop(), last))
                 bits = _REVERSE_COLUMNS | _REVERSE_ROWS
             else:  # All lines along the last axis become the rows of one plane.
                 examples, lines, length, cell = merged(x.shape, where.ndim, last, last + 1)
@@ -75,7 +75,10 @@ class FlipHeadStep(MoveStep):
 
 
 class TurnStep(MoveStep):
-    """Turn a square plane from the first of `axes` towards the second, by an operand's quarters."""
+    """Turn a square plane from the first of `axes` towards the second.
+
+    The operand holds the number of quarter turns.
+    """
 
     kernel = Kernel("turn", "turn_v2")
 

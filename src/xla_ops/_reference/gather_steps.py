@@ -13,7 +13,7 @@ from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound="GatherStep")
-# A step, and its first and second data.
+# A step that computes a gradient, and the `first` and `second` arrays to give it.
 Transpose: TypeAlias = tuple["GatherStep", _T, _T]
 
 
@@ -21,15 +21,16 @@ Transpose: TypeAlias = tuple["GatherStep", _T, _T]
 class GatherStep(Step, abc.ABC):
     """One of three steps that relate a table, weights, and the weighted sums of gathered rows.
 
-    Each computes one of those from the other two, and is linear in either. It takes the first of
-    the two, the counts, `(*batch, m)` indices in int32 or int64, and the second. An index outside
-    the table is left out. The weights are `(*batch, m, *heads)`, and absent weights mean 1.
+    Each step computes one of those arrays from the other two, `first` and `second`, and is linear
+    in either. Its arguments are `first`, the counts, `(*batch, m)` indices in int32 or int64, and
+    `second`. An index outside the table is left out. The weights are `(*batch, m, *heads)`, and
+    absent weights mean 1.
     """
 
     axis: int
     # The table's length along `axis`. It is at least 1.
     rows: int
-    # The weights' `heads` are this many axes, which follow `axis` in the table.
+    # The number of axes in the weights' `heads`. In the table, those axes follow `axis`.
     head_axes: int = 0
     # These two are as in `Runs`.
     has_lead: bool = False
@@ -132,7 +133,7 @@ class ScatterSumStep(GatherStep):
     def terms(
         self, steps: Steps[A], sums: A, counts: A, indices: A, weights: A | None = None
     ) -> tuple[A, A]:
-        """Return what each entry adds, and to which row. An unused entry gets the row `rows`."""
+        """Return each entry's term, and the row to add it to. An unused entry gets row `rows`."""
         xp, runs = steps.xp, self.runs(counts, indices)
         is_used = used_entries(steps, runs, indices, self.rows)
         terms = weighted(xp, steps.expand(runs, sums, self.axis, None), weights, is_used, self.axis)
@@ -165,7 +166,10 @@ class GatherDotStep(GatherStep):
 
 @dataclass(frozen=True)
 class _RowStep(LinearStep):
-    """A step between a table of `rows` along `axis`, and its entries at `(*batch, m)` indices."""
+    """A step that maps a table to its rows at `(*batch, m)` indices, or back.
+
+    The table has `rows` rows along `axis`.
+    """
 
     axis: int
     rows: int
@@ -204,5 +208,5 @@ class TakeTransposeStep(_RowStep):
 
 
 def _is_plain_float(array: Any) -> bool:
-    """Whether it holds float32 or float64."""
+    """Whether the array holds float32 or float64."""
     return dtype_of(array).kind == "f" and dtype_of(array).itemsize in (4, 8)

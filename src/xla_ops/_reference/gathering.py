@@ -31,7 +31,8 @@ def reduce_entries(
     # Widening the gathered rows is cheaper than widening a table that has more rows.
     gathers_first = x.dtype != working and exceeds(rows, runs.size)
     if plan.is_extreme:
-        # Skipped entries are removed. Set to the identity, they could still share a gradient.
+        # Skipped entries are removed. If they were set to the identity, they could still tie for
+        # the extreme and take a share of its gradient.
         if needs_lengths:
             is_used = used_entries(steps, runs, indices, rows)
             inside = Runs(xp.astype(is_used, runs.counts.dtype), runs.size)

@@ -1,6 +1,7 @@
 """The steps that compute integers from counts, offsets or ids, along their last axis.
 
-A formula reaches each through the method of `Steps` with the same name, which says what it does.
+A formula reaches each step through the method of `Steps` with the same name, which says what the
+step does. `CountsBetweenStep` is the exception, and is part of `Steps.runs`.
 """
 
 import math
@@ -87,7 +88,7 @@ class PositionsStep(CountStep):
 
 
 class IdsStep(CountStep):
-    """Its second array is the padding, which has the batch's shape and the result's dtype."""
+    """A step whose second array is the padding, with the batch's shape and the result's dtype."""
 
     kernel = Kernel("ids", "ids_v2")
 
@@ -124,7 +125,7 @@ class IdPositionsStep(IndexStep):
 
 @dataclass(frozen=True)
 class GroupStep(IndexStep):
-    """It has two results: the order, which has the shape of the ids, and the counts."""
+    """A step with two results: the order, which has the shape of the ids, and the counts."""
 
     segments: int
 

@@ -1,4 +1,4 @@
-"""Where runs lie, in terms of the steps."""
+"""Helpers that use the steps to find where runs lie."""
 
 from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, Namespace
@@ -7,7 +7,7 @@ from xla_ops._reference.steps import Runs, Steps
 
 
 def run_lengths(steps: Steps[A], runs: Runs[A]) -> A:
-    """The counts, as they are once cut to the size."""
+    """Return each run's length, after the runs have been cut at `runs.size`."""
     bounds = steps.bounds(runs)
     return bounds[..., 1:] - bounds[..., :-1]
 
@@ -19,7 +19,7 @@ def ids_and_positions(steps: Steps[A], runs: Runs[A], dtype: object) -> tuple[A,
 
 
 def places_beside(xp: Namespace[A], vectors: A, size: int) -> A:
-    """`0..size - 1`, in the dtype and rank of the `(*batch, n)` `vectors`."""
+    """Return `0..size - 1` in the dtype and rank of `vectors`, which are `(*batch, n)`."""
     if is_empty(vectors.shape[:-1]):  # With no examples, `size` may be too large to count up to.
         return xp.broadcast_to(vectors[..., :1], (*vectors.shape[:-1], size))
     return along(
@@ -28,7 +28,7 @@ def places_beside(xp: Namespace[A], vectors: A, size: int) -> A:
 
 
 def holds_runs(xp: Namespace[A], runs: Runs[A], total: A) -> A:
-    """For each position: false if it is padding. `total` is what the step of that name gives."""
+    """Return a mask of the positions that is false in the padding. `total` is `Steps.total`."""
     places = places_beside(xp, total, runs.size)
     if not runs.has_lead:
         return places < total

@@ -11,7 +11,8 @@ from xla_ops._core.shapes import merged
 from xla_ops._core.types import A, Axes, Shape
 from xla_ops._reference.steps import LinearStep
 
-# One kernel rolls and shifts. Its last integer says what enters, as `Boundary` in shift.h does.
+# One kernel both rolls and shifts. Its last static integer says what enters at the boundary, and
+# has the values of `Boundary` in shift.h.
 SHIFT_KERNEL = Kernel("shift", "shift_v2")
 WRAP, EDGE, CONSTANT = range(3)
 
@@ -24,18 +25,18 @@ class MoveStep(LinearStep):
 
     @property
     def periods(self) -> Shape:
-        """For a move that repeats itself, the modulus of each operand."""
+        """The modulus of each operand, if the move is periodic."""
         return ()
 
     def reduced(self, modulo: Callable[[A, int], A], *operands: A) -> tuple[A, ...]:
-        """Reduce the operands by their periods. Kernels and transposes need them so."""
+        """Take each operand modulo its period, as the kernels and the transposes require."""
         return tuple(map(modulo, operands, self.periods)) if self.periods else operands
 
     def batched(self) -> Self:
         return replace(self, axes=tuple(axis + 1 for axis in self.axes))
 
     def fits_kernel(self, x: Any, *operands: Any) -> bool:
-        """The kernels take their operands as int32."""
+        """Whether the kernel takes these arrays. It needs operands, and those must fit int32."""
         is_short = all(x.shape[axis] <= INT32_MAX for axis in self.axes)
         return bool(operands) and is_short and super().fits_kernel(x, *operands)
 
@@ -53,14 +54,15 @@ class MoveStep(LinearStep):
     ) -> Iterator[tuple[Any, Shape]]:
         """Yield the offsets and the planes for each call of a kernel that moves two axes at once.
 
-        The innermost axes go together. An axis without a partner gets an offset of 0 beside it.
+        Axes are paired from the innermost outwards. An axis without a partner is paired with an
+        offset of 0.
         """
         moves = zip(self.axes, map(caller.readable, offsets), strict=True)
-        left = sorted(moves, key=lambda move: move[0])
-        while left:
-            axis, across = left.pop()
-            has_partner = left and left[-1][0] != axis  # A roll may name an axis twice.
-            outer, down = left.pop() if has_partner else (axis, 0 * across)
+        remaining = sorted(moves, key=lambda move: move[0])
+        while remaining:
+            axis, across = remaining.pop()
+            has_partner = remaining and remaining[-1][0] != axis  # A roll may name an axis twice.
+            outer, down = remaining.pop() if has_partner else (axis, 0 * across)
             pairs = caller.xp.stack([down, across], -1).reshape(-1, 2)
             yield pairs, as_planes(x, across.ndim, (outer, axis))
 

@@ -25,7 +25,7 @@ _INT64_MAX, _HUGE = 2**63 - 1, 2**62
 
 
 class PortableSteps(Generic[A]):
-    """See `Steps`. A library overrides those steps for which it has something better."""
+    """An implementation of `Steps`. A library overrides the steps that it can do better."""
 
     fills_empty_runs = False
 
@@ -70,7 +70,7 @@ class PortableSteps(Generic[A]):
         return Runs(counts, plan.size, has_lead=True)
 
     def running_maximum(self, vectors: A) -> A:
-        """Along the last axis. Each entry takes in twice as many others at each pass."""
+        """Return the running maximum along the last axis. Each pass doubles the window."""
         for distance in (1 << bit for bit in range((vectors.shape[-1] - 1).bit_length())):
             earlier = self.xp.concat([vectors[..., :distance], vectors[..., :-distance]], axis=-1)
             vectors = self.xp.maximum(vectors, earlier)
@@ -105,12 +105,12 @@ class PortableSteps(Generic[A]):
         return xp.where(ended < length, xp.astype(ended, padding.dtype), padding[..., None])
 
     def run_numbers(self, runs: Runs[A]) -> A:
-        """The run at each position, and the number of runs in the padding."""
+        """Return the run at each position. The padding gets the number of runs."""
         ended = self.ended_runs(runs.with_lead_as_run())
         return self.xp.where(ended > 0, ended - 1, runs.length) if runs.has_lead else ended
 
     def ended_runs(self, runs: Runs[A]) -> A:
-        """For each position, how many runs have ended by then. There is no lead."""
+        """Count the runs that have ended by each position. `runs` must have no lead."""
         xp, bounds = self.xp, self.bounds(runs)
         places, batch = places_beside(xp, bounds, runs.size), bounds.shape[:-1]
         if not batch:
@@ -119,11 +119,11 @@ class PortableSteps(Generic[A]):
         example = xp.reshape(self.arange(bounds, math.prod(batch)), (*batch, 1))
         apart = bounds + example * (runs.size + 1)
         sequence = xp.reshape(apart, (math.prod(apart.shape),))
-        found = xp.searchsorted(sequence, apart[..., :1] + places, side="right")
-        return found - example * bounds.shape[-1] - 1
+        insertion_points = xp.searchsorted(sequence, apart[..., :1] + places, side="right")
+        return insertion_points - example * bounds.shape[-1] - 1
 
     def repeat(self, runs: Runs[A], x: A, axis: int) -> A:
-        """For validated 1-d counts. The result is not padded."""
+        """Repeat `x` by validated 1-d counts, without padding the result."""
         return self.xp.repeat(x, runs.counts, axis=axis)
 
     def positions(self, runs: Runs[A], ids: A) -> A:
@@ -147,7 +147,7 @@ class PortableSteps(Generic[A]):
         return self.cast(order, dtype), self.cast(self.tally(keys, segments + 1)[..., :-1], dtype)
 
     def tally(self, keys: A, length: int) -> A:
-        """Along the last axis, how many keys there are of each value below `length`."""
+        """Count how often each value below `length` occurs along the last axis of `keys`."""
         xp, batch = self.xp, keys.shape[:-1]
         # Examples are searched as one sorted sequence, each in a range of its own.
         firsts = xp.reshape(self.arange(keys, math.prod(batch)) * length, (*batch, 1))
@@ -170,7 +170,7 @@ class PortableSteps(Generic[A]):
         return sliced(reduced, axis, 1, runs.length + 1) if runs.has_lead else reduced
 
     def reduce_nonempty(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
-        """The standard has no scatter, so each entry takes in twice as many others at each pass."""
+        """Reduce by a scan whose window doubles in each pass, since the standard has no scatter."""
         xp = self.xp
         positions = along(xp, self.positions(runs, self.ended_runs(runs)), axis, x.ndim)
         for distance in (1 << bit for bit in range((runs.size - 1).bit_length())):

@@ -8,7 +8,7 @@ from xla_ops._reference.steps import Steps
 
 
 def quantize(steps: Steps[A], plan: plans.Quantize, value: A, scale: A, zero_point: A) -> A:
-    """`scale` and `zero_point` are 0-d or 1-d."""
+    """Compute the integer codes of `value`. `scale` and `zero_point` are 0-d or 1-d."""
     xp = steps.xp
     value, scale = _as_vector(xp, value, xp.float32), _as_vector(xp, scale, xp.float32)
     # XLA turns division by a constant or a broadcast into multiplication by a reciprocal, which
@@ -16,7 +16,8 @@ def quantize(steps: Steps[A], plan: plans.Quantize, value: A, scale: A, zero_poi
     quotient = xp.round(value / xp.where(value == scale, value, scale))
     quotient = xp.where(xp.isnan(quotient), 0.0, quotient)
     zero_point = steps.clip(zero_point, *integer_range(plan.dtype), plan.dtype)
-    # Shifted by half their range, unsigned codes keep their order in a type that has arithmetic.
+    # Unsigned codes are shifted by half their range. They then keep their order in a signed type,
+    # for which every library has arithmetic.
     signed = getattr(xp, plan.dtype.removeprefix("u"))
     bias = int(xp.iinfo(signed).min) if plan.dtype.startswith("u") else 0
     codes = _saturating_add(xp, _as_vector(xp, zero_point, signed) ^ bias, quotient)
@@ -29,7 +30,10 @@ def _as_vector(xp: Namespace[A], array: A, dtype: object) -> A:
 
 
 def _saturating_add(xp: Namespace[A], total: A, addend: A) -> A:
-    """Signed integers plus whole floats, exactly: float32 would round, and no type may be wider."""
+    """Add whole-numbered floats to signed integers exactly, and saturate instead of wrapping.
+
+    The addend goes in four parts, since float32 would round the sum and a wider type may not exist.
+    """
     limits = xp.iinfo(total.dtype)
     quarter = 2.0 ** (limits.bits - 2)
     for _ in range(4):

@@ -22,7 +22,7 @@ def repeat_ragged(
     xp, axis = steps.xp, plan.axis
     if plan.flatten:
         x = xp.reshape(x, (math.prod(x.shape),))
-    if counts.shape[-1] == 1:  # All elements share it, so at most `size` of them can appear.
+    if counts.shape[-1] == 1:  # All elements share one count, so at most `size` of them can appear.
         if exceeds(x.shape[axis], plan.size) and exceeds(plan.size, 0):
             x = sliced(x, axis, 0, plan.size)
         counts = xp.broadcast_to(counts, (*counts.shape[:-1], x.shape[axis]))
@@ -40,7 +40,7 @@ def repeat_indices(steps: Steps[A], plan: plans.Numbering, counts: A, padding: A
 
 
 def segments(steps: Steps[A], plan: plans.Numbering, integers: A) -> tuple[A, ...]:
-    """Each field has its own step, so that a compiler can drop those that go unused."""
+    """Compute each field with its own step, so that a compiler can drop the unused ones."""
     xp, runs = steps.xp, steps.runs(plan, integers)
     ids, positions = ids_and_positions(steps, runs, getattr(xp, plan.dtype))
     mask = steps.sharded_like(runs.counts, holds_runs(xp, runs, steps.total(runs)))
@@ -48,7 +48,7 @@ def segments(steps: Steps[A], plan: plans.Numbering, integers: A) -> tuple[A, ..
 
 
 def runs_are_valid(steps: Steps[A], plan: plans.Ragged, integers: A) -> A:
-    """The field `ok` of `segments`."""
+    """Compute the `ok` field of the result of `segments`."""
     if not plan.is_unchecked:
         return _all_valid(steps.xp, integers)
     check = Check("segments", "counts", from_offsets=plan.from_offsets, capacity=plan.size)
@@ -122,11 +122,12 @@ def segment_reduce(
 def finish_reduction(
     steps: Steps[A], plan: plans.Reduce, runs: Runs[A], reduced: A, dtype: DType, value: A
 ) -> A:
-    """Divides a mean, fills the empty runs and narrows the result. `dtype` is that of `x`."""
+    """Divide a mean, fill the empty runs and narrow the result. `dtype` is that of `x`."""
     xp, axis = steps.xp, plan.axis
     if plan.how == "sum" and dtype_kind(plan.working) == "integer":
         dtype = getattr(xp, plan.working)
-    if steps.fills_empty_runs and is_empty(reduced.shape):  # Its other axes may be of any length.
+    # An empty result's other axes may be of any length, so this computes nothing along them.
+    if steps.fills_empty_runs and is_empty(reduced.shape):
         reduced = steps.cast(reduced, dtype)
         # Using the value gives it a gradient of zero instead of none.
         return (
@@ -147,7 +148,10 @@ def finish_reduction(
 
 
 def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) -> tuple[A, A]:
-    """For each packed entry: its ascending index in the flat rows, and whether it has one."""
+    """Return each packed entry's index in the flattened rows, and whether it has one.
+
+    The indices ascend.
+    """
     is_in_row = positions < width
     return ids * width + xp.where(is_in_row, positions, width), (ids < rows) & is_in_row
 

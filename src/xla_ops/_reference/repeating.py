@@ -15,7 +15,7 @@ def repeat_uniform(steps: Steps[A], plan: plans.UniformRepeat, x: A, padding: A 
         x = xp.reshape(x, (math.prod(x.shape),))
     if plan.copies * x.shape[plan.axis] == plan.size:
         return steps.repeat_each(x, plan.copies, plan.axis)
-    # Elements that would be cut off whole are never copied.
+    # Elements whose copies would all be cut off are never copied.
     needed = min(-(-plan.size // plan.copies), x.shape[plan.axis]) if plan.copies else 0
     repeated = steps.repeat_each(sliced(x, plan.axis, 0, needed), plan.copies, plan.axis)
     kept = sliced(repeated, plan.axis, 0, min(needed * plan.copies, plan.size))
@@ -25,7 +25,8 @@ def repeat_uniform(steps: Steps[A], plan: plans.UniformRepeat, x: A, padding: A 
 def repeat_grid(steps: Steps[A], plan: plans.GridRepeat, x: A) -> A:
     x = steps.xp.reshape(x, plan.shape)
     growing = [axis for axis, count in enumerate(plan.copies) if count != 1]
-    for axis in reversed(growing or [0]):  # The slow copies of single elements are then the fewest.
+    # Copying single elements is slow. Starting with the last axis makes the fewest such copies.
+    for axis in reversed(growing or [0]):
         x = steps.repeat_each(x, plan.copies[axis], axis)
     return x
 

@@ -13,7 +13,7 @@ from xla_ops._reference.steps import Steps
 
 
 def copy(steps: Steps[A], _: None, x: A, unused: A | None = None) -> A:
-    """`unused` is a value that the op found no place for. It still takes a gradient."""
+    """Copy `x`. `unused` is a fill value that the op did not need, but that takes a gradient."""
     return steps.xp.asarray(x, copy=True)
 
 
@@ -22,7 +22,7 @@ def reshape(steps: Steps[A], plan: plans.Reshape, x: A) -> A:
 
 
 def empty(steps: Steps[A], plan: plans.Reshape, x: A, *_: A) -> A:
-    """A result with no elements, however long its other axes are. Counts may follow `x`."""
+    """Return an array with no elements, however long its other axes are. Ignore any counts."""
     return steps.xp.reshape((x if x.ndim else x[None])[:0, ...], plan.shape, copy=True)
 
 
@@ -47,7 +47,7 @@ def sliced(x: A, axis: int, start: int, stop: int) -> A:
 
 
 def padded(xp: Namespace[A], x: A, axis: int, size: int, padding: A | None) -> A:
-    """`x` lengthened to `size` along `axis`, with zeros if `padding` is None."""
+    """Pad `x` to `size` along `axis`. A `padding` of None means zeros."""
     if x.shape[axis] == size:
         return x
     tail = xp.broadcast_to(or_zero(xp, padding, x), resized(x.shape, axis, size - x.shape[axis]))
@@ -55,7 +55,7 @@ def padded(xp: Namespace[A], x: A, axis: int, size: int, padding: A | None) -> A
 
 
 def equals(x: A, number: Any) -> A:
-    """`x == number`, which mypy would refuse for an array and an integer."""
+    """Return `x == number`, which mypy would refuse for an array and an integer."""
     is_equal: A = x == number
     return is_equal
 
@@ -65,7 +65,7 @@ def or_zero(xp: Namespace[A], value: A | None, x: A) -> A:
 
 
 def device_of(xp: Namespace[A], x: A) -> object:
-    """Where arrays that meet `x` are to be made. JAX's compiler places them itself."""
+    """Return the device for new arrays that are used with `x`. JAX places them by itself."""
     return None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(x)
 
 
@@ -74,18 +74,18 @@ def arange_beside(xp: Namespace[A], x: A, length: int, dtype: DType = None) -> A
 
 
 def along(xp: Namespace[A], vectors: A, axis: int, ndim: int) -> A:
-    """`(*batch, n)` as `ndim` axes that broadcast: `batch` leads, and `n` lies on `axis`."""
+    """Reshape `(*batch, n)` to `ndim` axes for broadcasting: `batch` first, and `n` on `axis`."""
     batch = vectors.shape[:-1]
     return xp.reshape(vectors, resized(batch + (1,) * (ndim - len(batch)), axis, vectors.shape[-1]))
 
 
 def leading(xp: Namespace[A], values: A, ndim: int) -> A:
-    """`values` with trailing axes of length one, up to `ndim` axes."""
+    """Append axes of length 1 to `values` until it has `ndim` axes."""
     return xp.reshape(values, (*values.shape, *(1,) * (ndim - values.ndim)))
 
 
 def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
-    """The elements of `x` along `axis` at `(*batch, m)` indices."""
+    """Gather from `x` along `axis`, at each example's own `(*batch, m)` indices."""
     if indices.ndim == 1:
         return xp.take(x, indices, axis=axis)
     # As one gather of whole rows, this is several times faster than `take_along_axis`.
@@ -99,5 +99,5 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
 COPY = Formula("copy", copy, Linearity.LINEAR, has_native_steps=False)
 RESHAPE = Formula("reshape", reshape, Linearity.LINEAR, is_view=True, has_native_steps=False)
 EMPTY = Formula("empty", empty, Linearity.LINEAR, runs_at=1, has_native_steps=False)
-# It is not linear, since an integer entry among floats is a constant.
+# A stack is not linear, since an integer entry among floats is a constant.
 STACK = Formula("stack", stack, Linearity.PIECEWISE, like_x=False, has_native_steps=False)

@@ -47,7 +47,7 @@ class RunStep(Step):
         return replace(self, axis=self.axis + 1)
 
     def for_tangents(self) -> Self:
-        """A derivative may be traced later, when the counts can no longer be read."""
+        """Stop trusting the counts: a derivative may be traced later, when they cannot be read."""
         return replace(self, counts_validated=False)
 
     @property
@@ -62,7 +62,7 @@ class RunStep(Step):
         return self.call_kernel(caller, x, counts, caller.integers(counts))
 
     def call_kernel(self, caller: Caller[A], x: A, counts: A, *inputs: object) -> A:
-        """Call the kernel on the rows of `x`, and then on `inputs`."""
+        """Call the kernel. Its inputs are the rows of `x`, followed by `inputs`."""
         assert self.kernel is not None
         shape, (x_axes, result_axes) = self.result_shape(x, counts), self.run_axes
         rows = caller.data(x, self.as_rows(x.shape, counts, x_axes))
@@ -75,7 +75,10 @@ class RunStep(Step):
 
 
 class PaddingStep(RunStep, LinearStep):
-    """A step that copies entries, and fills the rest of its result with a last array, `padding`."""
+    """A step that copies entries, and fills the rest of its result with `padding`.
+
+    `padding` is its last array.
+    """
 
 
 class ExpandStep(PaddingStep):
@@ -179,8 +182,8 @@ class UnpackStep(PaddingStep):
         return ()
 
     def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
-        finding = BoundsStep(index_dtype(self.size), self.size, self.has_lead)
-        bounds, examples = finding.run_natively(caller, counts), self.as_rows(x.shape, counts)[0]
+        step = BoundsStep(index_dtype(self.size), self.size, self.has_lead)
+        bounds, examples = step.run_natively(caller, counts), self.as_rows(x.shape, counts)[0]
         table = caller.data(bounds, (examples, bounds.shape[-1]))
         paddings = caller.filled(padding, (examples,), x.dtype)
         return self.call_kernel(caller, x, counts, table, paddings)

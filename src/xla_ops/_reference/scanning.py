@@ -16,7 +16,7 @@ from xla_ops._reference.reshaping import along, device_of
 from xla_ops._reference.run_steps import RunStep
 from xla_ops._reference.steps import LinearStep, Steps
 
-# A symbolic length may have no bound, but no array in memory is this long.
+# A symbolic length may have no upper bound, but no array in memory is this long.
 _LONGEST_SYMBOL = 2**40
 
 
@@ -38,9 +38,10 @@ def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -
     # broadcast along rows, which keeps XLA from using vectors.
     lowest = xp.full((), -math.inf, dtype=wide.dtype, device=device_of(xp, x))
     tops = steps.expand(runs, top, axis, lowest)
-    is_void = tops <= lowest  # Neither side is used there, since JAX's checks would see a NaN.
-    # A compiler may compute `x` again here, and fuse its last product into the subtraction. That
-    # would leave a large maximum far from itself, so the comparison makes it round first.
+    # The subtraction below avoids -inf minus -inf here, since JAX's checks would see the NaN.
+    is_void = tops <= lowest
+    # A compiler may compute `x` again here, and fuse its last product into the subtraction. A large
+    # maximum minus itself would then be far from 0. The comparison forces `x` to be rounded first.
     powers = xp.exp(xp.where(is_void | (wide > tops), tops, wide) - xp.where(is_void, 0, tops))
     sums = steps.cast(steps.reduce(runs, powers, axis, "sum"), wide.dtype)
     # Dividing once for each run spares several passes over the entries in the gradient.
@@ -65,7 +66,7 @@ class CumsumStep(RunStep, LinearStep):
         return replace(self, reverse=not self.reverse)
 
     def run_portably(self, steps: Steps[A], x: A, counts: A) -> A:
-        """In each pass, an entry adds the sum that lies twice as far back as in the last pass."""
+        """Scan in passes. In each, an entry adds the sum from twice as far back as before."""
         if is_empty(x.shape):  # There may be too many positions to number.
             return steps.xp.astype(x, x.dtype, copy=True)
         sums, reach = self.terms(steps, x, counts)

@@ -37,10 +37,10 @@ class ShiftStep(MoveStep):
     """
 
     distances: tuple[int, ...] = ()
-    # On JAX the value is no array. These are its bytes, which the compiler builds in.
+    # On JAX the value is not an operand. These are its bytes, which the compiler builds in.
     known_value: bytes | None = None
 
-    # A built-in value is a constant that is added to a linear function.
+    # The step is not linear, since a built-in value adds a constant to the result.
     kernel, linearity = SHIFT_KERNEL, Linearity.PIECEWISE
 
     def transposed(self) -> "ShiftStep":
@@ -85,7 +85,7 @@ class EdgeShiftStep(MoveStep):
     kernel = SHIFT_KERNEL
 
     def transposed(self) -> "EdgeShiftTransposeStep":
-        """This is for distances in operands. Backends differentiate the joins of known ones."""
+        """Transpose a shift by operands. For known distances, backends differentiate the joins."""
         assert not self.distances
         return EdgeShiftTransposeStep(self.axes)
 
@@ -127,7 +127,7 @@ class EdgeShiftTransposeStep(MoveStep):
 def shifted_by_mask(
     steps: Steps[A], step: ShiftStep, x: A, value: A | None, ids: A | None, *distances: A
 ) -> A:
-    """Move `x`, then fill each place that receives nothing, or an element with another id."""
+    """Move `x`, then fill each place that receives no element, or one with a different id."""
 
     def moved(array: A) -> A:
         if distances:
@@ -152,7 +152,10 @@ def edge_shifted_by_rolls(
     x: A,
     *distances: A,
 ) -> A:
-    """`arange` and `apply` work like the methods of `Steps` with those names."""
+    """Shift by rolling, and overwrite the elements that wrapped around with the edge.
+
+    `arange` and `apply` work like the methods of `Steps` with those names.
+    """
     for axis, distance in zip(axes, distances, strict=True):
         edge, rolled = edge_of(xp, x, axis, distance), apply(RollStep.of(x, (axis,)), x, distance)
         x = xp.where(arrivals(xp, arange, x, (axis,), (distance,)), rolled, edge)

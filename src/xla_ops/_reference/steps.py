@@ -1,4 +1,4 @@
-"""What formulas are written in: the `Steps` of a backend, and the `Step` classes that it runs."""
+"""The building blocks of formulas: a backend's `Steps`, and the `Step` classes that it runs."""
 
 import abc
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from xla_ops._core.types import A, DType, Namespace, Shape
 
 @dataclass(frozen=True)
 class Runs(Generic[A]):
-    """`(*batch, n)` counts. A negative count is taken as 0, and the runs are cut at `size`.
+    """Runs given by `(*batch, n)` counts. A negative count means 0, and runs are cut at `size`.
 
     With `has_lead` there are `n + 1` counts. The first is the padding before the first run.
     """
@@ -51,11 +51,14 @@ class Step:
     kernel: ClassVar[Kernel | None] = None
     # Unless a backend has a rule for the step, it differentiates what `run_portably` does.
     linearity: ClassVar[Linearity] = Linearity.GENERAL
-    # The step adds or compares numbers. They must then have at least 32 bits.
+    # Whether the step adds or compares numbers. If so, they must have at least 32 bits.
     does_arithmetic: ClassVar[bool] = False
 
     def result_shape(self, x: Any, *operands: Any, **_: Any) -> Shape:
-        """Return the result's shape, from the arrays' shapes alone. Its dtype is that of `x`."""
+        """Return the result's shape, from the arrays' shapes alone.
+
+        The result has the dtype of `x`, unless the step has a `dtype` field.
+        """
         return tuple(x.shape)
 
     def batched(self) -> Self:
@@ -97,7 +100,7 @@ class LinearStep(Step, abc.ABC):
 
 
 class Steps(Protocol[A]):
-    """What the array API lacks, or what some backend does better in its own way.
+    """The operations that the array API lacks, or that some backend does better in its own way.
 
     A `padding` or `value` of None means zero. An operand's batch axes are the first axes of `x`.
     """
@@ -161,7 +164,7 @@ class Steps(Protocol[A]):
         """Return a number that no run's length exceeds."""
 
     def take(self, x: A, indices: A, axis: int) -> A:
-        """Gather at `(*batch, m)` valid indices. The gradient stays accurate for a popular row."""
+        """Gather at valid `(*batch, m)` indices. A much-used row's gradient stays accurate."""
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         """Turn `(n, width, ...)` into `(size, ...)`. There is no batch, and `padding` is 0-d."""
@@ -185,7 +188,7 @@ class Steps(Protocol[A]):
     def cast(self, x: A, dtype: DType) -> A: ...
 
     def constant(self, x: A) -> A:
-        """Return `x`, such that no derivative passes through it."""
+        """Return `x`, and stop derivatives from passing through it."""
 
     # Hints about sharding. On one device these change nothing.
 

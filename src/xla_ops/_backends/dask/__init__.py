@@ -20,9 +20,9 @@ from xla_ops._reference import (
 
 
 def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
-    """Known operands stay NumPy's, so that an override can plan its graph by their values."""
+    """Build the job's graph. Known operands stay in NumPy, so that overrides can plan by them."""
     arrays = checks.checked(job.formula, job.check, x, *operands) if job.check else (x, *operands)
-    # The graph may be pickled, so it gets a bare job: a `Call` can hold a function of JAX's.
+    # The graph may be pickled, so it gets a bare `Job`: a `Call` can hold a jitted function.
     job, x = Job(job.formula, job.plan, job.shape, results=job.results), blocks.lazy(arrays[0])
     arrays = job.formula.with_value_cast(
         job.plan,
@@ -43,7 +43,7 @@ def _empty(job: Job, x: da.Array, *awaited: da.Array) -> da.Array:
     return blocks.after(blocks.empty(job.plan.shape, x.dtype), *awaited)
 
 
-# These need less in memory at once than what any other formula gets.
+# These overrides hold less in memory at once than the default, `blockwise.on_whole_lines`.
 _OVERRIDES: dict[Formula, Callable[..., Any]] = {
     filling.FILL: blockwise.fill,
     filling.FILL_DIAGONAL: blockwise.fill_diagonal,

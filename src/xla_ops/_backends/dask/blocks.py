@@ -28,12 +28,13 @@ def assemble(
     inputs: Sequence[da.Array | None],
     identity: object,
 ) -> da.Array:
-    """The array whose block at each index is computed by the `(function, *keys)` of `task`.
+    """Build an array whose block at each index is the Dask task that `task(index)` returns.
 
-    `identity` is whatever else than `inputs` decides the values.
+    A task is `(function, *keys)`. `identity` must cover everything besides `inputs` that decides
+    the values, since it goes into the array's name.
     """
     inputs = [array for array in inputs if array is not None]
-    # Dask would take all of NumPy's extension dtypes of one size for the same.
+    # Dask would give all of NumPy's extension dtypes of one size the same token, hence the `repr`.
     token = tokenize(chunks, repr(np.dtype(dtype)), identity, [array.name for array in inputs])
     name = f"xla_ops-{token}"
     indices = itertools.product(*(range(len(lengths)) for lengths in chunks))
@@ -44,7 +45,10 @@ def assemble(
 
 
 def key(array: da.Array | None, index: Index) -> tuple[Any, ...] | None:
-    """The block of `array` that goes with a block of a result whose leading axes it shares."""
+    """Return the key of the block of `array` that goes with the result's block at `index`.
+
+    `array` must share the result's leading axes, or have one block along them.
+    """
     if array is None:
         return None
     counts = enumerate(array.numblocks)
@@ -52,11 +56,11 @@ def key(array: da.Array | None, index: Index) -> tuple[Any, ...] | None:
 
 
 def lazy(array: Any) -> da.Array:
-    """A NumPy or Dask array as a Dask array with no needless empty chunk."""
+    """Convert a NumPy or Dask array to a Dask array that has no needless empty chunk."""
     if array is None:
         return None
     if not isinstance(array, da.Array):
-        # A copy, because the caller may change the array before the result is computed.
+        # This copies, because the caller may change the array before the result is computed.
         return da.from_array(np.array(array), chunks=-1)
     if array.size == 0:
         return array if array.npartitions == 1 else empty(array.shape, array.dtype)
@@ -69,7 +73,7 @@ def empty(shape: Shape, dtype: DType) -> da.Array:
 
 
 def after(result: da.Array, *awaited: da.Array) -> da.Array:
-    """`result`, which is computed only once the arrays that it does not need have been."""
+    """Make `result` wait for the `awaited` arrays, although it does not need their values."""
     arrays = list(map(lazy, awaited))
     keys = [key(array, index) for array in arrays for index in np.ndindex(array.numblocks)]
 
@@ -80,7 +84,7 @@ def after(result: da.Array, *awaited: da.Array) -> da.Array:
 
 
 def full(chunks: Chunks, dtype: DType, value: da.Array | None) -> da.Array:
-    """Blocks of `value`, which is 0-d or has their rank, or else of zeros."""
+    """Return an array full of `value`, which is 0-d or has the array's rank. None means zeros."""
     value = chunked_like(value, chunks)
 
     def task(index: Index) -> tuple[Any, ...]:
@@ -93,7 +97,7 @@ def full(chunks: Chunks, dtype: DType, value: da.Array | None) -> da.Array:
 
 
 def chunked_like(operand: Any, chunks: Chunks) -> da.Array:
-    """`operand` split as `chunks` along its leading axes, unless it broadcasts, and else whole."""
+    """Split the leading axes of `operand` as `chunks`. Other axes and broadcast ones stay whole."""
     operand = lazy(operand)
     if operand is None or operand.size == 0:
         return operand
@@ -105,44 +109,47 @@ def chunked_like(operand: Any, chunks: Chunks) -> da.Array:
 
 
 def whole_along(x: da.Array, axes: Sequence[int]) -> da.Array:
-    """`x` with one chunk along `axes`, and the other axes split finer to make up for it."""
+    """Rechunk `x` to one chunk along `axes`, and split the other axes finer to make up for it."""
     if not x.size:
         return x
-    room = _largest_block(x) // math.prod(x.shape[axis] for axis in axes)
+    capacity = _largest_block(x) // math.prod(x.shape[axis] for axis in axes)
     chunks: list[tuple[int, ...]] = [(length,) for length in x.shape]
     for axis in reversed(range(x.ndim)):
         if axis not in axes:
-            limit = max(1, room)
-            chunks[axis] = tuple(part for own in x.chunks[axis] for part in split(own, limit))
-            room //= max(chunks[axis])
+            limit = max(1, capacity)
+            chunks[axis] = tuple(part for chunk in x.chunks[axis] for part in split(chunk, limit))
+            capacity //= max(chunks[axis])
     return x.rechunk(tuple(chunks))
 
 
 def split(length: int, limit: int) -> tuple[int, ...]:
-    """Chunks of at most `limit` that add up to `length`."""
+    """Return chunk lengths of at most `limit` that add up to `length`."""
     count, rest = divmod(length, limit)
     return (limit,) * count + (rest,) * bool(rest)
 
 
 def spans(lengths: Sequence[int]) -> list[tuple[int, int]]:
-    """Where each chunk starts and stops."""
+    """Return where each chunk starts and stops."""
     return list(itertools.pairwise(itertools.accumulate(lengths, initial=0)))
 
 
 def budget(x: da.Array, itemsize: int) -> int:
-    """How many elements a block made from `x` may have: Dask's setting, or as many as `x`'s."""
+    """Return the most elements that a block made from `x` may have.
+
+    That is Dask's setting, or the size of the largest block of `x` if that is more.
+    """
     allowed = parse_bytes(dask.config.get("array.chunk-size")) // max(itemsize, 1)
     return int(max(allowed, _largest_block(x), 1))
 
 
 def longest_along(x: da.Array, axis: int, itemsize: int) -> int:
-    """How long a block made from `x` may be along `axis`."""
+    """Return how long a block made from `x` may be along `axis`."""
     others = math.prod(resized(x.chunksize, axis, 1))
     return max(1, budget(x, itemsize) // max(others, 1))
 
 
 def flattened(x: da.Array) -> da.Array:
-    """`x` in C order, in blocks no larger than its own."""
+    """Flatten `x` in C order, into blocks that are no larger than those of `x`."""
     if x.ndim == 1:
         return x
     if x.size == 0:
@@ -159,7 +166,7 @@ def flattened(x: da.Array) -> da.Array:
 
 
 def unflattened(flat: da.Array, x: da.Array) -> da.Array:
-    """The inverse of `flattened(x)`, with the chunks of `x`."""
+    """Undo `flattened(x)`, and restore the chunks of `x`."""
     if x.ndim == 1:
         return flat.rechunk(x.chunks)
     chunks = _contiguous_chunks(x)
@@ -174,11 +181,11 @@ def unflattened(flat: da.Array, x: da.Array) -> da.Array:
 
 
 def _contiguous_chunks(x: da.Array) -> Chunks:
-    """Chunks under which each block is one slice of the flattened array."""
-    room, chunks = _largest_block(x), []
+    """Return chunks under which each block is one slice of the flattened array."""
+    capacity, chunks = _largest_block(x), []
     for length in reversed(x.shape):
-        chunks.append(split(length, max(room, 1)))
-        room //= length
+        chunks.append(split(length, max(capacity, 1)))
+        capacity //= length
     return tuple(reversed(chunks))
 
 

@@ -19,10 +19,15 @@ from xla_ops._reference import filling
 
 
 def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> Any:
-    """Any formula: on blocks that are whole along the axes of an `Along` plan, else on one."""
+    """Run any formula, on blocks that are whole along the axes of an `Along` plan.
+
+    With any other plan, or with several results, the formula runs once on the whole arrays.
+    """
     if job.results:
-        found = dask.delayed(numpy.run_serially, pure=True)(job, x, *map(blocks.lazy, operands))
-        return tuple(da.from_delayed(found[place], *each) for place, each in enumerate(job.results))
+        results = dask.delayed(numpy.run_serially, pure=True)(job, x, *map(blocks.lazy, operands))
+        return tuple(
+            da.from_delayed(results[place], *each) for place, each in enumerate(job.results)
+        )
     if not isinstance(job.plan, plans.Along):
         return _on_whole_arrays(job, x, *operands)
     result = on_blocks(job, blocks.whole_along(x, job.plan.axes), *operands)
@@ -30,13 +35,14 @@ def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> Any:
 
 
 def on_blocks(job: Job, x: da.Array, *operands: Any) -> da.Array:
-    """Operands lead the shape of `x`, or broadcast along some of it.
+    """Run the job on each block of `x`.
 
-    An axis whose length the job changes must have one chunk.
+    Each operand's axes match the first axes of `x`, or broadcast along them. An axis whose length
+    the job changes must have one chunk.
     """
     operands = tuple(blocks.chunked_like(operand, x.chunks) for operand in operands)
     lengths = zip(x.chunks, job.shape or x.shape, strict=True)
-    chunks = tuple(own if len(own) > 1 else (length,) for own, length in lengths)
+    chunks = tuple(parts if len(parts) > 1 else (length,) for parts, length in lengths)
     return _assembled(job, chunks, x, *operands)
 
 
@@ -80,8 +86,8 @@ def fill_diagonal(job: Job, x: da.Array, value: da.Array) -> da.Array:
     spans = [blocks.spans(lengths) for lengths in x.chunks]
 
     def task(index: Index) -> tuple[Any, ...]:
-        own = [spans[axis][index[axis]] for axis in plan.axes]
-        function = functools.partial(_fill_diagonal_block, plan, x.shape, own)
+        block_spans = [spans[axis][index[axis]] for axis in plan.axes]
+        function = functools.partial(_fill_diagonal_block, plan, x.shape, block_spans)
         return function, key(x, index), key(value, (*(index[axis] for axis in others), 0))
 
     return assemble(x.chunks, x.dtype, task, [x, value], plan)

@@ -15,27 +15,30 @@ from xla_ops._core.types import HostArray, Shape
 
 
 def checked(formula: Formula, check: Check, *arrays: Any) -> tuple[Any, ...]:
-    """`arrays`, one of which raises for a fault as it is computed. No examples are joined."""
+    """Replace one of `arrays` by a copy that raises for a fault when it is computed.
+
+    Each block of examples is checked by itself.
+    """
     integers, indices = formula.checked_arrays(check, arrays)
-    is_first = isinstance(integers, da.Array)
-    leader = blocks.lazy(integers if is_first else indices)
+    has_lazy_runs = isinstance(integers, da.Array)
+    leader = blocks.lazy(integers if has_lazy_runs else indices)
     leader = blocks.whole_along(leader, [leader.ndim - 1])
     batch = leader.chunks[:-1]
     inputs = [blocks.chunked_like(each, batch) for each in (integers, indices)]
     spans = [blocks.spans(lengths) for lengths in batch]
 
     def task(index: Index) -> tuple[Any, ...]:
-        origin = tuple(own[place][0] for own, place in zip(spans, index, strict=False))
-        function = functools.partial(_validated, check, origin, is_first)
+        origin = tuple(ranges[place][0] for ranges, place in zip(spans, index, strict=False))
+        function = functools.partial(_validated, check, origin, has_lazy_runs)
         return function, *(key(each, index) for each in inputs)
 
-    place = formula.runs_at if is_first else formula.indices_at
+    place = formula.runs_at if has_lazy_runs else formula.indices_at
     assert place is not None
     return resized(arrays, place, assemble(leader.chunks, leader.dtype, task, inputs, check))
 
 
 def _validated(
-    check: Check, origin: Shape, is_first: bool, integers: HostArray, indices: HostArray
+    check: Check, origin: Shape, has_lazy_runs: bool, integers: HostArray, indices: HostArray
 ) -> HostArray:
     validate(check, integers, indices, origin)
-    return integers if is_first else indices
+    return integers if has_lazy_runs else indices

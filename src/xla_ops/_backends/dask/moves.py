@@ -1,4 +1,4 @@
-"""Dask's formulas for moves. A known one cuts and joins blocks, and needs no whole line."""
+"""Dask's overrides for moves. A known move cuts and joins blocks, and needs no whole line."""
 
 from typing import Any
 
@@ -47,8 +47,8 @@ def shift(job: Job, x: da.Array, value: da.Array | None, ids: Any, *distances: A
         ids = ids[(None,) * (plan.axes[0] + 1 - ids.ndim)]
     for place, axis in enumerate(plan.axes):
         if distances:
-            one = Job(shifting.SHIFT, plan.only(place))
-            x = blockwise.on_whole_lines(one, x, value, ids, distances[place])
+            axis_job = Job(shifting.SHIFT, plan.only(place))
+            x = blockwise.on_whole_lines(axis_job, x, value, ids, distances[place])
         else:
             distance = plan.distances[place]
             entering = shifting.edge_of(da, x, axis, distance) if plan.edge else value
@@ -72,5 +72,5 @@ def _shifted(axis: int, distance: int, x: da.Array, value: da.Array | None, ids:
 
 
 def _joined(x: da.Array, axis: int, *parts: da.Array) -> da.Array:
-    """The concatenation of `parts`, which has the shape of `x`, in the chunks of `x`."""
+    """Concatenate `parts` into an array with the shape and the chunks of `x`."""
     return da.concatenate([part for part in parts if part.size], axis).rechunk(x.chunks).copy()

@@ -19,7 +19,7 @@ from xla_ops._reference.layout import holds_runs, places_beside
 from xla_ops._reference.reshaping import take_per_example
 from xla_ops._reference.steps import Runs
 
-# The positions that one block holds: from the first, up to the second.
+# The start and the stop of the positions that one block holds.
 Span = tuple[int, int]
 
 
@@ -53,15 +53,15 @@ def repeat_ragged(job: Job, x: da.Array, counts: Any, padding: da.Array | None) 
 
     def task(index: Index) -> tuple[Any, ...]:
         piece = functools.partial(_repeated_piece, axis, spans[index[axis]])
-        own_bounds = key(bounds, (*index[: counts.ndim - 1], 0))
-        return piece, key(lines, index), own_bounds, key(padding, index)
+        bounds_key = key(bounds, (*index[: counts.ndim - 1], 0))
+        return piece, key(lines, index), bounds_key, key(padding, index)
 
     chunks = resized(lines.chunks, axis, lengths)
     return assemble(chunks, x.dtype, task, [lines, bounds, padding], plan)
 
 
 def _bounds(plan: plans.Ragged, integers: da.Array, length: int) -> da.Array:
-    """The step `bounds`, for `length` runs. `integers` are whole along their last axis."""
+    """Apply `Steps.bounds` lazily to `length` runs. The last axis of `integers` has one chunk."""
     function = functools.partial(_bounds_of_block, plan, length)
     chunks = (*integers.chunks[:-1], (length + 1,))
     return assemble(
@@ -102,19 +102,21 @@ def _repeated_piece(
 def _repeat_known(
     x: da.Array, axis: int, size: int, counts: HostArray | int, padding: da.Array | None
 ) -> da.Array:
-    """Each block of the result comes from one block of `x`, so that the whole can be streamed."""
+    """Repeat by known counts. Each result block needs one block of `x`, so Dask can stream it."""
     limit = blocks.longest_along(x, axis, x.itemsize)
     pieces: list[tuple[int, HostArray | int, Span]] = []
-    room = size
+    remaining = size
     for source, (start, stop) in enumerate(blocks.spans(x.chunks[axis])):
-        own = counts if isinstance(counts, int) else counts[start:stop]
-        total = min(room, own * (stop - start) if isinstance(own, int) else int(own.sum()))
-        pieces += [(source, own, span) for span in blocks.spans(blocks.split(total, limit))]
-        room -= total
+        copies = counts if isinstance(counts, int) else counts[start:stop]
+        total = min(
+            remaining, copies * (stop - start) if isinstance(copies, int) else int(copies.sum())
+        )
+        pieces += [(source, copies, span) for span in blocks.spans(blocks.split(total, limit))]
+        remaining -= total
 
     def task(index: Index) -> tuple[Any, ...]:
-        source, own, span = pieces[index[axis]]
-        return functools.partial(_known_piece, axis, span, own), key(
+        source, copies, span = pieces[index[axis]]
+        return functools.partial(_known_piece, axis, span, copies), key(
             x, resized(index, axis, source)
         )
 
@@ -123,8 +125,8 @@ def _repeat_known(
         lengths = tuple(stop - start for _, _, (start, stop) in pieces)
         chunks = resized(x.chunks, axis, lengths)
         parts.append(assemble(chunks, x.dtype, task, [x], ("repeat", axis, counts)))
-    if room:
-        chunks = resized(x.chunks, axis, blocks.split(room, limit))
+    if remaining:
+        chunks = resized(x.chunks, axis, blocks.split(remaining, limit))
         parts.append(blocks.full(chunks, x.dtype, padding))
     return da.concatenate(parts, axis)
 
@@ -138,14 +140,14 @@ def tile(job: Job, x: da.Array) -> da.Array:
     plan = job.plan
     x = x[(None,) * (len(plan.shape) - x.ndim)]
     # Short axes are copied within a block, or a small `x` would make as many blocks as copies.
-    room = blocks.budget(x, x.itemsize) // math.prod(x.chunksize)
+    growth = blocks.budget(x, x.itemsize) // math.prod(x.chunksize)
     chunks, sources = list(x.chunks), list(x.chunks)
     for axis in reversed(range(x.ndim)):
         length, reps = x.shape[axis], plan.reps[axis]
-        within = min(reps, room * x.chunksize[axis] // length)
+        within = min(reps, growth * x.chunksize[axis] // length)
         if reps > 1 and within > 1:
             chunks[axis], sources[axis] = blocks.split(length * reps, length * within), (length,)
-            room = room * x.chunksize[axis] // (length * within)
+            growth = growth * x.chunksize[axis] // (length * within)
         else:
             chunks[axis] *= reps
     x = x.rechunk(tuple(sources))
@@ -191,7 +193,7 @@ def _are_valid(plan: plans.Ragged, integers: HostArray) -> HostArray:
 
 
 def _field_piece(dtype: str, place: int, span: Span, bounds: HostArray) -> HostArray:
-    """The ids, the positions or the mask, by `place`."""
+    """Compute one block of a field of `segments`: `place` 0 is ids, 1 positions, and 2 the mask."""
     counts = np.diff(np.clip(bounds, *span), prepend=span[0])
     runs = Runs(counts, span[1] - span[0], has_lead=True)
     mask = holds_runs(np, runs, numpy.serial_steps().total(runs))

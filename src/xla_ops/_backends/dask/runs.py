@@ -1,4 +1,4 @@
-"""Dask's formulas that pack, unpack, reduce or scan whole lines of runs."""
+"""Dask's overrides that pack, unpack, reduce or scan whole lines of runs."""
 
 import functools
 from typing import Any
@@ -21,16 +21,16 @@ def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | Non
     plan, integers = job.plan, blocks.chunked_like(integers, ())
     runs = integers.shape[0] - plan.from_offsets
     front = (plan.size,) if job.formula is ragged.PACK else (runs, plan.width)
-    own = 3 - len(front)
-    lines = blocks.whole_along(x, range(own))
-    entry = lines.chunks[own:]
+    run_axes = 3 - len(front)
+    lines = blocks.whole_along(x, range(run_axes))
+    entry = lines.chunks[run_axes:]
     if padding is not None:
         padding = blocks.chunked_like(padding[(None,) * (len(entry) - padding.ndim)], entry)
     function = functools.partial(on_block, job, x.dtype)
 
     def task(index: Index) -> tuple[Any, ...]:
         place = index[len(front) :]
-        return function, key(lines, (0,) * own + place), key(integers, ()), key(padding, place)
+        return function, key(lines, (0,) * run_axes + place), key(integers, ()), key(padding, place)
 
     chunks = (*((length,) for length in front), *entry)
     result = assemble(chunks, x.dtype, task, [lines, integers, padding], (job.formula.op, plan))
@@ -46,7 +46,7 @@ def segment_reduce(
 
 
 def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
-    """`others` may be a fill value, indices and weights."""
+    """Run the job on whole lines. `others` may be a fill value, indices and weights."""
     plan, batch_ndim, shape = job.plan, integers.ndim - 1, job.shape or x.shape
     lines = blocks.whole_along(x, [plan.axis])
     if not all(each.size for each in (x, integers, *others) if each is not None):

@@ -26,7 +26,7 @@ from xla_ops._reference.steps import Runs
 
 
 def can_stream(x: da.Array, integers: Any) -> bool:
-    """With a batch, each example's runs would start in other chunks."""
+    """Whether the runs can be streamed. In a batch, each example's would start in other chunks."""
     return is_numpy(integers) and integers.ndim == 1 and x.size > 0
 
 
@@ -39,7 +39,7 @@ class _Layout:
         self.edges = np.cumulative_sum(np.array(chunks), include_initial=True)
 
     def groups(self, limit: int) -> list[HostArray]:
-        """For each block, the bounds of its runs, of which there are at most `limit`."""
+        """Return the bounds of each result block's runs. A block has at most `limit` runs."""
         firsts = np.searchsorted(self.bounds[:-1], self.edges[:-1]).tolist()
         return [
             self.bounds[first : min(first + limit, stop) + 1]
@@ -48,7 +48,10 @@ class _Layout:
         ]
 
     def pieces(self, start: int, stop: int) -> list[tuple[int, slice]]:
-        """The chunks that hold these positions, and the part of each. There is at least one."""
+        """Return each chunk that holds part of `start:stop`, with that part.
+
+        The list is never empty.
+        """
         first = min(int(np.searchsorted(self.edges, start, "right")), len(self.edges) - 1) - 1
         last = max(int(np.searchsorted(self.edges, stop)), first + 1)
         edges = enumerate(self.edges[first:last].tolist(), first)
@@ -82,7 +85,10 @@ def segment_reduce(plan: plans.Reduce, x: da.Array, integers: HostArray, value: 
 def _reduced_part(
     plan: plans.Reduce, part: slice, counts: HostArray | None, x: HostArray
 ) -> HostArray:
-    """In the working dtype. No `counts` means one run, and those that pass the part are cut."""
+    """Reduce the runs in `part` of a chunk, in the working dtype.
+
+    A `counts` of None means a single run. Runs that reach past the part are cut.
+    """
     wide = np.asarray(x)[on_axis(part, plan.axis)].astype(plan.working, copy=False)
     size = wide.shape[plan.axis]
     runs = Runs(np.array([size]) if counts is None else counts, size)
@@ -124,8 +130,10 @@ def unpack(plan: plans.Pack, x: da.Array, integers: HostArray, padding: da.Array
         bounds, (skipped, reach) = groups[index[0]], spans[index[1]]
         start, stop = (int(min(n, bounds[-1])) for n in (bounds[0] + skipped, bounds[-2] + reach))
         chunks, parts = zip(*layout.pieces(start, stop), strict=True)
-        own = replace(plan, size=stop - start, width=reach - skipped, from_offsets=False)
-        function = functools.partial(_unpacked_block, own, parts, np.clip(bounds, start, stop))
+        block_plan = replace(plan, size=stop - start, width=reach - skipped, from_offsets=False)
+        function = functools.partial(
+            _unpacked_block, block_plan, parts, np.clip(bounds, start, stop)
+        )
         return function, [key(x, (chunk, *index[2:])) for chunk in chunks], key(padding, index[2:])
 
     chunks = (tuple(len(bounds) - 1 for bounds in groups), widths, *entry)

@@ -16,9 +16,10 @@ from xla_ops._native.calling import Buffer
 from xla_ops._reference.flipping import FlipWhereStep, TurnStep
 from xla_ops._reference.steps import Step
 
-# No kernel starts a thread for less, so the library is not asked how many threads it allows.
+# No kernel starts a thread for smaller buffers, so for those the array library is not asked how
+# many threads it allows.
 _THREADED_BYTES = 2**16
-# Like the libraries' own flips and turns, these keep the order in which the axes lie in memory.
+# Like the libraries' own flips and turns, these steps keep the order of the axes in memory.
 KEEP_MEMORY_ORDER = (FlipWhereStep, TurnStep)
 
 
@@ -39,15 +40,15 @@ class HostCaller(abc.ABC, Generic[A]):
 
     @abc.abstractmethod
     def empty(self, shape: Shape, dtype: DType) -> A:
-        """`dtype` is the library's own or NumPy's."""
+        """Allocate an array. `dtype` may be the library's own or NumPy's."""
 
     @abc.abstractmethod
     def full(self, shape: Shape, value: A | int | None, dtype: DType) -> A:
-        """`value` broadcasts to `shape`. None means zero."""
+        """Return a dense array of `value`, which broadcasts to `shape`. None means zero."""
 
     @abc.abstractmethod
     def strides(self, x: A) -> Shape | None:
-        """Return None for an array in C order."""
+        """Return the strides of `x`, or None if it is in C order."""
 
     @abc.abstractmethod
     def permuted(self, x: A, order: Axes) -> A:
@@ -59,20 +60,20 @@ class HostCaller(abc.ABC, Generic[A]):
     def run(self, step: Step, x: A, *operands: Any) -> Any:
         """Run any step that fits its kernel."""
         if isinstance(step, KEEP_MEMORY_ORDER):
-            order, plain = self.memory_order(x, operands[0].ndim), tuple(range(x.ndim))
-            if order not in (None, plain):
+            order, c_order = self.memory_order(x, operands[0].ndim), tuple(range(x.ndim))
+            if order not in (None, c_order):
                 in_memory = replace(step, axes=tuple(map(order.index, step.axes)))
                 moved = in_memory.run_natively(self, self.permuted(x, order), *operands)
-                return self.permuted(moved, tuple(map(order.index, plain)))
+                return self.permuted(moved, tuple(map(order.index, c_order)))
         return step.run_natively(self, x, *operands)
 
     def memory_order(self, x: A, batch_ndim: int) -> Axes | None:
         """Return the axes from the longest stride down, or None if the examples are interleaved."""
-        strides, plain = self.strides(x), tuple(range(x.ndim))
+        strides, c_order = self.strides(x), tuple(range(x.ndim))
         if strides is None or not all(strides):
-            return plain
-        order = tuple(sorted(plain, key=lambda axis: -abs(strides[axis])))
-        return order if order[:batch_ndim] == plain[:batch_ndim] else None
+            return c_order
+        order = tuple(sorted(c_order, key=lambda axis: -abs(strides[axis])))
+        return order if order[:batch_ndim] == c_order[:batch_ndim] else None
 
     def readable(self, integers: Any) -> HostArray:
         return to_host(integers)

@@ -1,4 +1,4 @@
-"""Finds the faults of integers whose values are on the host, and raises for the first."""
+"""Finds faults in integers whose values are on the host, and raises an error for the first."""
 
 from typing import NamedTuple
 
@@ -14,27 +14,27 @@ from xla_ops._native.calling import Buffer
 from xla_ops._native.limits import CHECK_RUNS, run_limits
 
 _UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
-# As in interface.h. The first field is the fault.
+# This is `XLA_OPS_FINDING_LENGTH` in interface.h. A finding's first field is the fault.
 _FINDING_LENGTH = 5
 
 
 class Sums(NamedTuple):
-    """Where the last run ends, in the example where that is first and where it is last."""
+    """The smallest and the largest end of the last run, over all examples."""
 
     smallest: int
     largest: int
 
 
 class _Extents(NamedTuple):
-    """For each example, as `(*batch, 1)`: where its first run starts, and where its last ends."""
+    """Where each example's first run starts, and where its last ends. Both are `(*batch, 1)`."""
 
-    # None is 0.
+    # None means that every example starts at 0.
     starts: HostArray | None
     ends: HostArray
 
 
 class _FaultError(Exception):
-    """Its arguments are the fault, the bad value and that value's index."""
+    """A fault that was found. Its arguments are the fault, the bad value and that value's index."""
 
 
 def validate(
@@ -58,14 +58,14 @@ def validate(
 
 
 def _with_reductions(integers: HostArray) -> HostArray:
-    """Sub-byte integers lack NumPy's reductions."""
+    """Widen narrow integers to int32, since sub-byte dtypes lack NumPy's reductions."""
     return integers if integers.dtype.itemsize >= 4 else integers.astype(np.int32)
 
 
 def _extents(check: Check, integers: HostArray) -> _Extents:
-    """Checks each entry, but not yet the sums."""
-    if found := _cleared_natively(check, integers):
-        return found
+    """Check each count or offset, and return the runs' extents. The sums are checked later."""
+    if native_extents := _cleared_natively(check, integers):
+        return native_extents
     if not check.from_offsets:
         fits = _check_lengths(check, integers) * integers.shape[-1] < 2**63
         return _Extents(None, integers.sum(-1, np.int64 if fits else object, keepdims=True))
@@ -79,7 +79,10 @@ def _extents(check: Check, integers: HostArray) -> _Extents:
 
 
 def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
-    """One pass, in place of NumPy's two to four. None leaves it to those, as after a fault."""
+    """Check the integers in one pass of a kernel, where NumPy needs two to four passes.
+
+    Return None if the kernel cannot be used or finds a fault. NumPy then does the check.
+    """
     if integers.size < host_steps.SMALLEST_NATIVE or not integers.size or check.is_symbolic:
         return None
     is_dense = integers.flags.c_contiguous and integers.flags.aligned
@@ -95,14 +98,14 @@ def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
 
 
 def _check_lengths(check: Check, counts: HostArray) -> int:
-    """Returns the largest count."""
-    most = _largest(counts)
-    if most is None:
+    """Check that no count is negative or too large, and return the largest."""
+    largest = _largest(counts)
+    if largest is None:
         raise _first(Fault.NEGATIVE, counts < 0, counts)
-    if check.longest is not None and exceeds(most, check.longest):
-        bound = most - 1 if is_symbolic(check.longest) else check.longest
+    if check.longest is not None and exceeds(largest, check.longest):
+        bound = largest - 1 if is_symbolic(check.longest) else check.longest
         raise _first(Fault.LONG_RUN, counts > bound, counts)
-    return most
+    return largest
 
 
 def _checked_sums(check: Check, ends: HostArray) -> Sums:
@@ -119,14 +122,14 @@ def _checked_sums(check: Check, ends: HostArray) -> Sums:
 
 
 def _check_indices(check: Check, indices: HostArray, extents: _Extents | None) -> None:
-    """What lies outside the runs is not checked, and is not read if no example uses it."""
+    """Check the indices inside the runs. Positions that no example uses are not even read."""
     first, last = 0, indices.shape[-1]
     if extents and extents.ends.size:
         first = 0 if extents.starts is None else int(extents.starts.min())
         last = int(extents.ends.max())
     used = indices[..., first:last]
-    most = _largest(used)
-    if not used.size or is_symbolic(check.stop) or (most is not None and most < check.stop):
+    largest = _largest(used)
+    if not used.size or is_symbolic(check.stop) or (largest is not None and largest < check.stop):
         return
     is_bad = (used < 0) | (used >= check.stop)
     if check.padding_index is not None:
@@ -142,12 +145,15 @@ def _check_indices(check: Check, indices: HostArray, extents: _Extents | None) -
 
 
 def _largest(integers: HostArray) -> int | None:
-    """None if any is negative. Read as unsigned those are the largest, so one pass finds both."""
+    """Return the largest integer, or None if any is negative.
+
+    Viewed as unsigned, negative integers are the largest, so one pass answers both questions.
+    """
     unsigned = _UNSIGNED.get(integers.dtype)
     if unsigned is None:
         return None if integers.min(initial=0) < 0 else int(integers.max(initial=0))
-    most = int(integers.view(unsigned).max(initial=0))
-    return None if most > integer_range(integers.dtype)[1] else most
+    largest = int(integers.view(unsigned).max(initial=0))
+    return None if largest > integer_range(integers.dtype)[1] else largest
 
 
 def _refuse(fault: Fault, is_bad: HostArray, values: HostArray) -> None:

@@ -30,27 +30,28 @@ from xla_ops._reference.reshaping import along
 from xla_ops._reference.run_steps import REDUCTIONS, ExpandStep, PackStep, UnpackStep
 from xla_ops._reference.steps import Runs, Step
 
-# A native call takes some tens of microseconds to set up, which pays from this many elements on.
+# A native call takes some tens of microseconds to set up, so it needs this many elements to pay.
 SMALLEST_NATIVE = 2**15
-# The library has one function for a repeat by validated counts, and one for their prefix sums.
-# Those take a few nanoseconds for each row, so a kernel needs this many times as many rows to win.
+# The array library has one function that repeats by validated counts, and one for their prefix
+# sums. Those take a few nanoseconds for each row, so a kernel needs this many times as many rows to
+# win.
 _ONE_CALL_FACTOR = 4
-# With equal counts, or a few that many lines share, the library mispredicts no branch and takes
-# under a nanosecond for a row.
+# With equal counts, or a few counts that many lines share, the library mispredicts no branch and
+# takes under a nanosecond for a row.
 _UNIFORM_FACTOR = 32
-# On fewer and wider rows both copy at the same speed. `gains_on_wide_rows` may name another gain,
-# which pays from this many times as many elements on.
+# On fewer and wider rows, the kernel and the library copy at the same speed. If the kernel has
+# another advantage (`gains_on_wide_rows`), it needs this many times as many elements to win.
 _WIDE_FACTOR = 2**6
-# Where the library flips with vectors, a kernel only saves the pass that selects the examples.
+# If the library flips with vector instructions, a kernel only saves the pass that selects examples.
 _FLIP_FACTOR = 2**4
 
 
 def may_be_native(job: Job, shape: Shape) -> bool:
-    """Whether a kernel might pay, if `x` has `shape`. None does for a known roll or shift."""
+    """Whether a kernel might be faster, if `x` has `shape`. Known rolls and shifts use none."""
     plan, elements = job.plan, max(math.prod(shape), math.prod(job.shape or ()))
     if isinstance(plan, plans.Reduce):  # Indices may name each row many times.
         elements = max(elements, math.prod(resized(shape, plan.axis, plan.size)))
-    elif isinstance(plan, plans.UniformRepeat):  # As in `repeat_each`, its rows count.
+    elif isinstance(plan, plans.UniformRepeat):  # As in `repeat_each`, the number of rows decides.
         elements = math.prod((job.shape or ())[: plan.axis + 1]) // _UNIFORM_FACTOR
     if elements < SMALLEST_NATIVE:
         return False
@@ -60,7 +61,7 @@ def may_be_native(job: Job, shape: Shape) -> bool:
 
 
 class HostSteps(PortableSteps[A], abc.ABC):
-    """Mixed in before a library's own steps, which do whatever the kernels cannot."""
+    """Steps that call the kernels. The library's own steps, next in the MRO, do everything else."""
 
     fills_empty_runs = True
     caller: HostCaller[A]

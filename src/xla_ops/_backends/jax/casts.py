@@ -12,12 +12,12 @@ from xla_ops._core.dtypes import bit_width, dtype_kind, index_dtype
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Namespace, Shape
 
-# `jax.numpy`, as the reference formulas see it.
+# `jax.numpy`, typed as the namespace that the formulas take.
 XP = typing.cast(Namespace[Array], jnp)
 
 
 def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
-    """Integers of any dtype, clipped to `low..high` before they are cast to `dtype`."""
+    """Clip integers of any dtype to `low..high`, and then cast them to `dtype`."""
     if is_symbolic(low, high):
         limits = np.iinfo(index_dtype(low, high))
         signed = clipped(integers, limits.min, limits.max, limits.dtype)
@@ -34,7 +34,7 @@ def clipped(integers: Array, low: int, high: int, dtype: DType) -> Array:
 
 
 def modulo(integers: Array, length: int) -> Array:
-    """Integers of any dtype modulo `length`, as indices."""
+    """Return integers of any dtype modulo `length`, in the dtype for indices."""
     integers = at_least_32_bits(integers)
     if exceeds(length, np.iinfo(integers.dtype).max) or is_symbolic(length):
         integers = integers.astype(jax.dtypes.canonicalize_dtype(f"{integers.dtype.kind}8"))
@@ -51,19 +51,19 @@ def modulo(integers: Array, length: int) -> Array:
 
 
 def indices(_: Array, length: int) -> Array:
-    """The step `arange`."""
+    """Implement `Steps.arange`."""
     return lax.iota(index_dtype(length), length)
 
 
 def from_bytes(value: bytes | None, dtype: DType) -> Array:
-    """A 0-d array with these bytes, or else zero."""
+    """Return a 0-d array with these bytes, or zero for None."""
     return (
         jnp.zeros((), dtype) if value is None else jnp.asarray(np.frombuffer(value, dtype)[0, ...])
     )
 
 
 def constant(length: int, dtype: DType) -> Array | HostArray:
-    """An integer, which may be symbolic, as a 0-d array of `dtype`."""
+    """Convert an integer, which may be symbolic, to a 0-d array of `dtype`."""
     # JAX refuses some of NumPy's scalar types, such as `ulonglong`, but takes their arrays.
     return jnp.asarray(length).astype(dtype) if is_symbolic(length) else np.asarray(length, dtype)
 
@@ -73,7 +73,7 @@ def at_least_32_bits(integers: Array) -> Array:
 
 
 def unsigned(dtype: DType) -> DType:
-    """The unsigned integer type of the same width."""
+    """Return the unsigned integer dtype of the same width."""
     return np.dtype(f"uint{8 * dtype.itemsize}")
 
 
@@ -82,28 +82,30 @@ def is_narrow_float(dtype: DType) -> bool:
 
 
 def accumulation_dtype(dtype: DType) -> DType:
-    """The dtype in which gradients for `dtype` are summed."""
+    """Return the dtype in which gradients for `dtype` are summed."""
     return np.dtype(np.float32) if is_narrow_float(dtype) else dtype
 
 
 def cast(x: Array, dtype: DType) -> Array:
-    """`astype` that also lets PRNG keys through."""
+    """Cast like `astype`, but also let PRNG keys through."""
     return x if x.dtype == dtype else x.astype(dtype)
 
 
 def widened(x: Array) -> Array:
-    """`x` in its accumulation dtype. Narrowing it again gives back every value exactly."""
+    """Cast `x` to its accumulation dtype. Narrowing it again gives back every value exactly."""
     return cast(x, accumulation_dtype(x.dtype))
 
 
 def wide_padding(padding: Array | None, x: Array) -> Array:
-    """`padding` or zero, in the accumulation dtype of `x`."""
+    """Return `padding`, or zero for None, in the accumulation dtype of `x`."""
     dtype = accumulation_dtype(x.dtype)
     return jnp.zeros((), dtype) if padding is None else cast(padding, dtype)
 
 
 def moved_as_bits(move: Callable[..., Array], *data: Array) -> Array:
-    """`move(*data)`, for arrays of one dtype. Only a lowering may call it: casts lose gradients.
+    """Run `move(*data)` on the bits of arrays that have one dtype.
+
+    Only a lowering may call this, because the casts lose gradients.
 
     XLA's partitioner gathers and joins along a sharded axis by summing the devices' parts, with
     zeros for what each lacks. A sum of floats loses the sign of -0.0 and flushes subnormal numbers.
@@ -126,10 +128,10 @@ def spread(value: Array, shape: Shape, dtype: DType) -> Array:
 
 
 def spread_beside(value: Array, shape: Shape, x: Array, *others: Array) -> Array:
-    """`value` broadcast to `shape` in the dtype of `x`, for use with `x` and `others`.
+    """Broadcast `value` to `shape` in the dtype of `x`, for use with `x` and `others`.
 
-    Suppose a `vmap` shares `value` and maps one of those arrays. It must then copy `value` for each
-    example, and its gradient is the sum over the copies. This makes it copy in float32.
+    If a `vmap` maps one of those arrays but not `value`, it copies `value` for each example, and
+    the gradient is the sum over the copies. This function makes it copy, and so sum, in float32.
     """
     return spread(
         _anchored(value, x, *others) if is_narrow_float(x.dtype) else value, shape, x.dtype
@@ -137,12 +139,12 @@ def spread_beside(value: Array, shape: Shape, x: Array, *others: Array) -> Array
 
 
 def mapped_with(x: Array, other: Array) -> Array:
-    """`x`, which a `vmap` over `other` copies in float32, as in `spread_beside`."""
+    """Return `x`, such that a `vmap` over `other` copies it in float32. See `spread_beside`."""
     return _anchored(x, other).astype(x.dtype) if is_narrow_float(x.dtype) else x
 
 
 def _anchored(value: Array, *others: Array) -> Array:
-    """`value` in float32, as a function of `others`. This compiles to nothing."""
+    """Cast `value` to float32, and make it depend on `others`. The link compiles to nothing."""
     anchor = jnp.zeros((), np.float32)
     for other in others:
         first = other[(0,) * other.ndim] if other.size else other.sum(dtype=np.float32)
@@ -154,7 +156,7 @@ def _anchored(value: Array, *others: Array) -> Array:
 
 
 def filled(mask: Array, value: Array, x: Array) -> Array:
-    """`x` with `value` where `mask` is true. Both broadcast to it."""
+    """Return `x` with `value` where `mask` is true. Both broadcast to `x`."""
     if not x.size:
         return x
     values = spread_beside(value, x.shape, x, mask)

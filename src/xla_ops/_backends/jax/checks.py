@@ -1,7 +1,7 @@
 """Checks traced counts, offsets, indices and ids.
 
-The shared tests compute in int64. So they are traced with x64 on, inside primitives that hide
-them from every transformation.
+The tests in `_reference/checking.py` compute in int64. So they are traced with x64 on, inside
+primitives that hide them from every transformation.
 """
 
 import functools
@@ -40,7 +40,7 @@ class _Verdict(NamedTuple):
 def are_valid(
     check: Check, integers: Array | None, indices: Array | None, *, may_raise: bool = False
 ) -> Array:
-    """The step of that name. If it `may_raise`, a fault is an error wherever that is safe."""
+    """Implement `Steps.are_valid`. With `may_raise`, a fault is an error wherever that is safe."""
     return primitives.bind(_valid_p, _Verdict(check, may_raise), *_present(integers, indices))
 
 
@@ -49,7 +49,7 @@ def _present(*arrays: Array | None) -> list[Array]:
 
 
 def _named(check: Check, arrays: tuple[Array, ...]) -> tuple[Array | None, Array | None]:
-    """The counts or offsets, and the indices or ids, from those of the two that are present."""
+    """Split `arrays` into the counts or offsets and the indices or ids. An absent one is None."""
     return arrays[0] if check.runs_name else None, arrays[-1] if check.indices_name else None
 
 
@@ -81,12 +81,15 @@ def _runs(check: Check, integers: Array) -> Runs[Array]:
 
 
 def flagged(check: Check, counts: Array) -> Array:
-    """The counts for the op itself. On a GPU a bad one is made too large, so the sum shows it."""
+    """Return the counts for the op to use. On a GPU, a bad count is made too large.
+
+    The op's own sum of the counts then reveals the fault.
+    """
     return primitives.bind(_flagged_p, check, counts)
 
 
 def _shares_prefix_sums(target: Target, check: Check, counts: Array) -> bool:
-    """A sum of its own would take a GPU two more kernels."""
+    """Whether the check reuses the op's prefix sums. A second sum costs a GPU two more kernels."""
     has_counts = check.runs_name and not check.from_offsets and check.runs_per_count == 1
     if not (target.is_one("gpu") and has_counts) or check.is_symbolic:
         return False
@@ -109,7 +112,7 @@ _flagged_p = primitives.define(
 def _in_64_bits(
     test: Callable[..., _T], check: Check, arrays: tuple[Array, ...], **shared: Array
 ) -> _T:
-    # JAX mixes up the lowerings of a symbol that it meets under both settings.
+    # JAX mixes up the lowerings of a symbol that it meets both with and without x64.
     limits = [
         jnp.asarray(limit) if is_symbolic(limit) else limit
         for limit in (check.capacity, check.longest, check.stop)
@@ -123,14 +126,17 @@ def _in_64_bits(
 
 
 def _raise_natively(check: Check, integers: Array | None, indices: Array | None) -> None:
-    """The call has a side effect, so XLA neither drops it nor moves it out of its branch."""
+    """Call the check's handler.
+
+    The call has a side effect, so XLA neither drops it nor moves it out of its branch.
+    """
     if integers is not None and not integers.size:  # Then no index lies in a run either.
         return
     arrays = [array for array in (integers, indices) if array is not None and array.size]
     if arrays:
-        # The op's kernel takes the same shape, so XLA need not compute a second copy for us.
+        # The op's kernel takes the same shape, so XLA need not compute a second copy for the check.
         tables = [array.reshape(-1, array.shape[-1]) for array in arrays]
-        batch = arrays[0].shape[:-1]  # It only words the bad value's index.
+        batch = arrays[0].shape[:-1]  # The handler only uses this to report the bad value's index.
         jax.ffi.ffi_call(f"xla_ops_{CHECK_HANDLER}", [], has_side_effect=True)(
             *tables,
             batch=np.array(() if is_symbolic(*batch) else batch, np.int64),
@@ -146,10 +152,10 @@ _valid_p = primitives.define("are_valid", Linearity.LINEAR, _verdict_type, _lowe
 
 
 def report(check: Check, integers: Array | None, indices: Array | None) -> None:
-    """Through `checkify`, for `check=True`."""
+    """Report faults through `checkify`, as `check=True` asks."""
     arrays = list(map(replicated, _present(integers, indices)))
-    found = opaque_call(functools.partial(_first_faults, check), Linearity.LINEAR, *arrays)
-    for fault, (is_good, value, index) in found.items():
+    first_faults = opaque_call(functools.partial(_first_faults, check), Linearity.LINEAR, *arrays)
+    for fault, (is_good, value, index) in first_faults.items():
         if fault is Fault.LARGE_SUM:  # The sum has saturated, so its value is not known.
             compat.check(is_good, check.message(fault, shows_value=False, advises=False))
         else:
@@ -158,13 +164,13 @@ def report(check: Check, integers: Array | None, indices: Array | None) -> None:
 
 
 def _first_faults(check: Check, *arrays: Array) -> dict[Fault, tuple[Array, ...]]:
-    found, dtype = _in_64_bits(checking.findings, check, arrays), widest_integer(on_jax=True)
+    findings, dtype = _in_64_bits(checking.findings, check, arrays), widest_integer(on_jax=True)
     with jax.enable_x64(True):
-        return {fault: _first_of(finding, dtype) for fault, finding in found.items()}
+        return {fault: _first_of(finding, dtype) for fault, finding in findings.items()}
 
 
 def _first_of(finding: checking.Finding[Array], dtype: DType) -> tuple[Array, ...]:
-    """Whether nothing is bad, and else the first bad value and its index, narrowed to `dtype`."""
+    """Return whether all is valid, the first bad value, and its index, narrowed to `dtype`."""
     is_bad, values = finding
     places = lax.iota(np.int64, math.prod(is_bad.shape)).reshape(is_bad.shape)
     first = places.min(where=is_bad, initial=np.iinfo(np.int64).max)

@@ -23,8 +23,9 @@ from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.meshes import explicit_mesh
 from xla_ops._core.shapes import MAX_RESULT_BYTES, exceeds
 
-# Smaller results get no `batch_limit`, so that most programs hold none. They reach the limit only
-# in a batch of over a million, and never reach the size at which XLA aborts.
+# Results below this size get no `batch_limit` primitive, so that most programs hold none. Such
+# results reach the limit only in a batch of over a million, and never reach the size at which XLA
+# aborts.
 _LIMITED_BYTES = 2**28
 
 
@@ -32,7 +33,7 @@ _LIMITED_BYTES = 2**28
 def compiled(
     formula: Formula, plan: Any, sharding: NamedSharding | None, check: Check | None
 ) -> Callable[..., Any]:
-    """The function of the arrays alone. With no static argument, `jit` has nothing to hash."""
+    """Return a jitted function of the arrays. With no static argument, `jit` has none to hash."""
     if check and check.is_requested:
         return functools.partial(
             _with_checkify, formula, check, compiled(formula, plan, sharding, None)
@@ -64,7 +65,7 @@ def compiled(
         if formula.like_x:
             result = primitives.with_weak_type_of(x, result)
         if len(arrays) == 1 and formula.like_x and not exceeds(result.size, x.size):
-            return result  # No batch of these outgrows its input.
+            return result  # The result is no larger than `x`, so no batch of results is too large.
         return jax.tree.map(functools.partial(_limited, formula.op), result)
 
     def run_where_they_lie(function: Callable[..., Any], steps: LocalSteps, *arrays: Array) -> Any:
@@ -90,7 +91,7 @@ def _with_checkify(
 
 
 def _limited(op: str, result: Array) -> Array:
-    """`result`, whose size `vmap` checks for the whole batch. This compiles to nothing."""
+    """Mark a large `result`, so that `vmap` checks the batch's size. This compiles to nothing."""
     is_large = exceeds(result.size * result.dtype.itemsize, _LIMITED_BYTES)
     return primitives.bind(_limit_p, op, result) if is_large else result
 

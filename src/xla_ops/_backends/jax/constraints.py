@@ -18,20 +18,20 @@ from xla_ops._core.shapes import exceeds, is_symbolic, resized
 
 
 def on_mesh(mesh: Any, array: Any) -> Any:
-    """`array`, replicated if it is on no mesh yet: `jit` takes its devices from its arguments."""
+    """Replicate `array` on `mesh` if it is on none yet. `jit` takes its arguments' devices."""
     if array is None or not isinstance(mesh, Mesh) or explicit_mesh(array):
         return array
     return jax.device_put(array, NamedSharding(mesh, PartitionSpec()))
 
 
 def replicated(array: Array) -> Array:
-    """`array`, whole on every device of its explicit mesh."""
+    """Replicate `array` on every device of its explicit mesh."""
     mesh = explicit_mesh(array)
     return array if mesh is None else compat.reshard(array, NamedSharding(mesh, PartitionSpec()))
 
 
 def sharded_like(x: Array, result: Array) -> Array:
-    """`result`, to which the compiler carries the automatic sharding of `x`, axis by axis."""
+    """Make the compiler carry the automatic sharding of `x` over to `result`, axis by axis."""
     growth = [(0, new - old) for old, new in zip(x.shape, result.shape, strict=True)]
     # Shardings are propagated before this is simplified away.
     return jnp.where(True, result, cast(padded(x, growth), result.dtype))
@@ -43,7 +43,7 @@ def automatic_devices(array: Array) -> int:
 
 
 def whole_where_uneven(result: Array) -> Array:
-    """`result`, replicated along each axis that the automatic devices might not divide."""
+    """Replicate `result` along each axis that the automatic mesh axes might not divide evenly."""
     devices = automatic_devices(result)
     if devices == 1 or is_symbolic(*result.shape):
         return result
@@ -54,7 +54,7 @@ def whole_where_uneven(result: Array) -> Array:
 
 
 def evenly_sharded(result: Array, axis: int) -> Array:
-    """`result`, which keeps an automatic sharding along a short `axis` only if that divides it.
+    """Let `result` keep an automatic sharding along a short `axis` only if the shards are even.
 
     The compiler carries the sharding of an axis over to the axis that replaces it, even where most
     devices then hold nothing. It collects such a result by a sum, which loses the sign of -0.0.
@@ -66,7 +66,7 @@ def evenly_sharded(result: Array, axis: int) -> Array:
 
 
 def for_scatter(devices: int, array: Array, axis: int, filler: int = 0) -> Array:
-    """A scatter's values or indices, such that they lie in even shards along `axis`, if in any.
+    """Prepare a scatter's values or indices, so that any shards along `axis` are even.
 
     On a mesh of several axes, XLA before JAX 0.12.1 scatters the padding of uneven shards too.
     """
@@ -80,7 +80,10 @@ def for_scatter(devices: int, array: Array, axis: int, filler: int = 0) -> Array
 
 
 def _through_a_reshape(axis: int, x: Array) -> Array:
-    """Only a sharding that divides passes a reshape. The barrier keeps this one from folding."""
+    """Drop an uneven sharding of `axis`, since only an even one propagates through a reshape.
+
+    The barrier keeps XLA from folding the reshapes away.
+    """
     twice = jnp.stack([x, x], axis + 1)
     merged = lax.optimization_barrier(twice.reshape(resized(x.shape, axis, 2 * x.shape[axis])))
     return lax.index_in_dim(merged.reshape(twice.shape), 0, axis + 1, keepdims=False)

@@ -24,7 +24,7 @@ class _Conversion(NamedTuple):
 def in_working_dtypes(
     formula: Formula, plan: object, function: Callable[..., Any], *arrays: Array
 ) -> Any:
-    """`function(*arrays)`, which never sees a dtype that XLA mishandles."""
+    """Call `function(*arrays)`, after widening every dtype that XLA mishandles."""
     x = arrays[0]
     is_widened = formula.like_x and working_dtype(x.dtype) != x.dtype
     if is_widened:
@@ -37,7 +37,7 @@ def in_working_dtypes(
 
 
 def converted(x: Array, dtype: DType) -> Array:
-    """`astype`, but `linear_transpose` sees through it for integers too."""
+    """Cast like `astype`, but such that `linear_transpose` can follow integer casts too."""
     if x.dtype == dtype:
         return x
     if not x.size:

@@ -25,7 +25,7 @@ def lower_portably(_: Target | None, step: Step, *arrays: Array) -> Array:
 
 
 def batch_in_front(step: Step, arrays: Sequence[Array], mapped: Sequence[Any]) -> tuple[Array, int]:
-    """Batching rule that gives every array a leading axis."""
+    """Batching rule that gives every array a leading axis. Return the result and that axis."""
     return binding.apply(step.batched(), *primitives.mapped_at_front(arrays, mapped)), 0
 
 
@@ -36,7 +36,7 @@ def batch_as_lines(step: Step, arrays: Sequence[Array], mapped: Sequence[Any]) -
 
 
 def _portable_jvp(step: Step, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-    """The result may still be native, but its tangent comes from the portable form."""
+    """Take the tangent from the step's portable form. The result itself may still be native."""
     places = primitives.inexact_places(primals)
     portable = functools.partial(lower_portably, None, step)
     function = functools.partial(primitives.call_replacing, portable, primals, places)

@@ -21,7 +21,7 @@ from xla_ops._reference.steps import Runs
 
 
 def runs_of(integers: Array, size: int, *, from_offsets: bool, may_decrease: bool) -> Runs[Array]:
-    """As `Steps.runs`. Offsets that `may_decrease` are replaced by their running maximum."""
+    """Implement `Steps.runs`. Offsets that `may_decrease` are replaced by their running maximum."""
     dtype = index_dtype(integers.shape[-1], size)
     if integers.dtype not in (dtype, np.int64):
         integers = clipped(integers, 0, size, dtype)
@@ -41,7 +41,7 @@ def positions(runs: Runs[Array]) -> Array:
 
 
 def total(runs: Runs[Array]) -> Array:
-    """The result is unsigned, so that it can hold `size + 1`."""
+    """Implement `Steps.total`. The result is unsigned, so that it can hold `size + 1`."""
     step = TotalStep(unsigned(index_dtype(runs.size)), runs.size, has_lead=False)
     return apply(step, runs.counts)
 

@@ -44,8 +44,8 @@ def _register(library: ctypes.CDLL) -> None:
 def register_handlers() -> None:
     """Let a deserialised executable, which is never lowered, find the handlers.
 
-    JAX holds a registration back until its CPU backend starts, and a refusal then would break that
-    backend. So this is only for the jaxlibs that are known to accept them.
+    JAX defers a registration until its CPU backend starts, and a refusal then would break that
+    backend. So this registers the handlers only with jaxlibs that are known to accept them.
     """
     library, running = opened(), compat.release(compat.JAXLIB_VERSION)
     if isinstance(library, Obstacle):
@@ -56,7 +56,10 @@ def register_handlers() -> None:
 
 @functools.cache
 def obstacle() -> Obstacle | None:
-    """None once XLA has accepted the handlers. This starts the CPU backend."""
+    """Return why the handlers cannot be used, or None if XLA accepts them.
+
+    This starts the CPU backend.
+    """
     library = opened()
     if isinstance(library, Obstacle):
         return library
@@ -80,9 +83,9 @@ def obstacle() -> Obstacle | None:
 @functools.cache
 def is_available() -> bool:
     """Whether a lowering may call the handlers. The first call warns of a fault."""
-    if found := obstacle():
-        found.warn_of_fault()
-    return found is None
+    if problem := obstacle():
+        problem.warn_of_fault()
+    return problem is None
 
 
 def can_use_native(target: Target) -> bool:
@@ -95,7 +98,7 @@ def can_raise(target: Target) -> bool:
 
 
 def has_plain_bytes(dtype: DType) -> bool:
-    """Whether the handlers can copy it. They take a dtype that they do not know for one byte."""
+    """Whether the handlers can copy `dtype`. They assume that an unknown dtype has one byte."""
     return dtype.name in _WIDE_DTYPES or (dtype_kind(dtype) != "key" and bit_width(dtype) == 8)
 
 

@@ -22,9 +22,9 @@ from xla_ops._reference.steps import Runs, Step
 
 @dataclass(frozen=True)
 class LocalSteps:
-    """See `Steps`. These work on whole arrays, and `mesh/` has the subclasses for meshes."""
+    """The `Steps` for JAX. These work on whole arrays, and `mesh/` has subclasses for meshes."""
 
-    # The formula is differentiated as one linear function, so it may build in no constant.
+    # If set, the formula is differentiated as one linear function, so it may build in no constant.
     must_be_linear: bool = False
     fills_empty_runs: ClassVar[bool] = True
     xp: ClassVar[Namespace[Array]] = casts.XP

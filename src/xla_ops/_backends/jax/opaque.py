@@ -1,7 +1,8 @@
 """Calls a function such that only lowering looks inside it.
 
-`checkify` fails on any `shard_map` that follows a check, and differentiation would carry values
-typed for an automatic mesh out to an explicit one. Neither may see what a formula does on a mesh.
+`checkify` fails on any `shard_map` that follows a check. Differentiation would carry values that
+are typed for an automatic mesh out to an explicit one. So neither may see what a formula does on a
+mesh.
 """
 
 import functools
@@ -21,26 +22,27 @@ from xla_ops._core.formula import Linearity
 
 @dataclass(frozen=True)
 class _Call:
-    # It returns a list.
+    # The function returns a list of arrays.
     function: Callable[..., list[Array]]
     # The results are linear in the operands at these places, taken together.
     linear: tuple[int, ...]
     # If this is LINEAR, the derivative in any other operand is zero.
     linearity: Linearity
-    # It only moves the values of the linear operands, which have one dtype, and takes any dtype.
+    # Whether the function only moves the values of the linear operands. Those must then share one
+    # dtype, and the function must accept any dtype.
     moves: bool = False
 
 
 def linear_call(
     function: Callable[..., Array], linear: tuple[int, ...], *operands: Array, moves: bool = False
 ) -> Array:
-    """For one result, which is linear in the operands at the places `linear`."""
+    """Call a function whose one result is linear in the operands at the places `linear`."""
     call = _Call(jax.jit(lambda *arrays: [function(*arrays)]), linear, Linearity.LINEAR, moves)
     return _bind(call, *operands)[0]
 
 
 def opaque_call(function: Callable[..., Any], linearity: Linearity, *operands: Array) -> Any:
-    """For one result or a tuple of them."""
+    """Call a function that returns one array, or a pytree of arrays."""
     structures = []
 
     def flat(*arrays: Array) -> list[Array]:
@@ -68,14 +70,14 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, plan: _Call) -> A
     def derivative(*arrays: Array) -> list[Array]:
         dots, point = arrays[: len(places)], arrays[len(places) :]
         function = functools.partial(call_replacing, plan.function, point, places)
-        found = jax.jvp(function, tuple(point[place] for place in places), dots)[1]
-        return [found[place] for place in inexact]
+        out_dots = jax.jvp(function, tuple(point[place] for place in places), dots)[1]
+        return [out_dots[place] for place in inexact]
 
     # A piecewise linear function has a derivative that is constant near the primals.
     linearity = Linearity.LINEAR if plan.linearity is Linearity.PIECEWISE else Linearity.GENERAL
     call = _Call(jax.jit(derivative), tuple(range(len(places))), linearity)
-    found = _bind(call, *(tangents[place] for place in places), *primals) if places else []
-    by_place = dict(zip(inexact, found, strict=False))
+    out_dots = _bind(call, *(tangents[place] for place in places), *primals) if places else []
+    by_place = dict(zip(inexact, out_dots, strict=False))
     return results, [by_place.get(i, compat.no_tangent(each)) for i, each in enumerate(results)]
 
 
@@ -86,20 +88,20 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[A
         if plan.linear or plan.linearity is not Linearity.GENERAL:
             raise NotImplementedError("xla_ops: this op is not linear, so it has no transpose")
         plan = replace(plan, linear=tuple(wanted))
-    given = [place for place, each in enumerate(cotangents) if not compat.is_zero(each)]
-    cotangents = [cotangents[place] for place in given]
+    nonzero = [place for place, each in enumerate(cotangents) if not compat.is_zero(each)]
+    cotangents = [cotangents[place] for place in nonzero]
     types = [compat.type_of(operands[place], cotangents[0]) for place in plan.linear]
     fixed = [place for place in range(len(operands)) if place not in plan.linear]
 
     def pull_back(place: int, *arrays: Array) -> list[Array]:
         point = dict(zip(plan.linear, map(compat.zeros_of, types), strict=True))
-        point |= zip(fixed, arrays[len(given) :], strict=True)
+        point |= zip(fixed, arrays[len(nonzero) :], strict=True)
 
         def function(places: Sequence[int], *values: Array) -> list[Array]:
-            found = call_replacing(plan.function, [*map(point.get, sorted(point))], places, *values)
-            return [found[index] for index in given]
+            outs = call_replacing(plan.function, [*map(point.get, sorted(point))], places, *values)
+            return [outs[index] for index in nonzero]
 
-        seeds = list(arrays[: len(given)])
+        seeds = list(arrays[: len(nonzero)])
         if is_declared:
             return [
                 primitives.pulled_back(functools.partial(function, [place]), point[place], seeds)
@@ -109,7 +111,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, plan: _Call) -> list[A
 
     def gradient(place: int) -> Array:
         function = jax.jit(functools.partial(pull_back, place))
-        call = _Call(function, tuple(range(len(given))), plan.linearity)
+        call = _Call(function, tuple(range(len(nonzero))), plan.linearity)
         return _bind(call, *cotangents, *(operands[index] for index in fixed))[0]
 
     return [gradient(place) if place in wanted else None for place in range(len(operands))]

@@ -1,4 +1,4 @@
-"""The formulas for which XLA needs another form than the reference."""
+"""JAX's overrides of the formulas for which XLA needs another form than the reference."""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from xla_ops._reference.flipping import QuarterTurnStep
 
 
 def _copy(steps: LocalSteps, _: None, x: Array, unused: Array | None = None) -> Array:
-    """A `vmap` over the unused value shares `x`, whose gradient is then a sum."""
+    """Copy `x`. Under a `vmap` over `unused`, the examples share `x`, so its gradient is a sum."""
     return jnp.copy(x) if unused is None else casts.mapped_with(x, unused)
 
 

@@ -13,8 +13,8 @@ from xla_ops._core.types import Axes
 
 
 def padded(x: Array, edges: Sequence[tuple[int, int]], value: ArrayLike | None = None) -> Array:
-    """`x` with `value` or zeros before and after each axis, or cut where an edge is negative."""
-    if dtype_kind(x.dtype) == "key":  # `lax.pad` takes none.
+    """Pad each axis at both ends with `value` or zeros. A negative edge cuts the axis instead."""
+    if dtype_kind(x.dtype) == "key":  # `lax.pad` takes no PRNG keys.
         data = padded(jax.random.key_data(x), [*edges, (0, 0)])
         keys: Array = jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
         return keys
@@ -27,13 +27,13 @@ def padded(x: Array, edges: Sequence[tuple[int, int]], value: ArrayLike | None =
 
 
 def lengthened(x: Array, axis: int) -> Array:
-    """`x` with one more zero along `axis`."""
+    """Append one zero to `x` along `axis`."""
     return padded(x, [(0, int(other == axis)) for other in range(x.ndim)])
 
 
 def shifted(
     x: Array, axes: Axes, distances: Sequence[int], value: ArrayLike | None = None
 ) -> Array:
-    """`x` moved along `axes`, with `value` or zeros entering."""
+    """Shift `x` along `axes`, and fill the gaps with `value` or zeros."""
     moves = dict(zip(axes, distances, strict=True))
     return padded(x, [(moves.get(axis, 0), -moves.get(axis, 0)) for axis in range(x.ndim)], value)

@@ -22,7 +22,7 @@ from xla_ops._reference.reshaping import leading
 
 
 class _Poison(NamedTuple):
-    # Otherwise the values pass unchanged, and only their gradient is poisoned.
+    # Whether the values are poisoned. If not, they pass unchanged, and their gradient is poisoned.
     is_forward: bool
     # The dtype that the array will be narrowed to, if it is wider for now.
     final_dtype: DType
@@ -38,7 +38,7 @@ def guarded(
     plan: object,
     *arrays: Any,
 ) -> Any:
-    """`function(steps, plan, *arrays)`, with `check` carried out."""
+    """Call `function(steps, plan, *arrays)`, and carry out `check`."""
     may_raise = not check.is_symbolic  # The handler takes its limits as numbers.
     ok = checks.are_valid(check, *formula.checked_arrays(check, arrays), may_raise=may_raise)[
         ..., 0
@@ -55,14 +55,17 @@ def guarded(
 
 
 def _bind(plan: _Poison, array: Array, ok: Array) -> Array:
-    """The axes of `ok` are a batch. `array` has them first, or lacks or broadcasts some."""
+    """Bind the primitive that poisons `array` where `ok` is false.
+
+    `ok` has the batch's shape. `array` starts with those axes, but may lack or broadcast some.
+    """
     return primitives.bind(_poison_p, plan, array, ok)
 
 
 def _lower(target: Target, plan: _Poison, array: Array, ok: Array) -> Array:
     if not plan.is_forward or (plan.may_raise and library.can_raise(target)):
         return array
-    # What several examples share is poisoned by any of them.
+    # A value that several examples share is poisoned if any of them is bad.
     shared = [axis for axis in range(ok.ndim) if axis >= array.ndim or array.shape[axis] == 1]
     ok = ok.all(shared, keepdims=True)
     ok = leading(XP, ok.reshape(ok.shape[: array.ndim]), array.ndim)

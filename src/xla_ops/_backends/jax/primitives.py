@@ -15,11 +15,11 @@ from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import is_inexact, is_x64
 from xla_ops._core.formula import Linearity
 
-# JAX's names. Any other platform is None, and gets the forms that assume the least.
+# JAX's names for the platforms. None stands for any other, whose lowerings assume the least.
 _PLATFORMS = (None, "cpu", "gpu", "tpu")
-# What each primitive has declared.
+# The linearity that each primitive has declared.
 LINEARITY: dict[Primitive, Linearity] = {}
-# For each primitive: given its plan and operands, a function that `sparsify` takes.
+# For each primitive, a function from its plan and operands to a function that `sparsify` takes.
 _SPARSE_FORMS: dict[Primitive, Callable[..., Any]] = {}
 
 
@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
     @property
     def may_be_partitioned(self) -> bool:
-        """An exported program may yet be called on sharded arrays."""
+        """Whether the program is partitioned, or is exported and may yet get sharded arrays."""
         return self.is_partitioned or self.is_exported
 
     def is_one(self, platform: str) -> bool:
@@ -67,13 +67,13 @@ def define(
     transpose: Callable[..., Any] | None = None,
     sparse: Callable[..., Any] = refuse_sparse,
 ) -> Primitive:
-    """A primitive with a static `plan`, computed by `lower(target, plan, *operands)`.
+    """Define a primitive with a static `plan`, which `lower(target, plan, *operands)` computes.
 
     `result_type(plan, *types)` and `lower` give a list if there are `multiple_results`. The rules
     are called as JAX calls them, with `plan=`:
 
-    - `batch(operands, mapped_axes)`. By default every operand gains a leading axis, for which the
-      plan must be just as right.
+    - `batch(operands, mapped_axes)`. By default every operand gains a leading axis, and the plan
+      must stay valid for those operands.
     - `jvp(primals, tangents)` is required unless the primitive is linear. What it gives as the
       tangent of an integer result is ignored.
     - `transpose(cotangent, *operands)` is needed for gradients if a `jvp` binds the primitive on
@@ -116,7 +116,10 @@ def define(
 
 
 def register_sparse_rules() -> None:
-    """Called on every trace, since `sparsify` needs SciPy and so is left for the user to import."""
+    """Register the rules for `sparsify`, if the user has imported it.
+
+    Every trace calls this, since `sparsify` needs SciPy and so this package does not import it.
+    """
     for primitive, form in _SPARSE_FORMS.items():
         compat.register_sparse_rule(primitive, form)
 
@@ -127,25 +130,26 @@ def bind(primitive: Primitive, plan: object, *operands: Array) -> Array:
 
 
 def bind_any(primitive: Primitive, plan: object, *operands: Array) -> Any:
-    """As `bind`, but it gives a list if the primitive has several results."""
+    """Bind like `bind`, but return a list if the primitive has several results."""
     return primitive.bind(*varying_alike(*operands), plan=plan, x64=is_x64())
 
 
 def varying_alike(*arrays: Array) -> list[Array]:
-    """Inside `shard_map`, mark each array as varying over every mesh axis that any does."""
+    """Inside `shard_map`, mark each array as varying over each mesh axis that any varies over."""
     varying = [compat.manual_axes(array).varying for array in arrays]
     union = frozenset().union(*varying)
-    # JAX then sums the gradient of a replicated array across devices, in the dtype that it meets.
+    # JAX then sums a replicated array's gradient across devices, in the dtype that `pcast` sees. So
+    # the array is widened first.
     return [
-        cast(compat.pcast(widened(array), tuple(sorted(union - own)), to="varying"), array.dtype)
-        if union - own
+        cast(compat.pcast(widened(array), tuple(sorted(union - axes)), to="varying"), array.dtype)
+        if union - axes
         else array
-        for array, own in zip(arrays, varying, strict=True)
+        for array, axes in zip(arrays, varying, strict=True)
     ]
 
 
 def _as_bound(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """`rule`, under the x64 setting of the call. It may run long after that context has ended."""
+    """Wrap `rule` to run under the x64 setting of the call, which may have ended long before."""
 
     def run(*arguments: Any, plan: object, x64: bool) -> Any:
         with jax.enable_x64(x64):
@@ -161,9 +165,9 @@ def inexact_places(operands: Sequence[Any]) -> tuple[int, ...]:
 def call_replacing(
     function: Callable[..., Any], operands: Sequence[Any], places: Sequence[int], *values: Any
 ) -> Any:
-    """`function(*operands)`, with `values` at `places`."""
-    given = dict(zip(places, values, strict=True))
-    return function(*(given.get(*pair) for pair in enumerate(operands)))
+    """Call `function(*operands)`, with the operands at `places` replaced by `values`."""
+    replacements = dict(zip(places, values, strict=True))
+    return function(*(replacements.get(*pair) for pair in enumerate(operands)))
 
 
 def _jvp(
@@ -184,7 +188,7 @@ def _jvp(
         dots = (compat.instantiate_zeros(tangents[place]) for place in places)
         result, tangent = function(*primals), call_replacing(function, primals, places, *dots)
     return result, jax.tree.map(
-        lambda own, dot: dot if is_inexact(own.dtype) else compat.no_tangent(own), result, tangent
+        lambda out, dot: dot if is_inexact(out.dtype) else compat.no_tangent(out), result, tangent
     )
 
 
@@ -206,7 +210,10 @@ def _taylor_terms(
     *,
     plan: object,
 ) -> tuple[Any, Any]:
-    """The rule for `jet`, whose series are Taylor coefficients. Its `deflinear` zeroes integers."""
+    """Rule for `jet`, whose series are Taylor coefficients.
+
+    `jet.deflinear` will not do, because it zeroes integer operands.
+    """
     result, places = bind_any(primitive, plan, *operands), inexact_places(operands)
     results, structure = jax.tree.flatten(result)
     inexact, orders = inexact_places(results), range(len(series[0]))
@@ -214,16 +221,16 @@ def _taylor_terms(
 
     def function(*values: Array) -> list[Array]:
         bound = functools.partial(bind_any, primitive, plan)
-        found = jax.tree.leaves(call_replacing(bound, operands, places, *values))
-        return [found[place] for place in inexact]
+        outs = jax.tree.leaves(call_replacing(bound, operands, places, *values))
+        return [outs[place] for place in inexact]
 
     point = tuple(operands[place] for place in places)
     for order in orders if places and inexact else ():
         if linearity is Linearity.GENERAL:
-            found = _coefficient(function, point, [series[place][: order + 1] for place in places])
+            outs = _coefficient(function, point, [series[place][: order + 1] for place in places])
         else:  # Without curvature, each term just goes through the derivative.
-            found = jax.jvp(function, point, tuple(series[place][order] for place in places))[1]
-        for place, term in zip(inexact, found, strict=True):
+            outs = jax.jvp(function, point, tuple(series[place][order] for place in places))[1]
+        for place, term in zip(inexact, outs, strict=True):
             terms[place][order] = term
     return result, jax.tree.unflatten(structure, terms)
 
@@ -231,12 +238,12 @@ def _taylor_terms(
 def _coefficient(
     function: Callable[..., list[Array]], point: Sequence[Array], series: Sequence[Sequence[Array]]
 ) -> list[Array]:
-    """The last Taylor coefficient of `function` along a polynomial, from nested derivatives."""
+    """Return the last Taylor coefficient of `function` along a polynomial, by nested `jvp`s."""
 
     def along_curve(time: Array) -> list[Array]:
         def value(start: Array, terms: Sequence[Array]) -> Array:
-            own = time.astype(start.dtype)
-            return start + functools.reduce(lambda s, term: (s + term) * own, terms[::-1], 0 * own)
+            t = time.astype(start.dtype)
+            return start + functools.reduce(lambda s, term: (s + term) * t, terms[::-1], 0 * t)
 
         return function(*map(value, point, series))
 
@@ -250,9 +257,9 @@ def _coefficient(
 
 
 def pulled_back(linear: Callable[[Array], Any], point: Array, cotangent: Any) -> Array:
-    """The transpose of a function of arrays like `point`, applied to `cotangent`."""
-    # `linear_transpose` would refuse the `stop_gradient` that `vmap` puts into a `cond`, but `vjp`
-    # takes integers for constants.
+    """Apply the transpose of `linear`, a function of arrays like `point`, to `cotangent`."""
+    # Floats use `vjp`, since `linear_transpose` refuses the `stop_gradient` that `vmap` puts into a
+    # `cond`. Integers cannot, since `vjp` treats them as constants.
     if is_inexact(point.dtype):
         pullback = jax.vjp(linear, point)[1]
     else:
@@ -262,7 +269,7 @@ def pulled_back(linear: Callable[[Array], Any], point: Array, cotangent: Any) ->
 
 
 def mapped_at_front(operands: Sequence[Array], mapped: Sequence[int | None]) -> list[Array]:
-    """The operands of a batching rule, each with the mapped axis first."""
+    """Move each operand's mapped axis to the front. Broadcast an operand that has none."""
     pairs = list(zip(operands, mapped, strict=True))
     examples = next(operand.shape[dim] for operand, dim in pairs if dim is not None)
     return [
@@ -276,15 +283,18 @@ def mapped_at_front(operands: Sequence[Array], mapped: Sequence[int | None]) -> 
 def batched_along_axes(
     operands: Sequence[Array], mapped: Sequence[int | None], batch_ndim: int
 ) -> tuple[list[Array], int]:
-    """For data and then operands with batch axes: the same with one axis more, and where it is."""
+    """Give a batching rule's operands the mapped axis. Return them and that axis's position.
+
+    The first operand is data, and the others have `batch_ndim` batch axes.
+    """
     if mapped[0] is None or any(dim is not None for dim in mapped[1:]):
         return mapped_at_front(operands, mapped), 0
-    # All examples are treated alike, so the new axis is just more data.
+    # All examples share the other operands, so the mapped axis becomes one more axis of the data.
     return [jnp.moveaxis(operands[0], mapped[0], batch_ndim), *operands[1:]], batch_ndim
 
 
 def per_example(function: Callable[..., Array], batch_ndim: int) -> Callable[..., Array]:
-    """`function` mapped over the leading axes of all its arguments."""
+    """Map `function` over the first `batch_ndim` axes of all its arguments."""
     for _ in range(batch_ndim):
         function = jax.vmap(function)
     return function

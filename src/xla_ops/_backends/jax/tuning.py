@@ -1,4 +1,7 @@
-"""Every threshold that chooses or shapes a lowering, with the measurement behind it."""
+"""Every threshold that chooses or shapes a lowering, with the measurement behind it.
+
+A comment that starts with names such as `roll_swin` refers to those cases in benchmarks/.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,20 +16,20 @@ from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import Axes, DType, Shape
 from xla_ops._reference.rolling import RollStep
 
-# ragged_rows*, ragged_fused_rows64: wider rows are gathered by XLA, from native ids. Alone that is
-# 1.3x slower than a native copy, but it fuses and is then 1.6x faster.
+# ragged_rows*, ragged_fused_rows64: XLA gathers wider rows, at ids that a kernel computes. By
+# itself that is 1.3x slower than a native copy, but the gather can fuse and is then 1.6x faster.
 WIDEST_NATIVE_ROW_BYTES = 64
 
 # ragged_last_*: the kernels go over the counts again for each line that shares them, while ids are
-# found once. From this many lines on, a gather wins if the mean count or the line is this short.
+# computed once. From this many lines on, a gather wins if the mean count or the line is this short.
 SHARED_LINES = 4
 SHARED_MEAN_COUNT = 6
 SHARED_LINE_ROWS = 64
 
-# Not for speed: a float32 sum of this many terms, added one by one, is still good to about 1e-5.
+# This is for accuracy: a float32 sum of this many terms, added one by one, is good to about 1e-5.
 SUM_BLOCK = 1024
 
-# Not tuned: a prefix sum across devices goes by blocks, which cost the square of this length.
+# Not tuned: a prefix sum across devices works in blocks, each of which costs this length squared.
 SCAN_BLOCK = 256
 
 # Not tuned: a portable `segment_cumsum` adds up to this many neighbours in one pass.
@@ -36,7 +39,8 @@ CUMSUM_BLOCK = 8
 PARALLEL_BYTES = 2**21
 
 # roll_last*, stencil_rolls: on rows this long, one shifted pass and a patch are 1.2 to 3 times as
-# fast as two slices and their join, most of all between neighbours. Elements under 4 bytes lose.
+# fast as two slices and their join, most of all between neighbours. They are slower for elements
+# under 4 bytes.
 PATCHED_ROW_BYTES = 256
 # With fewer rows, the join is a few block copies, and up to 2.5 times as fast as the patch.
 PATCHED_ROWS = 256
@@ -48,12 +52,12 @@ SHORTEST_SHIFTED_ROW_BYTES = 256
 SHORTEST_IMAGE_ROW_BYTES = 24
 GATHERED_CELL_BYTES = 8
 
-# The gradient of an edge shift: the kernel has a fixed cost for each row, so it is as fast as
-# rolls and sums only from this row length on. At a quarter of it, it is up to four times as slow.
+# For the gradient of an edge shift, the kernel has a fixed cost for each row. So it matches rolls
+# and sums only from this row length on. At a quarter of that, it is up to four times as slow.
 SHORTEST_EDGE_SUM_ROW_BYTES = 64
 
-# Fused into one loop, each axis that is cut and joined doubles the code. Beyond this many, gathers
-# keep the compilation linear.
+# When XLA fuses the joins into one loop, each axis that is cut and joined doubles the code. Beyond
+# this many axes, gathers are used, which keep the compile time linear.
 JOINED_AXES = 4
 
 # rot90_*: a native turn cannot fuse, so it must be three times as fast as XLA's. That holds for
@@ -65,10 +69,11 @@ SHORTEST_TURNED_SIDE = 30
 
 CACHE_LINE_BYTES = 64
 
-# The rest follow the compiler's output for an H100, not timings.
+# The remaining thresholds come from the compiler's output for an H100, and not from timings.
 
-# ragged_few, ragged_ids_experts: comparing each position with every end takes 2 to 4 kernels, not 6
-# to 10. Its estimate is lower too, up to this many runs or this many comparisons in all.
+# ragged_few, ragged_ids_experts: comparing each position with every run's end takes 2 to 4 GPU
+# kernels, not 6 to 10. The compiler's cost estimate is lower too, up to this many runs or this many
+# comparisons in all.
 FEW_RUNS = 24
 FEW_PAIRS = 2**22
 
@@ -76,9 +81,9 @@ FEW_PAIRS = 2**22
 # which pays above this mean count.
 BITMAP_MEAN_COUNT = 1.5
 
-# Told that indices are sorted, the GPU gives each row of a scatter one warp, whose threads keep the
-# row's sums in registers. Narrower rows waste the warp. Wider ones, with over 32 sums for each
-# thread, crowd its registers and leave too few warps to fill the card.
+# When XLA is told that a scatter's indices are sorted, it gives each row one GPU warp, whose
+# threads keep the row's sums in registers. Narrower rows waste the warp. Wider rows, with over 32
+# sums for each thread, crowd its registers and leave too few warps to fill the card.
 SORTED_ROW_WIDTHS = range(32, 1025)
 
 
@@ -95,14 +100,17 @@ def diagonals_are_dense(x: Array, cells: Shape) -> bool:
 
 
 def cpu_scatters_in_place(dtype: DType) -> bool:
-    """False where XLA would convert the whole array to a wider type, as memory analysis shows."""
+    """Whether the CPU scatters `dtype` in place.
+
+    For other dtypes, memory analysis shows that XLA converts the whole array to a wider type.
+    """
     if dtype.name == "bfloat16":
         return compat.release(jax.__version__) >= (0, 12)
     return bit_width(dtype) >= (16 if dtype_kind(dtype) == "floating" else 8)
 
 
 def cell_bytes(x: Array, axes: Sequence[int]) -> int:
-    """How much lies together and moves as one, when `axes` are moved."""
+    """Return the size of a cell: the contiguous bytes that move as one when `axes` are moved."""
     return int(math.prod(x.shape[max(axes) + 1 :]) * x.dtype.itemsize)
 
 
@@ -136,7 +144,7 @@ def sums_edges_natively(x: Array, axes: Axes) -> bool:
 
 
 def patches_roll(step: RollStep, x: Array) -> bool:
-    """For one known shift along the last axis of many rows."""
+    """Whether a patch beats a join. That needs one known shift along the last axis of many rows."""
     itemsize, row_bytes = x.dtype.itemsize, _row_bytes(x, step.axes)
     is_last = len(step.shifts) == 1 and cell_bytes(x, step.axes) == itemsize
     is_wide = has_plain_bytes(x.dtype) and itemsize >= 4

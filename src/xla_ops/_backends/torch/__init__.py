@@ -21,10 +21,10 @@ from xla_ops._reference import filling, flipping, ragged, repeating, reshaping
 
 __all__ = ["run", "tied_to"]
 
-# PyTorch can neither flip nor index these, but their bits move alike as signed integers.
+# PyTorch can neither flip nor index these dtypes, so their bits are moved as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
-# A Python number holds any of their values, and PyTorch takes it in every kind of graph.
+# A Python number holds any value of these dtypes, and every kind of PyTorch graph takes one.
 _NUMBER_DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -59,13 +59,13 @@ def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
 
     formula, check = job.formula, job.check
     assert check is not None
-    given = formula.checked_arrays(check, arrays)
-    integers, indices = (None if each is None else _placed(each, beside.device) for each in given)
+    checked = formula.checked_arrays(check, arrays)
+    integers, indices = (None if each is None else _placed(each, beside.device) for each in checked)
     unchecked = functools.partial(run, replace(job, check=None), beside)
     if not checks.can_raise(check, beside):
         return checks.poisoned(formula, check, integers, indices, arrays, unchecked(*arrays))
     # The formula uses what the check returns, so that no compiler drops the check.
-    uses_indices = isinstance(given[1], Tensor) and not isinstance(given[0], Tensor)
+    uses_indices = isinstance(checked[1], Tensor) and not isinstance(checked[0], Tensor)
     place = formula.indices_at if uses_indices or integers is None else formula.runs_at
     assert place is not None
     passed = checks.passed(
@@ -75,7 +75,7 @@ def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
 
 
 def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:
-    """Whether `full_like` can do a whole fill, which takes half the time up to a few megabytes."""
+    """Whether `full_like` can do the whole fill. Up to a few megabytes, it takes half the time."""
     is_known = value is None or (is_numpy(value) and not value.ndim)
     return mask is None and is_known and x.dtype in _NUMBER_DTYPES and not is_tracked(x)
 
@@ -85,9 +85,10 @@ def _in_working_dtype(
 ) -> Tensor:
     with_value = functools.partial(job.formula.with_value_cast, job.plan)
     if any(map(_is_mask, operands)) and is_tracked(x, *operands):
-        # Autograd keeps a mask for the backward pass, and the caller may change its own by then.
+        # Autograd keeps a mask for the backward pass, and the caller may change the original.
         operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
-    # Gradients are summed in the dtype that the formula runs in, and float8 has few kernels.
+    # Narrow floats run in float32: gradients are summed in the dtype that the formula runs in, and
+    # PyTorch has few kernels for float8.
     if x.is_floating_point() and (
         x.itemsize == 1 or (x.itemsize == 2 and is_tracked(x, *operands))
     ):
@@ -106,7 +107,7 @@ def _is_mask(operand: Tensor | None) -> bool:
 
 
 def _is_shareable(counts: object) -> bool:
-    """Whether a tensor can use the memory of `counts`. No step keeps them for a gradient."""
+    """Whether a tensor can share the memory of `counts`. No step saves them for a gradient."""
     if type(counts) is not np.ndarray or counts.dtype != np.int64:
         return False
     # The flags ignore the stride of an axis of length 1, but PyTorch does not.
@@ -128,13 +129,16 @@ def _placed(array: Any, device: torch.device) -> Tensor:
 
 @functools.cache
 def _dtypes_for(dtype: DType) -> tuple[DType, torch.dtype]:
-    """One that PyTorch can read, unlike NumPy's extension dtypes, and its own name for `dtype`."""
+    """Return a NumPy dtype that PyTorch can read, and PyTorch's equivalent of `dtype`.
+
+    PyTorch cannot read NumPy's extension dtypes, so those go through float32.
+    """
     return np.dtype(dtype.name if dtype.isbuiltin != 2 else np.float32), getattr(torch, dtype.name)
 
 
 def _cast(value: Tensor, dtype: str | None, x: Tensor) -> Tensor:
-    wanted = getattr(torch, dtype) if dtype else x.dtype
-    return value if value.dtype == wanted else value.to(wanted)
+    target = getattr(torch, dtype) if dtype else x.dtype
+    return value if value.dtype == target else value.to(target)
 
 
 def _reorient(steps: TorchSteps, plan: plans.Reorient, x: Tensor) -> Tensor:
@@ -147,10 +151,10 @@ def _fill(
     value = x.new_zeros(()) if value is None else value
     if mask is None and not is_tracked(x, value):
         # PyTorch fills from a number twice as fast as from a tensor.
-        plain = value.is_cpu and not is_traced(value)
+        is_readable = value.is_cpu and not is_traced(value)
         result = torch.empty_like(x)
-        return result.fill_(value.item()) if plain and not value.ndim else result.copy_(value)
-    # Where `x` is used, autograd gives it a gradient of zero instead of none.
+        return result.fill_(value.item()) if is_readable and not value.ndim else result.copy_(value)
+    # Using `x` makes autograd give it a gradient of zero instead of none.
     return torch.where(x.new_ones((), dtype=torch.bool) if mask is None else mask, value, x)
 
 
@@ -176,7 +180,7 @@ def _segment_extreme(
 ) -> Tensor:
     if getattr(torch, plan.dtype) not in _SIGNED:
         return ragged.segment_reduce(steps, plan, x, integers, value, *others)
-    # These came as signed integers, which are in the same order once the top bit is flipped.
+    # Unsigned values arrive viewed as signed integers. Flipping the top bit restores their order.
     top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
     return ragged.segment_reduce(steps, plan, x ^ top, integers, value ^ top, *others) ^ top
 

@@ -1,4 +1,4 @@
-"""Gives native steps their derivatives on tensors.
+"""Defines PyTorch's derivatives for the steps that run a C++ kernel.
 
 The derivatives are steps too, and go through autograd in turn. So every order of derivative works.
 """
@@ -40,7 +40,7 @@ def run(step: Step, x: Tensor, *operands: Any) -> Tensor:
 
 
 def _is_data(operand: object) -> bool:
-    """Whether it holds numbers that can have a gradient."""
+    """Whether the operand holds numbers that can have a gradient."""
     return isinstance(operand, Tensor) and (operand.is_floating_point() or operand.is_complex())
 
 
@@ -51,7 +51,7 @@ def _arrays(integers: Any, x: Tensor, second: Tensor | None) -> tuple[Any, ...]:
 
 @functools.singledispatch
 def _recorded(step: Step, integers: _Integers, x: Tensor, value: Any = None) -> Tensor:
-    """Run the step through autograd. A step without an entry of its own here is linear."""
+    """Run the step through autograd. A step that registers no function here must be linear."""
     return _Linear.apply(x, value, step, integers)
 
 
@@ -62,7 +62,7 @@ def _recorded_gather(
     # Each gradient needs the other operand, which the caller may change before the backward pass.
     counts, indices = integers
     if is_tracked(weights) and step.rows > indices.shape[-1]:
-        steps = TorchSteps()  # The rows that the indices name are the smaller copy.
+        steps = TorchSteps()  # Copying only the indexed rows is cheaper than copying the table.
         table = steps.take(
             table, steps.clip(torch.from_numpy(indices), 0, step.rows - 1), step.axis
         )
@@ -104,7 +104,7 @@ def _derivative(step: Step, integers: Any, x: Tensor, second: Any = None) -> Ten
 
 
 class _Linear(torch.autograd.Function):  # type: ignore[misc]
-    # Batched tensors never come here, but a plain one may do so inside `torch.func.vmap`.
+    # Batched tensors never come here, but an unbatched one may do so inside `torch.func.vmap`.
     generate_vmap_rule = True
 
     @staticmethod
@@ -139,7 +139,8 @@ class _Bilinear(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(context: Any, inputs: Any, _: Tensor) -> None:
         first, second, context.step, context.integers = inputs
-        # An operand's gradient needs only the other operand. What is not saved may be changed.
+        # An operand's gradient needs only the other operand. The caller is free to change an
+        # operand that is not saved.
         needs_first, needs_second = context.needs_input_grad[:2]
         context.save_for_backward(first if needs_second else None, second if needs_first else None)
         context.save_for_forward(first, second)

@@ -12,7 +12,7 @@ CPU = torch.device("cpu")
 
 
 class _TorchCaller(HostCaller[Tensor]):
-    """Nothing here works in place, because a selective checkpoint would refuse that."""
+    """The `Caller` for tensors. It avoids in-place ops, which a selective checkpoint refuses."""
 
     def dense(self, x: Tensor) -> Tensor:
         if x.is_contiguous() and not (x.is_conj() or x.is_neg() or x.data_ptr() % x.itemsize):
@@ -23,8 +23,8 @@ class _TorchCaller(HostCaller[Tensor]):
         return int(x.data_ptr())
 
     def empty(self, shape: Shape, dtype: DType) -> Tensor:
-        own = dtype if isinstance(dtype, torch.dtype) else getattr(torch, dtype.name)
-        return torch.empty(shape, dtype=own, device=CPU)
+        torch_dtype = dtype if isinstance(dtype, torch.dtype) else getattr(torch, dtype.name)
+        return torch.empty(shape, dtype=torch_dtype, device=CPU)
 
     def full(self, shape: Shape, value: Tensor | int | None, dtype: DType) -> Tensor:
         if isinstance(value, Tensor):
@@ -45,7 +45,7 @@ CALLER = _TorchCaller()
 
 
 def can_read(first: Tensor, *others: object) -> bool:
-    """Whether the tensors among these are plain memory, and no compiler is recording their use."""
+    """Whether every tensor given is plain CPU memory, and no compiler is recording its use."""
     if not _is_plain(first) or is_traced(first):
         return False
     # Under `torch.func` or a fake mode, even plain tensors give results that are not plain.

@@ -24,14 +24,14 @@ _LENGTHS = ("capacity", "longest", "runs_per_count", "stop")
 
 
 def can_raise(check: Check, beside: Tensor) -> bool:
-    """Another device would have to wait for the host, which only `check=True` asks for."""
+    """Whether a fault may raise. Off the CPU that needs a sync, which only `check=True` allows."""
     return bool(beside.is_cpu or check.is_requested)
 
 
 def passed(
     check: Check, subject: Tensor, integers: Tensor | None, indices: Tensor | None
 ) -> Tensor:
-    """A copy of `subject`, which exists only once the integers have passed `check`."""
+    """Return a copy of `subject` that is computed only after the integers have passed `check`."""
     if torch.compiler.is_exporting() or torch.jit.is_tracing():
         return _asserted(check, subject, integers, indices)
     lengths = {name: getattr(check, name) for name in _LENGTHS if getattr(check, name) is not None}
@@ -41,9 +41,12 @@ def passed(
 
 
 def _asserted(check: Check, subject: Tensor, *arrays: Tensor | None) -> Tensor:
-    """For a program that must run without this package. Its errors cannot show the bad value."""
-    for fault, found in checking.findings(XP, check, *arrays).items():
-        is_good, message = ~found.is_bad.any(), check.message(fault, shows_value=False)
+    """Check with PyTorch's assertions, for a program that must run without this package.
+
+    Their errors cannot show the bad value.
+    """
+    for fault, finding in checking.findings(XP, check, *arrays).items():
+        is_good, message = ~finding.is_bad.any(), check.message(fault, shows_value=False)
         if torch.jit.is_tracing():  # A trace keeps only what leads to a result.
             token = torch._functional_assert_async(is_good, message, is_good)
             subject = torch.where(token, subject, subject)
@@ -60,7 +63,7 @@ def _check(
     text: str,
     lengths: Sequence[int],
 ) -> Tensor:
-    """Unlike an assertion, which can abort inside Inductor's threads, this raises in Python."""
+    """Raise in Python for a fault. An assertion could instead abort inside Inductor's threads."""
     fields, names = json.loads(text)
     check = Check(**fields | dict(zip(names, lengths, strict=True)))
     counts, entries = (None if each is None else to_host(each) for each in (integers, indices))
@@ -95,7 +98,7 @@ def poisoned(
     arrays: tuple[Any, ...],
     result: Any,
 ) -> Any:
-    """The formula's `result` for `arrays`, with each bad example and its gradients poisoned."""
+    """Poison each bad example in `result`, which came from `arrays`, and its gradients too."""
     ok = checking.are_valid(XP, check, integers, indices)[..., 0]
     if formula.gives_verdict:
         return *(_where_ok(ok, field, ()) for field in result[:-1]), ok
@@ -106,12 +109,13 @@ def poisoned(
 def _where_ok(ok: Tensor, result: Tensor, tracked: Sequence[Tensor]) -> Tensor:
     dtype, mask = dtype_of(result), leading(XP, ok, result.ndim)
     if not is_inexact(dtype):
-        # PyTorch selects no wide unsigned integers, but their highest is a signed -1.
+        # PyTorch's `where` takes no wide unsigned integers, but their highest has the bits of -1.
         is_wide = dtype.kind == "u" and dtype.itemsize > 1
         signed = result.view(getattr(torch, dtype.name[1:])) if is_wide else result
         return torch.where(mask, signed, -1 if is_wide else poison(dtype).item()).view(result.dtype)
     wide = result.float() if result.itemsize == 1 else result
-    # A selection alone gives a bad example zero gradients. So its NaN is a multiple of each input.
+    # `where` alone would give a bad example zero gradients. So its NaN is computed as a multiple of
+    # each input.
     factor = torch.where(ok, 0, wide.new_full((), math.nan))
     spoilt = factor * (1 + sum(_example_sums(each, ok.ndim, factor) for each in tracked))
     return torch.where(mask, wide, leading(XP, spoilt, wide.ndim)).to(result.dtype)

@@ -23,7 +23,10 @@ class NativeSteps(HostSteps[Tensor], TorchSteps):
     caller = CALLER
 
     def gains_on_wide_rows(self, x: Tensor) -> bool:
-        """PyTorch's own copy has threads too, but its gradient is a slow scatter."""
+        """Whether the kernel wins. PyTorch's copy has threads too, but its gradient is slow.
+
+        That gradient is a scatter, so the kernel wins only if `x` is tracked.
+        """
         return is_tracked(x)
 
     def gains_on_small_flips(self, x: Tensor) -> bool:

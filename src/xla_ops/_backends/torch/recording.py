@@ -1,4 +1,4 @@
-"""Puts a step into the graph that compiled autograd records of an eager call's backward pass.
+"""Puts a step into the graph when compiled autograd records an eager call's backward pass.
 
 As in `_ops/dynamo.py`, importing this module tells Dynamo to run the step and not to trace into it.
 """

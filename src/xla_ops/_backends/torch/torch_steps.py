@@ -20,17 +20,18 @@ from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.shifting import EdgeShiftTransposeStep
 from xla_ops._reference.steps import Runs, Step
 
-# PyTorch sums a run's gradient one by one, which in float32 is good to 1e-4 only up to this length.
+# PyTorch sums a run's gradient term by term. In float32, that is accurate to 1e-4 only up to this
+# length.
 _LONG_RUN = 4096
-# The standard's namespace, but for an `arange` that asks nothing of a length that is a symbol.
+# The array API namespace, with PyTorch's own `arange`, which does not inspect a symbolic length.
 XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
-# A batched backward pass has a rule for `cat`, but none for its alias.
+# A batched backward pass has a rule for `cat`, but none for its alias `concat`.
 XP.concat = torch.cat
 
 
 class TorchSteps(PortableSteps[Tensor]):
-    """The steps for one call. They keep the host's counts, to read them without waiting."""
+    """The steps for one call. They keep the counts as given, to read host counts without a sync."""
 
     def __init__(self, counts: Any = None) -> None:
         self.xp, self.counts = XP, counts
@@ -62,7 +63,7 @@ class TorchSteps(PortableSteps[Tensor]):
         return int(self.counts.max(initial=0)) if runs.counts_validated else runs.size
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-        """PyTorch sums the gradient of a row one by one."""
+        """Gather in double precision if need be, as PyTorch sums a row's gradient term by term."""
         is_accurate = not is_tracked(x) or exceeds(_LONG_RUN + 1, indices.shape[-1])
         return super().take(x if is_accurate else _in_double(x), indices, axis).to(x.dtype)
 
@@ -75,7 +76,7 @@ class TorchSteps(PortableSteps[Tensor]):
     def reduce_nonempty(self, runs: Runs[Tensor], x: Tensor, axis: int, how: str) -> Tensor:
         ids = reshaping.along(XP, self.ended_runs(runs), axis, x.ndim).expand(x.shape)
         length = runs.counts.shape[-1]
-        shape = resized(tuple(x.shape), axis, length + 1)  # The last is for the padding.
+        shape = resized(tuple(x.shape), axis, length + 1)  # The extra entry is for the padding.
         if how == "sum":
             x = self._wide_enough_to_sum(runs, x)
             reduced = x.new_zeros(shape).scatter_add(axis, ids, x)
@@ -135,14 +136,14 @@ _SCATTERS: dict[type[Step], Callable[..., Tensor]] = {
 
 
 def _in_double(x: Tensor) -> Tensor:
-    """Unless it holds integers. Apple's GPUs have no double precision."""
+    """Cast to double precision, except for integers and on Apple's GPUs, which lack it."""
     if x.is_mps or not (x.is_floating_point() or x.is_complex()):
         return x
     return x.to(torch.complex128 if x.is_complex() else torch.float64)
 
 
 def is_tracked(*tensors: Tensor) -> bool:
-    """Whether a gradient may be asked for. The wrappers of `torch.func` can hide that it is."""
+    """Whether a derivative may be asked for. A `torch.func` wrapper can hide that, so it counts."""
     for tensor in tensors:
         if tensor is not None and (
             tensor.requires_grad
@@ -154,7 +155,7 @@ def is_tracked(*tensors: Tensor) -> bool:
 
 
 def _extremes(how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:
-    # PyTorch would count a start that equals an extreme among its ties, but NaN equals nothing.
+    # PyTorch would count an initial value that equals the extreme as a tie. NaN equals nothing.
     start = x.new_full(shape, math.nan if x.is_floating_point() else 0)
     return start.scatter_reduce(axis, ids, x, f"a{how}", include_self=False)
 
@@ -162,7 +163,10 @@ def _extremes(how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...
 def _differentiable_extremes(
     how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]
 ) -> Tensor:
-    """PyTorch's own derivative multiplies by a mask, so a NaN would reach all of its run."""
+    """Compute extremes such that a NaN does not spread to the derivative of its whole run.
+
+    It would in PyTorch's own derivative, which multiplies by a mask.
+    """
     constant = x.detach()
     is_extreme = constant == _extremes(how, axis, constant, ids, shape).gather(axis, ids)
     is_nan, summed = x.isnan(), functools.partial(x.new_zeros(shape).scatter_add, axis, ids)
@@ -173,7 +177,10 @@ def _differentiable_extremes(
 
 
 def tied_to(padding: Tensor | None, result: Tensor) -> Tensor:
-    """A learned padding must stay in the graph on the batches that happen to need none."""
+    """Make `result` depend on a learned `padding`, so that it stays in the autograd graph.
+
+    Otherwise it would drop out on the batches that happen to need no padding.
+    """
     if padding is None or not is_tracked(padding) or not is_inexact(dtype_of(result)):
         return result
     wide = result.float() if result.itemsize == 1 else result  # float8 has no sums.

@@ -1,7 +1,7 @@
-"""Runs a formula on a mesh with explicit axes, where most of JAX's operations refuse sharded ones.
+"""Runs a formula on a mesh with explicit axes, where most JAX operations refuse sharded arrays.
 
-The axes are made automatic for the formula's duration. Its result gets the sharding that is due,
-and where the partitioner would communicate too much, `ShardedSteps` work shard by shard.
+The axes are made automatic while the formula runs, and the result then gets its proper sharding.
+Where the partitioner would communicate too much, `ShardedSteps` work shard by shard.
 """
 
 import functools
@@ -38,7 +38,7 @@ def run(
     sharding: NamedSharding | None,
     *arrays: Array,
 ) -> Any:
-    """The result lies as `sharding` says, or else as `_SPECS` does, or else as `x` does."""
+    """Run the formula. Shard its result by `sharding`, or else by `_SPECS`, or else like `x`."""
     if compat.partitions_by_itself():
         raise ValueError(
             "xla_ops: arrays on an explicit mesh need XLA's partitioner. Turn off "
@@ -52,9 +52,9 @@ def run(
     if not compat.mesh_axes(mesh, "Manual") and not compat.folds_constants():
         steps = ShardedSteps(must_be_linear=True, spec=entries)
     function = functools.partial(function, steps, plan)
-    plain = jax.tree.map(lambda each: PartitionSpec(*compat.spec_parts(each).entries), specs)
+    unmarked = jax.tree.map(lambda each: PartitionSpec(*compat.spec_parts(each).entries), specs)
     automatic = compat.auto_axes(
-        function, axes=compat.mesh_axes(mesh, "Explicit"), out_sharding=plain
+        function, axes=compat.mesh_axes(mesh, "Explicit"), out_sharding=unmarked
     )
     inherited = compat.spec_parts(jax.typeof(arrays[0]).sharding.spec).reduced
     reduced = wanted_reduced | (inherited if formula.like_x else frozenset())
@@ -94,7 +94,7 @@ def _replicated(mesh: AbstractMesh, plan: object, x: Array, *_: Any) -> Partitio
 
 
 def _masked(mesh: AbstractMesh, plan: None, x: Array, _: Any, mask: Array | None) -> PartitionSpec:
-    """The spec of `x`, and where that is whole, that of the mask, which may be as large."""
+    """Return the spec of `x`. Its unsharded axes follow the mask, which may be as large as `x`."""
     spec, used = list(spec_of(x)), set(axis_names(*spec_of(x)))
     if mask is not None:
         for axis, entry in enumerate(spec_of(mask), x.ndim - mask.ndim):
@@ -113,7 +113,8 @@ def _reshaped(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> Par
 
 
 def _emptied(mesh: AbstractMesh, plan: plans.Reshape, x: Array, *_: Any) -> PartitionSpec:
-    # For `pack`, `unpack` and `compress`, which keep the last axes. Other ops bring their sharding.
+    # This serves `pack`, `unpack` and `compress`, which keep the last axes. Other ops pass in a
+    # sharding.
     entry = spec_of(x)[x.ndim - min(x.ndim, len(plan.shape)) + 1 :]
     spec = (*(None,) * (len(plan.shape) - len(entry)), *entry)
     return PartitionSpec(*map(functools.partial(_if_it_divides, mesh), spec, plan.shape))
@@ -164,7 +165,8 @@ def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
     return None if length % shard_count(mesh, entry) else entry
 
 
-# How a result lies, given the mesh, the plan and the arrays. Of several, the largest comes first.
+# Each function returns the result's spec, given the mesh, the plan and the arrays. If there are
+# several results, the largest must come first.
 _SPECS: dict[Formula, Callable[..., Any]] = {
     filling.FILL: _masked,
     flipping.REORIENT: _reoriented,

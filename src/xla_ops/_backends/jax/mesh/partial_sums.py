@@ -21,7 +21,7 @@ from xla_ops._core.shapes import resized
 
 @dataclass(frozen=True)
 class _Cast:
-    """A change of type that leaves what each device holds. `lax.pcast` has only half of these."""
+    """A change of type that keeps each device's data. `lax.pcast` has only half of these casts."""
 
     source: ManualAxes
     target: ManualAxes
@@ -51,8 +51,8 @@ def run(formula: Formula, function: Callable[..., Any], *arrays: Array) -> Any:
 
     def marked(result: Array) -> Array:
         missing = (varying | reduced | unreduced) - _axes("varying", result)
-        wanted = ManualAxes(varying=varying, reduced=reduced, unreduced=unreduced)
-        return _cast(compat.pcast(result, tuple(missing), to="varying"), wanted)
+        target = ManualAxes(varying=varying, reduced=reduced, unreduced=unreduced)
+        return _cast(compat.pcast(result, tuple(missing), to="varying"), target)
 
     return jax.tree.map(marked, function(*terms))
 
@@ -69,8 +69,8 @@ def _whole(array: Array) -> Array:
 
 
 def _as_varying(array: Array) -> Array:
-    own = compat.manual_axes(array)
-    return _cast(array, ManualAxes(varying=own.varying | own.reduced | own.unreduced))
+    axes = compat.manual_axes(array)
+    return _cast(array, ManualAxes(varying=axes.varying | axes.reduced | axes.unreduced))
 
 
 def _cast(array: Array, target: ManualAxes) -> Array:
@@ -79,8 +79,8 @@ def _cast(array: Array, target: ManualAxes) -> Array:
 
 
 def _transpose(cotangent: Any, _: Any, *, plan: _Cast) -> list[Array | None]:
-    own = plan.source
-    dual = ManualAxes(varying=own.varying, reduced=own.unreduced, unreduced=own.reduced)
+    source = plan.source
+    dual = ManualAxes(varying=source.varying, reduced=source.unreduced, unreduced=source.reduced)
     return [_cast(cotangent, dual)]
 
 

@@ -1,7 +1,8 @@
-"""The steps on a mesh.
+"""The `Steps` for JAX arrays on a mesh.
 
 Along a sharded axis, the compiler's partitioner would gather whole arrays for a move or a repeat,
-or build whole results everywhere. Where shardings are explicit, these go shard by shard instead.
+or build whole results on every device. Where shardings are explicit, those steps run shard by shard
+instead.
 """
 
 import functools
@@ -57,7 +58,7 @@ class ShardedSteps(AutomaticSteps):
     spec: Spec = ()
 
     def flattened(self) -> AutomaticSteps:
-        if not self.spec or any(self.spec[1:]):  # The shards are no slices of the flat array.
+        if not self.spec or any(self.spec[1:]):  # The shards are not slices of the flat array.
             return AutomaticSteps(self.must_be_linear)
         return replace(self, spec=self.spec[:1])
 
@@ -70,7 +71,7 @@ class ShardedSteps(AutomaticSteps):
 
     def sharded_like(self, x: Array, result: Array) -> Array:
         resized_axes = [axis for axis in range(x.ndim) if x.shape[axis] != result.shape[axis]]
-        # A new axis that is to be whole needs no hint, and XLA would collect it by a sum.
+        # An unsharded new axis needs no hint. With one, XLA would collect it by a sum.
         if (
             resized_axes
             and self._suits(result.shape)
@@ -80,7 +81,7 @@ class ShardedSteps(AutomaticSteps):
         return super().sharded_like(x, result)
 
     def _suits(self, shape: Shape) -> bool:
-        """Whether an array of this shape can lie as the formula's result does."""
+        """Whether an array of this shape can be sharded like the formula's result."""
         mesh, pairs = compat.get_abstract_mesh(), zip(shape, self.spec, strict=False)
         return len(shape) == len(self.spec) and all(
             n % shard_count(mesh, entry) == 0 for n, entry in pairs
@@ -103,8 +104,8 @@ class ShardedSteps(AutomaticSteps):
 
 @functools.singledispatch
 def _along_runs(step: RunStep, spec: Spec, x: Array, counts: Array, *others: Array) -> Array:
-    """Run a step shard by shard along the other axes, and leave its own to the partitioner."""
-    if others:  # Nothing says how these lie.
+    """Run a step shard by shard along the other axes, and leave `step.axis` to the partitioner."""
+    if others:  # The sharding of these operands is not known.
         return apply(step, x, counts, *others)
     spec, function = resized(spec, step.axis, None), functools.partial(apply, step)
     return _by_shard(function, [spec, spec[: counts.ndim - 1]], spec, step.linearity)(x, counts)
@@ -155,7 +156,7 @@ def _edge_shift(step: EdgeShiftStep, spec: Spec, x: Array, *distances: Array) ->
 def _roll(step: RollStep, spec: Spec, x: Array, *operands: Array) -> Array:
     def roll_shards(x: Array, *shifts: Array) -> Array:
         distances: Sequence[Array | int] = shifts or step.shifts
-        # One move for all the other axes, so that its lowering can see how many there are.
+        # All the unsharded axes roll in one step, so that its lowering can see how many there are.
         local = [pair for pair in zip(step.axes, distances, strict=True) if not spec[pair[0]]]
         for axis, shift in zip(step.axes, distances, strict=True):
             if spec[axis]:
@@ -178,7 +179,7 @@ def _roll(step: RollStep, spec: Spec, x: Array, *operands: Array) -> Array:
 
 @_across_shards.register(FlipHeadStep)
 def _flip_head(step: FlipHeadStep, spec: Spec, x: Array, lengths: Array) -> Array:
-    """Reversing the whole axis puts the head at the far end, and a roll brings it back."""
+    """Flip the whole axis, which puts the head at the far end, and then roll the head back."""
     (axis,) = step.axes
     head = _move(spec, RollStep.of(x, (axis,)), jnp.flip(x, axis), lengths)
     places = along(XP, lax.iota(lengths.dtype, x.shape[axis]), axis, x.ndim)
@@ -186,7 +187,7 @@ def _flip_head(step: FlipHeadStep, spec: Spec, x: Array, lengths: Array) -> Arra
 
 
 def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int) -> Array:
-    """Whole shards travel first, and then each hands the rest of the shift to its neighbour."""
+    """Roll by whole shards first. Each device then passes the remainder to its neighbour."""
     length = x.shape[axis]
     if isinstance(shift, int):
         hops, rest = divmod(shift, length)
@@ -195,11 +196,11 @@ def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int
     shards, shift = jnp.divmod(shift, casts.constant(length, shift.dtype))
     for bit in range((lax.axis_size(names) - 1).bit_length()):
         send = functools.partial(_sent, names=names, hops=1 << bit)
-        wanted = (shards >> bit) % 2 == 1
+        has_bit = (shards >> bit) % 2 == 1
         if shift.ndim:
-            x = jnp.where(leading(XP, wanted, x.ndim), send(x), x)
+            x = jnp.where(leading(XP, has_bit, x.ndim), send(x), x)
         else:
-            x = lax.cond(wanted, send, lambda x: x, x)
+            x = lax.cond(has_bit, send, lambda x: x, x)
     if length == 1:
         return x
     places = along(XP, lax.iota(shift.dtype, length), axis, x.ndim)
@@ -208,7 +209,7 @@ def _roll_shards(x: Array, axis: int, names: tuple[Any, ...], shift: Array | int
 
 
 def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
-    """The shard of the device that is `hops` places earlier."""
+    """Return the shard of the device that is `hops` places earlier."""
     count = lax.axis_size(names)
     if hops % count == 0 or not x.size:
         return x
@@ -224,7 +225,7 @@ def _sent(x: Array, names: tuple[Any, ...], hops: int) -> Array:
 
 @_along_runs.register(ExpandStep)
 def _expand(step: ExpandStep, spec: Spec, x: Array, counts: Array, padding: Array) -> Array:
-    """Each device receives whole lines of the input, and builds only its own part of the result."""
+    """Expand such that each device gets whole input lines, and builds only its own shard."""
     axis, names = step.axis, axis_names(spec[step.axis])
     size = step.size // shard_count(compat.get_abstract_mesh(), names)
 
@@ -246,7 +247,7 @@ def _expand(step: ExpandStep, spec: Spec, x: Array, counts: Array, padding: Arra
 
 
 def _tile(spec: Spec, plan: plans.Tile, x: Array) -> Array:
-    """Along a sharded axis with several copies, each device cuts its part from the whole axis."""
+    """Tile by shards. Along a sharded, tiled axis, each device cuts its part from the whole."""
     mesh = compat.get_abstract_mesh()
     gathered = [axis for axis, reps in enumerate(plan.reps) if spec[axis] and reps != 1]
 
@@ -275,7 +276,7 @@ def _by_shard(
     linearity: Linearity = Linearity.LINEAR,
     data: tuple[int, ...] = (0,),
 ) -> Callable[..., Array]:
-    """Map `function` over the shards. If it is linear, then in the operands at the places `data`.
+    """Map `function` over the shards. If it is linear, `data` says in which operands.
 
     Mesh axes that `spec` does not name stay automatic: `vmap` may be using them.
     """

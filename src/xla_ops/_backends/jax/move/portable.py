@@ -41,7 +41,7 @@ def known_shift(target: Target, step: ShiftStep, x: Array) -> Array:
 def shift_by_roll(
     apply: Callable[..., Array], step: ShiftStep, x: Array, *distances: Array
 ) -> Array:
-    """`apply(step, x, *shifts)` does the roll."""
+    """Shift by rolling, and fill the places that wrapped. `apply(step, x, *shifts)` rolls."""
     rolled = apply(RollStep.of(x, step.axes), x, *distances)
     kept = shifting.arrivals(XP, indices, x, step.axes, distances)
     return jnp.where(kept, rolled, from_bytes(step.known_value, x.dtype))
@@ -57,7 +57,7 @@ def edge_shift(target: Target, step: EdgeShiftStep, x: Array, *distances: Array)
 def edge_shift_by_rolls(
     apply: Callable[..., Array], step: EdgeShiftStep, x: Array, *distances: Array
 ) -> Array:
-    """`apply(step, x, shift)` does each roll."""
+    """Shift with the edge entering, by one roll for each axis. `apply(step, x, shift)` rolls."""
     wide = shifting.edge_shifted_by_rolls(XP, indices, apply, step.axes, widened(x), *distances)
     return cast(wide, x.dtype)
 
@@ -103,7 +103,10 @@ def _flip_head(step: FlipHeadStep, x: Array, length: Array) -> Array:
 
 
 def _edge_shift_by_gather(step: EdgeShiftStep, x: Array, *distances: Array) -> Array:
-    """This is six times as fast as `edge_shift_by_rolls`, but its transpose is a scatter."""
+    """Shift by a gather, which is six times as fast as `edge_shift_by_rolls`.
+
+    Its drawback is that its transpose is a scatter.
+    """
     for axis, distance in zip(step.axes, distances, strict=True):
         places, last = lax.iota(distance.dtype, x.shape[axis]), x.shape[axis] - 1
         sources = places - jnp.clip(distance, places - last, places)
@@ -148,16 +151,21 @@ def _roll_by_patch(step: RollStep, x: Array) -> Array:
     (axis,), (shift,) = step.axes, step.shifts
     length = x.shape[axis]
     head, tail = lax.split(x, (length - shift, shift), axis)
-    steps, patch, start = (shift, tail, 0) if 2 * shift <= length else (shift - length, head, shift)
+    distance, patch, start = (
+        (shift, tail, 0) if 2 * shift <= length else (shift - length, head, shift)
+    )
     # JAX 0.12 would turn `shifted` and the patch back into a join. This is never partitioned.
-    edges = resized(((0, 0, 0),) * x.ndim, axis, (steps, -steps, 0))
+    edges = resized(((0, 0, 0),) * x.ndim, axis, (distance, -distance, 0))
     return lax.dynamic_update_slice_in_dim(
         lax.pad(x, jnp.zeros((), x.dtype), edges), patch, start, axis
     )
 
 
 def _roll_by_bits(step: RollStep, x: Array, *shifts: Array) -> Array:
-    """One known roll for each bit of a shift. Fused, each would double the code of the others."""
+    """Do one known roll for each bit of a shift.
+
+    Barriers keep the rolls apart: if they fused, each would double the code of the others.
+    """
     for axis, shift in zip(step.axes, shifts, strict=True):
         for bit in range((x.shape[axis] - 1).bit_length()):
             rolled = jnp.where((shift >> bit) & 1 == 1, jnp.roll(x, 1 << bit, axis), x)

@@ -34,7 +34,7 @@ def _lowering(
     def lower(target: Target, step: MoveStep, x: Array, *operands: Array) -> Array:
         if not x.size:
             return x
-        # This waits until lowering, because `jet` would take the remainder in floats.
+        # Operands are reduced only at lowering, since `jet` would take the remainder in floats.
         operands = step.reduced(modulo, *operands)
         pays = operands and kernel_pays and kernel_pays(x, step.axes, operands[0].ndim)
         if pays and library.can_run(target, step, x, *operands):
@@ -60,7 +60,7 @@ def _transpose_roll(step: RollStep, cotangent: Array, x: Any, *shifts: Array) ->
 
 
 def _sparse_roll(step: RollStep, _: Any, *operands: Array) -> Callable[..., Array]:
-    """A sparse array can be cut, joined and reversed, but not padded or selected from."""
+    """Return a roll for `sparsify`, which can cut, join and reverse, but not pad or select."""
     if any(shift.ndim for shift in operands):
         primitives.refuse_sparse()
 

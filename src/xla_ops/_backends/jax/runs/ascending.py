@@ -1,4 +1,4 @@
-"""Gathers and scatters whose indices ascend, promising each compiler only what serves it."""
+"""Gathers and scatters at ascending indices. A compiler is told of the order only if that helps."""
 
 import math
 
@@ -25,8 +25,9 @@ def added(target: Target, values: Array, indices: Array, axis: int, length: int)
 def combined(
     target: Target, how: str, values: Array, indices: Array, axis: int, length: int
 ) -> Array:
-    """`length` results of "add", "max" or "min". Values whose index is `length` are left out."""
-    # What a GPU drops takes no atomic addition. A TPU gives it the index -1, which is out of order.
+    """Scatter into `length` results by "add", "max" or "min". The index `length` drops a value."""
+    # A GPU spends no atomic addition on a value that it drops. A TPU gives such a value the index
+    # -1, which is out of order, so it gets a spare result instead.
     spare = int(target.platform not in ("cpu", "gpu"))
     start = jnp.full(resized(values.shape, axis, length + spare), identity(how, values.dtype))
     results = combined_into(target, how, start, values, indices, axis)

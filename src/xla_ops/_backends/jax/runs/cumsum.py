@@ -27,7 +27,7 @@ def _lower(_: Target, step: CumsumStep, x: Array, counts: Array) -> Array:
 
 
 def _scanned_in_blocks(axis: int, terms: Array, reach: Array) -> Array:
-    """Each block is scanned in one fused pass, and then the blocks' last sums are scanned."""
+    """Scan each block in one fused pass, and then scan the blocks' last sums."""
     size, inner = terms.shape[axis], axis + 1
     blocks, length = -(-size // CUMSUM_BLOCK), min(size, CUMSUM_BLOCK)
 
@@ -48,7 +48,7 @@ def _scanned_in_blocks(axis: int, terms: Array, reach: Array) -> Array:
 
 
 def _scanned_in_a_loop(step: CumsumStep, terms: Array, reach: Array) -> Array:
-    """For a symbolic length, which does not say how many levels of blocks there would be."""
+    """Scan a symbolic length, for which the number of levels of blocks is not known."""
     longest = reach.max()
 
     def double(state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -97,7 +97,7 @@ def _batch_dot(step: GatherDotStep, arrays: Sequence[Array], mapped: Sequence[An
 
 
 def _joined_runs(step: GatherStep, counts: Array, indices: Array) -> tuple[Array, Array]:
-    """Lay the examples of a `vmap` end to end, so that the table which they share is not copied.
+    """Lay the examples of a `vmap` end to end, so that their shared table is not copied.
 
     Each example's lead and padding become runs too.
     """

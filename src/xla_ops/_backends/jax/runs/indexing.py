@@ -94,7 +94,7 @@ def _lower_group(target: Target, step: GroupStep, ids: Array) -> list[Array]:
     return [order, primitives.per_example(count, batch_ndim)(keys)]
 
 
-# These steps work along the last axis, so they take `primitives.define`'s own batching rule.
+# These steps work along the last axis, so the default batching rule of `primitives.define` fits.
 binding.register(IndexStep, result_type=_result_type, batch=None)
 binding.register(BoundsStep, lower=native_or(_lower_bounds))
 binding.register(TotalStep, lower=native_or(_lower_total))

@@ -20,7 +20,7 @@ _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
 def saturated_totals(counts: Array, size: int) -> Array:
-    """Unsigned cumulative sums of any counts, where `size + 1` stands for anything larger."""
+    """Return unsigned cumulative sums of any counts. A sum above `size` becomes `size + 1`."""
     dtype = unsigned(index_dtype(size))
     beyond = constant(size + 1, dtype)
     totals = prefix_sums(clipped(counts, 0, size + 1, dtype))
@@ -33,7 +33,7 @@ def saturated_totals(counts: Array, size: int) -> Array:
 
 
 def totals(target: Target, counts: Array, size: int) -> Array:
-    """As `saturated_totals`. The compiler shares them with `run_ids`."""
+    """Return the values of `saturated_totals`, in a form that XLA can share with `run_ids`."""
     if not target.is_one("gpu") or is_symbolic(size, *counts.shape):
         return saturated_totals(counts, size)
     if _uses_bits(target, counts, size):
@@ -47,7 +47,7 @@ def run_ends(target: Target, counts: Array, size: int) -> Array:
 
 
 def run_ids(target: Target, counts: Array, size: int) -> Array:
-    """For each of `size` positions, how many runs have ended by then."""
+    """Count the runs that have ended by each of `size` positions."""
     ends, batch_ndim = run_ends(target, counts, size), counts.ndim - 1
     if _compares(target, counts, size):
         places = lax.broadcasted_iota(ends.dtype, (*ends.shape, size), ends.ndim)
@@ -78,22 +78,26 @@ def _uses_bits(target: Target, counts: Array, size: int) -> bool:
 
 
 def _capped_sums(lengths: Array, size: int) -> Array:
-    """An addition that saturates spares the kernels that would look for an overflow."""
+    """Sum with a saturating addition, which spares the GPU kernels that would look for overflow."""
     sums = prefix_sums(lengths, lambda a, b: a + lax.min(b, ~a))
     return jnp.minimum(sums, constant(size + 1, sums.dtype))
 
 
 def _totals_and_ranks(counts: Array, size: int) -> Array:
-    """The totals, and how many runs up to each are not empty. Stacked, they share their kernels."""
+    """Return the running totals, and the running number of runs that are not empty.
+
+    The two are stacked, so that they share their GPU kernels.
+    """
     lengths = clipped(counts, 0, size + 1, np.dtype(np.uint32))
     return _capped_sums(jnp.stack([lengths, jnp.minimum(lengths, 1)]), size)
 
 
 def _by_bits(size: int, ends: Array, ranks: Array, is_present: Array) -> Array:
-    """Marks each end with a bit, so that the long prefix sum is over words, not positions.
+    """Mark each run's end with a bit, so that the long prefix sum is over words, not positions.
 
-    Empty runs would share a bit. So the bits count the others, and a table names them. Examples lie
-    end to end in both, since an index with a batch part keeps a gather from fusing.
+    Empty runs would share a bit. So the bits count only the other runs, and a table maps that count
+    to a run. Examples lie end to end in both the bitmap and the table, since an index with a batch
+    part keeps a gather from fusing.
     """
     (examples, length), words, one = ends.shape, -(-size // _WORD_BITS), np.uint32(1)
     example, runs = (lax.broadcasted_iota(ends.dtype, ends.shape, axis) for axis in (0, 1))

@@ -22,16 +22,17 @@ from xla_ops._reference import ragged
 from xla_ops._reference.reshaping import along, leading
 from xla_ops._reference.run_steps import PackStep, PaddingStep, UnpackStep
 
-# For each entry of the flat result: its ascending place in the flat `x`, and whether it has one.
+# A function that returns each flat result entry's index in the flat `x`, and whether it has one.
+# The indices ascend.
 _Sources = Callable[..., tuple[Array, Array]]
 
 
 def _pack_sources(step: PackStep, counts: Array) -> tuple[Array, Array]:
     runs = step.runs(counts)
-    plain, dtype = runs.with_lead_as_run(), index_dtype(runs.length * step.width, step.size)
-    ended = layout.ids(plain, jnp.asarray(plain.length).astype(dtype))
+    with_lead, dtype = runs.with_lead_as_run(), index_dtype(runs.length * step.width, step.size)
+    ended = layout.ids(with_lead, jnp.asarray(with_lead.length).astype(dtype))
     ids, has_run = portable.run_sources(ended, runs.length, step.has_lead)
-    positions = layout.positions(plain).astype(dtype)
+    positions = layout.positions(with_lead).astype(dtype)
     sources, has_source = ragged.pack_sources(XP, ids, positions, runs.length, step.width)
     return sources, has_source & has_run if step.has_lead else has_source
 

@@ -1,4 +1,4 @@
-"""Expands and reduces runs with whole-array operations, where the native kernels do not serve."""
+"""Expands and reduces runs with whole-array operations, where no C++ kernel can be used."""
 
 import functools
 from collections.abc import Callable
@@ -27,7 +27,10 @@ def expand(target: Target, axis: int, runs: Runs[Array], x: Array, padding: Arra
 
 
 def run_sources(ended: Array, length: int, has_lead: bool) -> tuple[Array, Array]:
-    """Each position's ascending run, and whether it has one, from how many counts have ended."""
+    """Return each position's run, and whether it lies in one. The runs ascend.
+
+    `ended` says how many counts, including a lead, have ended by each position.
+    """
     if not has_lead:
         return ended, ended < length
     return ended - 1, (ended > 0) & (ended <= length)
@@ -47,7 +50,7 @@ def extremes(target: Target, step: ExtremeStep, x: Array, counts: Array) -> Arra
 
 
 def _without_lead(step: ReduceStep, reduced: Array) -> Array:
-    """The scatters reduce the lead like any run."""
+    """Drop the lead's result, since the scatters reduce the lead like any run."""
     return lax.slice_in_dim(reduced, 1, None, axis=step.axis) if step.has_lead else reduced
 
 
@@ -59,25 +62,25 @@ def _scattered_extremes(target: Target, step: ExtremeStep, x: Array, counts: Arr
 
 
 def _extremes_as_integers(target: Target, step: ExtremeStep, x: Array, counts: Array) -> Array:
-    """XLA would drop a NaN when it takes the extreme of floats across devices."""
+    """Compare floats as integers, since XLA drops a NaN from a float extreme across devices."""
     limits = np.iinfo(f"int{8 * x.dtype.itemsize}")
     highest = constant(limits.max, limits.dtype)
 
     def ordered(bits: Array) -> Array:
-        """With their magnitude's bits flipped, negative floats are in order. It undoes itself."""
+        """Flip the magnitude bits of negative floats, so they sort. This is its own inverse."""
         return jnp.where(bits < 0, bits ^ highest, bits)
 
     # NaN must win, so it becomes the integer at the other end of the range from the identity.
     nan = np.asarray(~identity(step.how, limits.dtype))
     keys = jnp.where(jnp.isnan(x), nan, ordered(lax.bitcast_convert_type(x, limits.dtype)))
-    found = _scattered_extremes(target, step, keys, counts)
-    results = lax.bitcast_convert_type(ordered(found), x.dtype)
-    is_empty = found == identity(step.how, limits.dtype)
+    extreme_keys = _scattered_extremes(target, step, keys, counts)
+    results = lax.bitcast_convert_type(ordered(extreme_keys), x.dtype)
+    is_empty = extreme_keys == identity(step.how, limits.dtype)
     return jnp.where(is_empty, identity(step.how, x.dtype), results)
 
 
 def take_or_pad(x: Array, axis: int, sources: Array, has_source: Array, padding: Array) -> Array:
-    """The elements of `x` at each example's ascending `sources`, or else its `padding`."""
+    """Gather from `x` at each example's ascending `sources`, and pad where it has no source."""
     axis -= padding.ndim
 
     def take(x: Array, sources: Array, has_source: Array, padding: Array) -> Array:
@@ -89,7 +92,7 @@ def take_or_pad(x: Array, axis: int, sources: Array, has_source: Array, padding:
 def positions(
     target: Target, runs: Runs[Array], apply: Callable[..., Array] | None = None
 ) -> Array:
-    """Each position's distance from the start of its run, and 0 in the padding.
+    """Return each position's distance from the start of its run, or 0 in the padding.
 
     If given, `apply` runs the step that spreads the starts over their runs.
     """
@@ -100,12 +103,12 @@ def positions(
     starts = jnp.concat([jnp.zeros((*batch, 1), totals.dtype), totals], axis=-1)[..., :-1]
     zeros = jnp.zeros(batch, totals.dtype)
     if apply:
-        spans = apply(ExpandStep(axis=len(batch), size=size), starts, counts, zeros)
+        run_starts = apply(ExpandStep(axis=len(batch), size=size), starts, counts, zeros)
     else:
-        spans = expand(target, len(batch), Runs(counts, size), starts, zeros)
-    places = lax.broadcasted_iota(totals.dtype, spans.shape, len(batch))
+        run_starts = expand(target, len(batch), Runs(counts, size), starts, zeros)
+    places = lax.broadcasted_iota(totals.dtype, run_starts.shape, len(batch))
     is_used = holds_runs(XP, runs, total(target, Runs(counts, size)))
-    return jnp.where(is_used, places - spans, 0).astype(index_dtype(size))
+    return jnp.where(is_used, places - run_starts, 0).astype(index_dtype(size))
 
 
 def total(target: Target, runs: Runs[Array]) -> Array:
@@ -116,7 +119,7 @@ def total(target: Target, runs: Runs[Array]) -> Array:
 
 
 def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Array) -> Array:
-    """One example's sums. A scatter adds one by one, so long runs are summed in pieces.
+    """Sum one example's runs. A scatter adds term by term, so long runs are summed in pieces.
 
     Every `SUM_BLOCK` positions, the run in progress starts a new piece. Pieces are numbered in
     order.
@@ -143,7 +146,7 @@ def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Arra
         ids = padded(ids, [(0, 1)], jnp.asarray(length).astype(dtype))
     owners = taken(ids, later_blocks * SUM_BLOCK - 1, 0)
     later = taken(pieces, owners + later_blocks, axis)
-    if is_symbolic(blocks) or blocks > SUM_BLOCK:  # The pieces of one run may be too many as well.
+    if is_symbolic(blocks) or blocks > SUM_BLOCK:  # One run may also have too many pieces.
         groups = (later_blocks - 1) // SUM_BLOCK * SUM_BLOCK
         later = added(
             target, later, jnp.maximum(groups, taken(first_blocks, owners, 0)), axis, blocks + 1

@@ -18,12 +18,12 @@ _Add: TypeAlias = Callable[[Array, Array], Array]
 
 
 def prefix_sums(vectors: Array, add: _Add = lax.add) -> Array:
-    """Cumulative sums along the last axis, by an `add` for which 0 is neutral."""
+    """Return cumulative sums along the last axis, using an `add` whose identity is 0."""
     return primitives.bind(_scan_p, add, vectors)
 
 
 def _by_window(add: _Add, vectors: Array) -> Array:
-    """As the window reduction that XLA rewrites into a tree of sums.
+    """Compute the sums as a window reduction, which XLA rewrites into a tree of sums.
 
     JAX 0.12 exports `cumsum` for CUDA as a composite whose fallback is a sequential loop.
     """

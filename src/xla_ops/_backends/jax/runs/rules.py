@@ -1,4 +1,4 @@
-"""JAX's rules for the steps that expand and reduce runs, and those that all padding steps share.
+"""JAX's rules for the steps that expand and reduce runs, and the rules of all padding steps.
 
 On JAX, a `PaddingStep` always gets its padding. That is one value for each example, in the dtype in
 which gradients of `x` are summed.

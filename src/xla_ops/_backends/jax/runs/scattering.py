@@ -1,4 +1,4 @@
-"""Adds terms to the rows of a table, accurately even for a row that gets very many."""
+"""Adds terms to the rows of a table, accurately even for a row that gets very many terms."""
 
 import functools
 
@@ -40,15 +40,17 @@ def _added(target: Target, axis: int, table: Array, terms: Array, rows: Array) -
 def _added_accurately(
     target: Target, axis: int, levels: int, table: Array, terms: Array, rows: Array
 ) -> Array:
-    """A scatter adds one by one. So a popular row gets a spare row for every `SUM_BLOCK` terms.
+    """Scatter terms, and give a much-used row one spare row for every `SUM_BLOCK` of its terms.
 
-    Its terms are dealt out among those by a hash of their position, which needs no sort. The spare
-    rows are then added to it in the same way.
+    A scatter adds term by term, which is inaccurate for long sums. A hash of each term's position
+    deals the terms out among the spare rows, which needs no sort. The spare rows are then added to
+    their row in the same way.
     """
     length, size = table.shape[axis], rows.shape[0]
     if not levels or exceeds(SUM_BLOCK + 1, size) or not is_inexact(table.dtype):
         return _added(target, axis, table, terms, rows)
-    # One more than needed: on a mesh, JAX 0.10 can miscompile a scatter of a single row.
+    # This makes one more spare row than needed: on a mesh, JAX 0.10 can miscompile a scatter of a
+    # single row.
     spares = size // SUM_BLOCK + 1
     dtype = index_dtype(length + spares, size)
     rows, end = rows.astype(dtype), constant(length, dtype)

@@ -26,7 +26,7 @@ from xla_ops._core.shapes import larger
 
 
 def take_shared(axis: int, x: Array, sources: Array) -> Array:
-    """For each example, the entries of `x` along `axis` at its `sources`, which are clipped.
+    """Gather from `x` along `axis` at each example's `sources`, which are clipped.
 
     `sources` ascend, and have shape `(examples, *batch, m)`, where `batch` leads `x.shape`. For an
     accurate gradient, an example should use each entry at most once.
@@ -52,7 +52,7 @@ def _transpose(cotangent: Any, x: Any, sources: Array, *, plan: int) -> list[Arr
 
 
 def _scattered(axis: int, x_type: Any, cotangent: Array, sources: Array) -> Array:
-    """Each group of examples has a gradient of its own, and those are then summed as a tree."""
+    """Scatter each group of examples into its own gradient, and then sum those as a tree."""
     examples = sources.shape[0]
     groups = larger(-(-examples // SUM_BLOCK), 1)
     members = -(-examples // groups)
