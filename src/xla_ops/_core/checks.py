@@ -6,7 +6,15 @@ Every backend reports from this list, whether it has the values at the call or o
 import enum
 from typing import NamedTuple
 
+from xla_ops._core.kernels import Kernel
 from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.types import Shape
+
+# On JAX, one handler runs both kernels and writes the error message.
+CHECK_HANDLER = "check_v1"
+CHECK_RUNS = Kernel("check_runs", CHECK_HANDLER)
+CHECK_INDICES = Kernel("check_indices", CHECK_HANDLER)
+_INT64_MAX = 2**63 - 1
 
 
 class Fault(enum.IntEnum):
@@ -111,6 +119,21 @@ class Check(NamedTuple):
             Fault.SMALL_SUM: self.must_fill,
         }
         return [fault for fault in Fault if applies[fault]]
+
+    @property
+    def run_limits(self) -> Shape:
+        """The static integers of `CHECK_RUNS`, for which the largest int64 means no limit."""
+        capacity, longest = (
+            _INT64_MAX if limit is None else min(limit, _INT64_MAX)
+            for limit in (self.capacity, self.longest)
+        )
+        return self.from_offsets, capacity, longest, self.runs_per_count
+
+    @property
+    def index_limits(self) -> Shape:
+        """The static integers of `CHECK_INDICES`. A large padding index wraps into int64."""
+        padding = self.padding_index or 0
+        return self.stop, self.padding_index is not None, padding - 2**64 * (padding > _INT64_MAX)
 
     def message(self, fault: Fault, *, shows_value: bool = True, advises: bool = True) -> str:
         """Return the message. With `shows_value`, the caller fills in `{value}` and `{index}`."""

@@ -86,7 +86,10 @@ class Step:
 
 
 class LinearStep(Step, abc.ABC):
-    """A step that is linear in `x`. Its other arrays are integers, and at most a fill value."""
+    """A step that is linear in `x`, and whose other arrays are integers.
+
+    One that also takes a fill value needs rules of its own on JAX, as `ExpandStep` has.
+    """
 
     linearity = Linearity.LINEAR
 

@@ -32,6 +32,8 @@ def assemble(
 
     A task is `(function, *keys)`. `identity` must cover everything besides `inputs` that decides
     the values, since it goes into the array's name.
+
+    `map_blocks` cannot do this: it aligns operands by their last axes, and ours share the first.
     """
     inputs = [array for array in inputs if array is not None]
     # Dask would give all of NumPy's extension dtypes of one size the same token, hence the `repr`.

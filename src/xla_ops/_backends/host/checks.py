@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from xla_ops._backends.host import host_steps
-from xla_ops._core.checks import Check, Fault
+from xla_ops._core.checks import CHECK_RUNS, Check, Fault
 from xla_ops._core.dtypes import integer_range
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Shape
 from xla_ops._native import calling
 from xla_ops._native.calling import Buffer
-from xla_ops._native.limits import CHECK_RUNS, run_limits
 
 _UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 # This is `XLA_OPS_FINDING_LENGTH` in interface.h. A finding's first field is the fault.
@@ -91,7 +90,7 @@ def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
     table = integers.reshape(-1, integers.shape[-1])
     extents, finding = np.empty((len(table), 2), np.int64), np.empty(_FINDING_LENGTH, np.int64)
     buffers = [Buffer(a, a.ctypes.data, a.shape, a.dtype) for a in (table, extents, finding)]
-    limits = run_limits(check._replace(runs_per_count=1))
+    limits = check._replace(runs_per_count=1).run_limits
     calling.call(CHECK_RUNS.function, buffers, limits, threads=1)
     extents = extents.reshape(*integers.shape[:-1], 2)
     return _Extents(extents[..., :1], extents[..., 1:]) if finding[0] < 0 else None

@@ -9,19 +9,20 @@ from typing import Any
 from jax import Array
 
 from xla_ops._backends.jax import primitives
+from xla_ops._core import compat
 from xla_ops._core.compat import Primitive
 from xla_ops._reference.steps import Step
 
 _RULES: defaultdict[type, dict[str, Any]] = defaultdict(dict)
 
 
-def register(*kinds: type[Step], **rules: Any) -> None:
-    """Give these classes of step some of the keywords of `primitives.define`.
+def register(kind: type[Step], **rules: Any) -> None:
+    """Give a class of step some of the keywords of `primitives.define`. Call this on import.
 
-    A class inherits every other rule from its base classes. The rules get the step as their `plan`.
+    The class inherits every other rule from its base classes. Here `batch`, `jvp` and `transpose`
+    take the step as their first argument, in place of the keyword `plan`.
     """
-    for kind in kinds:
-        _RULES[kind] |= rules
+    _RULES[kind] |= rules
 
 
 def apply(step: Step, *arrays: Array | None) -> Array:
@@ -35,7 +36,7 @@ def apply(step: Step, *arrays: Array | None) -> Array:
 
 @functools.cache
 def _primitive_of(kind: type[Step]) -> Primitive:
-    rules: dict[str, Any] = {}
+    rules: dict[str, Any] = {"result_type": _result_type}
     for base in reversed(kind.__mro__):
         rules |= _RULES[base]
     for name in {"batch", "jvp", "transpose"}.intersection(rules):
@@ -45,6 +46,10 @@ def _primitive_of(kind: type[Step]) -> Primitive:
     primitive = primitives.define("_".join(words).lower(), kind.linearity, **rules)
     primitives.register_sparse_rules()
     return primitive
+
+
+def _result_type(step: Step, x: Any, *operands: Any) -> Any:
+    return compat.retyped(x, shape=step.result_shape(x, *operands))
 
 
 def _with_step_first(rule: Callable[..., Any]) -> Callable[..., Any]:

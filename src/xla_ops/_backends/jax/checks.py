@@ -20,12 +20,11 @@ from xla_ops._backends.jax.constraints import replicated
 from xla_ops._backends.jax.opaque import opaque_call
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._core import compat
-from xla_ops._core.checks import Check, Fault
+from xla_ops._core.checks import CHECK_HANDLER, Check, Fault
 from xla_ops._core.dtypes import INT32_MAX, integer_range, widest_integer
 from xla_ops._core.formula import Linearity
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType
-from xla_ops._native.limits import CHECK_HANDLER, index_limits, run_limits
 from xla_ops._reference import checking
 from xla_ops._reference.steps import Runs
 
@@ -140,9 +139,9 @@ def _raise_natively(check: Check, integers: Array | None, indices: Array | None)
         jax.ffi.ffi_call(f"xla_ops_{CHECK_HANDLER}", [], has_side_effect=True)(
             *tables,
             batch=np.array(() if is_symbolic(*batch) else batch, np.int64),
-            of_runs=np.array(() if integers is None else run_limits(check), np.int64),
+            of_runs=np.array(() if integers is None else check.run_limits, np.int64),
             of_indices=np.array(
-                index_limits(check) if indices is not None and indices.size else (), np.int64
+                check.index_limits if indices is not None and indices.size else (), np.int64
             ),
             messages="\n".join(check.message(f) if f in check.faults else "" for f in Fault),
         )

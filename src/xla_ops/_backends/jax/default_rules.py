@@ -15,10 +15,6 @@ from xla_ops._core import compat
 from xla_ops._reference.steps import LinearStep, Step
 
 
-def _result_type(step: Step, x: Any, *operands: Any) -> Any:
-    return compat.retyped(x, shape=step.result_shape(x, *operands))
-
-
 def lower_portably(_: Target | None, step: Step, *arrays: Array) -> Array:
     result: Array = step.run_portably(LocalSteps(), *arrays)
     return result
@@ -54,7 +50,6 @@ def transpose(step: LinearStep, cotangent: Array, _: Any, *integers: Array) -> l
 
 binding.register(
     Step,
-    result_type=_result_type,
     lower=library.native_or(lower_portably),
     batch=batch_in_front,
     jvp=_portable_jvp,
