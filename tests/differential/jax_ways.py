@@ -18,6 +18,8 @@ from tests.support.helpers import lowered_for
 from tests.support.meshes import make_mesh
 from xla_ops._backends.jax import library
 
+COMPLEX = [np.dtype(np.complex64), np.dtype(np.complex128)]
+
 
 def with_derivative(trial, function):
     """`function` of the arguments, as a function of those and the seeds, as `Way` describes."""
@@ -206,6 +208,14 @@ def mesh_way(kind, **options):
     return Way("jax", build, lengths=(1, 2, 3, 4, 4, 4, 8, 8, 8, 12), on_fault="poisons", **options)
 
 
+def shard_map_way():
+    way = Way("jax", shard_mapped, batch=one_example_for_each_device, on_fault="poisons")
+    if jax.__version_info__ >= (0, 12):
+        return way
+    # JAX 0.10 fails on these with `jax.numpy` alone, as docs/limits.md says.
+    return way._replace(lacks=lambda t: way.lacks(t) or t in COMPLEX, takes_only_empty=False)
+
+
 def local_way(build, **options):
     """On one device, where only the CPU's kernels can raise."""
     return Way("jax", build, on_fault=None, **options)
@@ -220,7 +230,7 @@ WAYS = {
     "auto_mesh": mesh_way("Auto"),
     "explicit_mesh": mesh_way("Explicit"),
     "eager_mesh": mesh_way("Auto", traces="never", forms=("own",), share=0.5),
-    "shard_map": Way("jax", shard_mapped, batch=one_example_for_each_device, on_fault="poisons"),
+    "shard_map": shard_map_way(),
     "no_kernels": Way("jax", without_kernels, on_fault="poisons"),
     "accelerator": Way("jax", for_accelerator, on_fault="poisons"),
 }

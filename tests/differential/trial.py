@@ -87,6 +87,8 @@ class Way(NamedTuple):
     on_fault: str | None = "raises"
     # Whether a fault in constants gives our own error. A whole torch graph gives Dynamo's.
     words_known_faults: bool = True
+    # Whether it can run a call whose arguments are all empty.
+    takes_only_empty: bool = True
 
     @property
     def raises(self):
@@ -111,7 +113,10 @@ class Trial:
                 bool(self.case.faults) and way.words_known_faults and self.draw.chance(0.15)
             )
             self.first = [operand.sample() for operand in self.case.operands]
-            if not self.draw.is_fragile or all(self.sizes()):
+            pairs = zip(self.case.operands, self.first, strict=True)
+            sizes = [array.size for operand, array in pairs if operand.form == "own"]
+            is_runnable = way.takes_only_empty or any(sizes)
+            if is_runnable and (not self.draw.is_fragile or all(self.sizes())):
                 break
         operands = list(enumerate(self.case.operands))
         # The places among the operands of the arguments, and of those that are differentiated.
