@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,7 @@ from xla_ops._backends.dispatch import Call
 from xla_ops._core import kernels, plans
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._reference.run_steps import MaxStep, RunStep
+from xla_ops._reference.scanning import CumsumStep
 
 # The page's handler is not built, and takes no items of two bytes.
 X, COUNTS = numbered(6, dtype=np.int16), [2, 0, 3]
@@ -57,6 +59,35 @@ def test_dask_runs_a_new_formula_that_changes_the_shape(plan):
     result = Call(doubled, plan, (4, 12)).run(backends.to_dask(x))
     assert_same(backends.from_dask(result), np.tile(x, 2))
     assert (len(result.chunks[0]) > 1) == (plan is not None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunsAndAxes(plans.Ragged, plans.Along):
+    pass
+
+
+def running_sums(steps, plan, x, counts):
+    runs = steps.runs(plan, counts)
+    return steps.apply(CumsumStep.over(runs, 1, exclusive=False, reverse=False), x, runs.counts)
+
+
+@pytest.mark.parametrize("keeps_chunks", [False, True])
+def test_dask_never_cuts_the_counts_of_a_new_formula(keeps_chunks):
+    x, counts = numbered(4, 8), np.int32([2, 2, 2, 2])
+    plan = RunsAndAxes(size=8, axes=(1,), **PLAIN)
+    if keeps_chunks:
+        plan = plans.AlongRuns(size=8, axis=1, working="float32", dtype="float32", **PLAIN)
+    formula = Formula("trial", running_sums, Linearity.LINEAR, runs_at=1)
+    result = Call(formula, plan).run(backends.to_dask(x), counts)
+    assert_same(backends.from_dask(result), x.reshape(4, 4, 2).cumsum(-1).reshape(4, 8))
+    assert (result.npartitions > 1) == keeps_chunks
+
+
+def test_a_step_adds_numbers_in_the_other_byte_order_portably():
+    x = numbered(1, 4).astype(np.dtype(np.float32).newbyteorder())
+    call = Call(Formula("trial", running_sums, Linearity.LINEAR), plans.Ragged(size=4, **PLAIN))
+    with hosts.kernels_at_every_size():
+        assert call.run(x, np.int32([2, 2])).tolist() == [[1, 3, 3, 7]]
 
 
 def sums_and_shares(steps, plan, x, counts):

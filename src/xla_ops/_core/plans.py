@@ -100,7 +100,10 @@ class Pack(Ragged):
 
 @dataclass(frozen=True, kw_only=True)
 class AlongRuns(Ragged):
-    """Work on runs along `axis` in the `working` dtype, for a result in `dtype`."""
+    """Work on runs along `axis` in the `working` dtype, for a result in `dtype`.
+
+    The formula takes `x` and then the counts, and treats each line by itself.
+    """
 
     axis: int
     working: str

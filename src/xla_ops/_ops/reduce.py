@@ -22,7 +22,7 @@ from xla_ops._core.types import (
     Scalars,
     Shape,
 )
-from xla_ops._ops import summing
+from xla_ops._ops import along_runs
 from xla_ops._ops.entry import public
 from xla_ops._reference import ragged
 
@@ -105,12 +105,12 @@ def segment_reduce(
     )
     if not is_scalar(reduce):
         raise TypeError(f"{_OP}: `reduce` names a reduction, got {describe(reduce)}. {NO_IDS}")
-    how, shape = static.choice(_OP, "reduce", reduce, summing.REDUCTIONS), tuple(array.shape)
-    dtype = summing.result_dtype(_OP, how, array)
-    working, final = summing.dtype_names(dtype)
-    batch, axis = summing.batch_and_axis(_OP, shape, batch_dims, axis)
+    how, shape = static.choice(_OP, "reduce", reduce, along_runs.REDUCTIONS), tuple(array.shape)
+    dtype = along_runs.result_dtype(_OP, how, array)
+    working, final = along_runs.dtype_names(dtype)
+    batch, axis = along_runs.batch_and_axis(_OP, shape, batch_dims, axis)
     request = _indices(indices, padding_index, shape[axis], batch)
-    parsed = summing.read_runs(_OP, array, counts, offsets, check, batch, axis, request)
+    parsed = along_runs.read_runs(_OP, array, counts, offsets, check, batch, axis, request)
     if request and is_jax(array):
         results.check_jax_can_index(_OP, "x", shape[axis])
     result_shape, fills = resized(shape, axis, parsed.length), fill_value is not None

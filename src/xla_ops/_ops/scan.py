@@ -5,7 +5,7 @@ from xla_ops._args.inputs import as_source
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.types import Array, ArrayT, DType, Integer, NestedIntegers
-from xla_ops._ops import summing
+from xla_ops._ops import along_runs
 from xla_ops._ops.entry import public
 from xla_ops._ops.runs import ParsedRuns
 from xla_ops._reference.scanning import SEGMENT_CUMSUM, SEGMENT_INTEGER_CUMSUM, SEGMENT_SOFTMAX
@@ -47,13 +47,13 @@ def segment_cumsum(
     """
     op = "segment_cumsum"
     array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
-    dtype = summing.result_dtype(op, "sum", array)
+    dtype = along_runs.result_dtype(op, "sum", array)
     excludes, reverses = (
         static.flag(op, "exclusive", exclusive),
         static.flag(op, "reverse", reverse),
     )
     parsed, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
-    working, final = summing.dtype_names(dtype)
+    working, final = along_runs.dtype_names(dtype)
     call = parsed.call(
         SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM,
         tuple(array.shape),
@@ -96,9 +96,9 @@ def segment_softmax(
     """
     op = "segment_softmax"
     array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
-    dtype = summing.result_dtype(op, "softmax", array)
+    dtype = along_runs.result_dtype(op, "softmax", array)
     parsed, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
-    working, final = summing.dtype_names(dtype)
+    working, final = along_runs.dtype_names(dtype)
     call = parsed.call(
         SEGMENT_SOFTMAX,
         tuple(array.shape),
@@ -124,7 +124,7 @@ def _read(
 ) -> tuple[ParsedRuns, int]:
     """Return the runs and their axis, and check the size of a result in `dtype`."""
     shape = tuple(x.shape)
-    batch, along = summing.batch_and_axis(op, shape, batch_dims, axis)
-    parsed = summing.read_runs(op, x, counts, offsets, check, batch, along)
+    batch, along = along_runs.batch_and_axis(op, shape, batch_dims, axis)
+    parsed = along_runs.read_runs(op, x, counts, offsets, check, batch, along)
     results.check_size(op, "x", shape, dtype.itemsize)
     return parsed, along

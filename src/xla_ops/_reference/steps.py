@@ -46,6 +46,7 @@ class Step:
 
     The methods take the step's arrays: first `x`, then its integer operands, and last any other
     data, such as a fill value. A formula runs a step with `steps.apply(step, *arrays)`.
+    The result has the dtype of `x`, except in an `IndexStep`.
     """
 
     kernel: ClassVar[Kernel | None] = None
@@ -55,10 +56,7 @@ class Step:
     does_arithmetic: ClassVar[bool] = False
 
     def result_shape(self, x: Any, *operands: Any, **_: Any) -> Shape:
-        """Return the result's shape, from the arrays' shapes alone.
-
-        The result has the dtype of `x`, unless the step has a `dtype` field.
-        """
+        """Return the result's shape, from the arrays' shapes alone."""
         return tuple(x.shape)
 
     def batched(self) -> Self:
@@ -71,8 +69,10 @@ class Step:
 
     def fits_kernel(self, x: Any, *operands: Any, **_: Any) -> bool:
         """Whether the kernel takes these shapes and dtypes. No kernel takes an empty array."""
-        if self.does_arithmetic and dtype_of(x).char in "gG":  # These are NumPy's long doubles.
-            return False
+        if self.does_arithmetic:
+            dtype = dtype_of(x)
+            if dtype.char in "gG" or not dtype.isnative:  # "g" and "G" are NumPy's long doubles.
+                return False
         shapes = [array.shape for array in (x, *operands) if array is not None]
         return not any(map(is_empty, [*shapes, self.result_shape(x, *operands)]))
 

@@ -115,6 +115,7 @@ def test_every_primitive_is_as_linear_as_it_declares():
         run_every_op()
         x, counts = jnp.ones((3, 2)), jnp.ones((2, 3), int)
         xo.segment_reduce(x, "min", counts=[1, 2])
+        xo.shift(x, 1, 0)
         jax.vmap(lambda n: xo.pack(x, n, output_size=3))(counts)
     for (primitive, _), (plan, operands) in calls.items():
         function = functools.partial(bind, primitive, plan)

@@ -6,6 +6,7 @@ from typing import Any
 import dask.array as da
 
 from xla_ops._backends.dask import blocks, blockwise, checks, moves, repeats, runs
+from xla_ops._core import plans
 from xla_ops._core.formula import Formula, Job
 from xla_ops._reference import (
     filling,
@@ -14,7 +15,6 @@ from xla_ops._reference import (
     repeating,
     reshaping,
     rolling,
-    scanning,
     shifting,
 )
 
@@ -29,10 +29,17 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
         (x, *arrays[1:]),
         lambda value, dtype, x: blocks.lazy(value).astype(dtype or x.dtype),
     )
-    function: Callable[..., Any] = _OVERRIDES.get(job.formula) or blockwise.on_whole_lines
+    function: Callable[..., Any] = _OVERRIDES.get(job.formula) or _by_plan
     result = function(job, *arrays)
     # Dask's concatenation resets the byte order.
     return result.astype(x.dtype) if job.formula.like_x else result
+
+
+def _by_plan(job: Job, *arrays: Any) -> Any:
+    """Run a formula on the smallest blocks that its plan allows."""
+    if isinstance(job.plan, plans.AlongRuns) and not job.results:
+        return runs.along_runs(job, *arrays)
+    return blockwise.on_whole_lines(job, *arrays)
 
 
 def _reshape(job: Job, x: da.Array) -> da.Array:
@@ -43,7 +50,7 @@ def _empty(job: Job, x: da.Array, *awaited: da.Array) -> da.Array:
     return blocks.after(blocks.empty(job.plan.shape, x.dtype), *awaited)
 
 
-# These overrides hold less in memory at once than the default, `blockwise.on_whole_lines`.
+# These overrides hold less in memory at once than the default, `_by_plan`.
 _OVERRIDES: dict[Formula, Callable[..., Any]] = {
     filling.FILL: blockwise.fill,
     filling.FILL_DIAGONAL: blockwise.fill_diagonal,
@@ -56,9 +63,6 @@ _OVERRIDES: dict[Formula, Callable[..., Any]] = {
     ragged.SEGMENT_INTEGER_SUM: runs.segment_reduce,
     ragged.SEGMENT_SUM: runs.segment_reduce,
     ragged.WEIGHTED_SUM: runs.segment_reduce,
-    scanning.SEGMENT_CUMSUM: runs.along_runs,
-    scanning.SEGMENT_INTEGER_CUMSUM: runs.along_runs,
-    scanning.SEGMENT_SOFTMAX: runs.along_runs,
     ragged.COMPRESS: repeats.repeat_ragged,
     flipping.FLIP_HEAD: moves.flip_head,
     flipping.REORIENT: moves.reorient,

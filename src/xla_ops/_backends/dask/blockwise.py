@@ -28,7 +28,8 @@ def on_whole_lines(job: Job, x: da.Array, *operands: Any) -> Any:
         return tuple(
             da.from_delayed(results[place], *each) for place, each in enumerate(job.results)
         )
-    if not isinstance(job.plan, plans.Along):
+    # Counts do not lie along the first axes of `x`, so they must not be cut like those.
+    if not isinstance(job.plan, plans.Along) or job.formula.runs_at is not None:
         return _on_whole_arrays(job, x, *operands)
     result = on_blocks(job, blocks.whole_along(x, job.plan.axes), *operands)
     return result.rechunk(x.chunks) if result.shape == x.shape else result

@@ -9,7 +9,6 @@ import numpy as np
 from xla_ops._backends.dask import blocks, streaming
 from xla_ops._backends.dask.blocks import Index, assemble, key
 from xla_ops._backends.dask.blockwise import on_block
-from xla_ops._core import plans
 from xla_ops._core.formula import Job
 from xla_ops._core.shapes import resized
 from xla_ops._reference import ragged
@@ -70,4 +69,4 @@ def along_runs(job: Job, x: da.Array, integers: Any, *others: Any) -> da.Array:
     chunks = resized(lines.chunks, plan.axis, (shape[plan.axis],))
     identity = job.formula.op, plan, [each is None for each in operands]
     result = assemble(chunks, dtype, task, [lines, *operands], identity)
-    return result if isinstance(plan, plans.Reduce) else result.rechunk(x.chunks)
+    return result.rechunk(x.chunks) if result.shape == x.shape else result

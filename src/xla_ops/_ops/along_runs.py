@@ -1,4 +1,4 @@
-"""Reads the arguments that `segment_reduce`, `segment_cumsum` and `segment_softmax` share."""
+"""Reads the arguments of an op that works along runs, such as `segment_cumsum`."""
 
 import functools
 
