@@ -161,8 +161,9 @@ def assert_summed(actual, sums, dtype, *, flushes, rounds_terms=False, where=Tru
             widened(np.clip(exact + sign * slack, float(own.min), float(own.max)).astype(own.dtype))
             for sign in (-1, 1)
         )
-        # Libraries differ in whether a narrow float saturates.
-        is_close = ((low <= ours) & (ours <= high)) | (np.abs(exact) + slack > float(own.max))
+        # Libraries differ in whether a narrow float saturates. Some have no negative numbers.
+        is_outside = (exact + slack > float(own.max)) | (exact - slack < float(own.min))
+        is_close = ((low <= ours) & (ours <= high)) | is_outside
         is_same = (ours == exact) | (np.isnan(ours) & np.isnan(exact))
         if kind_of(dtype) == "complex":  # Division spreads a part that is not finite to the other.
             is_same, exact = ~np.isfinite(widened(actual)), sums.values

@@ -12,11 +12,13 @@ from jax.experimental import checkify
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
+from tests.differential.values import JAX_DTYPES, jax_can_run
 from tests.support.helpers import assert_same, jax_can_raise, numbered  # noqa: F401  For `skipif`.
 from tests.support.hosts import kernels_at_every_size
 from tests.support.meshes import collectives, make_mesh, put
 
 V = np.float32([1, 2, 4, 8, 16, 32])
+WIDENED = ("uint2", "float6_e2m3fn")
 # JAX chooses the type.
 AT_RUN_TIME = (jax.errors.JaxRuntimeError, ValueError)
 CUT = "Pass `check=False` to cut what does not fit."
@@ -115,6 +117,16 @@ def test_a_jitted_program_raises_alike(name):
     call, integers, message = FAULTS[name]
     with raises(AT_RUN_TIME, message):
         jax.jit(call)(V, integers).block_until_ready()
+
+
+@needs_kernels
+@pytest.mark.parametrize(
+    "dtype", [t for t in JAX_DTYPES if t.name in WIDENED and jax_can_run(t)], ids=str
+)
+def test_an_empty_result_in_a_dtype_that_is_widened_keeps_its_check(dtype):
+    call, integers, message = FAULTS["empty result"]
+    with raises(AT_RUN_TIME, message):
+        jax.jit(call)(jnp.asarray(V).astype(dtype), integers).block_until_ready()
 
 
 @pytest.mark.parametrize("name", ["negative in a batch", "long run", "index beside padding"])

@@ -32,6 +32,8 @@ def in_working_dtypes(
     result = function(*jax.tree.map(lambda a: converted(a, working_dtype(a.dtype)), arrays))
     if not is_widened:
         return result
+    if not result.size:  # `converted` would make new zeros, and JAX would then drop the check.
+        return primitives.bind(_convert_p, _Conversion(result.dtype, x.dtype), result)
     # XLA would otherwise gather an uneven result after it is narrow again.
     return converted(result if result.shape == x.shape else whole_where_uneven(result), x.dtype)
 
@@ -51,7 +53,7 @@ _convert_p = primitives.define(
     "convert",
     Linearity.LINEAR,
     lambda plan, x: compat.retyped(x, dtype=plan.target, weak_type=False),
-    lambda _, plan, x: x.astype(plan.target),
+    lambda _, plan, x: x.astype(plan.target) if x.size else jnp.zeros_like(x, plan.target),
     transpose=lambda cotangent, _, plan: [converted(cotangent, plan.source)],
     sparse=lambda plan, _: lambda x: x.astype(plan.target),
 )
