@@ -57,6 +57,9 @@ class Caller(Protocol[A]):
     def integers(self, integers: Any, shape: Shape | None = None) -> object:
         """Pass int32 or int64 values. By default `(*batch, n)` is reshaped to `(examples, n)`."""
 
+    def pairs(self, first: Any | None, second: Any) -> object:
+        """Pass two integer operands as an `(examples, 2)` table of int32. None means zeros."""
+
     def call(
         self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
     ) -> list[A]:

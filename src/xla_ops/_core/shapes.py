@@ -1,5 +1,6 @@
 """Arithmetic on shapes, whose lengths are symbols in a shape-polymorphic JAX or PyTorch program."""
 
+import functools
 import itertools
 import math
 import sys
@@ -101,6 +102,7 @@ def resized(shape: tuple[_T, ...], axis: int, length: _T) -> tuple[_T, ...]:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
+@functools.lru_cache(maxsize=1024)
 def merged(shape: Shape, *cuts: int) -> Shape:
     """Split `shape` at the ascending `cuts`, and merge each part into one axis."""
     return tuple([math.prod(shape[a:b]) for a, b in itertools.pairwise((0, *cuts, len(shape)))])

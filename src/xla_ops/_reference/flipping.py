@@ -54,7 +54,7 @@ class FlipWhereStep(MoveStep):
                 examples, lines, length, cell = merged(x.shape, where.ndim, last, last + 1)
                 planes = examples, 1, lines, 1, length, cell * dtype_of(x).itemsize
                 bits = _REVERSE_COLUMNS
-            x = self.call_kernel(caller, x, caller.xp.where(is_flipped, bits, 0), planes)
+            x = self.call_kernel(caller, x, planes, _vector(caller, is_flipped * bits))
         return x
 
     def run_portably(self, steps: Steps[A], x: A, where: A) -> A:
@@ -120,7 +120,12 @@ class QuarterTurnStep(MoveStep):
 def _turn_natively(step: MoveStep, caller: Caller[A], x: A, turns: Any) -> A:
     # The kernel always turns from the outer axis towards the inner one.
     turns = turns if step.axes[0] < step.axes[1] else -turns
-    return step.call_kernel(caller, x, turns.ravel(), as_planes(x, turns.ndim, step.axes))
+    return step.call_kernel(caller, x, as_planes(x, turns.ndim, step.axes), _vector(caller, turns))
+
+
+def _vector(caller: Caller[A], operand: Any) -> object:
+    """Pass one int32 for each example."""
+    return caller.integers(operand.ravel().astype(caller.xp.int32), (operand.size,))
 
 
 def reoriented(xp: Namespace[A], plan: plans.Reorient, x: A) -> A:

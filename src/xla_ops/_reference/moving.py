@@ -37,34 +37,31 @@ class MoveStep(LinearStep):
 
     def fits_kernel(self, x: Any, *operands: Any) -> bool:
         """Whether the kernel takes these arrays. It needs operands, and those must fit int32."""
-        is_short = all(x.shape[axis] <= INT32_MAX for axis in self.axes)
+        is_short = max([x.shape[axis] for axis in self.axes]) <= INT32_MAX
         return bool(operands) and is_short and super().fits_kernel(x, *operands)
 
-    def call_kernel(
-        self, caller: Caller[A], x: A, operand: Any, integers: Shape, *others: object
-    ) -> A:
-        """Call the kernel on `x`, an `operand` from `caller.readable`, and any other inputs."""
+    def call_kernel(self, caller: Caller[A], x: A, integers: Shape, *inputs: object) -> A:
+        """Call the kernel on `x`, and then on `inputs`."""
         assert self.kernel is not None
-        shape, operand = self.result_shape(x), operand.astype(caller.xp.int32)
-        inputs = caller.data(x, x.shape), caller.integers(operand, operand.shape), *others
-        return caller.call(self.kernel, inputs, [Output(shape, x.dtype, shape)], integers)[0]
+        shape = self.result_shape(x)
+        result = Output(shape, x.dtype, shape)
+        return caller.call(self.kernel, [caller.data(x, x.shape), *inputs], [result], integers)[0]
 
     def offset_planes(
         self, caller: Caller[A], x: A, offsets: Sequence[A]
-    ) -> Iterator[tuple[Any, Shape]]:
+    ) -> Iterator[tuple[object, Shape]]:
         """Yield the offsets and the planes for each call of a kernel that moves two axes at once.
 
         Axes are paired from the innermost outwards. An axis without a partner is paired with an
         offset of 0.
         """
-        moves = zip(self.axes, map(caller.readable, offsets), strict=True)
+        moves = zip(self.axes, offsets, strict=True)
         remaining = sorted(moves, key=lambda move: move[0])
         while remaining:
             axis, across = remaining.pop()
             has_partner = remaining and remaining[-1][0] != axis  # A roll may name an axis twice.
-            outer, down = remaining.pop() if has_partner else (axis, 0 * across)
-            pairs = caller.xp.stack([down, across], -1).reshape(-1, 2)
-            yield pairs, as_planes(x, across.ndim, (outer, axis))
+            outer, down = remaining.pop() if has_partner else (axis, None)
+            yield caller.pairs(down, across), as_planes(x, across.ndim, (outer, axis))
 
 
 def as_planes(x: Any, batch_ndim: int, axes: Sequence[int]) -> Shape:

@@ -51,7 +51,7 @@ class RollStep(MoveStep):
     def run_natively(self, caller: Caller[A], x: A, *shifts: A) -> A:
         for offsets, planes in self.offset_planes(caller, x, shifts):
             unused_value = caller.filled(None, (), x.dtype)
-            x = self.call_kernel(caller, x, offsets, (*planes, WRAP), unused_value)
+            x = self.call_kernel(caller, x, (*planes, WRAP), offsets, unused_value)
         return x
 
     def run_portably(self, steps: Steps[A], x: A, *shifts: A) -> A:

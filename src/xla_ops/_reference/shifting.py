@@ -60,7 +60,7 @@ class ShiftStep(MoveStep):
         distances, value = self._distances_and_value(operands)
         for offsets, planes in self.offset_planes(caller, x, distances):
             entering = caller.filled(value, (), x.dtype)
-            x = self.call_kernel(caller, x, offsets, (*planes, CONSTANT), entering)
+            x = self.call_kernel(caller, x, (*planes, CONSTANT), offsets, entering)
         return x
 
     def run_portably(self, steps: Steps[A], x: A, *operands: A) -> A:
@@ -92,7 +92,7 @@ class EdgeShiftStep(MoveStep):
     def run_natively(self, caller: Caller[A], x: A, *distances: A) -> A:
         for offsets, planes in self.offset_planes(caller, x, distances):
             unused_value = caller.filled(None, (), x.dtype)
-            x = self.call_kernel(caller, x, offsets, (*planes, EDGE), unused_value)
+            x = self.call_kernel(caller, x, (*planes, EDGE), offsets, unused_value)
         return x
 
     def run_portably(self, steps: Steps[A], x: A, *distances: A) -> A:
@@ -120,7 +120,7 @@ class EdgeShiftTransposeStep(MoveStep):
 
     def run_natively(self, caller: Caller[A], x: A, *distances: A) -> A:
         for offsets, planes in self.offset_planes(caller, x, distances):
-            x = self.call_kernel(caller, x, offsets, planes)
+            x = self.call_kernel(caller, x, planes, offsets)
         return x
 
 

@@ -73,8 +73,10 @@ class Step:
             dtype = dtype_of(x)
             if dtype.char in "gG" or not dtype.isnative:  # "g" and "G" are NumPy's long doubles.
                 return False
-        shapes = [array.shape for array in (x, *operands) if array is not None]
-        return not any(map(is_empty, [*shapes, self.result_shape(x, *operands)]))
+        for operand in operands:
+            if operand is not None and 0 in operand.shape:
+                return False
+        return 0 not in x.shape and 0 not in self.result_shape(x, *operands)
 
     def run_natively(self, caller: Caller[A], *arrays: Any, **_: Any) -> Any:
         """Lay out the kernel's buffers, and call it."""

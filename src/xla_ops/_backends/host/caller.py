@@ -92,6 +92,11 @@ class HostCaller(abc.ABC, Generic[A]):
             shape = math.prod(dense.shape[:-1]), dense.shape[-1]
         return Buffer(dense, dense.ctypes.data, shape, dense.dtype)
 
+    def pairs(self, first: Any | None, second: Any) -> Buffer:
+        table = np.empty((*second.shape, 2), np.int32)
+        table[..., 0], table[..., 1] = 0 if first is None else to_host(first), to_host(second)
+        return Buffer(table, table.ctypes.data, (table.size // 2, 2), table.dtype)
+
     def call(
         self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
     ) -> list[A]:

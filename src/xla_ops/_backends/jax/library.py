@@ -146,6 +146,10 @@ class _XlaCaller:
     def integers(self, integers: Array, shape: Shape | None = None) -> Array:
         return integers.reshape((-1, integers.shape[-1]) if shape is None else shape)
 
+    def pairs(self, first: Array | None, second: Array) -> Array:
+        table = jnp.stack([0 * second if first is None else first, second], -1)
+        return table.reshape(-1, 2).astype(np.int32)
+
     def call(
         self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
     ) -> list[Array]:
