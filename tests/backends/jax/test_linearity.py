@@ -17,9 +17,10 @@ from tests.support.meshes import make_mesh, put
 from tests.tables.samples import CORE
 from xla_ops import _reference
 from xla_ops._backends.dispatch import Call
-from xla_ops._backends.jax import primitives
+from xla_ops._backends.jax import binding, primitives
 from xla_ops._core import compat
 from xla_ops._core.formula import Formula, Linearity
+from xla_ops._reference.shifting import ShiftStep
 
 pytestmark = pytest.mark.sampled
 
@@ -115,7 +116,7 @@ def test_every_primitive_is_as_linear_as_it_declares():
         run_every_op()
         x, counts = jnp.ones((3, 2)), jnp.ones((2, 3), int)
         xo.segment_reduce(x, "min", counts=[1, 2])
-        xo.shift(x, 1, 0)
+        binding.apply(ShiftStep((0,), (1,), np.float32(2).tobytes()), x)  # Only traces bind it.
         jax.vmap(lambda n: xo.pack(x, n, output_size=3))(counts)
     for (primitive, _), (plan, operands) in calls.items():
         function = functools.partial(bind, primitive, plan)
