@@ -36,7 +36,7 @@ class Output(NamedTuple):
 
 
 class Caller(Protocol[A]):
-    """Calls kernels on one library's arrays. `data`, `filled` and `integers` make the inputs."""
+    """Calls kernels on one library's arrays. Each method before `call` prepares an input."""
 
     @property
     def xp(self) -> Any:

@@ -47,6 +47,15 @@ class MoveStep(LinearStep):
         result = Output(shape, x.dtype, shape)
         return caller.call(self.kernel, [caller.data(x, x.shape), *inputs], [result], integers)[0]
 
+    def call_shift_kernel(
+        self, caller: Caller[A], x: A, offsets: Sequence[A], boundary: int, value: A | None = None
+    ) -> A:
+        """Roll or shift every axis. The kernel reads `value` only at a `CONSTANT` boundary."""
+        for pairs, planes in self.offset_planes(caller, x, offsets):
+            entering = caller.filled(value, (), x.dtype)
+            x = self.call_kernel(caller, x, (*planes, boundary), pairs, entering)
+        return x
+
     def offset_planes(
         self, caller: Caller[A], x: A, offsets: Sequence[A]
     ) -> Iterator[tuple[object, Shape]]:

@@ -49,10 +49,7 @@ class RollStep(MoveStep):
         return tuple([-shift for shift in shifts])
 
     def run_natively(self, caller: Caller[A], x: A, *shifts: A) -> A:
-        for offsets, planes in self.offset_planes(caller, x, shifts):
-            unused_value = caller.filled(None, (), x.dtype)
-            x = self.call_kernel(caller, x, (*planes, WRAP), offsets, unused_value)
-        return x
+        return self.call_shift_kernel(caller, x, shifts, WRAP)
 
     def run_portably(self, steps: Steps[A], x: A, *shifts: A) -> A:
         if not shifts:

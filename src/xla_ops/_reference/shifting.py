@@ -58,10 +58,7 @@ class ShiftStep(MoveStep):
 
     def run_natively(self, caller: Caller[A], x: A, *operands: A) -> A:
         distances, value = self._distances_and_value(operands)
-        for offsets, planes in self.offset_planes(caller, x, distances):
-            entering = caller.filled(value, (), x.dtype)
-            x = self.call_kernel(caller, x, (*planes, CONSTANT), offsets, entering)
-        return x
+        return self.call_shift_kernel(caller, x, distances, CONSTANT, value)
 
     def run_portably(self, steps: Steps[A], x: A, *operands: A) -> A:
         xp, (distances, value) = steps.xp, self._distances_and_value(operands)
@@ -90,10 +87,7 @@ class EdgeShiftStep(MoveStep):
         return EdgeShiftTransposeStep(self.axes)
 
     def run_natively(self, caller: Caller[A], x: A, *distances: A) -> A:
-        for offsets, planes in self.offset_planes(caller, x, distances):
-            unused_value = caller.filled(None, (), x.dtype)
-            x = self.call_kernel(caller, x, (*planes, EDGE), offsets, unused_value)
-        return x
+        return self.call_shift_kernel(caller, x, distances, EDGE)
 
     def run_portably(self, steps: Steps[A], x: A, *distances: A) -> A:
         xp = steps.xp

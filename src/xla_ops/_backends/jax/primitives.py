@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import cast, spread, widened
+from xla_ops._backends.jax.casts import cast, moved_as_bits, spread, widened
 from xla_ops._core import compat
 from xla_ops._core.compat import Primitive
 from xla_ops._core.dtypes import is_inexact, is_x64
@@ -42,6 +42,11 @@ class Target(NamedTuple):
 
     def is_one(self, platform: str) -> bool:
         return self.platform == platform and not self.is_partitioned
+
+
+def moved_exactly(target: Target, move: Callable[..., Array], *data: Array) -> Array:
+    """Run `move` in a lowering, such that the partitioner cannot change the bits of a float."""
+    return moved_as_bits(move, *data) if target.may_be_partitioned else move(*data)
 
 
 def target_of(context: Any, platform: str | None) -> Target:

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
-from xla_ops._backends.jax.casts import XP, cast, from_bytes, indices, moved_as_bits, widened
+from xla_ops._backends.jax.casts import XP, cast, from_bytes, indices, widened
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import shifted
-from xla_ops._backends.jax.primitives import Target, per_example
+from xla_ops._backends.jax.primitives import Target, moved_exactly, per_example
 from xla_ops._core import plans
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.shapes import exceeds, is_symbolic, on_axis, resized
@@ -27,7 +27,7 @@ def roll(target: Target, step: RollStep, x: Array, *shifts: Array) -> Array:
         lowering = _choose_roll(target, step, x, shifts[0].ndim if shifts else 0)
         return _each_example(lowering, step, shifts, x)
 
-    return _exactly(target, move, x)
+    return moved_exactly(target, move, x)
 
 
 def known_shift(target: Target, step: ShiftStep, x: Array) -> Array:
@@ -35,7 +35,7 @@ def known_shift(target: Target, step: ShiftStep, x: Array) -> Array:
         return shifted(x, step.axes, step.distances, *value)
 
     value = [] if step.known_value is None else [from_bytes(step.known_value, x.dtype)]
-    return _exactly(target, move, x, *value)
+    return moved_exactly(target, move, x, *value)
 
 
 def shift_by_roll(
@@ -49,9 +49,9 @@ def shift_by_roll(
 
 def edge_shift(target: Target, step: EdgeShiftStep, x: Array, *distances: Array) -> Array:
     if not distances:  # Joins fuse into a stencil, and on a mesh reach only the neighbours.
-        return _exactly(target, functools.partial(step.run_portably, LocalSteps()), x)
+        return moved_exactly(target, functools.partial(step.run_portably, LocalSteps()), x)
     move = functools.partial(_each_example, _edge_shift_by_gather, step, distances)
-    return _exactly(target, move, x)
+    return moved_exactly(target, move, x)
 
 
 def edge_shift_by_rolls(
@@ -71,20 +71,15 @@ def turn(target: Target, step: TurnStep, x: Array, turns: Array) -> Array:
         turned: Array = lax.switch(turns, branches, x)
         return turned
 
-    return _exactly(target, move, x)
+    return moved_exactly(target, move, x)
 
 
 def flip_where(target: Target, step: FlipWhereStep, x: Array, where: Array) -> Array:
-    return _exactly(target, lambda x: flipping.flipped_where(XP, step.axes, x, where), x)
+    return moved_exactly(target, lambda x: flipping.flipped_where(XP, step.axes, x, where), x)
 
 
 def flip_head(target: Target, step: FlipHeadStep, x: Array, lengths: Array) -> Array:
-    return _exactly(target, functools.partial(_each_example, _flip_head, step, [lengths]), x)
-
-
-def _exactly(target: Target, move: Callable[..., Array], *data: Array) -> Array:
-    """Run `move`, such that the partitioner cannot change the bits of a float."""
-    return moved_as_bits(move, *data) if target.may_be_partitioned else move(*data)
+    return moved_exactly(target, functools.partial(_each_example, _flip_head, step, [lengths]), x)
 
 
 def _each_example(

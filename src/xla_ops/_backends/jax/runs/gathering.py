@@ -11,12 +11,12 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import binding, layout, primitives
 from xla_ops._backends.jax.binding import apply
-from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, moved_as_bits
+from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast
 from xla_ops._backends.jax.default_rules import batch_as_lines, batch_in_front, lower_portably
 from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import padded
-from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs.scattering import clipped_take, scattered
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
@@ -125,7 +125,7 @@ def _lower_take(target: Target, step: TakeStep, table: Array, indices: Array) ->
         one = functools.partial(clipped_take, axis=step.axis - indices.ndim + 1)
         return primitives.per_example(one, indices.ndim - 1)(table, indices)
 
-    return moved_as_bits(gather, table) if target.may_be_partitioned else gather(table)
+    return moved_exactly(target, gather, table)
 
 
 def _batch_take(step: TakeStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:

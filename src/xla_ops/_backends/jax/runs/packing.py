@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import layout
-from xla_ops._backends.jax.casts import XP, moved_as_bits
+from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.padding import lengthened
-from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.rules import register_padding_step
 from xla_ops._backends.jax.runs.sharing import take_shared
@@ -63,7 +63,7 @@ def _lower(
         entries = portable.take_or_pad(line, step.axis, *sources(step, counts), padding)
         return entries.reshape(step.result_shape(x, counts))
 
-    return moved_as_bits(gather, x, padding) if target.may_be_partitioned else gather(x, padding)
+    return moved_exactly(target, gather, x, padding)
 
 
 def _packed_entries(step: PackStep, counts: Array, shape: Shape) -> Array:

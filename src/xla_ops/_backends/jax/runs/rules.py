@@ -13,11 +13,11 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import binding, layout, library, primitives, tuning
 from xla_ops._backends.jax.binding import apply
-from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, moved_as_bits, widened
+from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, widened
 from xla_ops._backends.jax.constraints import sharded_like
 from xla_ops._backends.jax.default_rules import batch_as_lines
 from xla_ops._backends.jax.padding import lengthened
-from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.sharing import take_shared
 from xla_ops._core import compat
@@ -96,7 +96,7 @@ def _lower_expand(target: Target, step: ExpandStep, x: Array, counts: Array, val
         x, counts = lengthened(x, step.axis), lengthened(counts, counts.ndim - 1)
     if not library.can_use_native(target):
         move = functools.partial(portable.expand, target, step.axis, step.runs(counts))
-        result = moved_as_bits(move, x, value) if target.may_be_partitioned else move(x, value)
+        result = moved_exactly(target, move, x, value)
         return sharded_like(x, result) if target.is_partitioned else result
     _, lines, length, row = step.as_rows(x.shape, counts)
     gathers = tuning.gathers_runs(lines, length, step.size, row * x.dtype.itemsize)

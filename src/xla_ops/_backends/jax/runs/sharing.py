@@ -13,11 +13,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from xla_ops._backends.jax import primitives
-from xla_ops._backends.jax.casts import moved_as_bits
 from xla_ops._backends.jax.constraints import automatic_devices, for_scatter
 from xla_ops._backends.jax.opaque import linear_call
 from xla_ops._backends.jax.padding import padded
-from xla_ops._backends.jax.primitives import Target
+from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs.ascending import taken
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core import compat
@@ -42,7 +41,7 @@ def _gathered(axis: int, sources: Array, x: Array) -> Array:
 
 def _lower(target: Target, axis: int, x: Array, sources: Array) -> Array:
     gather = functools.partial(_gathered, axis, sources)
-    return moved_as_bits(gather, x) if target.may_be_partitioned else gather(x)
+    return moved_exactly(target, gather, x)
 
 
 def _transpose(cotangent: Any, x: Any, sources: Array, *, plan: int) -> list[Array | None]:
