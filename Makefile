@@ -21,12 +21,7 @@ NEEDS_h100 = "jax[cuda13-local]" nvidia-cuda-nvcc
 NEEDS_v5e = "jax[tpu]"
 # The interpreter of an environment that exists. Nothing is then installed.
 GPU_PYTHON ?=
-GPU_PLATFORMS ?= cuda,cpu
-ON_GPU = JAX_PLATFORMS=$(GPU_PLATFORMS) XLA_PYTHON_CLIENT_PREALLOCATE=false XLA_OPS_NATIVE=0 \
-	PYTHONPATH=src:$$PYTHONPATH $(or $(GPU_PYTHON),$(VENVS)/gpu/bin/python)
-# The other tests read the CPU's compiled programs, or need eight devices.
-VALUE_TESTS = tests/differential tests/every_op tests/ops tests/backends/test_cupy.py \
-	$(addprefix tests/backends/jax/test_,runs.py transformations.py)
+ON_GPU = PYTHON=$(or $(GPU_PYTHON),$(VENVS)/gpu/bin/python) scripts/gpu.sh
 
 DIST ?= dist
 PLATFORMS ?= manylinux_2_27_x86_64 manylinux_2_27_aarch64 macosx_11_0_arm64
@@ -102,15 +97,14 @@ gpu:
 	$(MAKE) --no-print-directory gpu-bench
 
 gpu-ready:
-	@nvidia-smi --list-gpus 2>/dev/null | grep ^GPU || { echo "No NVIDIA card: nvidia-smi is" \
-		"missing or lists none. To compile for one without it, run: make h100" >&2; exit 1; }
+	@$(ON_GPU) check
 	$(if $(GPU_PYTHON),,$(MAKE) --no-print-directory $(VENVS)/gpu/installed)
 
 gpu-test: gpu-ready
-	$(ON_GPU) -m pytest -q -k "not (dask or mesh or shard_map or accelerator)" $(VALUE_TESTS) $(ARGS)
+	$(ON_GPU) test $(ARGS)
 
 gpu-bench: gpu-ready
-	$(ON_GPU) -m benchmarks $(ARGS)
+	$(ON_GPU) time $(ARGS)
 
 # ARGS=--inplace stores the new outputs.
 notebooks: $(VENVS)/notebooks/installed

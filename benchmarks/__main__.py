@@ -1,4 +1,4 @@
-"""Print how many times faster xla_ops is than each peer. Keep the machine otherwise idle."""
+"""Print how many times faster xla_ops is than each peer on a CPU. Keep the machine idle."""
 
 import argparse
 import fnmatch
@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import dense, eager, graphs, hosts, images, jobs, measure, ragged, regrouping
 from benchmarks.report import COLUMNS, cell
-from benchmarks.work import cupy, torch
+from benchmarks.work import torch
 from xla_ops._backends.jax import library
 
 ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | images.ROWS | dense.ROWS | eager.ROWS
@@ -51,7 +51,6 @@ def environment():
         "JAX": jax.__version__,
         "NumPy": np.__version__,
         "PyTorch": torch.__version__ if torch else "not installed",
-        **({"CuPy": cupy.__version__} if cupy else {}),
         "kernels": "portable" if library.obstacle() else "native",
         "allocator": "warm" if measure.allocator_is_warm() else "default",
     }
@@ -89,15 +88,14 @@ def main(argv):
     setup = environment()
     print("; ".join(f"{name}: {value}" for name, value in setup.items()))
     print("A peer's column is its time over ours, so above 1 we are faster.\n")
-    columns = [column for column in COLUMNS if column != "CuPy" or cupy]
-    print_cells("row", columns)
-    print_cells("---", ["---:"] * len(columns))
+    print_cells("row", COLUMNS)
+    print_cells("---", ["---:"] * len(COLUMNS))
     results = {}
     for name in ROWS:
         if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
             with jax.enable_x64(name in ragged.NEED_X64):
                 results[name] = row = figures(name, options.rounds, options.quick)
-            print_cells(name, (cell(row.get(column)) for column in columns))
+            print_cells(name, (cell(row.get(column)) for column in COLUMNS))
     if options.json:
         report = {"environment": setup, "rounds": options.rounds, "rows": results}
         options.json.write_text(json.dumps(report, indent=2) + "\n")
@@ -105,4 +103,5 @@ def main(argv):
 
 if __name__ == "__main__":
     measure.restart_with_warm_allocator()
+    jax.config.update("jax_platforms", "cpu")  # `benchmarks.gpu` has the rows for a GPU.
     main(sys.argv[1:])

@@ -14,6 +14,8 @@ import jax
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+# The number of values in each program's main array.
+SIZE = 4_000_000
 # The card's public figures, as XLA's `GpuTargetConfigProto`.
 H100 = """
 platform_name: "CUDA"
@@ -86,8 +88,9 @@ def kernels(text, computation="ENTRY"):
     return found
 
 
-def compile_for(chip, device, function, arguments):
-    """A program's figures and its faults."""
+def compile_for(chip, device, program, function):
+    """The figures and the faults of one of a program's functions."""
+    function, arguments = program.on_jax(function), program.arguments
     sharding = NamedSharding(Mesh([device], "device"), PartitionSpec())
     placed = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding) for a in arguments]
     compiled = jax.jit(function, keep_unused=True).lower(*placed).compile(chip.compiler_options)
@@ -111,11 +114,11 @@ def main(argv):
     options = parser.parse_args(argv)
     os.environ.update(OFFLINE_TPU)
     jax.config.update("jax_platforms", "cpu")
-    from benchmarks.programs import PROGRAMS, checked_programs  # This starts a backend.
+    from benchmarks.programs import checked_programs, programs  # This starts a backend.
 
-    programs = checked_programs() if options.checks else PROGRAMS
-    if unknown := [pattern for pattern in options.rows if not fnmatch.filter(programs, pattern)]:
-        parser.error(f"no row named {', '.join(unknown)}; choose from {', '.join(programs)}")
+    rows = checked_programs() if options.checks else programs(SIZE)
+    if unknown := [pattern for pattern in options.rows if not fnmatch.filter(rows, pattern)]:
+        parser.error(f"no row named {', '.join(unknown)}; choose from {', '.join(rows)}")
     chip, failures = CHIPS[options.chip], []
     device = topologies.get_topology_desc(**chip.topology).devices[0]
     print(f"Compiled for {device.device_kind} by JAX {jax.__version__}. Nothing is run or timed.")
@@ -123,12 +126,12 @@ def main(argv):
     print("" if options.no_peers else f"Each cell is ours / {peer}.\n")
     print_cells("row", "kernels", "temporary MB", "est. kcycles")
     print_cells("---", *["---:"] * 3)
-    for name, program in programs.items():
+    for name, program in rows.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
-            ours, found = compile_for(chip, device, program.ours, program.arguments)
+            ours, found = compile_for(chip, device, program, program.ours)
             cells = [f"{figure:.0f}" for figure in ours]
             if not options.no_peers:
-                theirs, _ = compile_for(chip, device, program.theirs, program.arguments)
+                theirs, _ = compile_for(chip, device, program, program.jax_numpy[0])
                 cells = [f"{a} / {b:.0f}" for a, b in zip(cells, theirs, strict=True)]
             print_cells(name, *cells)
             # Sorting is what `group` is for.

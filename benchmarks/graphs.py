@@ -11,7 +11,7 @@ from jax.experimental.sparse import BCSR
 
 import xla_ops as xo
 from benchmarks import ragged
-from benchmarks.work import ON_GPU, Work, jitted, to_torch, torch
+from benchmarks.work import Work, jitted, to_torch, torch
 
 MEAN_DEGREE = 16
 
@@ -69,8 +69,7 @@ def gather(rng, width, scale=1):
         "jax.numpy": jitted(gathered_by_hand, *arrays),
     }
     contenders["BCSR"] = jitted(by_bcsr, x, weights, senders, offsets)
-    if not ON_GPU:
-        contenders["SciPy"] = lambda: matrix @ x
+    contenders["SciPy"] = lambda: matrix @ x
     if torch:
         contenders["PyTorch"] = functools.partial(
             bags, *map(to_torch, (x, weights, senders, offsets))

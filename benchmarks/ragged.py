@@ -47,9 +47,8 @@ def jax_repeats(size, axis=0):
 
 def with_numpy_counts(work, repeat, counts):
     """NumPy is given counts of its own index type, so that it is not charged for a cast."""
-    if "NumPy" in work.contenders:
-        indices = counts.astype(np.intp)
-        work.contenders["NumPy"] = lambda: repeat(indices)
+    indices = counts.astype(np.intp)
+    work.contenders["NumPy"] = lambda: repeat(indices)
     return work
 
 
@@ -67,7 +66,6 @@ def repeated(x, counts, axis):
         *jax_repeats(size, axis),
         lambda xp, x, counts: xp.repeat(x, counts, axis),
         lambda x, counts: x.repeat_interleave(counts, axis, output_size=size),
-        portable=False,
     )
     return with_numpy_counts(work, lambda counts: np.repeat(x, counts, axis), counts)
 
@@ -92,7 +90,6 @@ def index_form(rng, law, scale=1):
         lambda counts: jnp.repeat(jnp.arange(len(counts)), counts, total_repeat_length=size),
         lambda xp, counts: xp.repeat(ids, counts),
         lambda counts: torch.repeat_interleave(counts, output_size=size),
-        portable=False,
     )
     return with_numpy_counts(work, ids.repeat, counts)
 
@@ -111,7 +108,6 @@ def segments(rng, law, scale=1):
         lambda counts: xla_ops.segments(counts, output_size=size)[:2],
         functools.partial(by_hand, jnp, total_repeat_length=size),
         by_hand,
-        portable=False,
     )
     return work._replace(limit=np.stack(work.expected))
 
@@ -127,7 +123,6 @@ def batched(rng, law, by_vmap, examples=60):
         theirs,
         lambda xp, x, counts: xp.repeat(x, counts.ravel()).reshape(-1, size),
         lambda x, n: x.repeat_interleave(n.ravel(), output_size=examples * size).reshape(-1, size),
-        portable=False,
     )
     return with_numpy_counts(work, lambda n: np.repeat(x, n.ravel()).reshape(-1, size), counts)
 
@@ -163,7 +158,6 @@ def consumed(rng, law, width, consumer):
         lambda x, counts, weights: consumer(theirs(x, counts), weights),
         lambda xp, x, counts, weights: consumer(xp.repeat(x, counts, 0), weights),
         lambda x, n, weights: consumer(x.repeat_interleave(n, 0, output_size=size), weights),
-        portable=False,
         tolerance=1e-4,
     )
     return work._replace(limit=weights)

@@ -54,7 +54,6 @@ def reduced(rng, law, how, width=1, scale=1):
         None
         if how == "mean"
         else lambda x, n: torch.segment_reduce(x, how, lengths=n, unsafe=True),
-        portable=False,
         tolerance=1e-4,
     )
     ids = np.repeat(np.arange(len(counts), dtype=np.int32), counts)

@@ -6,8 +6,18 @@ import re
 import statistics
 from pathlib import Path
 
-PEERS = ["jax.numpy", "NumPy", "PyTorch", "CuPy", "BCSR", "SciPy", "copy"]
+PEERS = ["jax.numpy", "NumPy", "PyTorch", "BCSR", "SciPy", "copy"]
 COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries", "jax.numpy's"]
+# For each ratio on a GPU, the peer and the contender of ours that it is divided by.
+GPU_RATIOS = {
+    "jax.numpy": ("jax.numpy", "xla_ops"),
+    "PyTorch": ("PyTorch", "xla_ops"),
+    "CuPy": ("CuPy", "xla_ops"),
+    "copy": ("copy", "xla_ops"),
+    "on tensors": ("PyTorch", "tensors"),
+    "on CuPy": ("CuPy", "CuPy arrays"),
+}
+GPU_COLUMNS = ["ms", *GPU_RATIOS]
 # The jax.numpy column of runs that were made without the native kernels.
 PORTABLE = "without native"
 DOCS = Path(__file__).parent.parent / "docs"
@@ -98,6 +108,18 @@ CHART = {
 
 def cell(value):
     return "-" if value is None else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
+
+
+def gpu_figures(times):
+    """One row's columns, from each contender's milliseconds. A peer's fastest form counts."""
+    best = {}
+    for name, time in sorted(times.items(), key=lambda pair: -pair[1]):
+        best[name.partition(",")[0]] = time
+    return {"ms": best.get("xla_ops")} | {
+        column: best[peer] / best[ours]
+        for column, (peer, ours) in GPU_RATIOS.items()
+        if peer in best and ours in best
+    }
 
 
 def is_fallback(run, runs):

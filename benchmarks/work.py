@@ -10,15 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-ON_GPU = jax.default_backend() == "gpu"
-
 
 def optional(name):
     return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
 torch = optional("torch")
-cupy = optional("cupy") if ON_GPU else None
 
 
 class Work(NamedTuple):
@@ -38,16 +35,13 @@ def jitted(function, *arrays):
 
 
 def to_torch(array):
-    return torch.from_numpy(array).to("cuda" if ON_GPU else "cpu")
+    return torch.from_numpy(array)
 
 
-def compare(arrays, ours, theirs, reference, pytorch=None, *, portable=True, tolerance=0.0):
-    """One op in each library. `reference` takes NumPy's namespace, or CuPy's if `portable`."""
+def compare(arrays, ours, theirs, reference, pytorch=None, *, tolerance=0.0):
+    """One op in each library. `reference` takes NumPy's namespace."""
     contenders = {"xla_ops": jitted(ours, *arrays), "jax.numpy": jitted(theirs, *arrays)}
-    if not ON_GPU:
-        contenders["NumPy"] = functools.partial(reference, np, *arrays)
-    elif cupy and portable:
-        contenders["CuPy"] = functools.partial(reference, cupy, *map(cupy.asarray, arrays))
+    contenders["NumPy"] = functools.partial(reference, np, *arrays)
     if torch and pytorch:
         contenders["PyTorch"] = functools.partial(pytorch, *map(to_torch, arrays))
     expected = reference(np, *arrays)
@@ -60,10 +54,6 @@ def wait_for(result):
     elif isinstance(result, tuple):
         for part in result:
             wait_for(part)
-    elif ON_GPU and torch and isinstance(result, torch.Tensor):
-        torch.cuda.synchronize()
-    elif cupy:
-        cupy.cuda.Device().synchronize()
 
 
 def to_numpy(result):
@@ -73,4 +63,4 @@ def to_numpy(result):
         return np.stack(parts) if is_even else np.concat(parts, axis=None)
     if torch and isinstance(result, torch.Tensor):
         return result.numpy(force=True)
-    return cupy.asnumpy(result) if cupy and isinstance(result, cupy.ndarray) else np.asarray(result)
+    return np.asarray(result)

@@ -1,5 +1,7 @@
 import gc
+import importlib.util
 import os
+import random
 from collections import Counter
 
 import chex
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.support import backends
+from tests.support.results import Results
 from tests.support.sampling import sampled
 from tests.support.thinning import thinned
 from xla_ops._backends.jax import library, primitives
@@ -26,6 +29,9 @@ CASES = 2
 NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_op/test_opinfo.py"]
 NEED_TORCH += ["native/test_autograd.py"]
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
+if not importlib.util.find_spec("expecttest"):
+    collect_ignore += ["every_op/test_opinfo.py"]
+    backends.LEFT_OUT.append("PyTorch's OpInfo samples, which need `pip install expecttest`")
 NATIVE_IS_OFF = os.environ.get("XLA_OPS_NATIVE") == "0"
 if NATIVE_IS_OFF:
     collect_ignore += ["native"]
@@ -40,6 +46,8 @@ def pytest_addoption(parser):
         "--seed", type=int, default=0, help="of the differential test, and of a quick run"
     )
     parser.addoption("--lower-for", choices=["gpu", "tpu"], help="use its lowerings on the CPU")
+    parser.addoption("--gpu", action="store_true", help="run as scripts/gpu.sh needs")
+    parser.addoption("--results", metavar="FILE", help="append each test's outcome as it ends")
     parser.addoption("--full", action="store_true", help="run the full cross of every test")
     parser.addoption("--commands", action="store_true", help="also test the benchmark commands")
 
@@ -50,8 +58,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: a quick run leaves it out")
     config.addinivalue_line("markers", "independent_of_jax: one JAX version is enough for it")
     config.addinivalue_line("markers", "command: it runs a benchmark command, which is slow")
+    config.addinivalue_line("markers", "cpu_only: `--gpu` leaves it out")
     # This spares LLVM's optimiser, though not XLA's own passes.
-    jax.config.update("jax_disable_most_optimizations", not config.option.full)
+    is_optimised = config.option.full or config.option.gpu
+    jax.config.update("jax_disable_most_optimizations", not is_optimised)
+    if config.option.results and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Results(config.option.results))
     if platform := config.option.lower_for:
         target_of = primitives.target_of
         primitives.target_of = lambda context, _: target_of(context, platform)
@@ -75,6 +87,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = thinned(items)
     if is_quick(config.option):
         items[:] = sampled(items, config.option.seed)
+    if config.option.gpu:
+        items[:] = [item for item in items if not item.get_closest_marker("cpu_only")]
+        # A run that is stopped early has then tried some of everything.
+        random.Random(config.option.seed).shuffle(items)
     if not (config.option.commands or config.option.full):
         items[:] = [item for item in items if not item.get_closest_marker("command")]
 
@@ -95,7 +111,12 @@ def pytest_terminal_summary(terminalreporter):
 
 
 def backend_params(names):
-    return [pytest.param(name, marks=backends.marks_for(name)) for name in names]
+    def marks(name):
+        return backends.marks_for(name) + [pytest.mark.cpu_only] * (
+            not backends.ALL[name].is_on_gpu
+        )
+
+    return [pytest.param(name, marks=marks(name)) for name in names]
 
 
 @pytest.fixture(params=backend_params(backends.ALL))
@@ -117,13 +138,14 @@ def x64(request):
         yield request.param
 
 
-@pytest.fixture(params=[np, jnp], ids=["numpy", "jax"])
+@pytest.fixture(params=[pytest.param(np, marks=pytest.mark.cpu_only), jnp], ids=["numpy", "jax"])
 def xp(request):
     return request.param
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _release_executables():
-    # Each holds memory maps, of which a process may have only so many.
+def _release_executables(pytestconfig):
+    # On a CPU each holds memory maps, of which a process may have only so many.
     yield
-    jax.clear_caches()
+    if not pytestconfig.option.gpu:
+        jax.clear_caches()

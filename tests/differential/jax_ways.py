@@ -218,7 +218,7 @@ def shard_map_way():
 
 def local_way(build, **options):
     """On one device, where only the CPU's kernels can raise."""
-    return Way("jax", build, on_fault=None, **options)
+    return Way("jax", build, on_fault=None, is_on_gpu=True, **options)
 
 
 WAYS = {

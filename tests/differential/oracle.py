@@ -141,8 +141,8 @@ def assert_moved(actual, expected, where=True):
 def assert_summed(actual, sums, dtype, *, flushes, rounds_terms=False, where=True):
     """Integers are exact, and floats are within the stated accuracy before their last rounding.
 
-    XLA `flushes` subnormal numbers. With `rounds_terms`, partial sums may be rounded to `dtype`,
-    as a gradient is between two ops.
+    With `flushes`, subnormal numbers may become zero. With `rounds_terms`, partial sums may be
+    rounded to `dtype`, as a gradient is between two ops.
     """
     assert (actual.shape, actual.dtype) == (sums.values.shape, dtype)
     if kind_of(dtype) in ("bool", "integer"):

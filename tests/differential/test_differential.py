@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ign
 
 def marks_of(way):
     compiles = WAYS[way].library == "jax" or way.startswith(("torch_compile", "torch_func"))
-    return [*marks_for(WAYS[way].library), *[pytest.mark.sampled] * compiles]
+    marks = [pytest.mark.sampled] * compiles + [pytest.mark.cpu_only] * (not WAYS[way].is_on_gpu)
+    return [*marks_for(WAYS[way].library), *marks]
 
 
 def pytest_generate_tests(metafunc):

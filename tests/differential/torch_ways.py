@@ -14,20 +14,26 @@ from tests.support.backends import ALL, from_torch, to_torch
 from xla_ops._backends.torch import checks
 
 
-def laid_out(draw, array):
+def laid_out(draw, array, device="cpu"):
     """Dense, permuted or strided. Complex numbers may also be conjugated lazily."""
-    tensor, layout = to_torch(array), draw.choice(["dense", "permuted", "strided"])
+    tensor, layout = on(device, array), draw.choice(["dense", "permuted", "strided"])
     if layout == "permuted":
         order = draw.rng.permutation(array.ndim)
-        tensor = to_torch(array.transpose(order)).permute(order.argsort().tolist())
+        tensor = on(device, array.transpose(order)).permute(order.argsort().tolist())
     if layout == "strided":
-        tensor = to_torch(np.stack([array, array], -1))[..., 1]
+        tensor = on(device, np.stack([array, array], -1))[..., 1]
     return tensor.conj().resolve_conj().conj() if draw.chance() else tensor
 
 
-def on_host_arrays(run, place=to_torch):
+def on(device, array):
+    return to_torch(array).to(device)
+
+
+def on_host_arrays(run, place):
     def on_host(arguments, seeds):
-        result, derivatives = run(list(map(place, arguments)), list(map(place, seeds)))
+        arguments = list(map(place, arguments))
+        result, derivatives = run(arguments, list(map(place, seeds)))
+        assert result.device == arguments[0].device
         return from_torch(result), list(map(from_torch, derivatives))
 
     return on_host
@@ -56,20 +62,20 @@ def eager(trial):
     return with_autograd(trial, trial.call)
 
 
-def in_any_layout(trial):
-    return with_autograd(trial, trial.call, functools.partial(laid_out, trial.draw))
+def in_any_layout(trial, device="cpu"):
+    return with_autograd(trial, trial.call, functools.partial(laid_out, trial.draw, device=device))
 
 
-def compiled(backend, trial):
+def compiled(backend, device, trial):
     torch.compiler.reset()
     # With `dynamic`, Python's floats become symbols, and PyTorch makes 0.0 of a symbol's -0.0.
     has_constant_value = any(trial.case.operands[place].is_data for place in trial.constants)
     dynamic = trial.notes["dynamic"] = trial.draw.chance(0.25) and not has_constant_value
     function = torch.compile(trial.call, fullgraph=True, backend=backend, dynamic=dynamic)
-    return with_autograd(trial, function)
+    return with_autograd(trial, function, functools.partial(on, device))
 
 
-def with_func(trial):
+def with_func(trial, device="cpu"):
     function = trial.call
     for _ in trial.batch.examples.shape:
         axes = tuple(0 if place in trial.batch.mapped else None for place in trial.arguments)
@@ -90,7 +96,7 @@ def with_func(trial):
         result, pullback = torch.func.vjp(of_variables, *point)
         return result, pullback(seeds[0])
 
-    return on_host_arrays(run)
+    return on_host_arrays(run, functools.partial(on, device))
 
 
 def nonempty_batch(trial):
@@ -105,10 +111,10 @@ def way(build, **options):
     return Way("torch", build, lacks=ALL["torch"].lacks, **options)
 
 
-def compiled_way(backend, share):
+def compiled_way(backend, share, device="cpu"):
     # In a graph, NumPy arrays are traced like tensors, and there is no forward mode.
     options = {"forms": ("python", "own"), "derivatives": (None, "vjp"), "share": share}
-    return way(functools.partial(compiled, backend), words_known_faults=False, **options)
+    return way(functools.partial(compiled, backend, device), words_known_faults=False, **options)
 
 
 def off_the_cpu(way, share):
@@ -130,3 +136,13 @@ WAYS["torch_native"] = hosts.native(WAYS["torch"], in_any_layout)._replace(share
 WAYS["torch_no_kernels"] = hosts.without_kernels(WAYS["torch"])
 WAYS["torch_func_poison"] = off_the_cpu(WAYS["torch_func"], share=0.5)
 WAYS["torch_compile_poison"] = off_the_cpu(WAYS["torch_compile"], share=0.2)
+
+if "torch-cuda" in ALL:
+    ON_CUDA = {
+        "cuda": way(functools.partial(in_any_layout, device="cuda"), traces="never", share=3),
+        "cuda_func": WAYS["torch_func"]._replace(
+            build=functools.partial(with_func, device="cuda"), on_fault="poisons"
+        ),
+        "cuda_inductor": compiled_way("inductor", 0.5, "cuda")._replace(on_fault="poisons"),
+    }
+    WAYS |= {name: each._replace(is_on_gpu=True) for name, each in ON_CUDA.items()}

@@ -89,6 +89,8 @@ class Way(NamedTuple):
     words_known_faults: bool = True
     # Whether it can run a call whose arguments are all empty.
     takes_only_empty: bool = True
+    # Whether it runs on a GPU where there is one.
+    is_on_gpu: bool = False
 
     @property
     def raises(self):
@@ -96,7 +98,8 @@ class Way(NamedTuple):
 
     @property
     def flushes(self):
-        return self.library == "jax"
+        """Whether arithmetic turns subnormal numbers into zero."""
+        return self.library in ("jax", "cupy")
 
 
 class Trial:

@@ -2,7 +2,6 @@
 
 import functools
 
-import dask.array as da
 import numpy as np
 
 from tests.differential import hosts, jax_ways
@@ -27,7 +26,7 @@ def in_chunks(draw, array):
     """Up to three along each axis, of any lengths, which may be 0."""
     cuts = (np.sort(draw.rng.integers(0, n + 1, draw.choice([0, 1, 2]))) for n in array.shape)
     chunks = (np.diff([0, *own, n]).tolist() for own, n in zip(cuts, array.shape, strict=True))
-    return da.from_array(array, chunks=tuple(map(tuple, chunks)))
+    return backends.da.from_array(array, chunks=tuple(map(tuple, chunks)))
 
 
 def plain_way(backend):
@@ -38,6 +37,7 @@ def plain_way(backend):
         derivatives=(None,),
         lacks=backend.lacks,
         share=4 if backend.name == "numpy" else 2,
+        is_on_gpu=backend.is_on_gpu,
     )
 
 
@@ -47,10 +47,11 @@ for name, backend in backends.ALL.items():
         from tests.differential import torch_ways
 
         WAYS |= torch_ways.WAYS
-    elif name != "jax":
+    elif name not in ("jax", "torch-cuda"):
         WAYS[name] = plain_way(backend)
 WAYS["numpy_native"] = hosts.native(
     WAYS["numpy"], functools.partial(plainly, backends.ALL["numpy"], arrange=hosts.laid_out)
 )
 WAYS["numpy_no_kernels"] = hosts.without_kernels(WAYS["numpy"])
-WAYS["dask_native"] = hosts.native(WAYS["dask"])._replace(share=1)
+if "dask" in WAYS:
+    WAYS["dask_native"] = hosts.native(WAYS["dask"])._replace(share=1)

@@ -2,7 +2,6 @@
 
 import re
 
-import dask.array as da
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
 from tests.differential.values import JAX_DTYPES, jax_can_run
+from tests.support import backends
 from tests.support.helpers import assert_same, jax_can_raise, numbered  # noqa: F401  For `skipif`.
 from tests.support.hosts import kernels_at_every_size
 from tests.support.meshes import collectives, make_mesh, put
@@ -226,6 +226,7 @@ def by_shard(x, counts):
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit", "shard_map"])
 @pytest.mark.sampled
+@pytest.mark.cpu_only
 def test_one_bad_shard_among_collectives_neither_hangs_nor_aborts(kind):
     mesh = make_mesh("Auto" if kind == "shard_map" else kind, (4,))
     mapped = jax.shard_map(by_shard, mesh=mesh, in_specs=P("a"), out_specs=(P(), P("a")))
@@ -253,6 +254,7 @@ def test_one_bad_shard_among_collectives_neither_hangs_nor_aborts(kind):
     ],
 )
 @pytest.mark.sampled
+@pytest.mark.cpu_only
 def test_the_check_adds_at_most_one_small_collective(call, kind):
     mesh = make_mesh(kind, (4,))
     arrays = put(numbered(1024), mesh, "a"), put(np.zeros(1024, np.int32), mesh, "a")
@@ -264,7 +266,9 @@ def test_the_check_adds_at_most_one_small_collective(call, kind):
     assert sum(size for _, size in checked) <= sum(size for _, size in unchecked) + 4
 
 
+@backends.needs_dask
 def test_dask_checks_each_block_of_examples_alone():
+    da = backends.da
     counts = da.from_array(np.int32([GOOD, GOOD, GOOD, [0, -1, 0]]), chunks=(2, 1))
     result = xo.repeat(da.ones((4, 3), chunks=(2, 3)), counts, 1, output_size=3, batch_dims=1)
     assert result[:2].compute(scheduler="synchronous").tolist() == [[1, 1, 1]] * 2

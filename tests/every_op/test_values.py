@@ -45,6 +45,7 @@ def test_numpy_x_joins_jax_operands(sample):
 
 @each(CORE + [sample for sample in EDGES if not np.size(sample.reference(*sample.arrays))])
 @pytest.mark.sampled
+@pytest.mark.cpu_only
 def test_result_stays_on_the_device_of_x(sample):
     device = jax.devices("cpu")[1]
     assert sample.call(jax.device_put(sample.x, device), *sample.operands).devices() == {device}

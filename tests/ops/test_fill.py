@@ -236,6 +236,22 @@ def test_quantized_ties_use_true_division(traced):
     assert result.tolist() == [loop_code(value, scale, 0, np.int32) for value in values]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+def test_quantized_ties_with_a_scale_for_each_channel(backend):
+    scales = np.float32(3) / (np.arange(4000, dtype=np.float32) + 0.5)
+    x = backend.asarray(np.zeros(4000, np.int32))
+
+    def call(x, scales):
+        return xo.fill_quantized(x, 3, scale=scales, zero_point=0, axis=0)
+
+    compilers = {"jax": jax.jit}
+    if "torch-cuda" in backends.ALL:
+        compilers["torch-cuda"] = backends.torch.compile
+    for function in {call, compilers.get(backend.name, lambda f: f)(call)}:
+        codes = backend.to_numpy(function(x, backend.asarray(scales)))
+        assert codes.tolist() == [loop_code(3, scale, 0, np.int32) for scale in scales]
+
+
 def test_quantized_traced_nan_gives_the_zero_point():
     call = jax.jit(lambda v: xo.fill_quantized(np.zeros(2, np.uint8), v, scale=1, zero_point=9))
     assert_same(call(np.nan), np.uint8([9, 9]))

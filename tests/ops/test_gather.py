@@ -218,6 +218,7 @@ def test_indices_after_the_last_run_are_not_checked(backend):
         (lambda i: xo.group(i, 2, check=True).order, [2, 0, 1], [2, -2, 0], "must be in -1..2"),
     ],
 )
+@backends.needs_dask
 def test_check_reports_traced_integers(call, good, bad, message):
     with jax.numpy_dtype_promotion("standard"):
         checked = jax.jit(checkify.checkify(call))

@@ -8,7 +8,7 @@ from jax.experimental import checkify
 from jax.test_util import check_grads
 
 import xla_ops as xo
-from tests.support.backends import from_dask, to_dask
+from tests.support.backends import from_dask, needs_dask, to_dask
 from tests.support.helpers import assert_same, built_for, loop_pack, loop_unpack, numbered
 
 ROWS, LINE = numbered(3, 2), numbered(5)
@@ -106,6 +106,7 @@ CHECKED = {
 }
 
 
+@needs_dask
 @pytest.mark.parametrize("op", CHECKED)
 @pytest.mark.parametrize(
     ("lengths", "message"),

@@ -12,7 +12,7 @@ from jax import lax
 
 import xla_ops as xo
 from benchmarks import accelerators
-from benchmarks.programs import PROGRAMS
+from benchmarks.programs import programs
 from tests.support.helpers import ROOT, compiled_text, numbered
 
 X = numbered(64)
@@ -45,8 +45,9 @@ def test_every_op_is_compiled_and_does_the_job_of_its_peer(monkeypatch):
     ops = set(xo.__all__) - {"Groups", "Segments"}
     for name in ops:
         monkeypatch.setattr(xo, name, recorded(name, getattr(xo, name)))
-    for name, (ours, theirs, arguments) in PROGRAMS.items():
-        results = (jax.tree.leaves(jax.eval_shape(f, *arguments)) for f in (ours, theirs))
+    for name, program in programs(accelerators.SIZE).items():
+        functions = map(program.on_jax, (program.ours, program.jax_numpy[0]))
+        results = (jax.tree.leaves(jax.eval_shape(f, *program.arguments)) for f in functions)
         for first, second in zip(*results, strict=True):
             assert (first.shape, first.dtype) == (second.shape, second.dtype), name
     assert called == ops

@@ -4,9 +4,6 @@ import importlib.util
 from collections.abc import Callable
 from typing import NamedTuple
 
-import array_api_strict
-import dask
-import dask.array as da
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +16,7 @@ class Backend(NamedTuple):
     # Also asserts that the array is this library's, and lies where `asarray` puts arrays.
     to_numpy: Callable
     lacks: Callable = lambda dtype: False
+    is_on_gpu: bool = False
 
 
 def is_extension(dtype):
@@ -35,9 +33,6 @@ def checked(kind, convert):
 
 def refuse_to_compute(*args, **kwargs):
     raise AssertionError("a Dask array was computed implicitly")
-
-
-dask.config.set(scheduler=refuse_to_compute)
 
 
 def to_dask(array):
@@ -59,9 +54,6 @@ def from_dask(array):
     return np.asarray(whole)
 
 
-STRICT_DEVICE = array_api_strict.Device("device1")
-
-
 def from_strict(array):
     assert array.device == STRICT_DEVICE
     return np.from_dlpack(array.to_device(array_api_strict.Device("CPU_DEVICE")))
@@ -73,16 +65,28 @@ def to_strict(array):
 
 BACKENDS = [
     Backend("numpy", np.array, checked(np.ndarray, np.asarray)),
-    Backend("jax", jnp.asarray, checked(jax.Array, np.asarray)),
-    Backend("dask", to_dask, checked(da.Array, from_dask)),
-    Backend(
-        "strict",
-        to_strict,
-        from_strict,
-        lacks=lambda dtype: is_extension(dtype) or dtype == np.float16,
-    ),
+    Backend("jax", jnp.asarray, checked(jax.Array, np.asarray), is_on_gpu=True),
 ]
 LEFT_OUT = []
+
+if importlib.util.find_spec("dask"):
+    import dask
+    import dask.array as da
+
+    dask.config.set(scheduler=refuse_to_compute)
+    BACKENDS.append(Backend("dask", to_dask, checked(da.Array, from_dask)))
+else:
+    LEFT_OUT.append("the Dask backend, which needs `pip install dask[array]`")
+
+if importlib.util.find_spec("array_api_strict"):
+    import array_api_strict
+
+    STRICT_DEVICE = array_api_strict.Device("device1")
+    BACKENDS.append(
+        Backend("strict", to_strict, from_strict, lambda t: is_extension(t) or t == np.float16)
+    )
+else:
+    LEFT_OUT.append("the standard backend, which needs `pip install array-api-strict`")
 
 if importlib.util.find_spec("torch"):
     import torch
@@ -95,6 +99,7 @@ if importlib.util.find_spec("torch"):
         return bits.view(getattr(torch, array.dtype.name))
 
     def from_torch(tensor):
+        tensor = tensor.cpu()
         dtype = np.dtype(getattr(jnp, str(tensor.dtype).removeprefix("torch.")))
         if not is_extension(dtype):
             return tensor.numpy(force=True)
@@ -110,19 +115,27 @@ if importlib.util.find_spec("torch"):
 
         def from_cuda(tensor):
             assert tensor.is_cuda
-            return from_torch(tensor.cpu())
+            return from_torch(tensor)
 
-        BACKENDS.append(Backend("torch-cuda", lambda a: to_torch(a).cuda(), from_cuda, torch_lacks))
+        BACKENDS.append(
+            Backend(
+                "torch-cuda", lambda a: to_torch(a).cuda(), from_cuda, torch_lacks, is_on_gpu=True
+            )
+        )
+    else:
+        LEFT_OUT.append("CUDA tensors, which need a GPU")
 else:
     LEFT_OUT.append("the PyTorch backend and its OpInfo samples, which need `pip install torch`")
 
 cupy = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
 if cupy and cupy.is_available():
-    BACKENDS.append(Backend("cupy", cupy.array, checked(cupy.ndarray, cupy.asnumpy), is_extension))
+    from_cupy = checked(cupy.ndarray, cupy.asnumpy)
+    BACKENDS.append(Backend("cupy", cupy.array, from_cupy, is_extension, is_on_gpu=True))
 else:
     LEFT_OUT.append("the CuPy backend, which needs CuPy and a GPU")
 
 ALL = {backend.name: backend for backend in BACKENDS}
+needs_dask = pytest.mark.skipif("dask" not in ALL, reason="Dask is not installed")
 
 
 def marks_for(name):

@@ -228,6 +228,9 @@ class PortableSteps(Generic[A]):
     def cast(self, x: A, dtype: DType) -> A:
         return x if x.dtype == dtype else self.xp.astype(x, dtype, copy=False)
 
+    def divide(self, dividend: A, divisor: A) -> A:
+        return dividend / divisor
+
     def constant(self, x: A) -> A:
         return x
 

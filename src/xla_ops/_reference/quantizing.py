@@ -11,9 +11,7 @@ def quantize(steps: Steps[A], plan: plans.Quantize, value: A, scale: A, zero_poi
     """Compute the integer codes of `value`. `scale` and `zero_point` are 0-d or 1-d."""
     xp = steps.xp
     value, scale = _as_vector(xp, value, xp.float32), _as_vector(xp, scale, xp.float32)
-    # XLA turns division by a constant or a broadcast into multiplication by a reciprocal, which
-    # rounds ties differently. This divisor equals `scale` but is neither.
-    quotient = xp.round(value / xp.where(value == scale, value, scale))
+    quotient = xp.round(steps.divide(value, scale))
     quotient = xp.where(xp.isnan(quotient), 0.0, quotient)
     zero_point = steps.clip(zero_point, *integer_range(plan.dtype), plan.dtype)
     # Unsigned codes are shifted by half their range. They then keep their order in a signed type,

@@ -192,6 +192,9 @@ class Steps(Protocol[A]):
 
     def cast(self, x: A, dtype: DType) -> A: ...
 
+    def divide(self, dividend: A, divisor: A) -> A:
+        """Divide float32 arrays, and round correctly. The result needs no derivative."""
+
     def constant(self, x: A) -> A:
         """Return `x`, and stop derivatives from passing through it."""
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax import binding, casts, checks, layout, tuning
+from xla_ops._backends.jax import binding, casts, checks, division, layout, tuning
 from xla_ops._backends.jax.conversion import converted
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
@@ -123,6 +123,9 @@ class LocalSteps:
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return converted(x, np.dtype(dtype))
+
+    def divide(self, dividend: Array, divisor: Array) -> Array:
+        return division.divide(dividend, divisor)
 
     def constant(self, x: Array) -> Array:
         return lax.stop_gradient(x)

@@ -67,6 +67,12 @@ class TorchSteps(PortableSteps[Tensor]):
         is_accurate = not is_tracked(x) or exceeds(_LONG_RUN + 1, indices.shape[-1])
         return super().take(x if is_accurate else _in_double(x), indices, axis).to(x.dtype)
 
+    def divide(self, dividend: Tensor, divisor: Tensor) -> Tensor:
+        if not divisor.is_cuda:
+            return dividend / divisor
+        # Compiled for CUDA, a float32 division is approximate. This rounds to the right float32.
+        return (dividend.double() * divisor.double().reciprocal()).float()
+
     def constant(self, x: Tensor) -> Tensor:
         return x.detach()
 
