@@ -272,6 +272,7 @@ def ragged_programs(size):
         ),
         **{f"segment_sum_{mean}": reduced("sum", size, mean) for mean in (5, 30, 1000)},
         **{f"segment_max_{mean}": reduced("max", size, mean) for mean in (5, 1000)},
+        "segment_max_rows64": reduced("max", size, 16, 64),
         "segment_mean_5": reduced("mean", size, 5),
         **{f"segment_sum_rows{width}": reduced("sum", size, 16, width) for width in (8, 64)},
         **{f"gather_{width}": gathered(size, width) for width in (1, 16, 64)},

@@ -31,7 +31,9 @@ check) ;;
 test)
     # The other tests read the CPU's compiled programs, or need eight devices.
     tests=(tests/differential tests/every_op tests/ops tests/backends/jax/test_runs.py)
-    OMP_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1 run -m pytest -q --gpu --tb short \
+    # A shared machine may have pytest plugins that do not work with these tests.
+    export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1
+    run -m pytest -p xdist.plugin -q --gpu --tb short \
         -n auto --maxprocesses 16 --dist worksteal --results "$results/tests.jsonl" \
         "${tests[@]}" "${@:2}"
     ;;

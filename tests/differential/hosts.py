@@ -1,6 +1,6 @@
 """Variants of the ways for NumPy, PyTorch and Dask: with the C++ kernels at every size, or none."""
 
-from tests.support.hosts import LAYOUTS, kernels_at_every_size, no_kernels
+from tests.support.hosts import LAYOUTS, checked_by_summaries, kernels_at_every_size, no_kernels
 
 # "huge" has enough data for several threads.
 SCALES = ("small",) * 4 + ("wide", "wide", "long", "huge")
@@ -20,6 +20,10 @@ def within(context, build):
 
 def native(way, build=None):
     return way._replace(build=within(kernels_at_every_size, build or way.build), scales=SCALES)
+
+
+def summarized(way):
+    return way._replace(build=within(checked_by_summaries, way.build), forms=("own",), share=1)
 
 
 def without_kernels(way):

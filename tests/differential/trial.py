@@ -98,8 +98,8 @@ class Way(NamedTuple):
 
     @property
     def flushes(self):
-        """Whether arithmetic turns subnormal numbers into zero."""
-        return self.library in ("jax", "cupy")
+        """Whether arithmetic turns subnormal numbers into zero, as CUDA's atomic additions do."""
+        return self.library in ("jax", "cupy") or self.is_on_gpu
 
 
 class Trial:

@@ -15,10 +15,10 @@ JAX_DTYPES = sorted(
 
 
 @functools.cache
-def jax_can_run(dtype, function=jnp.flip):
+def jax_can_run(dtype, function=None):
     """JAX names some dtypes before XLA takes them, or computes with them."""
     try:
-        jax.jit(function)(np.zeros(2, dtype)).block_until_ready()
+        jax.jit(function or _flipped_and_widened)(np.zeros(2, dtype)).block_until_ready()
     except (ValueError, jax.errors.JaxRuntimeError):
         return False
     return True
@@ -26,6 +26,10 @@ def jax_can_run(dtype, function=jnp.flip):
 
 def jax_can_add(dtype):
     return jax_can_run(dtype, _doubled)
+
+
+def _flipped_and_widened(x):
+    return jnp.flip(x).astype(np.complex64)
 
 
 def _doubled(x):

@@ -53,5 +53,8 @@ WAYS["numpy_native"] = hosts.native(
     WAYS["numpy"], functools.partial(plainly, backends.ALL["numpy"], arrange=hosts.laid_out)
 )
 WAYS["numpy_no_kernels"] = hosts.without_kernels(WAYS["numpy"])
+for name in ("eager", "torch", "strict", "cuda", "cupy"):
+    if name in WAYS:
+        WAYS[f"{name}_summaries"] = hosts.summarized(WAYS[name])
 if "dask" in WAYS:
     WAYS["dask_native"] = hosts.native(WAYS["dask"])._replace(share=1)

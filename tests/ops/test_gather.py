@@ -97,6 +97,7 @@ def test_a_row_that_is_named_a_million_times_has_an_accurate_gradient(lowering, 
     np.testing.assert_allclose(found[:, -1], [0.1 * 2**19, 0.3 * 2**19, 0], rtol=1e-4)
 
 
+@pytest.mark.cpu_only
 def test_nothing_as_large_as_the_gathered_rows_is_stored():
     x, cotangent = jnp.ones((300, 64)), jnp.ones((len(COUNTS), 64))
     function = jax.jit(lambda *arrays: with_gradients(gathered, *arrays))
@@ -104,6 +105,7 @@ def test_nothing_as_large_as_the_gathered_rows_is_stored():
     assert memory.temp_size_in_bytes < INDICES.nbytes * 4
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("how", ["sum", "max"])
 def test_a_table_that_vmap_shares_is_not_copied(how):
     x, indices = numbered(5000, 8), RNG.integers(-1, 5001, (200, 6), np.int32)

@@ -239,6 +239,8 @@ def lowered_for(platform, function, *arguments):
 
 def built_for(lowering, function, *arguments):
     """`function`, jitted as usual if `lowering` is "native", and else as exported for it."""
+    if lowering != "native" and jax.default_backend() == "gpu":
+        lowering = "cuda"  # Another platform's lowering can crash a GPU's compiler.
     return jax.jit(
         function if lowering == "native" else lowered_for(lowering, function, *arguments).call
     )

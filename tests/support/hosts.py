@@ -6,7 +6,9 @@ from unittest import mock
 import numpy as np
 
 from xla_ops._backends.host import host_steps
+from xla_ops._core import libraries
 from xla_ops._native import calling
+from xla_ops._ops import summaries
 
 
 def misaligned(array):
@@ -40,6 +42,17 @@ def kernels_at_every_size():
 @contextlib.contextmanager
 def no_kernels():
     with mock.patch.object(calling, "is_available", return_value=False):
+        yield
+
+
+@contextlib.contextmanager
+def checked_by_summaries():
+    """Every readable array counts as a large one on a GPU, and no kernel reads it."""
+    with (
+        mock.patch.object(summaries, "SMALLEST_SUMMARIZED", 1),
+        mock.patch.object(libraries, "is_on_gpu", lambda array: not libraries.is_traced(array)),
+        no_kernels(),
+    ):
         yield
 
 

@@ -89,6 +89,16 @@ def is_on_one_device(value: Any) -> bool:
     return type(sharding) is not NamedSharding and bool(sharding.num_devices == 1)
 
 
+def is_on_gpu(value: Any) -> bool:
+    """Whether `value` is a readable array on a GPU, which a call may move to wherever `x` lies."""
+    library = library_of(value)
+    if library is TORCH:
+        return bool(value.is_cuda) and not is_traced(value)
+    if library is JAX:
+        return is_on_one_device(value) and not value.committed and value.device.platform == "gpu"
+    return library is Library.CUPY
+
+
 def is_traced(value: Any) -> bool:
     """Whether `value` is an array whose elements cannot be read now."""
     library = library_of(value)
@@ -109,7 +119,10 @@ def _is_traced_tensor(tensor: Any) -> bool:
         return True
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     # `is_compiling` may be true because of another thread, so it counts only for tensor subclasses.
-    if not is_plain and torch.compiler.is_compiling():
+    # PyTorch 2.11 leaves it false in one pass of its compiler, whose tensors have their own class.
+    if not is_plain and (
+        torch.compiler.is_compiling() or type(tensor).__name__ == "FunctionalTensor"
+    ):
         return True
     if not is_wrapped_tensor(tensor):
         # A fake tensor names a real device, but its storage does not.

@@ -78,6 +78,14 @@ class Ragged:
     is_unchecked: bool
 
 
+@dataclass(frozen=True)
+class Summary:
+    """Summarize counts, offsets, or indices with this padding."""
+
+    from_offsets: bool = False
+    padding_index: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class RaggedRepeat(Ragged):
     flatten: bool

@@ -24,7 +24,7 @@ _GRAPH_BREAK_REASON = (
 
 def traced(op_index: int, *args: Any, **kwargs: Any) -> Any:
     """Call `entry.OPS[op_index]` inside the graph if possible, and else after a graph break."""
-    is_numpy_call = bool(args) and isinstance(args[0], np.ndarray)
+    is_numpy_call = len(args) > 0 and isinstance(args[0], np.ndarray)
     if not is_numpy_call and _holds_tensor([*args, *kwargs.values()]):
         for result in _attempt(op_index, *args, **kwargs):
             return result

@@ -24,7 +24,7 @@ from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, is_traced, to_host
 from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array, HostArray, Shape
-from xla_ops._ops import operands
+from xla_ops._ops import operands, summaries
 from xla_ops._reference.reshaping import EMPTY
 
 _P = ParamSpec("_P")
@@ -127,18 +127,29 @@ def read(
     """
     flag, runs = counting.read_check(op, check), ParsedRuns(op, library is JAX)
     is_checked = flag is not False
+    # Large integers that pass their check on a GPU stay there.
+    are_indices_cleared = are_counts_cleared = False
     if indices:
-        _parse_indices(runs, indices, from_device=is_checked)
+        if is_checked and summaries.can_summarize(indices.value, library):
+            are_indices_cleared = summaries.are_in_range(indices)
+        _parse_indices(runs, indices, from_device=is_checked and not are_indices_cleared)
     if counts:
-        _parse_counts(runs, counts, from_device=is_checked)
+        # Indices on the host are checked together with their counts, which say what is padding.
+        needs_host_counts = is_known(runs.indices)
+        if is_checked and summaries.can_summarize(counts.argument.value, library):
+            are_counts_cleared = not needs_host_counts and _clear_on_device(runs, counts)
+        if not are_counts_cleared:
+            _parse_counts(runs, counts, from_device=is_checked)
     are_counts_known = not counts or is_known(runs.counts)
-    is_all_known = are_counts_known and (not indices or is_known(runs.indices))
+    are_indices_known = not indices or is_known(runs.indices)
+    is_all_known = (are_counts_known or are_counts_cleared) and (
+        are_indices_known or are_indices_cleared
+    )
 
     sums = None
-    if is_checked and (are_counts_known if counts else is_all_known):
-        # Indices are checked together with their counts, which say what is padding.
+    if is_checked and (are_counts_known if counts else are_indices_known):
         limits = _make_check(runs, counts, indices, must_fill=True)
-        sums = validate(limits, runs.counts, runs.indices if is_all_known else None)
+        sums = validate(limits, runs.counts, runs.indices if are_indices_known else None)
     if counts and are_counts_known:
         _settle_known_counts(runs, counts, sums)
     if indices:
@@ -203,8 +214,13 @@ def _parse_indices(runs: ParsedRuns, request: Indices, *, from_device: bool) -> 
     runs.padding_index = request.padding_index
 
 
-def _parse_counts(runs: ParsedRuns, request: Counts, *, from_device: bool) -> None:
-    """Parse the counts or offsets into `runs.counts`, with shape `(*batch, n)`."""
+def _parse_counts(
+    runs: ParsedRuns, request: Counts, *, from_device: bool, infers_limits: bool = False
+) -> None:
+    """Parse the counts or offsets into `runs.counts`, with shape `(*batch, n)`.
+
+    With `infers_limits`, the caller finds the missing limits from counts that stay unread.
+    """
     op, (name, counts_arg, runs.from_offsets) = runs.op, request.argument
     if runs.indices is None:
         runs.size = request.capacity.length
@@ -218,6 +234,7 @@ def _parse_counts(runs: ParsedRuns, request: Counts, *, from_device: bool) -> No
     missing_limit = (
         request.capacity if runs.size is None else request.longest if runs.longest is None else None
     )
+    missing_limit = None if infers_limits else missing_limit
     if missing_limit and not from_device and (request.is_mask or not _is_host_scalar(counts_arg)):
         raise TypeError(
             f"{op}: `check=False` does not read `{name}`, so pass `{missing_limit.argument}=`"
@@ -235,6 +252,23 @@ def _parse_counts(runs: ParsedRuns, request: Counts, *, from_device: bool) -> No
     runs.counts = np.array([counts]) if isinstance(counts, int) else counts
     given = runs.counts.shape[-1] - int(runs.from_offsets)
     runs.length = given if request.elements is None else request.elements
+
+
+def _clear_on_device(runs: ParsedRuns, request: Counts) -> bool:
+    """Parse and settle counts or offsets without a copy to the host, if they surely are valid."""
+    _parse_counts(runs, request, from_device=False, infers_limits=True)
+    summary = summaries.of_valid_runs(_make_check(runs, request, None, True), runs.counts)
+    if summary is None or is_symbolic(runs.length):
+        return False
+    if runs.size is None and request.is_repeat and summary.smallest_sum != summary.largest_sum:
+        return False
+    if runs.on_jax and (summary.largest_sum > INT32_MAX or runs.counts.dtype != np.int32):
+        return False  # Whether JAX keeps int64 depends on a setting, so the host narrows those.
+    runs.size = summary.largest_sum if runs.size is None else runs.size
+    if request.longest and runs.longest is None:
+        runs.longest = summary.longest
+    runs.counts_validated = not (runs.on_jax or runs.from_offsets)
+    return True
 
 
 def _is_host_scalar(value: object) -> bool:

@@ -109,10 +109,16 @@ class GatherSumStep(GatherStep):
         self, steps: Steps[A], table: A, counts: A, indices: A, weights: A | None = None
     ) -> A:
         """As with `Steps.reduce`, the result may be wider than the table."""
-        runs, axis = self.runs(counts, indices), self.axis
-        is_used = used_entries(steps, runs, indices, self.rows)
-        terms = weighted(steps.xp, taken(steps, table, indices, axis), weights, is_used, axis)
-        return steps.reduce(runs, terms, axis, "sum")
+        terms = self.terms(steps, table, counts, indices, weights)
+        return steps.reduce(self.runs(counts, indices), terms, self.axis, "sum")
+
+    def terms(
+        self, steps: Steps[A], table: A, counts: A, indices: A, weights: A | None = None
+    ) -> A:
+        """Return each entry's weighted row. An unused entry gets zeros."""
+        is_used = used_entries(steps, self.runs(counts, indices), indices, self.rows)
+        rows = taken(steps, table, indices, self.axis)
+        return weighted(steps.xp, rows, weights, is_used, self.axis)
 
 
 class ScatterSumStep(GatherStep):

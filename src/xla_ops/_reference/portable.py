@@ -89,7 +89,7 @@ class PortableSteps(Generic[A]):
     def _prefix_sums(self, runs: Runs[A], limit: int) -> A:
         xp = self.xp
         if runs.counts_validated:
-            return xp.cumulative_sum(runs.counts, axis=-1, include_initial=True)
+            return xp.cumulative_sum(runs.counts, axis=-1, dtype=xp.int64, include_initial=True)
         sums = xp.cumulative_sum(xp.clip(runs.counts, 0, limit), axis=-1, include_initial=True)
         # The sums may wrap, but only after one of them has reached the limit.
         return xp.where(
@@ -207,7 +207,9 @@ class PortableSteps(Generic[A]):
         xp = self.xp
         if not exceeds(entries.shape[0], 0):
             entries = padded(xp, entries, 0, entries.shape[0] + 1, None)
-        taken = xp.take(entries, xp.reshape(xp.where(has_source, sources, 0), (-1,)), axis=0)
+        # If all padding read one entry, a GPU's additions to its gradient would queue up.
+        places = xp.clip(sources, 0, entries.shape[0] - 1)
+        taken = xp.take(entries, xp.reshape(places, (-1,)), axis=0)
         taken = xp.reshape(taken, (*sources.shape, *entries.shape[1:]))
         return xp.where(leading(xp, has_source, taken.ndim), taken, or_zero(xp, padding, entries))
 

@@ -144,8 +144,8 @@ def scatter_promises(platform, shape):
     return {"indices_are_sorted = true" in scatter for scatter in re.findall(pattern, text)}
 
 
-def test_a_gpu_hears_of_sorted_indices_only_for_rows_that_suit_a_warp():
-    assert scatter_promises("cuda", (64,)) == scatter_promises("cuda", (64, 31)) == {False}
+def test_a_gpu_scatters_only_wide_rows_and_hears_of_their_order_if_they_suit_a_warp():
+    assert scatter_promises("cuda", (64,)) == scatter_promises("cuda", (64, 31)) == set()
     assert scatter_promises("cuda", (64, 1025)) == scatter_promises("cuda", (64, 2**16)) == {False}
     assert scatter_promises("cuda", (64, 1024)) == {True}
     assert scatter_promises("cuda", (64, 32)) == scatter_promises("tpu", (64,)) == {True}

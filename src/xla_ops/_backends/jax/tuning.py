@@ -32,8 +32,8 @@ SUM_BLOCK = 1024
 # Not tuned: a prefix sum across devices works in blocks, each of which costs this length squared.
 SCAN_BLOCK = 256
 
-# Not tuned: a portable `segment_cumsum` adds up to this many neighbours in one pass.
-CUMSUM_BLOCK = 8
+# cumsum_5: a portable scan within runs combines up to this many neighbours in one pass.
+RUN_SCAN_BLOCK = 8
 
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21
@@ -80,6 +80,11 @@ FEW_PAIRS = 2**22
 # ragged_1, ragged_5: a bitmap trades the prefix sum over positions for one over runs and a table,
 # which pays above this mean count.
 BITMAP_MEAN_COUNT = 1.5
+
+# segment_sum_*, segment_max_*: a scatter's atomic operations queue up within a run. Reducing in
+# blocks of this length is 2x as fast for short runs, and over 20x for long ones. Half or twice the
+# length is a little slower.
+REDUCE_BLOCK = 16
 
 # When XLA is told that a scatter's indices are sorted, it gives each row one GPU warp, whose
 # threads keep the row's sums in registers. Narrower rows waste the warp. Wider rows, with over 32

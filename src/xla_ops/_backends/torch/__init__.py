@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.torch.native_steps import NativeSteps, can_use_native
-from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, tied_to
+from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, same_bits, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Job
@@ -97,9 +97,9 @@ def _in_working_dtype(
         return function(*with_value((x, *operands), _cast))
     signed = _SIGNED[x.dtype]
     arrays = with_value(
-        (x.view(signed), *operands), lambda value, *_: value.to(x.dtype).view(signed)
+        (same_bits(x, signed), *operands), lambda value, *_: same_bits(value.to(x.dtype), signed)
     )
-    return function(*arrays).view(x.dtype)
+    return same_bits(function(*arrays), x.dtype)
 
 
 def _is_mask(operand: Tensor | None) -> bool:

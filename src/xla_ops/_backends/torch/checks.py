@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.host.checks import validate
-from xla_ops._backends.torch.torch_steps import XP, is_tracked
+from xla_ops._backends.torch.torch_steps import XP, is_tracked, same_bits
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import is_inexact, poison
 from xla_ops._core.formula import Formula
@@ -110,9 +110,10 @@ def _where_ok(ok: Tensor, result: Tensor, tracked: Sequence[Tensor]) -> Tensor:
     dtype, mask = dtype_of(result), leading(XP, ok, result.ndim)
     if not is_inexact(dtype):
         # PyTorch's `where` takes no wide unsigned integers, but their highest has the bits of -1.
-        is_wide = dtype.kind == "u" and dtype.itemsize > 1
-        signed = result.view(getattr(torch, dtype.name[1:])) if is_wide else result
-        return torch.where(mask, signed, -1 if is_wide else poison(dtype).item()).view(result.dtype)
+        if dtype.kind != "u" or dtype.itemsize == 1:
+            return torch.where(mask, result, poison(dtype).item())
+        signed = same_bits(result, getattr(torch, dtype.name[1:]))
+        return same_bits(torch.where(mask, signed, -1), result.dtype)
     wide = result.float() if result.itemsize == 1 else result
     # `where` alone would give a bad example zero gradients. So its NaN is computed as a multiple of
     # each input.

@@ -60,7 +60,7 @@ class TorchSteps(PortableSteps[Tensor]):
         return zeros.scatter_add(-1, keys, torch.ones_like(keys))
 
     def longest_run(self, runs: Runs[Tensor]) -> int:
-        return int(self.counts.max(initial=0)) if runs.counts_validated else runs.size
+        return self._largest_count() if runs.counts_validated else runs.size
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         """Gather in double precision if need be, as PyTorch sums a row's gradient term by term."""
@@ -101,13 +101,17 @@ class TorchSteps(PortableSteps[Tensor]):
 
     def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
         is_inexact = x.is_floating_point() or x.is_complex()
-        return _in_double(x) if is_inexact and self._may_have_long_runs(runs.size) else x
+        return _in_double(x) if is_inexact and self._may_have_long_runs(runs) else x
 
-    def _may_have_long_runs(self, size: int) -> bool:
-        if exceeds(_LONG_RUN + 1, size):
+    def _largest_count(self) -> int:
+        """Counts that were validated on a GPU are still there, and the call may wait for them."""
+        return int(self.counts.max(initial=0) if is_numpy(self.counts) else self.counts.max())
+
+    def _may_have_long_runs(self, runs: Runs[Tensor]) -> bool:
+        if exceeds(_LONG_RUN + 1, runs.size):
             return False
-        if is_numpy(self.counts):
-            return bool(self.counts.max(initial=0) > _LONG_RUN)
+        if runs.counts_validated or is_numpy(self.counts):
+            return self._largest_count() > _LONG_RUN
         if self.counts is None or not self.counts.is_cpu:
             return True
         is_long = (self.counts.double() > _LONG_RUN).any()
@@ -146,6 +150,11 @@ def _in_double(x: Tensor) -> Tensor:
     if x.is_mps or not (x.is_floating_point() or x.is_complex()):
         return x
     return x.to(torch.complex128 if x.is_complex() else torch.float64)
+
+
+def same_bits(integers: Tensor, dtype: torch.dtype) -> Tensor:
+    """Switch between signed and unsigned. Before PyTorch 2.12, `vmap` has no rule for the view."""
+    return integers.to(dtype) if is_wrapped_tensor(integers) else integers.view(dtype)
 
 
 def is_tracked(*tensors: Tensor) -> bool:

@@ -8,13 +8,23 @@ from jax import Array, lax
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.constraints import for_scatter
 from xla_ops._backends.jax.primitives import Target
-from xla_ops._core.dtypes import identity
+from xla_ops._core.dtypes import dtype_kind, identity, index_dtype
 from xla_ops._core.shapes import is_symbolic, on_axis, resized
 
 
 def taken(array: Array, indices: Array, axis: int) -> Array:
     return array.at[on_axis(indices, axis)].get(
         mode="clip", indices_are_sorted=True, wrap_negative_indices=False
+    )
+
+
+def set_at(vector: Array, places: Array, values: Array, where: Array) -> Array:
+    """Write `values` at their `places`, but only `where` it is true. Those places must differ."""
+    dtype = index_dtype(vector.size, places.size)
+    # Even the dropped places differ, or XLA's deterministic mode would sort them.
+    dropped = ~lax.iota(dtype, places.size).reshape(places.shape)
+    return vector.at[jnp.where(where, places.astype(dtype), dropped)].set(
+        values, mode="drop", unique_indices=True, wrap_negative_indices=False
     )
 
 
@@ -41,6 +51,8 @@ def combined_into(
     values = for_scatter(target.devices, values, axis)
     indices = for_scatter(target.devices, indices, 0, results.shape[axis])
     suits_gpu = not is_symbolic(width) and width in tuning.SORTED_ROW_WIDTHS
+    # XLA's GPU compiler crashes on a sorted scatter of complex numbers.
+    suits_gpu &= dtype_kind(values.dtype) != "complex"
     updated: Array = getattr(results.at[on_axis(indices, axis)], how)(
         values,
         mode="drop",

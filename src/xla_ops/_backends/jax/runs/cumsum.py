@@ -3,48 +3,33 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from xla_ops._backends.jax import binding
+from xla_ops._backends.jax import binding, layout
 from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.local_steps import LocalSteps
-from xla_ops._backends.jax.padding import padded, shifted
+from xla_ops._backends.jax.padding import shifted
 from xla_ops._backends.jax.primitives import Target, varying_alike
-from xla_ops._backends.jax.tuning import CUMSUM_BLOCK
-from xla_ops._core.shapes import is_symbolic, resized
+from xla_ops._backends.jax.runs import blocks, locating
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._reference.layout import holds_runs
+from xla_ops._reference.reshaping import along
 from xla_ops._reference.scanning import CumsumStep
 
 
-def _lower(_: Target, step: CumsumStep, x: Array, counts: Array) -> Array:
-    if not x.size or step.runs(counts).is_empty:
+def _lower(target: Target, step: CumsumStep, x: Array, counts: Array) -> Array:
+    axis, runs = step.axis, step.runs(counts)
+    if not x.size or runs.is_empty:
         return jnp.zeros(x.shape, x.dtype)
-    terms, reach = step.terms(LocalSteps(), x, counts)
     if is_symbolic(step.size):
-        return _scanned_in_a_loop(step, terms, reach)
-    if not step.reverse:
-        return _scanned_in_blocks(step.axis, terms, reach)
-    flipped = (jnp.flip(each, step.axis) for each in (terms, reach))
-    return jnp.flip(_scanned_in_blocks(step.axis, *flipped), step.axis)
-
-
-def _scanned_in_blocks(axis: int, terms: Array, reach: Array) -> Array:
-    """Scan each block in one fused pass, and then scan the blocks' last sums."""
-    size, inner = terms.shape[axis], axis + 1
-    blocks, length = -(-size // CUMSUM_BLOCK), min(size, CUMSUM_BLOCK)
-
-    def in_blocks(array: Array) -> Array:
-        filled = padded(array, resized(((0, 0),) * array.ndim, axis, (0, blocks * length - size)))
-        return filled.reshape(*array.shape[:axis], blocks, length, *array.shape[inner:])
-
-    shape, terms, reach = terms.shape, in_blocks(terms), in_blocks(reach)
-    sums = terms
-    for distance in range(1, length):
-        sums += jnp.where(reach >= distance, shifted(terms, (inner,), (distance,)), 0)
-    if blocks > 1:
-        last_sums, last_reach = (lax.index_in_dim(a, -1, inner, False) for a in (sums, reach))
-        totals = _scanned_in_blocks(axis, last_sums, last_reach // length)
-        before = jnp.expand_dims(shifted(totals, (axis,), (1,)), inner)
-        sums += jnp.where(reach > lax.broadcasted_iota(reach.dtype, reach.shape, inner), before, 0)
-    return lax.slice_in_dim(sums.reshape(resized(shape, axis, blocks * length)), 0, size, axis=axis)
+        return _scanned_in_a_loop(step, *step.terms(LocalSteps(), x, counts))
+    # The lead and the padding are scanned like runs, and then set to zero.
+    begins = along(XP, locating.run_begins(target, counts, step.size), axis, x.ndim)
+    if step.reverse:
+        x, begins = jnp.flip(x, axis), jnp.flip(shifted(begins, (axis,), (-1,)), axis)
+    terms = jnp.where(begins, 0, shifted(x, (axis,), (1,))) if step.exclusive else x
+    sums = blocks.scanned("sum", axis, terms, begins)
+    is_used = along(XP, holds_runs(XP, runs, layout.total(runs)), axis, x.ndim)
+    return jnp.where(is_used, jnp.flip(sums, axis) if step.reverse else sums, 0)
 
 
 def _scanned_in_a_loop(step: CumsumStep, terms: Array, reach: Array) -> Array:

@@ -17,6 +17,7 @@ from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target, moved_exactly
+from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.scattering import clipped_take, scattered
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
@@ -30,6 +31,7 @@ from xla_ops._reference.gather_steps import (
     TakeTransposeStep,
 )
 from xla_ops._reference.layout import holds_runs
+from xla_ops._reference.run_steps import SumStep
 
 
 def _result_type(step: GatherStep, first: Any, *operands: Any) -> Any:
@@ -44,6 +46,17 @@ def _lowering(portably: Callable[..., Array]) -> Callable[..., Array]:
         return portably(target, step, first, *operands)
 
     return native_or(lower)
+
+
+def _gather_sum(target: Target, step: GatherSumStep, table: Array, *operands: Array) -> Array:
+    counts, indices = operands[:2]
+    if not target.is_one("gpu") or table.ndim == indices.ndim:
+        return lower_portably(target, step, table, *operands)
+    # A sum in blocks would store the gathered rows.
+    summing = SumStep.over(step.runs(counts, indices), step.axis)
+    return portable.scattered_sums(
+        target, summing, step.terms(LocalSteps(), table, *operands), counts
+    )
 
 
 def _scatter_sum(target: Target, step: ScatterSumStep, *arrays: Array) -> Array:
@@ -145,7 +158,7 @@ def _lower_take_transpose(
 
 
 binding.register(GatherStep, result_type=_result_type, jvp=_jvp, transpose=_transpose)
-binding.register(GatherSumStep, lower=_lowering(lower_portably), batch=_batch_sum)
+binding.register(GatherSumStep, lower=_lowering(_gather_sum), batch=_batch_sum)
 binding.register(GatherDotStep, lower=_lowering(lower_portably), batch=_batch_dot)
 binding.register(ScatterSumStep, lower=_lowering(_scatter_sum), batch=batch_as_lines)
 binding.register(TakeStep, lower=_lower_take, batch=_batch_take)

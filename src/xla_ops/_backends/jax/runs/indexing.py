@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import binding, layout, primitives
-from xla_ops._backends.jax.casts import clipped
+from xla_ops._backends.jax.casts import clipped, constant
 from xla_ops._backends.jax.constraints import for_scatter, sharded_like
 from xla_ops._backends.jax.default_rules import batch_in_front
 from xla_ops._backends.jax.library import native_or
@@ -17,6 +17,7 @@ from xla_ops._backends.jax.runs import locating, portable
 from xla_ops._backends.jax.runs.prefix_sums import prefix_sums
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.shapes import exceeds
 from xla_ops._reference.index_steps import (
     BoundsStep,
     CountsBetweenStep,
@@ -85,13 +86,23 @@ def _lower_group(target: Target, step: GroupStep, ids: Array) -> list[Array]:
     segments, dtype, batch_ndim = step.segments, step.dtype, ids.ndim - 1
     keys = clipped(ids, -1, segments, index_dtype(segments))
     keys = jnp.where(keys < 0, segments, keys)
-    order = lax.sort_key_val(keys, lax.broadcasted_iota(dtype, ids.shape, batch_ndim))[1]
+    places = lax.broadcasted_iota(dtype, ids.shape, batch_ndim)
+    sorted_keys, order = lax.sort_key_val(keys, places)
+    amounts = jnp.ones_like(places)
+    if target.is_one("gpu") and exceeds(ids.shape[-1], 0):
+        # The additions for one id would queue up. So only a segment's first and last entries add.
+        is_first, is_last = (
+            sorted_keys != shifted(sorted_keys, (batch_ndim,), (side,), constant(-1, keys.dtype))
+            for side in (1, -1)
+        )
+        amounts = jnp.where(is_last, places + 1, 0) - jnp.where(is_first, places, 0)
+        keys = jnp.where(is_first | is_last, sorted_keys, segments)
 
-    def count(keys: Array) -> Array:
-        keys = for_scatter(target.devices, keys, 0, segments)
-        return jnp.zeros(segments, dtype).at[keys].add(1, mode="drop", wrap_negative_indices=False)
+    def count(keys: Array, amounts: Array) -> Array:
+        keys, zeros = for_scatter(target.devices, keys, 0, segments), jnp.zeros(segments, dtype)
+        return zeros.at[keys].add(amounts, mode="drop", wrap_negative_indices=False)
 
-    return [order, primitives.per_example(count, batch_ndim)(keys)]
+    return [order, primitives.per_example(count, batch_ndim)(keys, amounts)]
 
 
 # These steps work along the last axis, so the default batching rule of `primitives.define` fits.

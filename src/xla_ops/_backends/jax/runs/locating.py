@@ -1,7 +1,6 @@
-"""Three loop-free ways to find the run that each position lies in, and the choice among them."""
+"""Loop-free ways to find the run that each position lies in, and the choice among them."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,14 +8,14 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import tuning
 from xla_ops._backends.jax.casts import clipped, constant, unsigned
+from xla_ops._backends.jax.padding import shifted
 from xla_ops._backends.jax.primitives import Target, per_example
-from xla_ops._backends.jax.runs.ascending import added
+from xla_ops._backends.jax.runs.ascending import added, set_at
 from xla_ops._backends.jax.runs.prefix_sums import prefix_sums
 from xla_ops._core.dtypes import INT32_MAX, index_dtype
 from xla_ops._core.shapes import is_symbolic
 
 _WORD_BITS = 32
-_DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
 def saturated_totals(counts: Array, size: int) -> Array:
@@ -36,9 +35,14 @@ def totals(target: Target, counts: Array, size: int) -> Array:
     """Return the values of `saturated_totals`, in a form that XLA can share with `run_ids`."""
     if not target.is_one("gpu") or is_symbolic(size, *counts.shape):
         return saturated_totals(counts, size)
-    if _uses_bits(target, counts, size):
-        return _totals_and_ranks(counts, size)[0]
-    return _capped_sums(clipped(counts, 0, size + 1, unsigned(index_dtype(size))), size)
+    # A saturating addition spares the GPU the kernels that would look for overflow.
+    lengths = clipped(counts, 0, size + 1, unsigned(index_dtype(size)))
+    sums = prefix_sums(lengths, _saturating_add)
+    return jnp.minimum(sums, constant(size + 1, sums.dtype))
+
+
+def _saturating_add(a: Array, b: Array) -> Array:
+    return a + lax.min(b, ~a)
 
 
 def run_ends(target: Target, counts: Array, size: int) -> Array:
@@ -53,14 +57,38 @@ def run_ids(target: Target, counts: Array, size: int) -> Array:
         places = lax.broadcasted_iota(ends.dtype, (*ends.shape, size), ends.ndim)
         return (places >= ends[..., None]).sum(axis=-2, dtype=ends.dtype)
     if _uses_bits(target, counts, size):
-        vectors = ends, _totals_and_ranks(counts, size)[1].astype(ends.dtype), counts > 0
-        ids = _by_bits(size, *(vector.reshape(-1, counts.shape[-1]) for vector in vectors))
-        return ids.reshape(*counts.shape[:-1], size)
+        return _by_bits(ends.reshape(-1, counts.shape[-1]), size).reshape(*ends.shape[:-1], size)
+    if not target.is_one("gpu") or is_symbolic(size, *counts.shape):
+        return prefix_sums(_endings(target, ends, size))
 
-    def count_endings(ends: Array) -> Array:
+    # On a GPU, the additions for a stretch of empty runs would queue up at one address. So only
+    # the last run that ends at a position writes there.
+    def mark(ends: Array) -> Array:
+        is_last = ends < shifted(ends, (0,), (-1,), constant(size, ends.dtype))
+        return set_at(
+            jnp.zeros(size, ends.dtype), ends, lax.iota(ends.dtype, len(ends)) + 1, is_last
+        )
+
+    return prefix_sums(per_example(mark, batch_ndim)(ends), lax.max)
+
+
+def run_begins(target: Target, counts: Array, size: int) -> Array:
+    """Mark each position but the first at which a run or the padding begins."""
+    ends = run_ends(target, counts, size)
+    if not _fits_bits(target, counts, size):
+        return _endings(target, ends, size) > 0
+    words = _bitmap(ends.reshape(-1, counts.shape[-1]), size)
+    bits = words[..., None] >> lax.iota(np.uint32, _WORD_BITS)[None, None] & 1
+    return bits.reshape(*ends.shape[:-1], -1)[..., :size] > 0
+
+
+def _endings(target: Target, ends: Array, size: int) -> Array:
+    """Count the runs that end at each position."""
+
+    def count(ends: Array) -> Array:
         return added(target, jnp.ones_like(ends), ends, 0, size)
 
-    return prefix_sums(per_example(count_endings, batch_ndim)(ends))
+    return per_example(count, ends.ndim - 1)(ends)
 
 
 def _compares(target: Target, counts: Array, size: int) -> bool:
@@ -69,49 +97,61 @@ def _compares(target: Target, counts: Array, size: int) -> bool:
     return counts.shape[-1] <= tuning.FEW_RUNS or math.prod(counts.shape) * size <= tuning.FEW_PAIRS
 
 
-def _uses_bits(target: Target, counts: Array, size: int) -> bool:
+def _fits_bits(target: Target, counts: Array, size: int) -> bool:
     if not target.is_one("gpu") or is_symbolic(size, *counts.shape):
         return False
-    pays = tuning.BITMAP_MEAN_COUNT * counts.shape[-1] < size
-    fits = math.prod(counts.shape[:-1]) * (size + _WORD_BITS) < INT32_MAX
-    return pays and fits and not _compares(target, counts, size)
+    return 0 < math.prod(counts.shape[:-1]) * (size + 2 * _WORD_BITS) < INT32_MAX
 
 
-def _capped_sums(lengths: Array, size: int) -> Array:
-    """Sum with a saturating addition, which spares the GPU kernels that would look for overflow."""
-    sums = prefix_sums(lengths, lambda a, b: a + lax.min(b, ~a))
-    return jnp.minimum(sums, constant(size + 1, sums.dtype))
+def _uses_bits(target: Target, counts: Array, size: int) -> bool:
+    return _fits_bits(target, counts, size) and tuning.BITMAP_MEAN_COUNT * counts.shape[-1] < size
 
 
-def _totals_and_ranks(counts: Array, size: int) -> Array:
-    """Return the running totals, and the running number of runs that are not empty.
+def _has_entries(ends: Array) -> Array:
+    return ends > shifted(ends, (1,), (1,))
 
-    The two are stacked, so that they share their GPU kernels.
+
+def _bitmap(ends: Array, size: int) -> Array:
+    """Return `(examples, words)`, with a bit at the end of each run that is not empty.
+
+    Examples lie end to end, since an index with a batch part keeps a scatter or gather from fusing.
     """
-    lengths = clipped(counts, 0, size + 1, np.dtype(np.uint32))
-    return _capped_sums(jnp.stack([lengths, jnp.minimum(lengths, 1)]), size)
+    examples, words = len(ends), -(-size // _WORD_BITS)
+    places = lax.broadcasted_iota(ends.dtype, ends.shape, 0) * words + ends // _WORD_BITS
+    places = jnp.where(_has_entries(ends) & (ends < size), places, INT32_MAX)
+    bits = np.uint32(1) << ends.astype(np.uint32) % _WORD_BITS
+    bitmap = jnp.zeros(examples * words, np.uint32)
+    bitmap = bitmap.at[places].add(bits, mode="drop", wrap_negative_indices=False)
+    return bitmap.reshape(examples, words)
 
 
-def _by_bits(size: int, ends: Array, ranks: Array, is_present: Array) -> Array:
-    """Mark each run's end with a bit, so that the long prefix sum is over words, not positions.
+def _by_bits(ends: Array, size: int) -> Array:
+    """Find the runs in a bitmap, so that the long prefix sum is over words, not positions.
 
     Empty runs would share a bit. So the bits count only the other runs, and a table maps that count
-    to a run. Examples lie end to end in both the bitmap and the table, since an index with a batch
-    part keeps a gather from fusing.
+    to a run.
     """
-    (examples, length), words, one = ends.shape, -(-size // _WORD_BITS), np.uint32(1)
-    example, runs = (lax.broadcasted_iota(ends.dtype, ends.shape, axis) for axis in (0, 1))
-    word = jnp.where(is_present & (ends < size), example * words + ends // _WORD_BITS, INT32_MAX)
-    bit = one << ends.astype(np.uint32) % _WORD_BITS
-    bitmap = jnp.zeros(examples * words, np.uint32).at[word].add(bit, **_DROPPING)
-    # Even the dropped slots differ, or XLA's deterministic mode would sort them.
-    slot = jnp.where(is_present, example * (length + 1) + ranks - 1, ~(example * length + runs))
-    table = jnp.full(examples * (length + 1), length, ends.dtype)
-    table = table.at[slot].set(runs, unique_indices=True, **_DROPPING)
+    (examples, length), bitmap = ends.shape, _bitmap(ends, size)
+    # The padding needs a slot too. Rounding up lets XLA fill the table with vector stores.
+    slots = (length // _WORD_BITS + 1) * _WORD_BITS
+    first_slots = lax.broadcasted_iota(np.uint32, bitmap.shape, 0) * slots
+    after_word = lax.optimization_barrier(first_slots + prefix_sums(lax.population_count(bitmap)))
 
-    bitmap = bitmap.reshape(examples, words)
-    first_slots = lax.broadcasted_iota(np.uint32, bitmap.shape, 0) * (length + 1)
-    after_word = first_slots + prefix_sums(lax.population_count(bitmap))
-    later_bits = bitmap[..., None] & (~one << lax.iota(np.uint32, _WORD_BITS))[None, None]
-    slots = after_word[..., None] - lax.population_count(later_bits)
-    return table.at[slots.reshape(examples, -1)[:, :size]].get(mode="promise_in_bounds")
+    def slot_at(bit: Array, word: Array, after_word: Array) -> Array:
+        return after_word - lax.population_count(word & (~np.uint32(1) << bit))
+
+    example, runs = (lax.broadcasted_iota(np.uint32, ends.shape, axis) for axis in (0, 1))
+    lasts = jnp.maximum(ends, 1).astype(np.uint32) - 1
+    last_words = example * bitmap.shape[1] + lasts // _WORD_BITS
+    own_slots = slot_at(
+        lasts % _WORD_BITS, *(_at(a.ravel(), last_words) for a in (bitmap, after_word))
+    )
+    table = jnp.full(examples * slots, length, ends.dtype)
+    table = set_at(table, own_slots, runs.astype(ends.dtype), _has_entries(ends))
+    bits = lax.iota(np.uint32, _WORD_BITS)[None, None]
+    every_slot = slot_at(bits, bitmap[..., None], after_word[..., None])
+    return _at(table, every_slot.reshape(examples, -1)[:, :size])
+
+
+def _at(vector: Array, places: Array) -> Array:
+    return vector.at[places].get(mode="promise_in_bounds")

@@ -9,7 +9,6 @@ from jax import Array, lax
 from xla_ops._backends.jax import layout
 from xla_ops._backends.jax.casts import constant
 from xla_ops._backends.jax.constraints import for_scatter
-from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target, per_example
 from xla_ops._backends.jax.tuning import SUM_BLOCK
 from xla_ops._core.dtypes import index_dtype, is_inexact
@@ -18,13 +17,14 @@ from xla_ops._reference.steps import Runs
 
 # 2**32 over the golden ratio. Its multiples spread evenly, whatever their stride.
 _SPREADER = np.uint32(2654435769)
+# Two levels of spare rows keep every sum short, up to `SUM_BLOCK**3` terms for one row.
+_LEVELS = 2
 
 
 def scattered(target: Target, axis: int, length: int, terms: Array, rows: Array) -> Array:
     """Return `length` rows, each the sum of its `terms`. Terms for row `length` are left out."""
-    table = jnp.zeros(resized(terms.shape, axis, length), terms.dtype)
-    add = functools.partial(_added_accurately, target, axis - rows.ndim + 1, 2)
-    return per_example(add, rows.ndim - 1)(table, terms, rows)
+    add = functools.partial(_added_accurately, target, axis - rows.ndim + 1, length)
+    return per_example(add, rows.ndim - 1)(terms, rows)
 
 
 def clipped_take(x: Array, indices: Array, axis: int = 0) -> Array:
@@ -37,32 +37,46 @@ def _added(target: Target, axis: int, table: Array, terms: Array, rows: Array) -
     return table.at[on_axis(rows, axis)].add(terms, mode="drop", wrap_negative_indices=False)
 
 
-def _added_accurately(
-    target: Target, axis: int, levels: int, table: Array, terms: Array, rows: Array
-) -> Array:
+def _added_accurately(target: Target, axis: int, length: int, terms: Array, rows: Array) -> Array:
     """Scatter terms, and give a much-used row one spare row for every `SUM_BLOCK` of its terms.
 
-    A scatter adds term by term, which is inaccurate for long sums. A hash of each term's position
-    deals the terms out among the spare rows, which needs no sort. The spare rows are then added to
-    their row in the same way.
+    A scatter adds term by term, which is inaccurate for long sums. The spare rows follow the table,
+    and are added to their row in the same way.
     """
-    length, size = table.shape[axis], rows.shape[0]
-    if not levels or exceeds(SUM_BLOCK + 1, size) or not is_inexact(table.dtype):
-        return _added(target, axis, table, terms, rows)
-    # This makes one more spare row than needed: on a mesh, JAX 0.10 can miscompile a scatter of a
-    # single row.
-    spares = size // SUM_BLOCK + 1
-    dtype = index_dtype(length + spares, size)
-    rows, end = rows.astype(dtype), constant(length, dtype)
+    sizes = [rows.shape[0]]
+    while (
+        is_inexact(terms.dtype) and len(sizes) <= _LEVELS and not exceeds(SUM_BLOCK + 1, sizes[-1])
+    ):
+        # This makes one more spare row than needed: on a mesh, JAX 0.10 can miscompile a scatter of
+        # a single row.
+        sizes.append(sizes[-1] // SUM_BLOCK + 1)
+    first, total = length, length + sum(sizes[1:])
+    table, dtype = (
+        jnp.zeros(resized(terms.shape, axis, total), terms.dtype),
+        index_dtype(total, sizes[0]),
+    )
+    rows, end, dropped = rows.astype(dtype), constant(length, dtype), constant(total, dtype)
+    for spares in sizes[1:]:
+        places, owners = _dealt_out(target, length, rows, first, spares)
+        table = _added(target, axis, table, terms, jnp.where(rows < end, places, dropped))
+        # A scatter that read its own table could not be in place.
+        terms = lax.optimization_barrier(lax.slice_in_dim(table, first, first + spares, axis=axis))
+        rows, first = owners, first + spares
+    table = _added(target, axis, table, terms, jnp.where(rows < end, rows, dropped))
+    return lax.slice_in_dim(table, 0, length, axis=axis)
+
+
+def _dealt_out(
+    target: Target, length: int, rows: Array, first: int, spares: int
+) -> tuple[Array, Array]:
+    """Return the row or spare row for each term, and the row that owns each spare row.
+
+    A hash of each term's position chooses among its row's spare rows, which needs no sort.
+    """
+    dtype = rows.dtype
     extra = _added(target, 0, jnp.zeros(length, dtype), jnp.ones_like(rows), rows) // SUM_BLOCK
-    hashes = (lax.iota(np.uint32, size) * _SPREADER >> 8).astype(dtype)
+    hashes = (lax.iota(np.uint32, rows.shape[0]) * _SPREADER >> 8).astype(dtype)
     choices = hashes % (clipped_take(extra, rows) + 1)
     firsts = clipped_take(layout.bounds(Runs(extra, spares)).astype(dtype), rows)
-    places = jnp.where(choices > 0, end + firsts + choices - 1, rows)
-    places = jnp.where(rows < end, places, constant(length + spares, dtype))
-    edges = resized(((0, 0),) * table.ndim, axis, (0, spares))
-    sums = _added(target, axis, padded(table, edges), terms, places)
-    table, rest = lax.split(sums, (length, spares), axis)
-    return _added_accurately(
-        target, axis, levels - 1, table, rest, layout.ids(Runs(extra, spares), jnp.asarray(end))
-    )
+    places = jnp.where(choices > 0, constant(first, dtype) + firsts + choices - 1, rows)
+    return places, layout.ids(Runs(extra, spares), jnp.asarray(constant(length, dtype)))
