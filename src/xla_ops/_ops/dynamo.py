@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from xla_ops._core.libraries import require_torch_graphs
+from xla_ops._core.libraries import is_traced, require_torch_graphs
 from xla_ops._ops import entry
 
 require_torch_graphs()
@@ -25,16 +25,16 @@ _GRAPH_BREAK_REASON = (
 def traced(op_index: int, *args: Any, **kwargs: Any) -> Any:
     """Call `entry.OPS[op_index]` inside the graph if possible, and else after a graph break."""
     is_numpy_call = len(args) > 0 and isinstance(args[0], np.ndarray)
-    if not is_numpy_call and _holds_tensor([*args, *kwargs.values()]):
+    if not is_numpy_call and len(_tensors_in([*args, *kwargs.values()])) > 0:
         for result in _attempt(op_index, *args, **kwargs):
             return result
     return _call_outside_graph(op_index, *args, **kwargs)
 
 
-def _holds_tensor(value: object) -> bool:
+def _tensors_in(value: object) -> list[torch.Tensor]:
     if isinstance(value, (list, tuple)):
-        return any(_holds_tensor(entry) for entry in value)
-    return isinstance(value, torch.Tensor)
+        return [tensor for entry in value for tensor in _tensors_in(entry)]
+    return [value] if isinstance(value, torch.Tensor) else []
 
 
 def _call(op_index: int, *args: Any, **kwargs: Any) -> Any:
@@ -46,7 +46,8 @@ def _attempt(op_index: int, *args: Any, **kwargs: Any) -> list[Any]:
     try:
         return [_call(op_index, *args, **kwargs)]
     except (TypeError, ValueError):
-        if not torch.compiler.is_compiling():
+        # On real tensors the graph is running, and so cannot break any more.
+        if not any(map(is_traced, _tensors_in([*args, *kwargs.values()]))):
             raise
         return []
 

@@ -63,7 +63,8 @@ def _added_accurately(target: Target, axis: int, length: int, terms: Array, rows
         terms = lax.optimization_barrier(lax.slice_in_dim(table, first, first + spares, axis=axis))
         rows, first = owners, first + spares
     table = _added(target, axis, table, terms, jnp.where(rows < end, rows, dropped))
-    return lax.slice_in_dim(table, 0, length, axis=axis)
+    # XLA would cut the table before that scatter, where the copy cannot fuse with what follows.
+    return lax.slice_in_dim(lax.optimization_barrier(table), 0, length, axis=axis)
 
 
 def _dealt_out(
