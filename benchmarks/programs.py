@@ -119,12 +119,19 @@ def reduced_by_ids(how, is_sorted, x, counts, ids):
     return result / jnp.maximum(counts, 1).astype(x.dtype) if how == "mean" else result
 
 
+def summed_by_cupy(xp, x, counts, ids):
+    sums = xp.zeros((len(counts), *x.shape[1:]), x.dtype)
+    xp.add.at(sums, ids, x)
+    return sums
+
+
 def reduced(how, size, mean, *row):
     return Program(
         runs_with_ids(size, mean, *row),
         lambda x, counts, _: xo.segment_reduce(x, how, counts=counts),
         with_and_without_order(functools.partial(reduced_by_ids, how)),
         torch_peers.REDUCTIONS.get(how, ()),
+        [summed_by_cupy] * (how == "sum"),
         tolerance=ROUNDING * (how != "max"),
     )
 

@@ -20,6 +20,11 @@ def run_on_a_second_gpu():
         np.testing.assert_array_equal(result.get(), sample.reference(*sample.arrays))
     halves = np.ones(2, jnp.bfloat16)
     assert_same(xo.fill(cupy.array(halves), 3).get(), halves + halves + halves)
+    # What is only moved keeps its subnormal numbers. Arithmetic flushes them, as CuPy's own does.
+    tiny = np.float32([1e-40, -1e-40])
+    assert_same(xo.repeat(cupy.array(tiny), [2, 1]).get(), tiny[[0, 0, 1]])
+    assert_same(xo.shift(cupy.array(tiny), 1, 0, fill_value=tiny[1]).get(), tiny[[1, 0]])
+    assert xo.segment_reduce(cupy.array(abs(tiny)), counts=[2]).get().tolist() == [0]
 
 
 @pytest.mark.independent_of_jax

@@ -1,5 +1,6 @@
 """What the accelerator commands can show on a CPU. `make h100` runs the real compiler."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 from jax import lax
 
 import xla_ops as xo
-from benchmarks import accelerators
+from benchmarks import accelerators, gpu
 from benchmarks.programs import programs
 from tests.support.helpers import ROOT, compiled_text, numbered
 
@@ -53,6 +54,20 @@ def test_every_op_is_compiled_and_does_the_job_of_its_peer(monkeypatch):
     assert called == ops
 
 
+def test_the_gpu_benchmark_goes_on_after_a_failing_row(tmp_path):
+    zero = programs(1000)["zero"]
+    rows = {
+        "raises": zero._replace(ours=lambda x: xo.roll(x, 1.5)),
+        "wrong": zero._replace(ours=lambda x: x),
+        "right": zero,
+    }
+    first, second = gpu.run(rows, 1000, 1, tmp_path / "times.json")
+    assert first.startswith("raises: xla_ops: TypeError")
+    assert second.startswith("wrong: xla_ops: ValueError: the result differs")
+    saved = json.loads((tmp_path / "times.json").read_text())["rows"]
+    assert ["xla_ops" in saved[name]["ms"] for name in rows] == [False, False, True]
+
+
 def make_gpu(tmp_path, cards, *arguments):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{cards}'\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
@@ -78,11 +93,15 @@ def test_make_gpu_tests_and_times_in_an_environment_that_exists(tmp_path):
         tmp_path,
         "GPU 0: a stand-in",
         f"GPU_PYTHON={sys.executable}",
-        "GPU_PLATFORMS=cpu",
-        "VALUE_TESTS=tests/ops/test_atleast.py",
-        "ARGS=zero --quick --rounds 1",
+        f"RESULTS={tmp_path}",
+        "PYTEST_ADDOPTS=-k test_every_op_has_a_row",
+        "JAX_PLATFORMS=cpu",
+        "ARGS=zero segment_sum_5_grad --megabytes 1 --rounds 1",
     )
     assert process.returncode == 0, process.stdout + process.stderr
     assert " passed" in process.stdout
     assert "| zero " in process.stdout
+    assert json.loads((tmp_path / "tests.jsonl").read_text())["outcome"] == "passed"
+    rows = json.loads((tmp_path / "times.json").read_text())["rows"]
+    assert rows["segment_sum_5_grad"]["ms"].keys() > {"xla_ops", "copy"}
     assert not (tmp_path / "venvs").exists()

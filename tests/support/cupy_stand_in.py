@@ -1,7 +1,8 @@
 """NumPy behind CuPy's names, with the habits that CuPy's source shows and NumPy lacks.
 
-An operation refuses an array that is not on the current device, `isdtype` is NumPy's own, and
-whatever would wait for the GPU raises. This is no substitute for a run on one.
+An operation refuses an array that is not on the current device, `isdtype` is NumPy's own,
+arithmetic flushes subnormal float32s, and whatever would wait for the GPU raises. This is no
+substitute for a run on one.
 """
 
 import operator
@@ -10,6 +11,8 @@ from types import ModuleType
 
 import jax
 import numpy as np
+
+ARITHMETIC = {"add", "sub", "mul", "truediv", "rtruediv", "sum", "maximum", "minimum", "exp"}
 
 
 class Device:
@@ -42,6 +45,12 @@ class Array:
             return on_device(operator.getitem)(self, key)
 
 
+def flushed(value):
+    if getattr(value, "dtype", None) != np.float32:
+        return value
+    return np.where(abs(value) < np.finfo(np.float32).tiny, np.copysign(0, value), value)
+
+
 def on_device(function):
     def unwrapped(value):
         if not isinstance(value, Array):
@@ -50,7 +59,11 @@ def on_device(function):
         return value.values
 
     def call(*args, **kwargs):
-        result = function(*jax.tree.map(unwrapped, args), **kwargs)
+        args = jax.tree.map(unwrapped, args)
+        if getattr(function, "__name__", "").strip("_") in ARITHMETIC:
+            result = flushed(function(*map(flushed, args), **kwargs))
+        else:
+            result = function(*args, **kwargs)
         return Array(result) if isinstance(result, np.ndarray | np.generic) else result
 
     return call

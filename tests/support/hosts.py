@@ -6,9 +6,9 @@ from unittest import mock
 import numpy as np
 
 from xla_ops._backends.host import host_steps
-from xla_ops._core import libraries
+from xla_ops._core.libraries import is_array, is_traced
 from xla_ops._native import calling
-from xla_ops._ops import summaries
+from xla_ops._ops import runs, summaries
 
 
 def misaligned(array):
@@ -50,7 +50,7 @@ def checked_by_summaries():
     """Every readable array counts as a large one on a GPU, and no kernel reads it."""
     with (
         mock.patch.object(summaries, "SMALLEST_SUMMARIZED", 1),
-        mock.patch.object(libraries, "is_on_gpu", lambda array: not libraries.is_traced(array)),
+        mock.patch.object(runs, "is_on_gpu", lambda a: is_array(a) and not is_traced(a)),
         no_kernels(),
     ):
         yield

@@ -21,7 +21,16 @@ from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import INT32_MAX, integer_range, is_x64
 from xla_ops._core.formula import Formula
-from xla_ops._core.libraries import JAX, Library, dtype_of, is_array, is_numpy, is_traced, to_host
+from xla_ops._core.libraries import (
+    JAX,
+    Library,
+    dtype_of,
+    is_array,
+    is_numpy,
+    is_on_gpu,
+    is_traced,
+    to_host,
+)
 from xla_ops._core.shapes import exceeds, fixed, is_symbolic, is_torch_symbol
 from xla_ops._core.types import Array, HostArray, Shape
 from xla_ops._ops import operands, summaries
@@ -130,13 +139,13 @@ def read(
     # Large integers that pass their check on a GPU stay there.
     are_indices_cleared = are_counts_cleared = False
     if indices:
-        if is_checked and summaries.can_summarize(indices.value, library):
+        if is_checked and _suits_summary(indices.value, library):
             are_indices_cleared = summaries.are_in_range(indices)
         _parse_indices(runs, indices, from_device=is_checked and not are_indices_cleared)
     if counts:
         # Indices on the host are checked together with their counts, which say what is padding.
         needs_host_counts = is_known(runs.indices)
-        if is_checked and summaries.can_summarize(counts.argument.value, library):
+        if is_checked and _suits_summary(counts.argument.value, library):
             are_counts_cleared = not needs_host_counts and _clear_on_device(runs, counts)
         if not are_counts_cleared:
             _parse_counts(runs, counts, from_device=is_checked)
@@ -252,6 +261,10 @@ def _parse_counts(
     runs.counts = np.array([counts]) if isinstance(counts, int) else counts
     given = runs.counts.shape[-1] - int(runs.from_offsets)
     runs.length = given if request.elements is None else request.elements
+
+
+def _suits_summary(value: Any, library: Library | None) -> bool:
+    return is_on_gpu(value) and summaries.can_summarize(value, library)
 
 
 def _clear_on_device(runs: ParsedRuns, request: Counts) -> bool:

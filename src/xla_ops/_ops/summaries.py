@@ -14,7 +14,7 @@ import numpy as np
 from xla_ops._args.counting import Indices
 from xla_ops._args.integers import first_outside
 from xla_ops._backends.dispatch import Call
-from xla_ops._core import libraries, plans
+from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import integer_range
 from xla_ops._core.formula import Formula
@@ -24,7 +24,7 @@ from xla_ops._core.types import Array
 from xla_ops._reference.summarizing import INDICES_SUMMARY, RUNS_SUMMARY
 
 # On an H100, copying this many integers to the host and back takes about as long as a summary.
-SMALLEST_SUMMARIZED = 2**14
+SMALLEST_SUMMARIZED = 2**16
 _DTYPES = tuple(map(np.dtype, (np.int32, np.int64, bool)))
 
 
@@ -36,13 +36,10 @@ class RunsSummary(NamedTuple):
     largest_sum: int
 
 
-def can_summarize(value: object, library: Library | None) -> bool:
-    """Whether an argument of a call on `library` is better checked where it lies."""
-    if library_of(value) is not library or not is_array(value):
-        return False
-    if not libraries.is_on_gpu(value) or dtype_of(value) not in _DTYPES:
-        return False
-    return math.prod(value.shape) >= SMALLEST_SUMMARIZED
+def can_summarize(array: Array, library: Library | None) -> bool:
+    """Whether an argument on a GPU is better checked there, in a call on `library`."""
+    is_large = math.prod(array.shape) >= SMALLEST_SUMMARIZED
+    return is_large and library_of(array) is library and dtype_of(array) in _DTYPES
 
 
 def of_valid_runs(check: Check, integers: Array) -> RunsSummary | None:

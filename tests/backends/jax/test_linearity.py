@@ -13,6 +13,7 @@ from jax.experimental import jet
 from jax.sharding import PartitionSpec as P
 
 import xla_ops as xo
+from tests.support.hosts import checked_by_summaries
 from tests.support.meshes import make_mesh, put
 from tests.tables.samples import CORE
 from xla_ops import _reference
@@ -75,6 +76,8 @@ def run_every_op():
     xo.segment_cumsum(x.astype(int), counts=[1, 3])
     xo.repeat(x, 0)
     xo.shift(x, 1, ())
+    with checked_by_summaries():
+        xo.segment_reduce(x, counts=jnp.array([1, 1]), indices=jnp.array([3, 0]))
     with mock.patch("xla_ops._args.quantization.is_traced", return_value=True):
         xo.fill_quantized(jnp.zeros(2, int), 1.0, scale=[x[1], x[2]], zero_point=0, axis=0)
 
@@ -94,7 +97,8 @@ def test_every_formula_is_as_linear_as_it_declares():
         run_every_op()
     for call, arrays in calls:
         function = functools.partial(call.run_beside, jnp.zeros(()))
-        assert holds(call.formula.linearity, function, arrays), call
+        with jax.enable_x64(call.formula.op == "summary"):  # Its caller turns that on.
+            assert holds(call.formula.linearity, function, arrays), call
     names = [module.name for module in pkgutil.iter_modules(_reference.__path__)]
     modules = [importlib.import_module(f"xla_ops._reference.{name}") for name in names]
     formulas = {each for m in modules for each in vars(m).values() if isinstance(each, Formula)}

@@ -1,5 +1,7 @@
 """The primitive for a float32 division that is rounded correctly, which XLA's own is not."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -28,4 +30,12 @@ def _lower(target: Target, _: None, dividend: Array, divisor: Array) -> Array:
     return dividend / jnp.where(dividend == divisor, dividend, divisor)
 
 
-_divide_p = primitives.define("divide", Linearity.LINEAR, lambda _, *types: types[1], _lower)
+def _jvp(primals: Sequence[Array], _: object, *, plan: None) -> tuple[Array, Array]:
+    """The quotient is only ever rounded to an integer, so its derivative is taken as zero."""
+    quotient = divide(*primals)
+    return quotient, jnp.zeros_like(quotient)
+
+
+_divide_p = primitives.define(
+    "divide", Linearity.GENERAL, lambda _, *types: types[1], _lower, jvp=_jvp
+)

@@ -37,6 +37,9 @@ class TorchSteps(PortableSteps[Tensor]):
         self.xp, self.counts = XP, counts
 
     def repeat(self, runs: Runs[Tensor], x: Tensor, axis: int) -> Tensor:
+        # On a GPU, PyTorch's repeat spends a whole warp on each count, which is slow for a mask.
+        if not is_numpy(self.counts) and self._largest_count() <= 1:
+            return x.index_select(axis, runs.counts.nonzero()[:, 0])
         return x.repeat_interleave(runs.counts, axis, output_size=int(self.counts.sum()))
 
     def running_maximum(self, vectors: Tensor) -> Tensor:

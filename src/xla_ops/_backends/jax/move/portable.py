@@ -64,14 +64,26 @@ def edge_shift_by_rolls(
 
 def turn(target: Target, step: TurnStep, x: Array, turns: Array) -> Array:
     def move(x: Array) -> Array:
-        if turns.ndim or target.is_one("gpu"):  # On a GPU, a switch waits for the host.
+        if turns.ndim:
             return flipping.turned(XP, step.axes, x, turns)
+        if target.is_one("gpu"):  # On a GPU, a switch waits for the host.
+            return _turn_by_gather(step, x, turns)
         choices = (plans.quarter_turns(count, step.axes, x.ndim) for count in range(4))
         branches = [functools.partial(flipping.reoriented, XP, plan) for plan in choices]
         turned: Array = lax.switch(turns, branches, x)
         return turned
 
     return moved_exactly(target, move, x)
+
+
+def _turn_by_gather(step: TurnStep, x: Array, turns: Array) -> Array:
+    """Flip by a gather, and then transpose. Two passes beat one that reads for all four turns."""
+    flips = turns >= 2, (turns == 1) | (turns == 2)
+    for axis, is_flipped in zip(step.axes, flips, strict=True):
+        places = indices(x, x.shape[axis])
+        x = _permuted(x, jnp.where(is_flipped, x.shape[axis] - 1 - places, places), axis)
+    x = lax.optimization_barrier(x)
+    return jnp.where(turns % 2 == 1, x.swapaxes(*step.axes), x)
 
 
 def flip_where(target: Target, step: FlipWhereStep, x: Array, where: Array) -> Array:

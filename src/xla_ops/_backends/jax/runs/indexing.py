@@ -100,6 +100,7 @@ def _lower_group(target: Target, step: GroupStep, ids: Array) -> list[Array]:
 
     def count(keys: Array, amounts: Array) -> Array:
         keys, zeros = for_scatter(target.devices, keys, 0, segments), jnp.zeros(segments, dtype)
+        amounts = for_scatter(target.devices, amounts, 0)
         return zeros.at[keys].add(amounts, mode="drop", wrap_negative_indices=False)
 
     return [order, primitives.per_example(count, batch_ndim)(keys, amounts)]

@@ -63,13 +63,12 @@ def run_ids(target: Target, counts: Array, size: int) -> Array:
 
     # On a GPU, the additions for a stretch of empty runs would queue up at one address. So only
     # the last run that ends at a position writes there.
-    def mark(ends: Array) -> Array:
-        is_last = ends < shifted(ends, (0,), (-1,), constant(size, ends.dtype))
-        return set_at(
-            jnp.zeros(size, ends.dtype), ends, lax.iota(ends.dtype, len(ends)) + 1, is_last
-        )
+    def mark(ends: Array, counts: Array) -> Array:
+        is_last = shifted(counts > 0, (0,), (-1,), True) & (ends < size)
+        numbers = lax.iota(ends.dtype, len(ends)) + 1
+        return set_at(jnp.zeros(size, ends.dtype), ends, numbers, is_last)
 
-    return prefix_sums(per_example(mark, batch_ndim)(ends), lax.max)
+    return prefix_sums(per_example(mark, batch_ndim)(ends, counts), lax.max)
 
 
 def run_begins(target: Target, counts: Array, size: int) -> Array:

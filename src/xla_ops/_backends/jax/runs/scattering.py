@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -23,7 +24,9 @@ _LEVELS = 2
 
 def scattered(target: Target, axis: int, length: int, terms: Array, rows: Array) -> Array:
     """Return `length` rows, each the sum of its `terms`. Terms for row `length` are left out."""
-    add = functools.partial(_added_accurately, target, axis - rows.ndim + 1, length)
+    is_scalar = terms.ndim == rows.ndim and terms.dtype == np.float32
+    method = _added_in_float64 if target.is_one("gpu") and is_scalar else _added_accurately
+    add = functools.partial(method, target, axis - rows.ndim + 1, length)
     return per_example(add, rows.ndim - 1)(terms, rows)
 
 
@@ -35,6 +38,13 @@ def _added(target: Target, axis: int, table: Array, terms: Array, rows: Array) -
     terms = for_scatter(target.devices, terms, axis)
     rows = for_scatter(target.devices, rows, 0, table.shape[axis])
     return table.at[on_axis(rows, axis)].add(terms, mode="drop", wrap_negative_indices=False)
+
+
+def _added_in_float64(target: Target, axis: int, length: int, terms: Array, rows: Array) -> Array:
+    """For scalars on a GPU, this is three times as fast as spare rows. For wider rows it loses."""
+    with jax.enable_x64(True):
+        table = jnp.zeros(length, np.float64)
+        return _added(target, axis, table, terms.astype(np.float64), rows).astype(terms.dtype)
 
 
 def _added_accurately(target: Target, axis: int, length: int, terms: Array, rows: Array) -> Array:
