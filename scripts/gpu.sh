@@ -31,7 +31,7 @@ check) ;;
 test)
     # The other tests read the CPU's compiled programs, or need eight devices.
     tests=(tests/differential tests/every_op tests/ops tests/backends/jax/test_runs.py
-        tests/backends/test_summaries.py)
+        tests/backends/test_summaries.py tests/backends/test_gpu_faults.py)
     # A shared machine may have pytest plugins that do not work with these tests.
     export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1
     run -m pytest -p xdist.plugin -q --gpu --tb short \

@@ -20,6 +20,7 @@ def run_on_a_second_gpu():
         np.testing.assert_array_equal(result.get(), sample.reference(*sample.arrays))
     halves = np.ones(2, jnp.bfloat16)
     assert_same(xo.fill(cupy.array(halves), 3).get(), halves + halves + halves)
+    assert np.signbit(xo.fill(cupy.ones(2), -0.0).get()).all()
     # What is only moved keeps its subnormal numbers. Arithmetic flushes them, as CuPy's own does.
     tiny = np.float32([1e-40, -1e-40])
     assert_same(xo.repeat(cupy.array(tiny), [2, 1]).get(), tiny[[0, 0, 1]])

@@ -145,4 +145,8 @@ if "torch-cuda" in ALL:
         ),
         "cuda_inductor": compiled_way("inductor", 0.5, "cuda")._replace(on_fault="poisons"),
     }
+    for name in ("cuda_func", "cuda_inductor"):  # docs/limits.md has their limits for float8.
+        ON_CUDA[name] = ON_CUDA[name]._replace(
+            lacks=lambda t: ALL["torch"].lacks(t) or np.dtype(t).name.startswith("float8")
+        )
     WAYS |= {name: each._replace(is_on_gpu=True) for name, each in ON_CUDA.items()}

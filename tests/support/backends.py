@@ -129,8 +129,13 @@ else:
 
 cupy = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
 if cupy and cupy.is_available():
+
+    def to_cupy(array):
+        """CuPy would upload a 0-d -0.0 as 0.0."""
+        return cupy.array(np.atleast_1d(array)).reshape(np.shape(array))
+
     from_cupy = checked(cupy.ndarray, cupy.asnumpy)
-    BACKENDS.append(Backend("cupy", cupy.array, from_cupy, is_extension, is_on_gpu=True))
+    BACKENDS.append(Backend("cupy", to_cupy, from_cupy, is_extension, is_on_gpu=True))
 else:
     LEFT_OUT.append("the CuPy backend, which needs CuPy and a GPU")
 

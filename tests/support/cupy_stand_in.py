@@ -69,6 +69,16 @@ def on_device(function):
     return call
 
 
+def uploading(function):
+    """A scalar that equals 0 is uploaded by clearing its memory, which loses the sign."""
+
+    def call(value, *args, **kwargs):
+        is_zero = not isinstance(value, Array) and not np.ndim(value) and value == 0
+        return function(np.zeros_like(value) if is_zero else value, *args, **kwargs)
+
+    return call
+
+
 def install():
     """Makes `import cupy` find the stand-in, for the rest of this process."""
     operators = (
@@ -82,6 +92,7 @@ def install():
         value = getattr(np, name)
         is_function = callable(value) and not isinstance(value, type)
         setattr(cupy, name, on_device(value) if is_function else value)
+    cupy.array, cupy.asarray = map(uploading, (cupy.array, cupy.asarray))
     cupy.ndarray, cupy.cuda = Array, ModuleType("cupy.cuda")
     cupy.cuda.Device = Device
     device = ModuleType("cupy.cuda.device")

@@ -18,7 +18,9 @@ def run(job: Job, beside: Array, *arrays: Array | None) -> Any:
 def run_in(xp: Any, job: Job, device: object, *arrays: Array | None) -> Any:
     def placed(array: Array) -> Any:
         if is_numpy(array):
-            return xp.asarray(array, device=device, copy=True)
+            # CuPy uploads a 0-d -0.0 as 0.0, so a scalar travels as a vector.
+            uploaded = xp.asarray(array if array.ndim else array[None], device=device, copy=True)
+            return xp.reshape(uploaded, array.shape)
         return array_api_compat.to_device(array, device)
 
     def cast(value: Any, dtype: str | None, x: Array) -> Any:

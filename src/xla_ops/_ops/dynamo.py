@@ -17,15 +17,16 @@ require_torch_graphs()
 
 _GRAPH_BREAK_REASON = (
     "xla_ops cannot put this call into a graph. There, counts in a tensor need `output_size=`, "
-    "and axes, `reps` and flags must be Python values. If the "
-    "call is in error, run it outside `torch.compile` to see why"
+    "and axes, `reps` and flags must be Python values, and `float8_e5m2` must be on the CPU. "
+    "If the call is in error, run it outside `torch.compile` to see why"
 )
 
 
 def traced(op_index: int, *args: Any, **kwargs: Any) -> Any:
     """Call `entry.OPS[op_index]` inside the graph if possible, and else after a graph break."""
     is_numpy_call = len(args) > 0 and isinstance(args[0], np.ndarray)
-    if not is_numpy_call and len(_tensors_in([*args, *kwargs.values()])) > 0:
+    tensors = _tensors_in([*args, *kwargs.values()])
+    if not is_numpy_call and len(tensors) > 0 and not any(_is_gpu_float8(t) for t in tensors):
         for result in _attempt(op_index, *args, **kwargs):
             return result
     return _call_outside_graph(op_index, *args, **kwargs)
@@ -35,6 +36,11 @@ def _tensors_in(value: object) -> list[torch.Tensor]:
     if isinstance(value, (list, tuple)):
         return [tensor for entry in value for tensor in _tensors_in(entry)]
     return [value] if isinstance(value, torch.Tensor) else []
+
+
+def _is_gpu_float8(tensor: torch.Tensor) -> bool:
+    """We move float8 as float32, and compiled GPU code makes an infinity finite on the way back."""
+    return tensor.device.type != "cpu" and tensor.dtype == torch.float8_e5m2
 
 
 def _call(op_index: int, *args: Any, **kwargs: Any) -> Any:

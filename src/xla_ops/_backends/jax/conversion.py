@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import cast
 from xla_ops._backends.jax.constraints import whole_where_uneven
+from xla_ops._backends.jax.primitives import Target
 from xla_ops._core import compat
-from xla_ops._core.dtypes import dtype_kind, working_dtype
+from xla_ops._core.dtypes import bit_width, dtype_kind, working_dtype
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import DType
 
@@ -49,11 +50,19 @@ def converted(x: Array, dtype: DType) -> Array:
     return primitives.bind(_convert_p, _Conversion(x.dtype, dtype), x)
 
 
+def _lower(target: Target, plan: _Conversion, x: Array) -> Array:
+    result = x.astype(plan.target) if x.size else jnp.zeros_like(x, plan.target)
+    if target.platform == "gpu" and bit_width(plan.source) == 2:
+        # Fused into a sum, XLA's GPU code can read the wrong 2-bit integers.
+        result = lax.optimization_barrier(result)
+    return result
+
+
 _convert_p = primitives.define(
     "convert",
     Linearity.LINEAR,
     lambda plan, x: compat.retyped(x, dtype=plan.target, weak_type=False),
-    lambda _, plan, x: x.astype(plan.target) if x.size else jnp.zeros_like(x, plan.target),
+    _lower,
     transpose=lambda cotangent, _, plan: [converted(cotangent, plan.source)],
     sparse=lambda plan, _: lambda x: x.astype(plan.target),
 )
