@@ -295,6 +295,8 @@ def _has_derivative(derivative, row, dtype):
         return True
     if derivative == "transpose" and not row.is_linear:
         return False
+    if dtype == jax.numpy.float8_e5m2 and jax.default_backend() == "gpu":
+        return False  # XLA may turn an infinite sum into a finite one, as docs/limits.md says.
     kinds = ["floating", "complex", *["integer"] * (derivative == "transpose")]
     return kind_of(dtype) in kinds and has_zero(dtype) and jax_can_add(dtype)
 
