@@ -50,10 +50,8 @@ RUNNER_threads = $(if $(filter Linux,$(shell uname)),setarch -R)
 .PHONY: accelerators h100 v5e gpu gpu-ready gpu-test gpu-bench
 .PRECIOUS: $(VENVS)/%/created $(VENVS)/%/installed
 
-# As in the benchmark, glibc keeps freed memory, or page faults would be a third of what is timed.
 demo: $(VENVS)/demo/installed
-	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 MALLOC_ARENA_MAX=1 \
-		$(VENVS)/demo/bin/python examples/label_text.py
+	$(VENVS)/demo/bin/python examples/label_text.py
 
 # A mistake in the C++ must stop the tests' install, not leave a pure package.
 test: export XLA_OPS_REQUIRE_NATIVE = $(if $(filter 0,$(XLA_OPS_NATIVE)),0,1)

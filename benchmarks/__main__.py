@@ -25,6 +25,7 @@ def parse_options(argv):
     parser.add_argument("rows", nargs="*", default=["*"], help="names, or patterns such as 'roll*'")
     parser.add_argument("--rounds", type=int, default=11, help="timings of each contender")
     parser.add_argument("--quick", action="store_true", help="leave out first calls and scaling")
+    parser.add_argument("--warm", action="store_true", help="make glibc keep the memory it frees")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the results here")
     options = parser.parse_args(argv)
     if unknown := [pattern for pattern in options.rows if not fnmatch.filter(ROWS, pattern)]:
@@ -102,6 +103,7 @@ def main(argv):
 
 
 if __name__ == "__main__":
-    measure.restart_with_warm_allocator()
+    if parse_options(sys.argv[1:]).warm:
+        measure.restart_with_warm_allocator()
     jax.config.update("jax_platforms", "cpu")  # `benchmarks.gpu` has the rows for a GPU.
     main(sys.argv[1:])

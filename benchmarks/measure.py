@@ -16,7 +16,7 @@ from benchmarks.work import Work, jitted, to_numpy, torch, wait_for
 
 # Untimed calls for this long precede each timing. PyTorch's threads keep spinning after its turn.
 SETTLING_SECONDS = 0.012
-# Without these, glibc maps every large result afresh and page faults swamp the work.
+# Without these, glibc maps every large result afresh, and page faults hide what a kernel costs.
 WARM_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "8000000000",

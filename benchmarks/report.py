@@ -213,22 +213,41 @@ def draw(medians, path):
     figure.savefig(path, dpi=100)
 
 
+def write_gpu_table(run, page):
+    lines = [f"| row | {' | '.join(GPU_COLUMNS)} |", "|---|" + "---:|" * len(GPU_COLUMNS)]
+    for name, row in run["rows"].items():
+        figures = gpu_figures(row["ms"])
+        cells = (cell(figures[column]) if column in figures else "" for column in GPU_COLUMNS)
+        lines.append(f"| {name} | {' | '.join(cells)} |")
+    setup = "; ".join(map(" ".join, run["environment"].items()))
+    new = f"- {setup}; {run['megabytes']:.0f} MB\n\n" + "\n".join(lines)
+    text = page.read_text(encoding="utf-8")
+    page.write_text(marked_table("table of a GPU").sub(rf"\1\n{new}\n\n\2", text), encoding="utf-8")
+
+
+def marked_table(marker):
+    return re.compile(rf"(?s)(<!-- {marker} -->\n).*?(<!-- end of table -->)")
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
     parser.add_argument("results", nargs="+", type=Path, help="runs of one JAX version are merged")
-    parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of the two pages")
+    parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of the manual")
     options = parser.parse_args(argv)
     pages = [options.docs / name for name in ("performance.md", "measurements.md")]
     if missing := [path for path in (*options.results, *pages) if not path.is_file()]:
         parser.error(f"there is no file {missing[0]}")
     runs = [json.loads(path.read_text()) for path in options.results]
+    for run in [run for run in runs if "megabytes" in run]:  # It comes from `benchmarks.gpu`.
+        write_gpu_table(run, options.docs / "accelerators.md")
+        runs.remove(run)
     medians, texts = medians_by_version(runs), [page.read_text(encoding="utf-8") for page in pages]
     # A table for which there are no results stays as it is. So does the chart, unless it has all.
     for marker in dict.fromkeys(map(table_of, row_names(medians))):
         (leading, rest), labels = split(medians, marker), TABLES[marker][1]
         if not row_names(leading):
             parser.error(f"the results have none of the rows {', '.join(labels)}")
-        marked = re.compile(rf"(?s)(<!-- {marker} -->\n).*?(<!-- end of table -->)")
+        marked = marked_table(marker)
         if not all(map(marked.search, texts)):
             parser.error(f"each page needs the lines <!-- {marker} --> and <!-- end of table -->")
         tables = (

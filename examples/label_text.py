@@ -5,7 +5,6 @@ language reference that ships with Python, so nothing is downloaded.
 """
 
 import math
-import os
 import re
 import statistics
 import timeit
@@ -70,8 +69,7 @@ def main():
             timer = timeit.Timer(lambda f=function: jax.block_until_ready(f(*inputs)))
             seconds[name].append(timer.timeit(3) / 3)
     medians = {name: statistics.median(times) for name, times in seconds.items()}
-    allocator = "a warm" if "MALLOC_TRIM_THRESHOLD_" in os.environ else "the default"
-    print(f"Median times, both with {allocator} allocator:")
+    print("Median times:")
     for name, median in medians.items():
         print(f"{name:>10}: {median * 1e3:6.2f} ms")
     ratio = medians["jax.numpy"] / medians["xla_ops"]

@@ -11,6 +11,8 @@ from tests.support.backends import ALL
 from tests.support.helpers import assert_same
 from tests.support.hosts import checked_by_summaries
 from xla_ops._args import integers
+from xla_ops._args.counting import Argument, Counts, Limit
+from xla_ops._core.libraries import JAX
 from xla_ops._ops import runs
 
 X = np.float32([1, 2, 4, 8])
@@ -89,3 +91,18 @@ def test_counts_that_a_trace_closes_over_are_still_known():
     counts = jax.numpy.int32([2, 0, 1, 0])
     with checked_by_summaries():
         assert_same(jax.jit(lambda x: xo.repeat(x, counts))(X), np.float32([1, 1, 4]))
+
+
+def test_a_mask_selects_from_a_meta_tensor():
+    torch = pytest.importorskip("torch")
+    with checked_by_summaries():
+        kept = xo.compress(torch.zeros(3, device="meta"), where=torch.tensor([True, False, True]))
+    assert (kept.shape, kept.is_meta) == ((2,), True)
+
+
+def test_an_axis_that_int32_cannot_index_is_left_to_the_host():
+    """There, equal counts become a broadcast, which needs no indices."""
+    counts = Argument("repeats", jax.numpy.full(4, 2, "int32"))
+    request = Counts(counts, Limit(2**31, "output_size", "{}"))
+    with checked_by_summaries():
+        assert isinstance(runs.read("repeat", JAX, None, request).counts, np.ndarray)

@@ -60,6 +60,18 @@ def test_each_figure_reaches_one_page(tmp_path):
     assert not (tmp_path / "performance.png").exists()
 
 
+def test_a_gpu_run_fills_its_own_table(tmp_path):
+    times = {"xla_ops": 2, "jax.numpy, form 1": 9, "jax.numpy, form 2": 6, "copy": 1}
+    run = {"environment": {"device": "a card"}, "megabytes": 256, "rows": {"flip": {"ms": times}}}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    for name in ("performance.md", "measurements.md", "accelerators.md"):
+        (tmp_path / name).write_text("<!-- table of a GPU -->\nstale\n<!-- end of table -->\n")
+    report.main([str(tmp_path / "run.json"), "--docs", str(tmp_path)])
+    page = (tmp_path / "accelerators.md").read_text()
+    assert "| flip | 2 | 3 |  |  | 0.5 |  |  |" in page
+    assert "stale" not in page
+
+
 def test_the_chart_is_drawn_from_rows_that_exist(tmp_path):
     rows = {name: {peer: 2} for peer, (*_, labels) in report.CHART.items() for name in labels}
     assert {name for name in rows if not name.startswith("torch")} <= set(benchmark.ROWS)

@@ -17,7 +17,8 @@ from xla_ops._core.types import Array, Shape
 
 def check_size(op: str, cause: str, shape: Shape, itemsize: int) -> None:
     """Refuse a result too large for any machine. `cause` names the argument that sets its size."""
-    if is_symbolic(*shape):
+    nbytes = math.prod(shape) * itemsize
+    if (type(nbytes) is int and 0 < nbytes <= MAX_RESULT_BYTES) or is_symbolic(*shape):
         return
     nbytes = math.prod(filter(None, shape)) * max(itemsize, 1)
     # An empty array takes no memory, but its strides must still fit in 64 bits.

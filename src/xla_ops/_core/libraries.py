@@ -95,7 +95,8 @@ def is_on_gpu(value: Any) -> bool:
     if library is TORCH:
         return bool(value.is_cuda) and not is_traced(value)
     if library is JAX:
-        return is_on_one_device(value) and not value.committed and value.device.platform == "gpu"
+        # A committed array is left out, since `jit` would refuse it beside an `x` elsewhere.
+        return jax.default_backend() == "gpu" and is_on_one_device(value) and not value.committed
     return library is Library.CUPY
 
 

@@ -40,7 +40,7 @@ def _tensors_in(value: object) -> list[torch.Tensor]:
 
 def _is_gpu_float8(tensor: torch.Tensor) -> bool:
     """We move float8 as float32, and compiled GPU code makes an infinity finite on the way back."""
-    return tensor.device.type != "cpu" and tensor.dtype == torch.float8_e5m2
+    return not tensor.is_cpu and tensor.dtype is torch.float8_e5m2
 
 
 def _call(op_index: int, *args: Any, **kwargs: Any) -> Any:

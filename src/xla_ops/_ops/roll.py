@@ -1,5 +1,6 @@
 """The public function that moves elements around in a ring."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -109,5 +110,10 @@ def _rolled(x: Array, rolled: _RolledAxes, shifts: tuple[int | Array, ...]) -> A
         moves.append((axis, integers.modulo(distance, length)))
     if as_operands:
         moves, known = [*moves, *known.items()], {}
-    plan = plans.Roll((*known, *(axis for axis, _ in moves)), tuple(known.values()), rolled.flatten)
-    return Call(ROLL, plan).run(x, *(distance for _, distance in moves))
+    axes = (*known, *[axis for axis, _ in moves])
+    return _call(axes, tuple(known.values()), rolled.flatten).run(x, *[shift for _, shift in moves])
+
+
+@functools.lru_cache(maxsize=1024)
+def _call(axes: Axes, known_shifts: tuple[int, ...], flatten: bool) -> Call:
+    return Call(ROLL, plans.Roll(axes, known_shifts, flatten))

@@ -137,22 +137,22 @@ def read(
     flag, runs = counting.read_check(op, check), ParsedRuns(op, library is JAX)
     is_checked = flag is not False
     # Large integers that pass their check on a GPU stay there.
-    are_indices_cleared = are_counts_cleared = False
+    indices_passed_on_gpu = counts_passed_on_gpu = False
     if indices:
         if is_checked and _suits_summary(indices.value, library):
-            are_indices_cleared = summaries.are_in_range(indices)
-        _parse_indices(runs, indices, from_device=is_checked and not are_indices_cleared)
+            indices_passed_on_gpu = summaries.are_in_range(indices)
+        _parse_indices(runs, indices, from_device=is_checked and not indices_passed_on_gpu)
     if counts:
         # Indices on the host are checked together with their counts, which say what is padding.
         needs_host_counts = is_known(runs.indices)
         if is_checked and _suits_summary(counts.argument.value, library):
-            are_counts_cleared = not needs_host_counts and _clear_on_device(runs, counts)
-        if not are_counts_cleared:
+            counts_passed_on_gpu = not needs_host_counts and _validate_on_gpu(runs, counts)
+        if not counts_passed_on_gpu:
             _parse_counts(runs, counts, from_device=is_checked)
     are_counts_known = not counts or is_known(runs.counts)
     are_indices_known = not indices or is_known(runs.indices)
-    is_all_known = (are_counts_known or are_counts_cleared) and (
-        are_indices_known or are_indices_cleared
+    is_all_readable = (are_counts_known or counts_passed_on_gpu) and (
+        are_indices_known or indices_passed_on_gpu
     )
 
     sums = None
@@ -166,9 +166,9 @@ def read(
     if runs.on_jax and not has_x:
         _place_result(runs, counts, indices)
 
-    is_requested = bool(flag) and not is_all_known
+    is_requested = bool(flag) and not is_all_readable
     has_symbols = is_symbolic(runs.size, runs.length, runs.longest, indices and indices.stop)
-    if is_checked and (has_symbols or not is_all_known):
+    if is_checked and (has_symbols or not is_all_readable):
         # Counts that fall short lose no data, so they are padded unless `check=True`.
         runs.pending = _make_check(runs, counts, indices, is_requested, is_requested=is_requested)
     # Under `checkify` a call returns a result beside its error, so bad values need a meaning.
@@ -267,19 +267,26 @@ def _suits_summary(value: Any, library: Library | None) -> bool:
     return is_on_gpu(value) and summaries.can_summarize(value, library)
 
 
-def _clear_on_device(runs: ParsedRuns, request: Counts) -> bool:
-    """Parse and settle counts or offsets without a copy to the host, if they surely are valid."""
+def _validate_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
+    """Parse and settle counts or offsets without a copy to the host, if they surely are valid.
+
+    If they may not be, return False. The caller must then parse them again.
+    """
     _parse_counts(runs, request, from_device=False, infers_limits=True)
-    summary = summaries.of_valid_runs(_make_check(runs, request, None, True), runs.counts)
-    if summary is None or is_symbolic(runs.length):
+    if is_symbolic(runs.length) or (runs.on_jax and runs.counts.dtype != np.int32 and not is_x64()):
+        return False
+    summary = summaries.of_valid_runs(_make_check(runs, request, None, must_fill=True), runs.counts)
+    if summary is None:
         return False
     if runs.size is None and request.is_repeat and summary.smallest_sum != summary.largest_sum:
         return False
-    if runs.on_jax and (summary.largest_sum > INT32_MAX or runs.counts.dtype != np.int32):
-        return False  # Whether JAX keeps int64 depends on a setting, so the host narrows those.
-    runs.size = summary.largest_sum if runs.size is None else runs.size
+    size = summary.largest_sum if runs.size is None else runs.size
+    if runs.on_jax and size > INT32_MAX:  # On the host, equal counts may still need no indices.
+        return False
+    runs.size = size
     if request.longest and runs.longest is None:
         runs.longest = summary.longest
+    # As for counts on the host: JAX's steps gain nothing from this, and offsets are no counts.
     runs.counts_validated = not (runs.on_jax or runs.from_offsets)
     return True
 

@@ -1,5 +1,6 @@
 """The public function that moves elements out of an array."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -119,7 +120,12 @@ def _run(
         call = Call(SHIFT, replace(call.plan, known_value=value.tobytes()))
     if len(known) < len(pairs) or prefers_operands(x):
         return call.run(x, value, ids, *(integers.clipped(steps, -n, n) for steps, n in pairs))
-    return Call(SHIFT, replace(call.plan, distances=known)).run(x, value, ids)
+    return _by_known_distances(call.plan, known).run(x, value, ids)
+
+
+@functools.lru_cache(maxsize=1024)
+def _by_known_distances(plan: plans.Shift, distances: tuple[int, ...]) -> Call:
+    return Call(SHIFT, replace(plan, distances=distances))
 
 
 def _segment_ids(ids_arg: object, shape: Shape, plan: plans.Shift) -> Array:

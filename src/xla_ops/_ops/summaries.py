@@ -1,7 +1,7 @@
 """Checks large integers on their GPU, and reads back only a summary.
 
-A summary can only clear its integers. If it does not, they are copied to the host like any others,
-where the check finds the fault and words its error.
+A summary can only show that its integers are valid. If it does not, they are copied to the host
+like any others, where the check finds the fault and words its error.
 """
 
 import functools
@@ -29,6 +29,7 @@ _DTYPES = tuple(map(np.dtype, (np.int32, np.int64, bool)))
 
 
 class RunsSummary(NamedTuple):
+    # For offsets, this is the lowest of the offsets and of their differences.
     lowest: int
     longest: int
     # The range of the last run's end over the examples.

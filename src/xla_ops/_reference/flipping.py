@@ -10,7 +10,7 @@ from xla_ops._core.shapes import merged, swapped
 from xla_ops._core.types import A, Axes, Namespace, Shape
 from xla_ops._reference.moving import MoveStep, as_planes
 from xla_ops._reference.reshaping import leading, take_per_example
-from xla_ops._reference.steps import Steps
+from xla_ops._reference.steps import Step, Steps
 
 # The bits of the flip kernel's operand.
 _REVERSE_COLUMNS, _REVERSE_ROWS = 1, 2
@@ -108,7 +108,7 @@ class QuarterTurnStep(MoveStep):
         return QuarterTurnStep(self.axes[::-1])
 
     def fits_kernel(self, x: Any) -> bool:
-        return super().fits_kernel(x, None)
+        return self.has_short_axes(x) and Step.fits_kernel(self, x)
 
     def run_natively(self, caller: Caller[A], x: A) -> A:
         return _turn_natively(self, caller, x, caller.xp.int32(1))

@@ -37,8 +37,10 @@ class MoveStep(LinearStep):
 
     def fits_kernel(self, x: Any, *operands: Any) -> bool:
         """Whether the kernel takes these arrays. It needs operands, and those must fit int32."""
-        is_short = max([x.shape[axis] for axis in self.axes]) <= INT32_MAX
-        return bool(operands) and is_short and super().fits_kernel(x, *operands)
+        return bool(operands) and self.has_short_axes(x) and super().fits_kernel(x, *operands)
+
+    def has_short_axes(self, x: Any) -> bool:
+        return bool(max([x.shape[axis] for axis in self.axes]) <= INT32_MAX)
 
     def call_kernel(self, caller: Caller[A], x: A, integers: Shape, *inputs: object) -> A:
         """Call the kernel on `x`, and then on `inputs`."""

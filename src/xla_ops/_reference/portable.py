@@ -51,7 +51,7 @@ class PortableSteps(Generic[A]):
     def modulo(self, integers: A, length: int) -> A:
         signed = self.cast(integers, self.xp.int64)
         remainders = signed % length
-        if integers.dtype == self.xp.uint64:
+        if signed is not integers and integers.dtype == self.xp.uint64:
             return self.xp.where(signed < 0, (remainders + 2**64 % length) % length, remainders)
         return remainders
 
@@ -208,7 +208,7 @@ class PortableSteps(Generic[A]):
         if not exceeds(entries.shape[0], 0):
             entries = padded(xp, entries, 0, entries.shape[0] + 1, None)
         # If all padding read one entry, a GPU's additions to its gradient would queue up.
-        places = xp.clip(sources, 0, entries.shape[0] - 1)
+        places = xp.where(sources < entries.shape[0], sources, 0)
         taken = xp.take(entries, xp.reshape(places, (-1,)), axis=0)
         taken = xp.reshape(taken, (*sources.shape, *entries.shape[1:]))
         return xp.where(leading(xp, has_source, taken.ndim), taken, or_zero(xp, padding, entries))

@@ -48,7 +48,9 @@ _FLIP_FACTOR = 2**4
 
 def may_be_native(job: Job, shape: Shape) -> bool:
     """Whether a kernel might be faster, if `x` has `shape`. Known rolls and shifts use none."""
-    plan, elements = job.plan, max(math.prod(shape), math.prod(job.shape or ()))
+    plan, elements = job.plan, math.prod(shape)
+    if job.shape:
+        elements = max(elements, math.prod(job.shape))
     if isinstance(plan, plans.Reduce):  # Indices may name each row many times.
         elements = max(elements, math.prod(resized(shape, plan.axis, plan.size)))
     elif isinstance(plan, plans.UniformRepeat):  # As in `repeat_each`, the number of rows decides.

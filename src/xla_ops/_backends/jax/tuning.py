@@ -69,16 +69,15 @@ SHORTEST_TURNED_SIDE = 30
 
 CACHE_LINE_BYTES = 64
 
-# The remaining thresholds come from the compiler's output for an H100, and not from timings.
+# The remaining thresholds are for GPUs. Their rows are those of `benchmarks.gpu`, on an H100.
 
 # ragged_few, ragged_ids_experts: comparing each position with every run's end takes 2 to 4 GPU
-# kernels, not 6 to 10. The compiler's cost estimate is lower too, up to this many runs or this many
-# comparisons in all.
+# kernels, not 6 to 10. These two limits come from the compiler's estimate, and not from timings.
 FEW_RUNS = 24
 FEW_PAIRS = 2**22
 
-# ragged_1, ragged_5: a bitmap trades the prefix sum over positions for one over runs and a table,
-# which pays above this mean count.
+# ragged_1, ragged_5: a bitmap trades the prefix sum over positions for a table of the runs. That
+# loses a little at a mean count of 1, and is 1.6x as fast at 5.
 BITMAP_MEAN_COUNT = 1.5
 
 # segment_sum_*, segment_max_*: a scatter's atomic operations queue up within a run. Reducing in
@@ -89,6 +88,7 @@ REDUCE_BLOCK = 16
 # When XLA is told that a scatter's indices are sorted, it gives each row one GPU warp, whose
 # threads keep the row's sums in registers. Narrower rows waste the warp. Wider rows, with over 32
 # sums for each thread, crowd its registers and leave too few warps to fill the card.
+# segment_sum_rows*: rows narrower than these are reduced in blocks.
 SORTED_ROW_WIDTHS = range(32, 1025)
 
 
@@ -123,7 +123,7 @@ def _row_bytes(x: Array, axes: Axes) -> int:
     return int(x.shape[max(axes)] * cell_bytes(x, axes))
 
 
-def turns_natively(x: Array, plane: Axes, batch_ndim: int = 0) -> bool:
+def turns_natively(x: Array, plane: Axes) -> bool:
     if is_symbolic(*x.shape) or x.size * x.dtype.itemsize < NATIVE_TURN_BYTES:
         return False
     cell, (rows, columns) = cell_bytes(x, plane), (x.shape[axis] for axis in plane)

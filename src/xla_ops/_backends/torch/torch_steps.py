@@ -31,15 +31,16 @@ XP.concat = torch.cat
 
 
 class TorchSteps(PortableSteps[Tensor]):
-    """The steps for one call. They keep the counts as given, to read host counts without a sync."""
+    """The steps for one call. They keep the counts as given, which may be on another device."""
 
     def __init__(self, counts: Any = None) -> None:
         self.xp, self.counts = XP, counts
 
     def repeat(self, runs: Runs[Tensor], x: Tensor, axis: int) -> Tensor:
         # On a GPU, PyTorch's repeat spends a whole warp on each count, which is slow for a mask.
-        if not is_numpy(self.counts) and self._largest_count() <= 1:
-            return x.index_select(axis, runs.counts.nonzero()[:, 0])
+        are_counts_on_gpu = not is_numpy(self.counts)
+        if are_counts_on_gpu and self._largest_count() <= 1:
+            return x.index_select(axis, self.counts.nonzero()[:, 0].to(x.device))
         return x.repeat_interleave(runs.counts, axis, output_size=int(self.counts.sum()))
 
     def running_maximum(self, vectors: Tensor) -> Tensor:

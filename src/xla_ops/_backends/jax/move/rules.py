@@ -121,7 +121,9 @@ binding.register(
     transpose=_transpose_edge_shift,
 )
 binding.register(EdgeShiftTransposeStep, lower=_lower_edge_sums)
-binding.register(TurnStep, lower=_lowering(portable.turn, tuning.turns_natively))
+binding.register(
+    TurnStep, lower=_lowering(portable.turn, lambda x, plane, _: tuning.turns_natively(x, plane))
+)
 binding.register(QuarterTurnStep, sparse=_sparse_quarter_turn)
 binding.register(FlipWhereStep, lower=_lowering(portable.flip_where))
 binding.register(FlipHeadStep, lower=_lowering(portable.flip_head))

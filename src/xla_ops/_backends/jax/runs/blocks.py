@@ -43,8 +43,8 @@ def reduced(how: str, axis: int, x: Array, starts: Array, ends: Array) -> Array:
     examples, lines = math.prod(batch), math.prod(x.shape[len(batch) : axis])
     # Examples lie end to end, since an index with a batch part keeps a gather from fusing.
     joined = x.reshape(examples, lines, size, -1).swapaxes(0, 1).reshape(lines, examples * size, -1)
-    firsts = lax.broadcasted_iota(np.uint32, (examples, length), 0) * size
-    bounds = (each.astype(np.uint32).reshape(firsts.shape) + firsts for each in (starts, ends))
+    origins = lax.broadcasted_iota(np.uint32, (examples, length), 0) * size
+    bounds = (each.astype(np.uint32).reshape(origins.shape) + origins for each in (starts, ends))
     results = _reduced_lines(how, joined, *(each.ravel() for each in bounds))
     parted = results.reshape(lines, examples, length, -1).swapaxes(0, 1)
     return parted.reshape(resized(x.shape, axis, length))
@@ -59,7 +59,8 @@ def _reduced_lines(how: str, x: Array, starts: Array, ends: Array) -> Array:
     combine, neutral = _OPERATIONS[how], identity(how, x.dtype)
     blocks, last_blocks = _in_blocks(x, 1, REDUCE_BLOCK), ends // REDUCE_BLOCK
     crosses = starts // REDUCE_BLOCK < last_blocks
-    # Where the open run starts in each block. `REDUCE_BLOCK` means in an earlier block.
+    # Where the open run starts in each block. `REDUCE_BLOCK` means in an earlier block, and its
+    # remainder of 0 then selects the whole block.
     openings = jnp.full(blocks.shape[1], REDUCE_BLOCK, starts.dtype)
     openings = set_at(openings, starts // REDUCE_BLOCK, starts % REDUCE_BLOCK, crosses)
     is_open = lax.iota(starts.dtype, REDUCE_BLOCK)[None] >= openings[:, None] % REDUCE_BLOCK

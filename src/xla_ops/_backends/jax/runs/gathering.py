@@ -50,9 +50,10 @@ def _lowering(portably: Callable[..., Array]) -> Callable[..., Array]:
 
 def _gather_sum(target: Target, step: GatherSumStep, table: Array, *operands: Array) -> Array:
     counts, indices = operands[:2]
-    if not target.is_one("gpu") or table.ndim == indices.ndim:
+    has_scalar_rows = table.ndim == indices.ndim
+    if not target.is_one("gpu") or has_scalar_rows:
         return lower_portably(target, step, table, *operands)
-    # A sum in blocks would store the gathered rows.
+    # A GPU's usual sum goes by blocks, and would store the gathered rows. A scatter does not.
     summing = SumStep.over(step.runs(counts, indices), step.axis)
     return portable.scattered_sums(
         target, summing, step.terms(LocalSteps(), table, *operands), counts

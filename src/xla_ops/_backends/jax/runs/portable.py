@@ -67,6 +67,7 @@ def _extremes(target: Target, step: ExtremeStep, x: Array, counts: Array) -> Arr
 def _suits_blocks(target: Target, step: ReduceStep, x: Array, counts: Array) -> bool:
     if not target.is_one("gpu") or is_symbolic(*x.shape, *counts.shape) or x.size >= INT32_MAX:
         return False
+    # Wider rows fill a warp, and are scattered as fast.
     return math.prod(x.shape[step.axis + 1 :]) < SORTED_ROW_WIDTHS.start
 
 

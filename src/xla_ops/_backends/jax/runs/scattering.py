@@ -24,8 +24,10 @@ _LEVELS = 2
 
 def scattered(target: Target, axis: int, length: int, terms: Array, rows: Array) -> Array:
     """Return `length` rows, each the sum of its `terms`. Terms for row `length` are left out."""
-    is_scalar = terms.ndim == rows.ndim and terms.dtype == np.float32
-    method = _added_in_float64 if target.is_one("gpu") and is_scalar else _added_accurately
+    are_float32_scalars = terms.ndim == rows.ndim and terms.dtype == np.float32
+    method = (
+        _added_in_float64 if target.is_one("gpu") and are_float32_scalars else _added_accurately
+    )
     add = functools.partial(method, target, axis - rows.ndim + 1, length)
     return per_example(add, rows.ndim - 1)(terms, rows)
 
