@@ -44,6 +44,7 @@ class Program(NamedTuple):
         cotangent = floats(*jax.eval_shape(self.ours, *self.arguments).shape)
         return self._replace(
             arguments=(*self.arguments, cotangent),
+            torch=[each for each in self.torch if each is not torch_peers.maxima_by_lengths],
             cupy=(),
             tolerance=max(self.tolerance, ROUNDING),
             is_backward=True,

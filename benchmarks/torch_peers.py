@@ -14,6 +14,11 @@ def by_lengths(how, x, counts, _):
     return torch.segment_reduce(x, how, lengths=counts, unsafe=True)
 
 
+def maxima_by_lengths(x, counts, ids):
+    """Its gradient is wrong where a maximum is tied, so the backward rows leave it out."""
+    return by_lengths("max", x, counts, ids)
+
+
 def summed_by_ids(x, counts, ids):
     return x.new_zeros((len(counts), *x.shape[1:])).index_add_(0, ids, x)
 
@@ -25,7 +30,7 @@ def maxima_by_ids(x, counts, ids):
 
 REDUCTIONS = {
     "sum": [functools.partial(by_lengths, "sum"), summed_by_ids],
-    "max": [functools.partial(by_lengths, "max"), maxima_by_ids],
+    "max": [maxima_by_lengths, maxima_by_ids],
 }
 
 

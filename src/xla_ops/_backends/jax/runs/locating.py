@@ -64,9 +64,11 @@ def run_ids(target: Target, counts: Array, size: int) -> Array:
     # On a GPU, the additions for a stretch of empty runs would queue up at one address. So only
     # the last run that ends at a position writes there.
     def mark(ends: Array, counts: Array) -> Array:
-        is_last = shifted(counts > 0, (0,), (-1,), True) & (ends < size)
-        numbers = lax.iota(ends.dtype, len(ends)) + 1
-        return set_at(jnp.zeros(size, ends.dtype), ends, numbers, is_last)
+        is_last = shifted(counts, (0,), (-1,), constant(1, counts.dtype)) > 0
+        numbers, marks = lax.iota(ends.dtype, len(ends)) + 1, jnp.zeros(size, ends.dtype)
+        # Not `set_at`: its mask would read `ends` again, and XLA would then store them.
+        places = jnp.where(is_last, ends, size)
+        return marks.at[places].set(numbers, mode="drop", wrap_negative_indices=False)
 
     return prefix_sums(per_example(mark, batch_ndim)(ends, counts), lax.max)
 
