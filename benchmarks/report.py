@@ -21,7 +21,8 @@ GPU_COLUMNS = ["ms", *GPU_RATIOS]
 # The jax.numpy column of runs that were made without the native kernels.
 PORTABLE = "without native"
 DOCS = Path(__file__).parent.parent / "docs"
-# The rows that lead the performance page. The other page has every figure that they leave out.
+# The rows of the performance page, which has the default allocator. The other page has every row,
+# with a warm one.
 HEADLINES = {
     "ragged_5": "ragged repeat of a vector",
     "ragged_grad_5": "its gradient",
@@ -75,7 +76,8 @@ TABLES = {
     ),
     "table": ("", HEADLINES),
 }
-HEADLINE_COLUMNS = ["ms", *PEERS]
+# With the default allocator, a copy's time depends mostly on whether it gets fresh pages.
+HEADLINE_COLUMNS = ["ms", *(peer for peer in PEERS if peer != "copy")]
 # The chart's bars: for each peer, the words for it, its colour and its rows.
 CHART = {
     "jax.numpy": (
@@ -165,18 +167,15 @@ def table_of(name):
     return next(marker for marker, (pattern, _) in TABLES.items() if re.match(pattern, name))
 
 
-def split(medians, marker):
-    """The headline figures of one table, and its others."""
-    leading, rest = {}, {}
-    for version, rows in medians.items():
-        leading[version], rest[version] = (
-            {},
-            {name: dict(row) for name, row in rows.items() if table_of(name) == marker},
-        )
-        for name in filter(rows.__contains__, TABLES[marker][1]):
-            columns = filter(rows[name].__contains__, HEADLINE_COLUMNS)
-            leading[version][name] = {column: rest[version][name].pop(column) for column in columns}
-    return leading, rest
+def headlines(rows, marker):
+    return {
+        name: {column: value for column, value in rows[name].items() if column in HEADLINE_COLUMNS}
+        for name in filter(rows.__contains__, TABLES[marker][1])
+    }
+
+
+def every_figure(rows, marker):
+    return {name: row for name, row in rows.items() if table_of(name) == marker}
 
 
 def table(medians, label=str):
@@ -213,20 +212,34 @@ def draw(medians, path):
     figure.savefig(path, dpi=100)
 
 
-def write_gpu_table(run, page):
+def gpu_table(run):
     lines = [f"| row | {' | '.join(GPU_COLUMNS)} |", "|---|" + "---:|" * len(GPU_COLUMNS)]
     for name, row in run["rows"].items():
         figures = gpu_figures(row["ms"])
         cells = (cell(figures[column]) if column in figures else "" for column in GPU_COLUMNS)
         lines.append(f"| {name} | {' | '.join(cells)} |")
     setup = "; ".join(map(" ".join, run["environment"].items()))
-    new = f"- {setup}; {run['megabytes']:.0f} MB\n\n" + "\n".join(lines)
-    text = page.read_text(encoding="utf-8")
-    page.write_text(marked_table("table of a GPU").sub(rf"\1\n{new}\n\n\2", text), encoding="utf-8")
+    return f"- {setup}; {run['megabytes']:.0f} MB\n\n" + "\n".join(lines)
 
 
-def marked_table(marker):
-    return re.compile(rf"(?s)(<!-- {marker} -->\n).*?(<!-- end of table -->)")
+def new_tables(runs):
+    """Yield the page, the marker and the text of each table for which there are results."""
+    for run in runs:
+        if "megabytes" in run:  # It comes from `benchmarks.gpu`.
+            yield "accelerators.md", "table of a GPU", gpu_table(run)
+    default, warm = (with_allocator(runs, allocator) for allocator in ("default", "warm"))
+    for marker, (_, labels) in TABLES.items():
+        leading = {v: headlines(rows, marker) for v, rows in medians_by_version(default).items()}
+        if row_names(leading):
+            text = table(leading, lambda name, labels=labels: f"{labels[name]} (`{name}`)")
+            yield "performance.md", marker, text
+        rest = {v: every_figure(rows, marker) for v, rows in medians_by_version(warm).items()}
+        if row_names(rest):
+            yield "measurements.md", marker, f"{setups(warm)}\n\n{table(rest)}"
+
+
+def with_allocator(runs, allocator):
+    return [run for run in runs if run["environment"].get("allocator") == allocator]
 
 
 def main(argv=None):
@@ -234,32 +247,24 @@ def main(argv=None):
     parser.add_argument("results", nargs="+", type=Path, help="runs of one JAX version are merged")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of the manual")
     options = parser.parse_args(argv)
-    pages = [options.docs / name for name in ("performance.md", "measurements.md")]
-    if missing := [path for path in (*options.results, *pages) if not path.is_file()]:
+    if missing := [path for path in options.results if not path.is_file()]:
         parser.error(f"there is no file {missing[0]}")
-    runs = [json.loads(path.read_text()) for path in options.results]
-    for run in [run for run in runs if "megabytes" in run]:  # It comes from `benchmarks.gpu`.
-        write_gpu_table(run, options.docs / "accelerators.md")
-        runs.remove(run)
-    medians, texts = medians_by_version(runs), [page.read_text(encoding="utf-8") for page in pages]
-    # A table for which there are no results stays as it is. So does the chart, unless it has all.
-    for marker in dict.fromkeys(map(table_of, row_names(medians))):
-        (leading, rest), labels = split(medians, marker), TABLES[marker][1]
-        if not row_names(leading):
-            parser.error(f"the results have none of the rows {', '.join(labels)}")
-        marked = marked_table(marker)
-        if not all(map(marked.search, texts)):
-            parser.error(f"each page needs the lines <!-- {marker} --> and <!-- end of table -->")
-        tables = (
-            table(leading, lambda name, labels=labels: f"{labels[name]} (`{name}`)"),
-            f"{setups(runs)}\n\n{table(rest)}",
-        )
-        texts = [
-            marked.sub(rf"\1\n{new}\n\n\2", text) for text, new in zip(texts, tables, strict=True)
-        ]
+    runs, texts = [json.loads(path.read_text()) for path in options.results], {}
+    for name, marker, new in new_tables(runs):
+        page = options.docs / name
+        if not page.is_file():
+            parser.error(f"there is no file {page}")
+        marked = re.compile(rf"(?s)(<!-- {marker} -->\n).*?(<!-- end of table -->)")
+        text = texts.get(page) or page.read_text(encoding="utf-8")
+        texts[page], found = marked.subn(rf"\1\n{new}\n\n\2", text)
+        if not found:
+            parser.error(f"{name} needs the lines <!-- {marker} --> and <!-- end of table -->")
+    if not texts:
+        parser.error("no table shows these rows with this allocator")
+    medians = medians_by_version(with_allocator(runs, "default"))
     if {name for *_, labels in CHART.values() for name in labels} <= set(row_names(medians)):
         draw(medians, options.docs / "performance.png")
-    for page, text in zip(pages, texts, strict=True):
+    for page, text in texts.items():
         page.write_text(text, encoding="utf-8")
 
 

@@ -44,19 +44,23 @@ def test_benchmark_saves_every_row(tmp_path, pytestconfig):
 
 
 @pytest.mark.command
-def test_each_figure_reaches_one_page(tmp_path):
-    results = tmp_path / "results.json"
+def test_each_allocator_has_its_own_page(tmp_path):
+    default, warm = tmp_path / "default.json", tmp_path / "warm.json"
     pages = [tmp_path / name for name in ("performance.md", "measurements.md")]
     for page in pages:
         page.write_text("before\n<!-- table -->\nstale\n<!-- end of table -->\nafter\n")
-    benchmark.main(["ragged_ids_[5]*", "flip", "--rounds", "1", "--json", str(results)])
-    report.main([str(results), "--docs", str(tmp_path)])
+    benchmark.main(["ragged_ids_[5]*", "flip", "--rounds", "1", "--json", str(default)])
+    report.main([str(default), "--docs", str(tmp_path)])
     leading, rest = (page.read_text() for page in pages)
     assert [name for name in benchmark.ROWS if f"`{name}`" in leading] == ["flip"]
+    assert ("stale" in leading, "stale" in rest) == (False, True)
+
+    warm.write_text(default.read_text().replace('"default"', '"warm"'))
+    report.main([str(warm), "--docs", str(tmp_path)])
+    rest = pages[1].read_text()
     assert [name for name in benchmark.ROWS if f"| {name} |" in rest] == ["ragged_ids_5", "flip"]
-    assert "| flip |  |  |" in rest
     assert all(word in rest for word in ("before", "after", "first call", "10x size"))
-    assert "stale" not in leading + rest
+    assert pages[0].read_text() == leading
     assert not (tmp_path / "performance.png").exists()
 
 
@@ -64,8 +68,9 @@ def test_a_gpu_run_fills_its_own_table(tmp_path):
     times = {"xla_ops": 2, "jax.numpy, form 1": 9, "jax.numpy, form 2": 6, "copy": 1}
     run = {"environment": {"device": "a card"}, "megabytes": 256, "rows": {"flip": {"ms": times}}}
     (tmp_path / "run.json").write_text(json.dumps(run))
-    for name in ("performance.md", "measurements.md", "accelerators.md"):
-        (tmp_path / name).write_text("<!-- table of a GPU -->\nstale\n<!-- end of table -->\n")
+    (tmp_path / "accelerators.md").write_text(
+        "<!-- table of a GPU -->\nstale\n<!-- end of table -->"
+    )
     report.main([str(tmp_path / "run.json"), "--docs", str(tmp_path)])
     page = (tmp_path / "accelerators.md").read_text()
     assert "| flip | 2 | 3 |  |  | 0.5 |  |  |" in page

@@ -17,7 +17,7 @@ require_torch_graphs()
 
 _GRAPH_BREAK_REASON = (
     "xla_ops cannot put this call into a graph. There, counts in a tensor need `output_size=`, "
-    "and axes, `reps` and flags must be Python values, and `float8_e5m2` must be on the CPU. "
+    "axes, `reps` and flags must be Python values, and `float8_e5m2` must be on the CPU. "
     "If the call is in error, run it outside `torch.compile` to see why"
 )
 

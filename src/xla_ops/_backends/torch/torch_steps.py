@@ -157,7 +157,7 @@ def _in_double(x: Tensor) -> Tensor:
 
 
 def same_bits(integers: Tensor, dtype: torch.dtype) -> Tensor:
-    """Switch between signed and unsigned. Before PyTorch 2.12, `vmap` has no rule for the view."""
+    """Switch between signed and unsigned. In PyTorch 2.11, `vmap` has no rule for the view."""
     return integers.to(dtype) if is_wrapped_tensor(integers) else integers.view(dtype)
 
 

@@ -167,17 +167,11 @@ def _add_runs(target: Target, axis: int, expanded: Array, ends: Array, ids: Arra
         ids = padded(ids, [(0, 1)], jnp.asarray(length).astype(dtype))
     owners = taken(ids, later_blocks * SUM_BLOCK - 1, 0)
     later = taken(pieces, owners + later_blocks, axis)
-    if (
-        is_symbolic(full_blocks) or full_blocks > SUM_BLOCK
-    ):  # One run may also have too many pieces.
+    # One run may also have too many pieces.
+    if is_symbolic(full_blocks) or full_blocks > SUM_BLOCK:
         groups = (later_blocks - 1) // SUM_BLOCK * SUM_BLOCK
-        later = added(
-            target,
-            later,
-            jnp.maximum(groups, taken(first_blocks, owners, 0)),
-            axis,
-            full_blocks + 1,
-        )
+        leaders = jnp.maximum(groups, taken(first_blocks, owners, 0))
+        later = added(target, later, leaders, axis, full_blocks + 1)
     # The blocks of padding add zeros to the last run, so that no index is dropped.
     later = jnp.where(along(XP, owners < length, axis, later.ndim), later, 0)
     later = lax.optimization_barrier(later)  # A scatter that read `pieces` could not be in place.

@@ -55,18 +55,15 @@ def _added_accurately(target: Target, axis: int, length: int, terms: Array, rows
     A scatter adds term by term, which is inaccurate for long sums. The spare rows follow the table,
     and are added to their row in the same way.
     """
-    sizes = [rows.shape[0]]
-    while (
-        is_inexact(terms.dtype) and len(sizes) <= _LEVELS and not exceeds(SUM_BLOCK + 1, sizes[-1])
-    ):
+    # The number of terms, and then that of the spare rows at each level.
+    sizes, levels = [rows.shape[0]], _LEVELS if is_inexact(terms.dtype) else 0
+    while len(sizes) <= levels and not exceeds(SUM_BLOCK + 1, sizes[-1]):
         # This makes one more spare row than needed: on a mesh, JAX 0.10 can miscompile a scatter of
         # a single row.
         sizes.append(sizes[-1] // SUM_BLOCK + 1)
     first, total = length, length + sum(sizes[1:])
-    table, dtype = (
-        jnp.zeros(resized(terms.shape, axis, total), terms.dtype),
-        index_dtype(total, sizes[0]),
-    )
+    table = jnp.zeros(resized(terms.shape, axis, total), terms.dtype)
+    dtype = index_dtype(total, sizes[0])
     rows, end, dropped = rows.astype(dtype), constant(length, dtype), constant(total, dtype)
     for spares in sizes[1:]:
         places, owners = _dealt_out(target, length, rows, first, spares)
