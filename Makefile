@@ -12,6 +12,8 @@ EXTRAS_bench = [bench]
 EXTRAS_notebooks = [notebooks]
 EXTRAS_docs = [docs]
 EXTRAS_gpu = [test,bench]
+EXTRAS_h100 = [bench]
+EXTRAS_v5e = [bench]
 
 ACCELERATORS ?= h100 v5e
 # JAX's build for the card. For an older driver, pass GPU_JAX="jax[cuda12]".
