@@ -93,6 +93,7 @@ def test_counts_that_a_trace_closes_over_are_still_known():
         assert_same(jax.jit(lambda x: xo.repeat(x, counts))(X), np.float32([1, 1, 4]))
 
 
+@pytest.mark.independent_of_jax
 def test_a_mask_selects_from_a_meta_tensor():
     torch = pytest.importorskip("torch")
     with checked_by_summaries():
