@@ -15,6 +15,7 @@ from tests.support.results import Results
 from tests.support.sampling import sampled
 from tests.support.thinning import thinned
 from xla_ops._backends.jax import library, primitives
+from xla_ops._backends.jax.runs import blocks
 
 # Tracing allocates so much that the default threshold costs a seventh of the run.
 gc.set_threshold(200_000, 50, 100)
@@ -67,6 +68,9 @@ def pytest_configure(config):
     if platform := config.option.lower_for:
         target_of = primitives.target_of
         primitives.target_of = lambda context, _: target_of(context, platform)
+        # Before JAX 0.12, the CPU drops NaN from the plain maximum or minimum of a block.
+        blocks._OPERATIONS["max"] = lambda a, b: jnp.where(jnp.isnan(a) | (a > b), a, b)
+        blocks._OPERATIONS["min"] = lambda a, b: jnp.where(jnp.isnan(a) | (a < b), a, b)
     if config.getoption("--require-torch") and "torch" not in backends.ALL:
         raise pytest.UsageError("--require-torch was given, but PyTorch is not installed")
     if not NATIVE_IS_OFF and (obstacle := library.obstacle()):
