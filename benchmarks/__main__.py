@@ -11,13 +11,25 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks import dense, eager, graphs, hosts, images, jobs, measure, ragged, regrouping
+from benchmarks import (
+    dense,
+    eager,
+    graphs,
+    hosts,
+    images,
+    jobs,
+    measure,
+    ragged,
+    regrouping,
+    sizes,
+    torch_jobs,
+)
 from benchmarks.report import COLUMNS, cell
 from benchmarks.work import torch
 from xla_ops._backends.jax import library
 
 ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | images.ROWS | dense.ROWS | eager.ROWS
-ROWS |= graphs.ROWS | hosts.ROWS
+ROWS |= graphs.ROWS | hosts.ROWS | sizes.ROWS | torch_jobs.ROWS
 
 
 def parse_options(argv):

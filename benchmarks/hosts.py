@@ -43,8 +43,8 @@ def turned(rng, _):
     return Case((x,), xo.rot90, lambda x: np.rot90(x).copy(order="K"), lambda x: x.rot90())
 
 
-def repeated(rng, _, mean=4, width=1):
-    x, counts, _ = ragged.draw(rng, ragged.geometric(mean), width)
+def repeated(rng, _, mean=4, width=1, scale=1):
+    x, counts, _ = ragged.draw(rng, ragged.geometric(mean), width, scale)
     return Case(
         (x, counts.astype(np.int64)),
         lambda x, counts: xo.repeat(x, counts, 0),
@@ -116,58 +116,58 @@ def turned_each(rng, dtype):
     )
 
 
-def mirrored_each(rng, dtype):
-    def by_mask(xp, x, where):
-        result = x.copy() if xp is np else x.clone()
-        result[where] = xp.flip(x[where], (2,))
-        return result
+def mirrored_by_mask(xp, x, where):
+    result = x.copy() if xp is np else x.clone()
+    result[where] = xp.flip(x[where], (2,))
+    return result
 
+
+def mirrored_each(rng, dtype):
     return looped(
         images.pixels(rng, images.IMAGES, dtype),
         rng.random(images.IMAGES[0]) < 0.5,
         lambda x, where: xo.flip(x, 2, where=where, batch_dims=1),
         lambda xp, image, is_mirrored: xp.flip(image, (1,)) if is_mirrored else image,
-    )._replace(vectorised=by_mask)
+    )._replace(vectorised=mirrored_by_mask)
+
+
+def with_margin(xp, x, reach):
+    if xp is np:
+        return np.pad(x, [(0, 0), (reach, reach), (reach, reach), (0, 0)])
+    return torch.nn.functional.pad(x, (0, 0, *[reach] * 4))
+
+
+def cropped_by_windows(xp, x, steps, reach):
+    count, side, *_ = x.shape
+    lines = with_margin(xp, x, reach).reshape(count, side + 2 * reach, -1)
+    down, across = (reach - steps).T
+    if xp is np:
+        windows = np.lib.stride_tricks.sliding_window_view(lines, (side, 3 * side), (1, 2))
+    elif x.requires_grad:  # The gradient of the windows would take gigabytes.
+        rows, columns = down[:, None] + xp.arange(side), 3 * across[:, None] + xp.arange(3 * side)
+        lines = lines.take_along_dim(rows[:, :, None], 1)
+        return lines.take_along_dim(columns[:, None], 2).reshape(x.shape)
+    else:
+        windows = lines.unfold(1, side, 1).unfold(2, 3 * side, 1)
+    return windows[xp.arange(count), down, 3 * across].reshape(x.shape)
 
 
 def shifted_each(rng, dtype, side=32, reach=4):
     """Small images, beside one padding of the batch and a crop of each."""
 
-    def cropped(xp, wide, steps):
-        corners = zip(wide, (reach - steps).tolist(), strict=True)
+    def cropped(xp, x, steps):
+        corners = zip(with_margin(xp, x, reach), (reach - steps).tolist(), strict=True)
         return xp.stack([image[i : i + side, j : j + side] for image, (i, j) in corners])
 
-    def padded(xp, x):
-        if xp is np:
-            return np.pad(x, [(0, 0), margin, margin, (0, 0)])
-        return torch.nn.functional.pad(x, (0, 0, *margin * 2))
-
-    def by_windows(xp, x, steps):
-        lines = padded(xp, x).reshape(count, side + 2 * reach, -1)
-        down, across = (reach - steps).T
-        if xp is np:
-            windows = np.lib.stride_tricks.sliding_window_view(lines, (side, 3 * side), (1, 2))
-        elif x.requires_grad:  # The gradient of the windows would take gigabytes.
-            rows, columns = (
-                down[:, None] + xp.arange(side),
-                3 * across[:, None] + xp.arange(3 * side),
-            )
-            lines = lines.take_along_dim(rows[:, :, None], 1)
-            return lines.take_along_dim(columns[:, None], 2).reshape(x.shape)
-        else:
-            windows = lines.unfold(1, side, 1).unfold(2, 3 * side, 1)
-        return windows[xp.arange(count), down, 3 * across].reshape(x.shape)
-
-    count, margin = 64 * images.IMAGES[0], (reach, reach)
+    count = 64 * images.IMAGES[0]
     return Case(
         (
             images.pixels(rng, (count, side, side, 3), dtype),
             rng.integers(-reach, reach + 1, (count, 2)),
         ),
         lambda x, steps: xo.shift(x, steps, (1, 2), batch_dims=1),
-        lambda x, steps: cropped(np, padded(np, x), steps),
-        lambda x, steps: cropped(torch, padded(torch, x), steps),
-        vectorised=by_windows,
+        *(functools.partial(cropped, xp) for xp in (np, torch)),
+        vectorised=functools.partial(cropped_by_windows, reach=reach),
     )
 
 
@@ -212,6 +212,7 @@ NATIVE = {
 OTHERS = {
     **{f"ragged_{mean}": functools.partial(repeated, mean=mean) for mean in (1, 100)},
     **{f"ragged_rows{width}": functools.partial(repeated, width=width) for width in (3, 64)},
+    "ragged_80mb": functools.partial(repeated, scale=5),
     "segment_sum_100": functools.partial(reduced, how="sum", mean=100),
     "segment_sum_rows64": functools.partial(reduced, how="sum", width=64),
     **{name: functools.partial(plain, name=name) for name in dense.PLAIN},

@@ -6,7 +6,7 @@ import re
 import statistics
 from pathlib import Path
 
-PEERS = ["jax.numpy", "NumPy", "PyTorch", "BCSR", "SciPy", "copy"]
+PEERS = ["jax.numpy", "NumPy", "PyTorch", "BCSR", "SciPy", "counts", "eager", "copy"]
 COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries", "jax.numpy's"]
 # For each ratio on a GPU, the peer and the contender of ours that it is divided by.
 GPU_RATIOS = {

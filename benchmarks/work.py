@@ -62,5 +62,5 @@ def to_numpy(result):
         is_even = len({part.shape for part in parts}) == 1
         return np.stack(parts) if is_even else np.concat(parts, axis=None)
     if torch and isinstance(result, torch.Tensor):
-        return result.numpy(force=True)
+        return (result.float() if result.dtype == torch.bfloat16 else result).numpy(force=True)
     return np.asarray(result)

@@ -12,9 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 import xla_ops
 
 PADDING, IGNORED = 0, -100
-# Every batch is packed into this many tokens, so that a compiled model sees one shape.
 BATCH, LONGEST = 128, 64
-CAPACITY = BATCH * LONGEST
 
 
 class CaptionedImages(Dataset):
@@ -43,9 +41,11 @@ def collate(examples):
     images, captions = zip(*examples, strict=True)
     # A tensor, since `segments` would make JAX arrays of a list, and JAX does not survive a fork.
     lengths = torch.tensor([len(caption) for caption in captions])
+    # Every full batch is packed into as many tokens, so that a compiled model sees one shape.
+    capacity = len(examples) * LONGEST
     padded = xla_ops.unpack(torch.cat(captions), lengths, max_length=LONGEST, fill_value=PADDING)
-    tokens = xla_ops.pack(padded, lengths, output_size=CAPACITY, fill_value=PADDING)
-    layout = xla_ops.segments(lengths, output_size=CAPACITY)
+    tokens = xla_ops.pack(padded, lengths, output_size=capacity, fill_value=PADDING)
+    layout = xla_ops.segments(lengths, output_size=capacity)
     # Each token predicts the next one of its own caption.
     targets = xla_ops.shift(tokens, -1, 0, fill_value=IGNORED, segment_ids=layout.ids)
     return {

@@ -14,7 +14,7 @@ from tests.differential.values import JAX_DTYPES
 from tests.ops.test_reduce import each_tie
 from tests.support.backends import ALL, from_torch, to_torch
 from tests.support.helpers import assert_same, numbered
-from tests.support.hosts import kernels_at_every_size
+from tests.support.hosts import no_kernels
 from tests.support.transposes import (
     DIFFERENTIABLE,
     batches,
@@ -318,14 +318,14 @@ def test_a_sum_by_offsets_above_zero_is_pytorchs():
     )
 
 
-each_size = pytest.mark.parametrize("size", [contextlib.nullcontext, kernels_at_every_size])
+with_and_without_kernels = pytest.mark.parametrize("kernels", [contextlib.nullcontext, no_kernels])
 
 
-@each_size
+@with_and_without_kernels
 @each(CORE)
-def test_a_call_leaves_every_tensor_resizable(sample, size):
+def test_a_call_leaves_every_tensor_resizable(sample, kernels):
     tensors = [to_torch(array).clone() for array in sample.arrays]
-    with size():
+    with kernels():
         tensors.append(sample.call(*tensors))
     assert all(tensor.untyped_storage().resizable() for tensor in tensors)
 
@@ -344,7 +344,7 @@ def weighted(x, weights, indices):
     return xo.segment_reduce(x, counts=[1, 2], indices=indices, weights=weights)
 
 
-@each_size
+@with_and_without_kernels
 @pytest.mark.parametrize(
     ("call", "arrays"),
     [
@@ -356,8 +356,8 @@ def weighted(x, weights, indices):
         *((weighted, (numbered(n, 2), numbered(3), np.int64([1, 0, 1]))) for n in (2, 9)),
     ],
 )
-def test_a_gradient_is_that_of_the_call_as_it_was_made(call, arrays, size):
-    with size():
+def test_a_gradient_is_that_of_the_call_as_it_was_made(call, arrays, kernels):
+    with kernels():
         expected = gradients_after(lambda _: None, call, arrays)
         # PyTorch notices only the second of these.
         for change in (lambda tensor: tensor.numpy().fill(0), torch.Tensor.zero_):

@@ -1,6 +1,6 @@
-"""Variants of the ways for NumPy, PyTorch and Dask: with the C++ kernels at every size, or none."""
+"""Variants of the ways for NumPy, PyTorch and Dask: in any layout and size, or without kernels."""
 
-from tests.support.hosts import LAYOUTS, checked_by_summaries, kernels_at_every_size, no_kernels
+from tests.support.hosts import LAYOUTS, checked_by_summaries, no_kernels
 
 # "huge" has enough data for several threads.
 SCALES = ("small",) * 4 + ("wide", "wide", "long", "huge")
@@ -19,7 +19,7 @@ def within(context, build):
 
 
 def native(way, build=None):
-    return way._replace(build=within(kernels_at_every_size, build or way.build), scales=SCALES)
+    return way._replace(build=build or way.build, scales=SCALES)
 
 
 def summarized(way):
@@ -27,4 +27,4 @@ def summarized(way):
 
 
 def without_kernels(way):
-    return way._replace(build=within(no_kernels, way.build), share=1)
+    return way._replace(build=within(no_kernels, way.build))

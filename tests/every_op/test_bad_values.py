@@ -14,7 +14,7 @@ import xla_ops as xo
 from tests.differential.values import JAX_DTYPES, jax_can_run
 from tests.support import backends
 from tests.support.helpers import assert_same, jax_can_raise, numbered  # noqa: F401  For `skipif`.
-from tests.support.hosts import kernels_at_every_size
+from tests.support.hosts import no_kernels
 from tests.support.meshes import collectives, make_mesh, put
 
 V = np.float32([1, 2, 4, 8, 16, 32])
@@ -105,9 +105,9 @@ def test_known_and_lazy_values_raise(name, backend):
 
 
 @each_fault
-def test_the_native_pass_over_known_values_raises_alike(name):
+def test_numpys_pass_over_known_values_raises_alike(name):
     call, integers, message = FAULTS[name]
-    with kernels_at_every_size(), raises(ValueError, message):
+    with no_kernels(), raises(ValueError, message):
         call(V, integers)
 
 

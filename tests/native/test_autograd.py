@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 import xla_ops as xo
 from examples import data_loader
-from tests.support.hosts import kernels_at_every_size, native_calls, no_kernels
+from tests.support.hosts import native_calls, no_kernels
 
 pytestmark = [
     pytest.mark.independent_of_jax,
@@ -25,7 +25,7 @@ PAIRS = np.array([[1, -1], [0, 2]])
 # Each call takes an `x` of (2, 3, 3), and its backward pass takes the kernel named here.
 CALLS = {
     "repeat": ("sum_runs", lambda x: xo.repeat(x, [2, 0, 1], 1, output_size=4, fill_value=7)),
-    "upsample": ("sum_runs", lambda x: xo.repeat(x, 2, (1, 2))),
+    "upsample": ("sum_each", lambda x: xo.repeat(x, 2, (1, 2))),
     "sum": ("expand", lambda x: xo.segment_reduce(x, counts=[0, 2], axis=1)),
     "mean": (
         "expand",
@@ -55,12 +55,6 @@ CALLS = {
 }
 REAL = ("max", "softmax")
 each_call = pytest.mark.parametrize(("kernel", "call"), CALLS.values(), ids=CALLS)
-
-
-@pytest.fixture(autouse=True)
-def _native():
-    with kernels_at_every_size():
-        yield
 
 
 def leaf(dtype=torch.float64):
@@ -243,7 +237,7 @@ def test_the_example_collates_in_workers(method):
 
     def filled(rows, value):
         flat = [token for row in rows for token in row]
-        return flat + [value] * (data_loader.CAPACITY - len(flat))
+        return flat + [value] * (data_loader.BATCH * 64 - len(flat))
 
     assert batch["padded"].tolist() == [row + [0] * (64 - len(row)) for row in captions]
     assert batch["tokens"].tolist() == filled(captions, 0)

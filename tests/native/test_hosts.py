@@ -11,7 +11,7 @@ import pytest
 import xla_ops as xo
 from tests.support import backends
 from tests.support.helpers import assert_same, loop_edge_shift, numbered, run_python
-from tests.support.hosts import LAYOUTS, kernels_at_every_size, native_calls, no_kernels
+from tests.support.hosts import LAYOUTS, native_calls, no_kernels
 from tests.tables.samples import CORE, each
 
 RNG = np.random.default_rng(0)
@@ -126,24 +126,17 @@ def test_wide_rows_equal_counts_and_plain_flips_are_native(many_cores):
         assert_same(xo.repeat(IMAGES, 2, 2), np.repeat(IMAGES, 2, 2))
         assert_same(xo.flip(IMAGES, (1, 2)), IMAGES[:, ::-1, ::-1])
         assert_same(xo.rot90(IMAGES, 1, (1, 2)), np.rot90(IMAGES, 1, (1, 2)))
-    assert [name for name, _ in calls] == ["expand", "expand", "flip", "flip"]
+    assert [name for name, _ in calls] == ["expand", "repeat_each", "flip", "flip"]
 
 
-def test_a_few_counts_that_many_lines_share_need_a_larger_call(host):
-    counts = np.array([3, 9, 0, 1, 5, 7, 3, 4])
-    for lines, expected in [(2**13, []), (2**15, ["expand"])]:
-        x = numbered(lines, 8)
-        with native_calls() as calls:
-            result = xo.repeat(host.asarray(x), counts, 1)
-        assert [name for name, _ in calls] == expected
-        assert_same(host.to_numpy(result), np.repeat(x, counts, 1))
-
-
-@each(CORE)
-def test_a_small_call_is_left_to_the_library(host, sample):
+@pytest.mark.parametrize("lengths", [[1], [2, 0, 1]])
+def test_the_smallest_calls_are_native_too(host, lengths):
+    x, counts = host.asarray(numbered(len(lengths))), host.asarray(np.array(lengths))
     with native_calls() as calls:
-        sample.call(*map(host.asarray, sample.arrays))
-    assert not calls or sample.x.size > 10_000
+        rows = xo.unpack(xo.repeat(x, counts), counts)
+        sums = xo.segment_reduce(xo.pack(rows, counts), counts=counts)
+    assert [name for name, _ in calls][1:] == ["bounds", "unpack", "pack", "sum_runs"]
+    assert_same(host.to_numpy(sums), numbered(len(lengths)) * np.float32(lengths))
 
 
 @pytest.mark.parametrize(
@@ -220,18 +213,17 @@ def test_workers_are_safe_and_no_jax_backend_starts(tmp_path):
 
 @each(CORE)
 def test_any_layout_gives_the_same_values(sample):
-    with kernels_at_every_size():
-        for layout in LAYOUTS.values():
-            arrays = [np.asarray(layout(array)) for array in sample.arrays]
-            for array in arrays:
-                array.flags.writeable = False
-            result = sample.call(*arrays)
-            assert_same(result, sample.reference(*arrays))
-            assert result.flags.writeable or sample.op.startswith("atleast")
-        swapped = [array.astype(array.dtype.newbyteorder()) for array in sample.arrays]
-        with no_kernels():
-            expected = sample.call(*swapped)
-        assert_same(sample.call(*swapped), expected)
+    for layout in LAYOUTS.values():
+        arrays = [np.asarray(layout(array)) for array in sample.arrays]
+        for array in arrays:
+            array.flags.writeable = False
+        result = sample.call(*arrays)
+        assert_same(result, sample.reference(*arrays))
+        assert result.flags.writeable or sample.op.startswith("atleast")
+    swapped = [array.astype(array.dtype.newbyteorder()) for array in sample.arrays]
+    with no_kernels():
+        expected = sample.call(*swapped)
+    assert_same(sample.call(*swapped), expected)
 
 
 SWITCHES, PAIRS = np.array([True, False]), np.array([[1, -1], [0, 2]])
@@ -257,8 +249,7 @@ def test_results_have_the_layout_of_the_portable_path(host, name, layout):
     x = x if host.name == "numpy" else backends.torch.from_numpy(x)
     with no_kernels():
         expected = host.to_numpy(ON_IMAGES[name](x))
-    with kernels_at_every_size():
-        result = host.to_numpy(ON_IMAGES[name](x))
+    result = host.to_numpy(ON_IMAGES[name](x))
     assert_same(result, expected)
     assert result.strides == expected.strides
 
@@ -273,7 +264,7 @@ def test_what_no_kernel_can_copy_is_left_to_numpy(name, dtype):
     numbers = numbered(2, 3, 4, 4, dtype=np.int64)
     if name in ("shift", "pack", "unpack") and dtype is not np.clongdouble:
         name = "repeat"  # Only numbers have a fill value.
-    with kernels_at_every_size(), native_calls() as calls:
+    with native_calls() as calls:
         result = ON_IMAGES[name](numbers.astype(dtype))
     assert {name for name, _ in calls} <= {"bounds", "ids", "positions"}
     with no_kernels():
@@ -282,6 +273,5 @@ def test_what_no_kernel_can_copy_is_left_to_numpy(name, dtype):
 
 @pytest.mark.parametrize(("how", "expected"), [("sum", [3, 0, 3]), ("min", [1, np.inf, 3])])
 def test_long_doubles_are_reduced_by_numpy(how, expected):
-    with kernels_at_every_size():
-        result = xo.segment_reduce(np.longdouble([1, 2, 3]), how, counts=[2, 0, 1])
+    result = xo.segment_reduce(np.longdouble([1, 2, 3]), how, counts=[2, 0, 1])
     assert (result.dtype, result.tolist()) == (np.longdouble, expected)

@@ -22,7 +22,7 @@ def structure(**fields):
 
 
 Buffer = structure(data=POINTER, shape=POINTER, rank=INT64, item_bytes=INT64, kind=ctypes.c_char)
-Pool = structure(threads=INT64, schedule=SCHEDULE, context=POINTER)
+Pool = structure(threads=INT64, schedule=SCHEDULE, context=POINTER, team=POINTER)
 Call = structure(buffers=POINTER, count=INT64, integers=POINTER, integer_count=INT64, pool=Pool)
 Status = structure(code=ctypes.c_int, message=ctypes.c_char_p)
 
@@ -265,7 +265,7 @@ def test_a_caller_brings_its_own_threads():
 OUT_OF_MEMORY = """
 import ctypes, sys
 import numpy as np
-from xla_ops._native.calling import Buffer, call
+from xla_ops._native.calling import buffer_of, call
 
 if sys.platform == "linux":
     ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
@@ -273,7 +273,7 @@ one, counts = np.float32([1]), np.int32([1])
 # The kernel asks for a total for each of the table's rows before it writes any.
 shapes = [(1,) * 5, (), (1, 1), (1, 1), (1, 1, 2**56, 1, 1)]
 arrays = [one, one, counts, counts, one]
-buffers = [Buffer(a, a.ctypes.data, shape, a.dtype) for a, shape in zip(arrays, shapes)]
+buffers = [buffer_of(a, shape) for a, shape in zip(arrays, shapes)]
 try:
     call("scatter_sum", buffers, (0,), 1)
 except MemoryError as error:

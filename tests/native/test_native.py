@@ -235,6 +235,8 @@ static XLA_FFI_Error* describe(XLA_FFI_CallFrame* frame) {
 }
 extern "C" const char* xla_ops_jaxlib_version() { return "99.0.0"; }
 extern "C" int xla_ops_prefers_avx2() { return 0; }
+// It writes no verdict, so NumPy checks the counts.
+extern "C" const char* xla_ops_call_packed() { return nullptr; }
 """
 
 
@@ -245,7 +247,8 @@ def test_a_library_that_xla_refuses_warns_once(installed_copy):
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     subprocess.run(
         [*compiler, "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", path],
-        input=FROM_THE_FUTURE + "".join(map(handler.format, loading.symbols())),
+        input=FROM_THE_FUTURE
+        + "".join(map(handler.format, loading.symbols() - {"xla_ops_call_packed"})),
         text=True,
         check=True,
     )

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -12,12 +11,13 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support import backends, hosts
+from tests.support import backends
 from tests.support.helpers import ROOT, assert_same, numbered
 from tests.support.meshes import assert_sharded, make_mesh, put
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import kernels, plans
 from xla_ops._core.formula import Formula, Linearity
+from xla_ops._core.records import keyword_record
 from xla_ops._reference.run_steps import MaxStep, RunStep
 from xla_ops._reference.scanning import CumsumStep
 
@@ -61,7 +61,7 @@ def test_dask_runs_a_new_formula_that_changes_the_shape(plan):
     assert (len(result.chunks[0]) > 1) == (plan is not None)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class RunsAndAxes(plans.Ragged, plans.Along):
     pass
 
@@ -86,8 +86,7 @@ def test_dask_never_cuts_the_counts_of_a_new_formula(keeps_chunks):
 def test_a_step_adds_numbers_in_the_other_byte_order_portably():
     x = numbered(1, 4).astype(np.dtype(np.float32).newbyteorder())
     call = Call(Formula("trial", running_sums, Linearity.LINEAR), plans.Ragged(size=4, **PLAIN))
-    with hosts.kernels_at_every_size():
-        assert call.run(x, np.int32([2, 2])).tolist() == [[1, 3, 3, 7]]
+    assert call.run(x, np.int32([2, 2])).tolist() == [[1, 3, 3, 7]]
 
 
 def sums_and_shares(steps, plan, x, counts):
@@ -146,9 +145,8 @@ def test_a_new_step_that_is_not_linear_is_differentiated_portably():
         assert_same(jax.grad(lambda x: (peaks(x) ** 2).sum())(sharded), gradient)
     if "torch" in backends.ALL:
         tensor = backends.ALL["torch"].asarray(x).requires_grad_()
-        with hosts.kernels_at_every_size():
-            assert peaks(tensor.detach()).tolist() == [1, 9]
-            (peaks(tensor) ** 2).sum().backward()
+        assert peaks(tensor.detach()).tolist() == [1, 9]
+        (peaks(tensor) ** 2).sum().backward()
         assert tensor.grad.tolist() == gradient.tolist()
 
 

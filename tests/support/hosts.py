@@ -5,7 +5,6 @@ from unittest import mock
 
 import numpy as np
 
-from xla_ops._backends.host import host_steps
 from xla_ops._core.libraries import is_array, is_traced
 from xla_ops._native import calling
 from xla_ops._ops import runs, summaries
@@ -34,12 +33,6 @@ LAYOUTS = {
 
 
 @contextlib.contextmanager
-def kernels_at_every_size():
-    with mock.patch.object(host_steps, "SMALLEST_NATIVE", 0):
-        yield
-
-
-@contextlib.contextmanager
 def no_kernels():
     with mock.patch.object(calling, "is_available", return_value=False):
         yield
@@ -61,9 +54,9 @@ def native_calls():
     """A list that gains the name and the allowed threads of each native call but the checks."""
     calls, call = [], calling.call
 
-    def record(name, buffers, integers, threads):
-        calls.extend([(name, threads)] * (name != "check_runs"))
-        call(name, buffers, integers, threads)
+    def record(name, buffers, integers, threads, team=0):
+        calls.extend([(name, threads)] * (not name.startswith("check_")))
+        call(name, buffers, integers, threads, team)
 
     with mock.patch.object(calling, "call", record):
         yield calls

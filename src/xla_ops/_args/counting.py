@@ -1,5 +1,6 @@
 """An op's requirements for its counts, offsets, indices or ids, and the checks of their shapes."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -75,10 +76,16 @@ def either(op: str, name: str, counts: object, offsets: object) -> Argument:
 
 def size_limit(op: str, name: str, size_arg: object) -> Limit:
     """Read a limit from an optional argument such as `output_size`."""
-    size = None if size_arg is None else static.length(op, name, size_arg)
-    if size is not None and exceeds(0, size):
+    if size_arg is None:
+        return _no_limit(name)
+    if exceeds(0, size := static.length(op, name, size_arg)):
         raise ValueError(f"{op}: `{name}` must not be negative, got {size}")
-    return Limit(size, name, f"`{name}` {{}}")
+    return Limit(size, name, _no_limit(name).words)
+
+
+@functools.cache
+def _no_limit(name: str) -> Limit:
+    return Limit(None, name, f"`{name}` {{}}")
 
 
 def read_check(op: str, check: object) -> bool | None:
@@ -89,9 +96,15 @@ def one_for_each_run(
     op: str, argument: Argument, integers: int | Array, batch: Shape | None
 ) -> Array:
     """Require counts or offsets with one axis after `batch`. A `batch` of None matches any."""
-    shape, extra = shape_of(integers), int(argument.is_offsets)
-    if isinstance(integers, int) or not _fits_batch(batch, shape) or exceeds(extra, shape[-1]):
-        raise _wrong_shape(op, argument.name, batch, "n + 1" if extra else "n", shape)
+    is_offsets = argument.is_offsets
+    if (
+        isinstance(integers, int)
+        or not _fits_batch(batch, shape := integers.shape)
+        or (is_offsets and exceeds(1, shape[-1]))
+    ):
+        raise _wrong_shape(
+            op, argument.name, batch, "n + 1" if is_offsets else "n", shape_of(integers)
+        )
     return integers
 
 

@@ -25,6 +25,7 @@ from xla_ops._core.libraries import (
     is_array,
     is_numpy,
     library_of,
+    numpy_dtype,
     snapshot,
 )
 from xla_ops._core.shapes import is_symbolic, is_torch_symbol
@@ -144,8 +145,11 @@ def _library_of_plain_call(x: object, arguments: dict[str, Any]) -> Library | No
             return None
     elif type(x) is not np.ndarray and (library is not TORCH or _tensor_obstacle(x, x)):
         return None
-    for value in arguments.values():
-        if type(value) in _HOST:
+    values = arguments.values()
+    if _HOST.issuperset(map(type, values)):
+        return library
+    for value in values:
+        if value is None or type(value) in _HOST:
             continue
         if type(value) in _CONTAINERS:
             if not _HOST.issuperset(map(type, value)):
@@ -253,7 +257,7 @@ def _obstacle(array: Any, leader: object) -> str | None:
 def _tensor_obstacle(tensor: Any, leader: object) -> str | None:
     if tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
         return "a sparse or nested tensor. Convert it to a dense one."
-    if dtype_of(tensor) is None:
+    if numpy_dtype(tensor.dtype) is None:
         return f"a tensor of {tensor.dtype}, which is not supported."
     if tensor.is_meta and not getattr(leader, "is_meta", False):
         return "a meta tensor, which has no values to give a real result."

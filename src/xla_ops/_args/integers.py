@@ -13,6 +13,7 @@ from xla_ops._args.inputs import SEQUENCES, Entries, is_scalar, joined, shape_of
 from xla_ops._args.wording import describe
 from xla_ops._core.dtypes import INT32_MAX, index_dtype, integer_range, widest_integer
 from xla_ops._core.libraries import (
+    host_integers,
     is_array,
     is_jax,
     is_numpy,
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 PER_EXAMPLE = ". Pass `batch_dims=` to give each example its own."
 Known: TypeAlias = int | HostArray
 _INTEGER_TYPES = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
-_COMMON_DTYPES = (np.dtype(np.int32), np.dtype(np.int64))
 
 
 def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | Array | Entries:
@@ -40,8 +40,8 @@ def read(op: str, name: str, value: Any, *, from_device: bool = True) -> int | A
     """
     if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
-    if type(value) is np.ndarray and value.ndim and value.dtype in _COMMON_DTYPES:
-        return value
+    if from_device and (array := host_integers(value)) is not None:
+        return array
     if isinstance(value, SEQUENCES):
         if _INTEGER_TYPES.issuperset(map(type, value)):
             return _from_python(list(map(int, value)))

@@ -49,7 +49,7 @@ def sharding(
     """
     if out_sharding is not None:
         return _requested(op, out_sharding, x, shape)
-    if is_on_one_device(x) or not is_jax(x) or (mesh := explicit_mesh(x)) is None:
+    if not is_jax(x) or is_on_one_device(x) or (mesh := explicit_mesh(x)) is None:
         return None
     spec = spec_of(x)
     if flatten and any(spec[1:]):

@@ -1,5 +1,6 @@
 """Reads arguments that must be known, such as axes. What it returns is safe as a planner's key."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,12 @@ def axes_from_front(op: str, name: str, axes: Axes | None, ndim: int, batch: Sha
             f"{len(batch)}. Axes are numbered on the whole of `x`."
         )
     return axes
+
+
+@functools.lru_cache(maxsize=256)
+def axis_from_front(op: str, axis: int, ndim: int, batch_ndim: int) -> int:
+    """Call `axes_from_front` for the single `axis`."""
+    return axes_from_front(op, "axis", (axis,), ndim, (0,) * batch_ndim)[0]
 
 
 def distinct_axes(op: str, given_axes: Axes | None, ndim: int, batch: Shape = ()) -> Axes:

@@ -3,7 +3,9 @@
 import contextlib
 import datetime
 import functools
+import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -16,6 +18,10 @@ from xla_ops._core.dtypes import dtype_kind, integer_range
 from xla_ops._core.libraries import is_array, is_numpy, kind_of, symbol_as_array
 from xla_ops._core.shapes import broadcasts_to, fixed, fixed_outside, is_symbolic, other_axes
 from xla_ops._core.types import Array, Axes, DType, HostArray, Shape
+
+_NUMBER_TYPES = frozenset(
+    [bool, int, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")]
+)
 
 
 def fill_value(op: str, name: str, value: Any, dtype: DType) -> Array:
@@ -134,7 +140,9 @@ def weights(op: str, weights_arg: Any, dtype: DType, working: DType) -> Array:
 
 def _kinds(value: Any) -> set[str]:
     if isinstance(value, SEQUENCES):
-        return set().union(*map(_kinds, value))
+        # Lists of weights are long, and one number of each type shows the kind of all.
+        samples = dict(zip(map(type, value), value, strict=True))
+        return set().union(*map(_kinds, samples.values() if _are_numbers(samples) else value))
     value = symbol_as_array(value) if is_symbolic(value) else value
     if is_array(value):
         return {kind_of(value)}
@@ -203,6 +211,8 @@ def _safe_range(dtype: DType) -> tuple[float, float]:
 
 
 def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
+    if (array := _read_at_once(entries, dtype)) is not None:
+        return _cast_array(op, name, array, dtype)
     rows = [fill_values(op, name, fixed(entry), dtype) for entry in entries]
     if not all(map(is_numpy, rows)):
         raise TypeError(
@@ -211,6 +221,29 @@ def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
         )
     shape = joined(op, name, rows).shape
     return np.array(rows, dtype).reshape(shape)
+
+
+def _read_at_once(entries: Any, dtype: DType) -> HostArray | None:
+    """Read nested sequences of numbers with one call, if that changes none. Else return None."""
+    leaves = entries
+    while (types := set(map(type, leaves))) and types.issubset(SEQUENCES):
+        leaves = list(itertools.chain.from_iterable(leaves))
+    if not (types and _are_numbers(types)) or dtype_kind(dtype) in ("key", "other"):
+        return None
+    try:
+        array = np.array(entries)
+    except ValueError:  # The rows are uneven.
+        return None
+    if array.dtype == object:
+        return None
+    # Beside floats, or beside integers of another signedness, a large integer is rounded.
+    has_integers = any(issubclass(each, int | np.integer) for each in types)
+    may_be_rounded = has_integers and array.dtype.kind in "fc" and (abs(array) >= 2**24).any()
+    return None if may_be_rounded else array
+
+
+def _are_numbers(types: Iterable[type]) -> bool:
+    return _NUMBER_TYPES.issuperset(types)
 
 
 def _kind(op: str, name: str, value: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jax.sharding import NamedSharding
 
-from xla_ops._backends.host.checks import validate
+from xla_ops._backends.host.checks import cleared, validate
 from xla_ops._backends.jax.compile import compiled
 from xla_ops._backends.jax.library import register_handlers
 from xla_ops._core.dtypes import INT32_MAX
@@ -29,7 +29,15 @@ from xla_ops._core.meshes import spec_of
 from xla_ops._core.types import Array
 from xla_ops._reference.reshaping import COPY
 
-__all__ = ["COPYING", "Call", "prefers_operands", "register_handlers", "tied_to", "validate"]
+__all__ = [
+    "COPYING",
+    "Call",
+    "cleared",
+    "prefers_operands",
+    "register_handlers",
+    "tied_to",
+    "validate",
+]
 
 _BACKENDS = {
     Library.NUMPY: "numpy",
@@ -45,8 +53,11 @@ class Call(Job):
 
     def run(self, x: Any, *operands: Array | int | None) -> Any:
         """Run with the library of `x`, and on its device."""
-        if library_of(x) is not JAX:
-            return self._run_on(library_of(x), x, x, *operands)
+        if (library := library_of(x)) is not JAX:
+            # JAX alone takes a Python integer as an operand, and takes it faster than an array.
+            if int in map(type, operands):
+                operands = tuple(map(_as_array, operands))
+            return _backend(library).run(self, x, x, *operands)
         for operand in operands:
             if isinstance(operand, np.ndarray):
                 return self._compiled(x, *map(snapshot, operands))
@@ -66,9 +77,7 @@ class Call(Job):
         return self if sharding is None else replace(self, sharding=sharding)
 
     def _run_on(self, library: Library | None, beside: object, *arrays: object) -> Any:
-        # JAX alone takes a Python integer as an operand, and takes it faster than an array.
-        operands = [np.array(array) if type(array) is int else array for array in arrays]
-        return _backend(library).run(self, beside, *operands)
+        return _backend(library).run(self, beside, *map(_as_array, arrays))
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
@@ -85,9 +94,11 @@ def prefers_operands(x: Array) -> bool:
     Inside a trace the program is compiled anyway, and a static value makes it faster. On an
     automatic mesh, only a static shift lets the compiler keep to exchanges between neighbours.
     """
+    if not is_jax(x):
+        return False
     if is_on_one_device(x):
         return math.prod(x.shape) <= INT32_MAX
-    if not is_jax(x) or is_traced(x) or x.size > INT32_MAX:
+    if is_traced(x) or x.size > INT32_MAX:
         return False
     return x.is_fully_replicated or any(spec_of(x))
 
@@ -100,6 +111,10 @@ def tied_to(unused: object, result: Any) -> Any:
     if library_of(unused) is not Library.TORCH:
         return result
     return _backend(Library.TORCH).tied_to(unused, result)
+
+
+def _as_array(operand: Any) -> Any:
+    return np.array(operand) if type(operand) is int else operand
 
 
 @functools.cache

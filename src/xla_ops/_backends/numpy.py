@@ -1,28 +1,34 @@
 """Runs formulas on NumPy arrays, in C++ or with NumPy's own functions where those are faster."""
 
 import math
+import operator
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from xla_ops._backends.host.caller import HostCaller
-from xla_ops._backends.host.host_steps import HostSteps, may_be_native
+from xla_ops._backends.host.host_steps import HostSteps
 from xla_ops._core import plans
 from xla_ops._core.formula import Formula, Job
+from xla_ops._core.kernels import Kernel, Output
 from xla_ops._core.shapes import is_empty, on_axis
 from xla_ops._core.types import Axes, DType, HostArray, Shape
 from xla_ops._native import calling
+from xla_ops._native.calling import buffer_of
 from xla_ops._reference import filling, flipping, quantizing
 from xla_ops._reference.portable import PortableSteps
-from xla_ops._reference.reshaping import or_zero
+from xla_ops._reference.reshaping import indexed, or_zero
 from xla_ops._reference.steps import Runs
 
 # NumPy flips cells of this many elements as fast as a kernel does. On small cells, such as pixels,
 # it is 20 times slower.
 _LONG_CELL = 64
+# No kernel starts a thread for smaller buffers, so the system is not asked how many it allows.
+_THREADED_BYTES = 2**19
+_owner_of, _bytes_of = operator.itemgetter(1), operator.attrgetter("nbytes")
 
 
 class _NumpySteps(PortableSteps[HostArray]):
@@ -48,6 +54,12 @@ class _NumpySteps(PortableSteps[HostArray]):
     def longest_run(self, runs: Runs[HostArray]) -> int:
         return min(int(runs.counts.max(initial=0)), runs.size)
 
+    def take(self, x: HostArray, indices: HostArray, axis: int) -> HostArray:
+        if x.flags.c_contiguous and x.flags.aligned:
+            return super().take(x, indices, axis)
+        # NumPy's own `take` would first copy all of `x`.
+        return indexed(self.xp, x, indices, axis)
+
     def reduce_nonempty(
         self, runs: Runs[HostArray], x: HostArray, axis: int, how: str
     ) -> HostArray:
@@ -63,20 +75,25 @@ class _NumpySteps(PortableSteps[HostArray]):
 
 
 class _NumpyCaller(HostCaller[HostArray]):
+    data, item_code = staticmethod(buffer_of), staticmethod(calling.item_code)
+
     def __init__(self, threads: Callable[[], int]) -> None:
         self._threads = threads
 
-    def dense(self, x: HostArray) -> HostArray:
-        return x if x.flags.c_contiguous and x.flags.aligned else np.array(x, order="C")
+    def call(
+        self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
+    ) -> list[HostArray]:
+        results, buffers = [], [*inputs]
+        for shape, dtype, kernel_shape in outputs:
+            results.append(result := np.empty(shape, dtype))
+            buffers.append(buffer_of(result, kernel_shape))
+        size = sum(map(_bytes_of, map(_owner_of, buffers)))
+        threads = 1 if size < _THREADED_BYTES else self._threads()
+        calling.call(kernel.function, buffers, integers, threads)
+        return results
 
-    def address(self, x: HostArray) -> int:
-        return x.ctypes.data
-
-    def empty(self, shape: Shape, dtype: DType) -> HostArray:
-        return np.empty(shape, dtype)
-
-    def full(self, shape: Shape, value: HostArray | int | None, dtype: DType) -> HostArray:
-        return np.zeros(shape, dtype) if value is None else np.full(shape, value, dtype)
+    def full(self, shape: Shape, value: HostArray | int, dtype: DType) -> HostArray:
+        return np.full(shape, value, dtype)
 
     def strides(self, x: HostArray) -> Shape | None:
         return None if x.flags.c_contiguous else x.strides
@@ -84,16 +101,13 @@ class _NumpyCaller(HostCaller[HostArray]):
     def permuted(self, x: HostArray, order: Axes) -> HostArray:
         return x.transpose(order)
 
-    def threads(self) -> int:
-        return self._threads()
-
 
 class _NativeSteps(HostSteps[HostArray], _NumpySteps):
     def __init__(self, threads: Callable[[], int]) -> None:
         self.xp, self.caller = _PORTABLE.xp, _NumpyCaller(threads)
 
-    def gains_on_wide_rows(self, x: HostArray) -> bool:
-        return self.caller.threads() > 1
+    def is_dense(self, x: HostArray) -> bool:
+        return bool((flags := x.flags).c_contiguous and flags.aligned)
 
 
 def _allowed_threads() -> int:
@@ -113,30 +127,28 @@ def serial_steps() -> PortableSteps[HostArray]:
     return _SERIAL if calling.is_available() else _PORTABLE
 
 
-def run(job: Job, _: object, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
-    return _run(_THREADED, job, arrays)
-
-
-def run_serially(job: Job, *arrays: Any) -> HostArray | tuple[HostArray, ...]:
-    return _run(_SERIAL, job, arrays)
-
-
-def _run(
-    native: _NativeSteps, job: Job, arrays: tuple[Any, ...]
-) -> HostArray | tuple[HostArray, ...]:
-    arrays = job.formula.with_value_cast(job.plan, arrays, _cast)
-    steps = native if may_be_native(job, arrays[0].shape) else _PORTABLE
-    function = _OVERRIDES.get(job.formula, job.formula.function)
-    if job.formula.does_arithmetic:
-        with np.errstate(all="ignore"):
-            result = function(steps, job.plan, *arrays)
+def run(job: Job, _: object, *arrays: Any, native: _NativeSteps = _THREADED) -> Any:
+    formula, plan = job.formula, job.plan
+    if formula.value_at is not None:
+        arrays = formula.with_value_cast(plan, arrays, _cast)
+    steps = native if calling.is_available() else _PORTABLE
+    function = _OVERRIDES.get(formula, formula.function)
+    if formula.does_arithmetic:
+        result = _without_warnings(function, steps, plan, *arrays)
     else:
-        result = function(steps, job.plan, *arrays)
-    # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
+        result = function(steps, plan, *arrays)
     if isinstance(result, tuple):
         return tuple(map(np.asarray, result))
+    # NumPy returns scalars in place of 0-d arrays, and some functions reset the byte order.
     array, dtype = np.asarray(result), arrays[0].dtype
     return array if dtype.isnative or array.dtype != dtype.newbyteorder() else array.astype(dtype)
+
+
+def run_serially(job: Job, *arrays: Any) -> Any:
+    return run(job, None, *arrays, native=_SERIAL)
+
+
+_without_warnings = np.errstate(all="ignore")(operator.call)
 
 
 def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:

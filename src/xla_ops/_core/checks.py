@@ -6,9 +6,10 @@ Every backend reports from this list, whether it has the values at the call or o
 import enum
 from typing import NamedTuple
 
+from xla_ops._core.dtypes import can_hold
 from xla_ops._core.kernels import Kernel
 from xla_ops._core.shapes import is_symbolic
-from xla_ops._core.types import Shape
+from xla_ops._core.types import DType, Shape
 
 # On JAX, one handler runs both kernels and writes the error message.
 CHECK_HANDLER = "check_v1"
@@ -73,6 +74,15 @@ _FOR_IDS = {
 }
 
 
+def run_limits(
+    from_offsets: bool, capacity: int | None, longest: int | None, runs_per_count: int = 1
+) -> Shape:
+    """Return the static integers of `CHECK_RUNS`, for which the largest int64 means no limit."""
+    capacity = _INT64_MAX if capacity is None or capacity > _INT64_MAX else capacity
+    longest = _INT64_MAX if longest is None or longest > _INT64_MAX else longest
+    return from_offsets, capacity, longest, runs_per_count
+
+
 class Check(NamedTuple):
     """The limits on one call's runs and indices, or on its ids if it has no runs.
 
@@ -122,18 +132,20 @@ class Check(NamedTuple):
 
     @property
     def run_limits(self) -> Shape:
-        """The static integers of `CHECK_RUNS`, for which the largest int64 means no limit."""
-        capacity, longest = (
-            _INT64_MAX if limit is None else min(limit, _INT64_MAX)
-            for limit in (self.capacity, self.longest)
-        )
-        return self.from_offsets, capacity, longest, self.runs_per_count
+        return run_limits(self.from_offsets, self.capacity, self.longest, self.runs_per_count)
 
     @property
     def index_limits(self) -> Shape:
         """The static integers of `CHECK_INDICES`. A large padding index wraps into int64."""
         padding = self.padding_index or 0
-        return self.stop, self.padding_index is not None, padding - 2**64 * (padding > _INT64_MAX)
+        stop = min(self.stop, _INT64_MAX)
+        return stop, self.padding_index is not None, padding - 2**64 * (padding > _INT64_MAX)
+
+    def index_limits_for(self, dtype: DType) -> Shape:
+        """Return `index_limits` for indices that may be too narrow to equal the padding."""
+        if self.padding_index is None or can_hold(dtype, self.padding_index):
+            return self.index_limits
+        return self._replace(padding_index=None).index_limits
 
     def message(self, fault: Fault, *, shows_value: bool = True, advises: bool = True) -> str:
         """Return the message. With `shows_value`, the caller fills in `{value}` and `{index}`."""

@@ -34,6 +34,17 @@ def is_inexact(dtype: DType) -> bool:
     return dtype_kind(dtype) in ("floating", "complex")
 
 
+@functools.cache
+def is_half(dtype: DType) -> bool:
+    """Whether `dtype` is float16 or bfloat16, in the processor's byte order."""
+    return dtype_kind(dtype) == "floating" and dtype.itemsize == 2 and bool(dtype.isnative)
+
+
+def can_add(dtype: DType) -> bool:
+    """Whether the kernels can add or compare numbers of `dtype`, once they are wide enough."""
+    return bool(dtype.isnative) and dtype.char not in "gG"  # These are NumPy's long doubles.
+
+
 def bit_width(dtype: DType) -> int:
     """Return the bits per element. Unlike `itemsize`, this tells 2- and 4-bit types from bytes."""
     if dtype_kind(dtype) in ("integer", "floating"):
@@ -69,6 +80,14 @@ def index_dtype(*lengths: int) -> DType:
 def integer_range(dtype: DType) -> tuple[int, int]:
     limits = jnp.iinfo(dtype)
     return int(limits.min), int(limits.max)
+
+
+def can_hold(dtype: DType, number: int | None) -> bool:
+    """Whether `number` is not None, and integers of `dtype` can equal it."""
+    if number is None or dtype_kind(dtype) != "integer":
+        return number is not None  # NumPy holds larger integers as objects.
+    lowest, highest = integer_range(dtype)
+    return lowest <= number <= highest
 
 
 @functools.cache

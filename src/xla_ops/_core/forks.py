@@ -1,15 +1,28 @@
-"""Tells whether JAX would hang in this process. Its threads do not survive a fork."""
+"""Tells whether this process was forked. The threads of JAX and of OpenMP do not survive that."""
 
 import os
+from pathlib import Path
 
 import jax
 
 _SETTING = "jax_num_cpu_devices"
+# Linux's flag for a process that was forked, and has started no program since.
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 class _State:
+    is_child = False
     had_started_at_last_fork = False
     is_child_of_started = False
+
+
+def is_forked() -> bool:
+    """Whether this process was forked. Linux also knows of a fork before this module's import."""
+    status = Path("/proc/self/stat")
+    if _State.is_child or not status.exists():
+        return _State.is_child
+    # The flags are the seventh field after the program's name.
+    return bool(int(status.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
 
 
 def jax_would_hang() -> bool:
@@ -33,7 +46,7 @@ def _before_fork() -> None:
 
 
 def _in_child() -> None:
-    _State.is_child_of_started = _State.had_started_at_last_fork
+    _State.is_child, _State.is_child_of_started = True, _State.had_started_at_last_fork
 
 
 if hasattr(os, "register_at_fork"):  # Windows does not fork.

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 from jax.sharding import NamedSharding
 
+from xla_ops._core import plans
 from xla_ops._core.checks import Check
+from xla_ops._core.records import record
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import DType, Shape
 
@@ -80,10 +82,10 @@ class Formula:
 
         A `dtype` of None means the dtype of `x`.
         """
-        if self.value_at is None or arrays[self.value_at] is None:
+        if self.value_at is None or (given := arrays[self.value_at]) is None:
             return arrays
-        value = cast(arrays[self.value_at], None if self.like_x else plan.dtype, arrays[0])
-        return resized(arrays, self.value_at, value)
+        value = cast(given, None if self.like_x else plan.dtype, arrays[0])
+        return arrays if value is given else resized(arrays, self.value_at, value)
 
 
 _DEFINED: dict[tuple[Any, ...], Formula] = {}
@@ -97,7 +99,7 @@ def _defined(*fields: Any) -> Formula:
     return _DEFINED.get(fields) or Formula(*fields)
 
 
-@dataclass(frozen=True)
+@record
 class Job:
     """A formula with its plan. The result has the shape and sharding of `x`, unless given here."""
 
@@ -109,3 +111,11 @@ class Job:
     results: tuple[tuple[Shape, DType], ...] = ()
     # The backend must run this check, since the operands had no values at the call.
     check: Check | None = None
+
+    @property
+    def has_native_steps(self) -> bool:
+        """Whether any step may have a kernel. Rolls and shifts by known distances have none."""
+        plan = self.plan
+        if type(plan) is plans.Roll:
+            return len(plan.shifts) < len(plan.axes)
+        return self.formula.has_native_steps and not (type(plan) is plans.Shift and plan.distances)

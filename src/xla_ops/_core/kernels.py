@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from xla_ops._core.types import A, DType, Shape
 
@@ -26,13 +26,8 @@ class Kernel:
 KERNELS: set[Kernel] = set()
 
 
-class Output(NamedTuple):
-    """A result for a kernel to write."""
-
-    shape: Shape
-    dtype: DType
-    # The same elements, with the axes that the kernel expects.
-    kernel_shape: Shape
+# A result for a kernel to write: its shape, its dtype, and the shape that the kernel expects.
+Output: TypeAlias = tuple[Shape, DType, Shape]
 
 
 class Caller(Protocol[A]):

@@ -3,6 +3,7 @@
 A library other than JAX and NumPy is imported only once one of its arrays has turned up.
 """
 
+import ctypes
 import enum
 import functools
 import sys
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 _T = TypeVar("_T")
+# The bytes from some address on. A view says how many it uses, which spares a type for each size.
+_Memory = ctypes.c_char * (sys.maxsize // 2)
+_COMMON_INTEGERS = frozenset(map(np.dtype, (np.int32, np.int64)))
+_VIEWED = _COMMON_INTEGERS | {np.dtype(bool), np.dtype(np.uint8)}
 
 
 class Library(enum.Enum):
@@ -113,11 +118,16 @@ def is_traced(value: Any) -> bool:
     return library is Library.DASK
 
 
+def is_torch_recording() -> bool:
+    """Whether PyTorch is recording a graph, into which any value that is read would be frozen."""
+    fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return bool(sys.modules["torch"].jit.is_tracing() or (fx and fx.get_proxy_mode()))
+
+
 def _is_traced_tensor(tensor: Any) -> bool:
-    torch, fx = sys.modules["torch"], sys.modules.get("torch.fx.experimental.proxy_tensor")
-    # A value read while a graph is recorded would be frozen into it.
-    if torch.jit.is_tracing() or (fx and fx.get_proxy_mode()):
+    if is_torch_recording():
         return True
+    torch = sys.modules["torch"]
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     # `is_compiling` may be true because of another thread, so it counts only for tensor subclasses.
     # PyTorch 2.11 leaves it false in one pass of its compiler, whose tensors have their own class.
@@ -170,7 +180,7 @@ def symbol_as_array(symbol: Any) -> Array:
 def dtype_of(array: Array) -> DType:
     """Return an array's dtype as a NumPy dtype, or as JAX's dtype for a PRNG key."""
     dtype = array.dtype
-    return dtype if isinstance(dtype, np.dtype) or library_of(array) is JAX else _numpy_dtype(dtype)
+    return dtype if isinstance(dtype, np.dtype) else numpy_dtype(dtype)
 
 
 def kind_of(array: Array) -> str:
@@ -178,7 +188,10 @@ def kind_of(array: Array) -> str:
 
 
 @functools.lru_cache(maxsize=None, typed=True)
-def _numpy_dtype(dtype: object) -> DType | None:
+def numpy_dtype(dtype: object) -> DType | None:
+    """Convert another library's dtype. Return None if it is not supported."""
+    if type(dtype).__module__.partition(".")[0] == "jax":
+        return dtype
     name = str(dtype).rpartition(".")[2]
     # PyTorch has names for sub-byte integers and half-precision complex numbers, but few kernels.
     unusable = name.lstrip("u") in ("int1", "int2", "int4") or name == "complex32"
@@ -191,6 +204,8 @@ def to_host(array: Any) -> HostArray:
     if library is JAX or library is NUMPY:
         return np.asarray(array)
     if library is TORCH:
+        if (view := _dense_view(array)) is not None:
+            return view
         dtype = dtype_of(array)
         try:
             plain = (array if dtype.isbuiltin == 1 else array.float()).detach().cpu()
@@ -204,6 +219,34 @@ def to_host(array: Any) -> HostArray:
         host = array.__array_namespace__().__array_namespace_info__().default_device()
         return np.from_dlpack(array.to_device(host))
     return np.asarray(array)
+
+
+def host_integers(value: object) -> HostArray | None:
+    """Return a NumPy array or an eager CPU tensor as an array of int32 or int64 with axes.
+
+    This is how counts and indices mostly come. Return None if `value` needs any more thought.
+    """
+    if type(value) is not np.ndarray:
+        if library_of(value) is not TORCH or is_torch_recording():
+            return None
+        if (value := _dense_view(value)) is None:
+            return None
+    return value if value.dtype in _COMMON_INTEGERS and value.ndim else None
+
+
+def _dense_view(tensor: Any) -> HostArray | None:
+    """View dense integers or bools on the CPU, in a quarter of the time that DLPack takes."""
+    if type(tensor) is not sys.modules["torch"].Tensor or not tensor.is_cpu:
+        return None
+    try:
+        address, dtype = tensor.data_ptr(), numpy_dtype(tensor.dtype)
+    except RuntimeError:  # `torch.func` has wrapped it.
+        return None
+    if not (address and dtype in _VIEWED and tensor.is_contiguous()) or tensor.is_neg():
+        return None
+    memory: Any = _Memory.from_address(address)
+    memory.owner = tensor
+    return np.ndarray(tensor.shape, dtype, memory)
 
 
 def snapshot(array: _T) -> _T | HostArray:

@@ -5,9 +5,10 @@ A plan holds no arrays, and its axes are never negative.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+from xla_ops._core.records import keyword_record, record
 from xla_ops._core.shapes import larger, other_axes, smaller, swapped
 from xla_ops._core.types import Axes, Shape
 
@@ -31,19 +32,19 @@ def planner(function: Callable[Concatenate[Shape, _P], _R]) -> Callable[Concaten
     return cast("Callable[Concatenate[Shape, _P], _R]", plan)
 
 
-@dataclass(frozen=True)
+@record
 class Along:
     """The plan of a formula that treats each line or plane along `axes` by itself."""
 
     axes: Axes
 
 
-@dataclass(frozen=True)
+@record
 class Reshape:
     shape: Shape
 
 
-@dataclass(frozen=True)
+@record
 class UniformRepeat:
     """Make `copies` of every element, then cut or pad `axis` to `size`."""
 
@@ -53,7 +54,7 @@ class UniformRepeat:
     copies: int
 
 
-@dataclass(frozen=True)
+@record
 class GridRepeat:
     """Make `copies[i]` copies of every element along axis `i`. `shape` is the input's."""
 
@@ -61,7 +62,7 @@ class GridRepeat:
     copies: tuple[int, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Ragged:
     """The fields of every ragged plan. The runs are cut or padded to `size` positions.
 
@@ -78,7 +79,7 @@ class Ragged:
     is_unchecked: bool
 
 
-@dataclass(frozen=True)
+@record
 class Summary:
     """Summarize counts, offsets, or indices with this padding."""
 
@@ -86,27 +87,27 @@ class Summary:
     padding_index: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class RaggedRepeat(Ragged):
     flatten: bool
     axis: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Numbering(Ragged):
     """Give the runs' ids or positions, in `dtype`."""
 
     dtype: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Pack(Ragged):
     """Move runs between padded rows of `width` entries and one line."""
 
     width: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class AlongRuns(Ragged):
     """Work on runs along `axis` in the `working` dtype, for a result in `dtype`.
 
@@ -118,13 +119,13 @@ class AlongRuns(Ragged):
     dtype: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Scan(AlongRuns):
     exclusive: bool
     reverse: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Reduce(AlongRuns):
     """Reduce each run. An empty run gives the fill value, which is the identity unless `fills`.
 
@@ -145,12 +146,12 @@ class Reduce(AlongRuns):
         return self.how if self.is_extreme else "sum"
 
 
-@dataclass(frozen=True)
+@record
 class Positions(Along):
     dtype: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class Group:
     """Sort ids into `segments`, with results in `dtype`. `is_unchecked` is as in `Ragged`."""
 
@@ -159,7 +160,7 @@ class Group:
     is_unchecked: bool
 
 
-@dataclass(frozen=True)
+@record
 class Tile:
     """`shape` is the input's, with leading ones to match `reps`."""
 
@@ -167,7 +168,7 @@ class Tile:
     reps: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Roll(Along):
     """Roll the leading `axes` by `shifts`, which lie in `0..n - 1`, and the rest by operands."""
 
@@ -175,7 +176,7 @@ class Roll(Along):
     flatten: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Shift(Along):
     """Shift by `distances`, or by operands if it is empty. No distance exceeds its axis's length.
 
@@ -193,7 +194,7 @@ class Shift(Along):
         return replace(self, axes=self.axes[one], distances=self.distances[one])
 
 
-@dataclass(frozen=True)
+@record
 class Reorient:
     """Reverse the axes in `flipped`, then put all axes in `order`."""
 
@@ -201,7 +202,7 @@ class Reorient:
     order: Axes
 
 
-@dataclass(frozen=True)
+@record
 class Diagonal:
     """`axes` are a plane's rows and columns, or else all axes.
 
@@ -224,7 +225,7 @@ class Diagonal:
         return (*(shape[axis] for axis in other_axes(self.axes, len(shape))), length)
 
 
-@dataclass(frozen=True)
+@record
 class Stack:
     """Join arrays into one of `shape` and `dtype`, clipped to `bounds` or modulo `modulus`."""
 
@@ -234,7 +235,7 @@ class Stack:
     modulus: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Quantize:
     """Codes lie in `low..high` and are computed in `dtype`, an integer of 32 or 64 bits."""
 

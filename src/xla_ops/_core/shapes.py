@@ -1,7 +1,5 @@
 """Arithmetic on shapes, whose lengths are symbols in a shape-polymorphic JAX or PyTorch program."""
 
-import functools
-import itertools
 import math
 import sys
 from collections.abc import Callable
@@ -102,10 +100,13 @@ def resized(shape: tuple[_T, ...], axis: int, length: _T) -> tuple[_T, ...]:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
-@functools.lru_cache(maxsize=1024)
 def merged(shape: Shape, *cuts: int) -> Shape:
     """Split `shape` at the ascending `cuts`, and merge each part into one axis."""
-    return tuple([math.prod(shape[a:b]) for a, b in itertools.pairwise((0, *cuts, len(shape)))])
+    lengths, start = [], 0
+    for cut in cuts:
+        lengths.append(math.prod(shape[start:cut]))
+        start = cut
+    return *lengths, math.prod(shape[start:])
 
 
 def on_axis(index: object, axis: int) -> tuple[Any, ...]:

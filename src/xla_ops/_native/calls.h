@@ -90,8 +90,16 @@ inline Pool new_threads(int64_t count) {
 }
 
 inline Pool pool_of(const XlaOpsPool& pool) {
-  if (!pool.schedule) return new_threads(pool.threads);
   using Work = std::function<void()>;
+  if (pool.threads < 2) return {1, nullptr};
+  if (pool.team) {
+    // The whole team runs, however little work there is, since OpenMP ends the threads left out.
+    return {pool.threads, nullptr, nullptr, [&pool](const Work& work) {
+              const auto run = [](void* work) { (*static_cast<Work*>(work))(); };
+              pool.team(run, const_cast<Work*>(&work), pool.threads, 0);
+            }};
+  }
+  if (!pool.schedule) return new_threads(pool.threads);
   const auto run_once = [](void* work) { (*std::unique_ptr<Work>(static_cast<Work*>(work)))(); };
   return {pool.threads, [&pool, run_once](Work work) {
             pool.schedule(pool.context, run_once, new Work(std::move(work)));

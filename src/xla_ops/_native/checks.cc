@@ -20,7 +20,7 @@ void with_finding(Array integers, Array extents, Array finding, Find find) {
   require(extents.is('i', 8) && finding.is('i', 8), "extents and findings must be int64");
   Extent* spans = extents.as<Extent>();
   int64_t* fields = finding.as<int64_t>();
-  with_indices(integers, [&](const auto* data) {
+  const auto search = [&](const auto* data) {
     using Bits = std::decay_t<decltype(*data)>;
     const Finding found =
         find(Integers<Bits>{data, integers[0], integers[1], integers.kind == 'i'}, spans);
@@ -29,7 +29,9 @@ void with_finding(Array integers, Array extents, Array finding, Find find) {
     fields[XLA_OPS_PLACE] = found.place;
     fields[XLA_OPS_VALUE_HIGH] = static_cast<int64_t>(found.value >> 64);
     fields[XLA_OPS_VALUE_LOW] = static_cast<int64_t>(found.value);
-  });
+  };
+  if (integers.is('u', 1)) return search(integers.as<uint8_t>());
+  with_indices(integers, search);
 }
 
 void CheckRuns(const Context& context, Array integers, Array extents, Array finding) {

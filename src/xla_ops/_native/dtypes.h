@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "calls.h"
+#include "kernels/narrow.h"
 #include "kernels/runs.h"
 
 namespace xla_ops {
@@ -27,15 +28,19 @@ struct Counts : Array {
 // For the functions whose first integer is the flag `has_lead`.
 inline Counts counts_of(const Context& context, Array table) { return {table, context.flag(0)}; }
 
-// Calls `kernel(runs)` with the type of the counts resolved.
-template <typename Kernel>
-void with_runs(Counts counts, int64_t lines, int64_t size, Kernel kernel) {
+template <typename Count>
+Runs<Count> runs_of(Counts counts, int64_t lines, int64_t size) {
   counts.require_shape({counts[0], counts[1]});
   require(counts.runs() > 0, "there are no runs");
   require(0 < size && size < int64_t{1} << 54, "the size is out of range");
+  return {counts.as<Count>(), counts[0], lines, counts.runs(), size, counts.has_lead};
+}
+
+// Calls `kernel(runs)` with the type of the counts resolved.
+template <typename Kernel>
+void with_runs(Counts counts, int64_t lines, int64_t size, Kernel kernel) {
   with_signed(counts, [&](const auto* data) {
-    using Count = std::decay_t<decltype(*data)>;
-    kernel(Runs<Count>{data, counts[0], lines, counts.runs(), size, counts.has_lead});
+    kernel(runs_of<std::decay_t<decltype(*data)>>(counts, lines, size));
   });
 }
 
@@ -50,6 +55,30 @@ void with_indices(Array indices, Kernel kernel) {
 // A complex number is added as two floats.
 inline bool holds_floats(Array array, int64_t bytes) {
   return array.is('f', bytes) || array.is('c', 2 * bytes);
+}
+
+template <typename Stored, typename T>
+Numbers<T> widened_numbers(Array x) {
+  return {x.as<Stored>(), widen_items<Stored, T>};
+}
+
+// Reads `x` for a `result` whose numbers have the type `T`, and are at least as wide.
+template <typename T>
+Numbers<T> numbers_for(Array x, Array result) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (result.kind == 'f' && x.is('f', 2)) return widened_numbers<Float16, T>(x);
+    if (result.kind == 'f' && x.is('E', 2)) return widened_numbers<BFloat16, T>(x);
+  } else if constexpr (std::is_integral_v<T>) {
+    if (x.is('b', 1)) return widened_numbers<Boolean, T>(x);
+    if (x.is('i', 1)) return widened_numbers<int8_t, T>(x);
+    if (x.is('u', 1)) return widened_numbers<uint8_t, T>(x);
+    if (x.is('i', 2)) return widened_numbers<int16_t, T>(x);
+    if (x.is('u', 2)) return widened_numbers<uint16_t, T>(x);
+    if (sizeof(T) == 8 && x.is('i', 4)) return widened_numbers<int32_t, T>(x);
+    if (sizeof(T) == 8 && x.is('u', 4)) return widened_numbers<uint32_t, T>(x);
+  }
+  result.require_dtype_of(x);
+  return {x.as<T>()};
 }
 
 }  // namespace xla_ops

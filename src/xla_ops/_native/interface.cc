@@ -6,13 +6,10 @@
 #include <cstdint>
 #include <type_traits>
 
-#ifdef XLA_OPS_HAS_AVX2_BUILD
-#include <cpuid.h>
-#endif
-
 #include "calls.h"
 #include "dtypes.h"
 #include "kernels/cumsum.h"
+#include "kernels/equal_runs.h"
 #include "kernels/expand.h"
 #include "kernels/ids.h"
 #include "kernels/pack.h"
@@ -39,8 +36,27 @@ void Expand(const Context& context, Array x, Array table, Array padding, Array r
   padding.require_dtype_of(x);
   result.require_dtype_of(x);
   const int64_t row_bytes = x[3] * x.item_bytes;
-  with_runs(counts, x[1], result[2], [&](const auto& runs) {
+  const auto kernel = [&](const auto& runs) {
     expand(context.pool, runs, row_bytes, x.as(), padding.as(), result.as());
+  };
+  if (counts.is('u', 1)) return kernel(runs_of<uint8_t>(counts, x[1], result[2]));
+  with_runs(counts, x[1], result[2], kernel);
+}
+
+// Checks the two forms of equal runs, and returns their length.
+int64_t copies_between(Array compact, Array expanded) {
+  compact.require_shape({compact[0], compact[1]});
+  expanded.require_shape({compact[0], expanded[1], compact[1]});
+  expanded.require_dtype_of(compact);
+  return expanded[1];
+}
+
+void RepeatEach(const Context& context, Array x, Array result) {
+  const int64_t copies = copies_between(x, result), row_bytes = x[1] * x.item_bytes;
+  in_equal_runs(x[0], copies, [&](const auto& runs, int64_t first) {
+    // The runs leave no padding, so any row will do for it.
+    expand(context.pool, runs, row_bytes, x.as() + first * row_bytes, x.as(),
+           result.as() + first * copies * row_bytes);
   });
 }
 
@@ -60,15 +76,30 @@ void reduce_with(const Context& context, Array x, Array table, Array result) {
   const Counts counts = counts_of(context, table);
   x.require_shape({counts[0], x[1], x[2], x[3]});
   result.require_shape({x[0], x[1], counts.runs(), x[3]});
-  result.require_dtype_of(x);
-  const int64_t width = x[3] * x.item_bytes / sizeof(T);
+  const Numbers<T> source = numbers_for<T>(x, result);
+  const int64_t width = x[3] * result.item_bytes / sizeof(T);
   with_runs(counts, x[1], x[2], [&](const auto& runs) {
-    reduce<Reducer>(context.pool, runs, width, x.as<T>(), result.as<T>());
+    reduce<Reducer>(context.pool, runs, width, source, result.as<T>());
   });
 }
 
 void SumRuns(const Context& context, Array x, Array counts, Array result) {
-  with_summand(x, [&](auto zero) { reduce_with<Sum<decltype(zero)>>(context, x, counts, result); });
+  with_summand(result,
+               [&](auto zero) { reduce_with<Sum<decltype(zero)>>(context, x, counts, result); });
+}
+
+void SumEach(const Context& context, Array x, Array result) {
+  const int64_t copies = copies_between(result, x);
+  with_summand(x, [&](auto zero) {
+    using T = decltype(zero);
+    const int64_t width = x[2] * x.item_bytes / sizeof(T);
+    const T* terms = x.as<T>();
+    T* sums = result.as<T>();
+    in_equal_runs(x[0], copies, [&](const auto& runs, int64_t first) {
+      reduce<Sum<T>>(context.pool, runs, width, Numbers<T>{terms + first * copies * width},
+                     sums + first * width);
+    });
+  });
 }
 
 void Cumsum(const Context& context, Array x, Array table, Array result) {
@@ -90,12 +121,14 @@ void Cumsum(const Context& context, Array x, Array table, Array result) {
 
 template <bool kLargest>
 void Extremes(const Context& context, Array x, Array counts, Array result) {
-  if (x.is('f', 4)) return reduce_with<Extreme<float, kLargest>>(context, x, counts, result);
-  if (x.is('f', 8)) return reduce_with<Extreme<double, kLargest>>(context, x, counts, result);
-  if (x.is('i', 4)) return reduce_with<Extreme<int32_t, kLargest>>(context, x, counts, result);
-  if (x.is('u', 4)) return reduce_with<Extreme<uint32_t, kLargest>>(context, x, counts, result);
-  if (x.is('u', 8)) return reduce_with<Extreme<uint64_t, kLargest>>(context, x, counts, result);
-  require(x.is('i', 8), "extremes need real numbers of 32 or 64 bits");
+  if (result.is('f', 4)) return reduce_with<Extreme<float, kLargest>>(context, x, counts, result);
+  if (result.is('f', 8)) return reduce_with<Extreme<double, kLargest>>(context, x, counts, result);
+  if (result.is('i', 4)) return reduce_with<Extreme<int32_t, kLargest>>(context, x, counts, result);
+  if (result.is('u', 4))
+    return reduce_with<Extreme<uint32_t, kLargest>>(context, x, counts, result);
+  if (result.is('u', 8))
+    return reduce_with<Extreme<uint64_t, kLargest>>(context, x, counts, result);
+  require(result.is('i', 8), "extremes need real numbers of 32 or 64 bits");
   reduce_with<Extreme<int64_t, kLargest>>(context, x, counts, result);
 }
 
@@ -240,6 +273,8 @@ using namespace xla_ops;
 
 XlaOpsStatus xla_ops_expand(const XlaOpsCall* call) { return run(call, Expand, 1); }
 XlaOpsStatus xla_ops_sum_runs(const XlaOpsCall* call) { return run(call, SumRuns, 1); }
+XlaOpsStatus xla_ops_repeat_each(const XlaOpsCall* call) { return run(call, RepeatEach); }
+XlaOpsStatus xla_ops_sum_each(const XlaOpsCall* call) { return run(call, SumEach); }
 XlaOpsStatus xla_ops_max_runs(const XlaOpsCall* call) { return run(call, Extremes<true>, 1); }
 XlaOpsStatus xla_ops_min_runs(const XlaOpsCall* call) { return run(call, Extremes<false>, 1); }
 XlaOpsStatus xla_ops_cumsum(const XlaOpsCall* call) { return run(call, Cumsum, 3); }
@@ -257,19 +292,4 @@ XlaOpsStatus xla_ops_flip(const XlaOpsCall* call) { return run(call, Flip, kPlan
 XlaOpsStatus xla_ops_shift(const XlaOpsCall* call) { return run(call, Shift, kPlaneIntegers + 1); }
 XlaOpsStatus xla_ops_edge_shift_transpose(const XlaOpsCall* call) {
   return run(call, EdgeShiftTranspose, kPlaneIntegers);
-}
-
-int xla_ops_prefers_avx2() {
-#ifdef XLA_OPS_HAS_AVX2_BUILD
-  // Not `__builtin_cpu_supports`, which always says no in the runtime that Zig links.
-  unsigned eax, ebx, ecx, edx;
-  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE) || !(ecx & bit_AVX)) return 0;
-  // The system must also save the SSE and AVX registers when it switches threads.
-  constexpr unsigned kVectorStates = 0b110;
-  __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
-  if ((eax & kVectorStates) != kVectorStates) return 0;
-  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_AVX2);
-#else
-  return 0;
-#endif
 }

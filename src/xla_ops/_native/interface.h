@@ -17,17 +17,24 @@ typedef struct {
   const int64_t* shape;
   int64_t rank;
   int64_t item_bytes;
-  // As in NumPy: 'i', 'u', 'f' or 'c'. Items of any other kind can be copied, but not added.
+  // As in NumPy: 'b', 'i', 'u', 'f' or 'c', or else 'E' for bfloat16. Items of any other kind can
+  // be copied, but not added.
   char kind;
 } XlaOpsBuffer;
 
+// Calls `work(argument)` once on each of at most `threads` threads, and returns when all are done.
+// OpenMP's runtimes export such a function as `GOMP_parallel`.
+typedef void XlaOpsTeam(void (*work)(void*), void* argument, unsigned threads, unsigned flags);
+
 typedef struct {
-  // How many threads may work, the caller's included. Below 2, `schedule` is never called.
+  // How many threads may work, the caller's included. Below 2, neither function is called.
   int64_t threads;
   // Must call `work(argument)` exactly once, on any thread. That may be after the kernel returns.
-  // If this is null, a kernel starts its own threads, and joins them before it returns.
+  // If this and `team` are null, a kernel starts its own threads, and joins them before it returns.
   void (*schedule)(void* context, void (*work)(void*), void* argument);
   void* context;
+  // If this is not null, it is used in place of `schedule`.
+  XlaOpsTeam* team;
 } XlaOpsPool;
 
 typedef struct {
@@ -56,13 +63,15 @@ typedef XlaOpsStatus XlaOpsKernel(const XlaOpsCall* call);
 // Unless a kernel's integers are listed, they are the flag `has_lead`. If that is set, `counts` is
 // (e, n + 1), and each example's first count is that of the padding before its first run.
 
-// x (e, lines, n, w), counts, padding (e, w) -> (e, lines, size, w).
+// x (e, lines, n, w), counts, padding (e, w) -> (e, lines, size, w). These counts may be uint8.
 XlaOpsKernel xla_ops_expand;
 // x (e, lines, size, w), counts -> (e, lines, n, w). They take floats and integers, and
-// sums take complex numbers too. Each number has 32 or 64 bits.
+// sums take complex numbers too. Each number of the result has 32 or 64 bits. `x` may be narrower:
+// bools or integers for an integer result, and 16-bit floats for float32.
 XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
 // x (e, lines, size, w), counts, with `has_lead` and the flags `exclusive` and `reverse` -> like x:
-// cumulative sums within each run, and 0 in the padding. It takes what sums take.
+// cumulative sums within each run, and 0 in the padding. `x` has a dtype that a sum's result may
+// have.
 XlaOpsKernel xla_ops_cumsum;
 // x (e, lines, n, width, w), counts, padding (e) -> (e, lines, size, w)
 XlaOpsKernel xla_ops_pack;
@@ -81,12 +90,20 @@ XlaOpsKernel xla_ops_bounds;
 // to the size, and replaced by their running maximum.
 XlaOpsKernel xla_ops_counts_between;
 
+// Kernels for equal runs, which take no counts and no integers.
+
+// x (n, w) -> (n, copies, w).
+XlaOpsKernel xla_ops_repeat_each;
+// x (n, copies, w) -> (n, w). It takes what `xla_ops_cumsum` takes.
+XlaOpsKernel xla_ops_sum_each;
+
 // Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, heads, depth), and `sums` is
 // (e, lines, n, heads, depth). Runs are counted along `indices` (e, size), in int32 or int64, and
 // an index outside the table is left out. `weights` is (e, size, heads). As an input for one head
 // it may also have no axes. Their integer is `has_lead`.
 
 // table, weights, counts, indices -> sums: for each run, its entries' rows times their weights.
+// For sums in float32, this table may hold 16-bit floats.
 XlaOpsKernel xla_ops_gather_sum;
 // sums, weights, counts, indices -> table: the transpose of that in the table.
 XlaOpsKernel xla_ops_scatter_sum;
@@ -100,9 +117,10 @@ XlaOpsKernel xla_ops_group;
 // ids -> (e, size): each id's index within its run of equal neighbours.
 XlaOpsKernel xla_ops_id_positions;
 
-// Checks, for integers of 32 or 64 bits. `extents` is (e, 2) in int64: where each example's first
-// run starts and its last one ends. `finding` is a vector of int64 with the fields below. Its fault
-// is -1 for none, and else a `Fault` of kernels/check.h. The bad value takes two fields.
+// Checks, for uint8 and integers of 32 or 64 bits. `extents` is (e, 2) in int64: where each
+// example's first run starts and its last one ends. `finding` is a vector of int64 with the fields
+// below. Its fault is -1 for none, and else a `Fault` of kernels/check.h. The bad value takes two
+// fields.
 enum {
   XLA_OPS_FAULT,
   XLA_OPS_EXAMPLE,
@@ -134,6 +152,17 @@ XlaOpsKernel xla_ops_shift;
 // x, offsets (e, 2) -> the transpose of the shift in which the nearest cell enters. It takes floats
 // and complex numbers, whose parts have 32 or 64 bits.
 XlaOpsKernel xla_ops_edge_shift_transpose;
+
+// Calls a kernel from one flat list, which an interpreter builds faster than structures. It holds
+// the kernel's address, the pool's `threads` and `team`, the numbers of buffers and of integers,
+// and the integers. Then each buffer has its address, `256 * item_bytes + kind`, its rank and its
+// shape. Returns the status's message, or null if all went well.
+const char* xla_ops_call_packed(const int64_t* words);
+
+// Asks Linux to back a large result with huge pages, before it is written. Otherwise, faults on
+// fresh memory take longer than the kernel. NumPy does this for its own arrays, from the same size.
+enum { XLA_OPS_HUGE_RESULT_BYTES = 1 << 22 };
+void xla_ops_ask_for_huge_pages(void* data, int64_t bytes);
 
 // Whether a build for AVX2 lies beside this one, and this processor can run it.
 int xla_ops_prefers_avx2(void);

@@ -28,7 +28,9 @@ class Obstacle(NamedTuple):
     remedy: str
     is_fault: bool
 
+    @functools.cache  # noqa: B019  A process has at most two obstacles.
     def warn_of_fault(self) -> None:
+        """Warn only once, though JAX and the other libraries each ask."""
         if self.is_fault:
             message = f"xla_ops runs without its fast CPU kernels. {self.reason} {self.remedy}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
@@ -41,7 +43,8 @@ def handlers() -> set[str]:
 
 def symbols() -> set[str]:
     """Return every name that the library must export. A library that lacks one is out of date."""
-    return handlers() | {f"xla_ops_{kernel.function}" for kernel in KERNELS}
+    functions = {"call_packed", "ask_for_huge_pages", *(kernel.function for kernel in KERNELS)}
+    return handlers() | {f"xla_ops_{name}" for name in functions}
 
 
 @functools.cache

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <numeric>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -40,6 +42,11 @@ XlaOpsBuffer described(ffi::AnyBuffer buffer) {
   }  // clang-format on
 }
 
+int64_t bytes_of(const XlaOpsBuffer& buffer) {
+  return std::accumulate(buffer.shape, buffer.shape + buffer.rank, buffer.item_bytes,
+                         std::multiplies<>{});
+}
+
 void schedule(void* threads, void (*work)(void*), void* argument) {
   static_cast<ffi::ThreadPool*>(threads)->Schedule([=] { work(argument); });
 }
@@ -49,7 +56,7 @@ using Integers = ffi::Span<const int64_t>;
 ffi::Error run(XlaOpsKernel* kernel, ffi::ThreadPool& threads, const XlaOpsBuffer* buffers,
                int64_t buffer_count, const int64_t* integers, int64_t integer_count) {
   const XlaOpsCall arguments{buffers, buffer_count, integers, integer_count,
-                             XlaOpsPool{threads.num_threads(), schedule, &threads}};
+                             XlaOpsPool{threads.num_threads(), schedule, &threads, nullptr}};
   const XlaOpsStatus status = kernel(&arguments);
   if (status.code == XLA_OPS_OK) return ffi::Error::Success();
   const auto code = status.code == XLA_OPS_OUT_OF_MEMORY ? ffi::ErrorCode::kResourceExhausted
@@ -66,6 +73,7 @@ ffi::Error call(XlaOpsKernel* kernel, ffi::ThreadPool threads, ffi::RemainingArg
   }
   for (size_t index = 0; index < results.size(); ++index) {
     buffers.push_back(described(**results.get<ffi::AnyBuffer>(index)));
+    xla_ops_ask_for_huge_pages(buffers.back().data, bytes_of(buffers.back()));
   }
   return run(kernel, threads, buffers.data(), buffers.size(), integers.begin(), integers.size());
 }

@@ -25,13 +25,13 @@ _NARROWEST = {"bool": "int32", "integer": "int32", "floating": "float32", "compl
 
 
 def result_dtype(op: str, how: str, x: Array) -> DType:
-    dtype, library = dtype_of(x), library_of(x)
-    kind = dtype_kind(dtype)
+    kind = dtype_kind(dtype := dtype_of(x))
     if kind not in _KINDS[how]:
         hint = " Convert it to floats first." if kind in ("bool", "integer") else ""
         raise TypeError(f"{op}: `x` has no {how}, since its dtype is {dtype}.{hint}")
     if how != "sum" or kind not in ("bool", "integer"):
         return dtype
+    library = library_of(x)
     widest = widest_integer(on_jax=library is JAX)
     is_unsigned = dtype.name.startswith("u") and library is not Library.TORCH
     return np.dtype(f"{'u' if is_unsigned else 'i'}{max(widest.itemsize, dtype.itemsize)}")
@@ -46,8 +46,9 @@ def dtype_names(dtype: DType) -> tuple[str, str]:
 
 def batch_and_axis(op: str, shape: Shape, batch_dims: object, axis: object) -> tuple[Shape, int]:
     batch = static.batch_shape(op, static.integer(op, "batch_dims", batch_dims), shape)
-    given_axes = (static.integer(op, "axis", axis),)
-    return batch, static.axes_from_front(op, "axis", given_axes, len(shape), batch)[0]
+    return batch, static.axis_from_front(
+        op, static.integer(op, "axis", axis), len(shape), len(batch)
+    )
 
 
 def read_runs(

@@ -1,5 +1,7 @@
 """The public function that reduces runs."""
 
+import functools
+
 import numpy as np
 
 from xla_ops._args import results, static, values
@@ -103,7 +105,7 @@ def segment_reduce(
         weights=weights,
         padding_index=padding_index,
     )
-    if not is_scalar(reduce):
+    if not (isinstance(reduce, str) or is_scalar(reduce)):
         raise TypeError(f"{_OP}: `reduce` names a reduction, got {describe(reduce)}. {NO_IDS}")
     how, shape = static.choice(_OP, "reduce", reduce, along_runs.REDUCTIONS), tuple(array.shape)
     dtype = along_runs.result_dtype(_OP, how, array)
@@ -139,6 +141,7 @@ def segment_reduce(
     return result
 
 
+@functools.cache
 def _formula(how: str, dtype: DType, is_weighted: bool) -> Formula:
     if how in ("max", "min"):
         return ragged.SEGMENT_EXTREME

@@ -1,5 +1,6 @@
 """The public functions that duplicate elements."""
 
+import functools
 import itertools
 import math
 import operator
@@ -8,6 +9,7 @@ from types import NoneType
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import jax
+import numpy as np
 
 from xla_ops._args import counting, integers, results, static, values
 from xla_ops._args.counting import Argument, Counts
@@ -207,8 +209,9 @@ def _repeat(
         line = _plan_line(shape, op, given_axis, batch_dims)
         planned = _by_counts(op, array, line, repeats, size, fill_value, check)
     call, shape, arrays = planned
-    sharding = results.sharding(op, out_sharding, array, shape, flatten=given_axis is None)
-    result = call.sharded(sharding).run(array, *arrays)
+    if sharding := results.sharding(op, out_sharding, array, shape, flatten=given_axis is None):
+        call = call.sharded(sharding)
+    result = call.run(array, *arrays)
     return tied_to(fill_value, result) if call.formula is EMPTY else result
 
 
@@ -253,19 +256,14 @@ def _by_counts(
     op: str, x: Array, line: _Line, repeats: Any, size: int | None, value: object, check: object
 ) -> _Planned:
     """Read the counts, and choose the cheapest formula for them."""
-    dtype = dtype_of(x)
-    axes = tuple(range(x.ndim)) if line.flatten else (line.axis,)
-    padding = None if value is None else values.padding(op, value, dtype, tuple(x.shape), axes)
-
-    def fit(counts: int | Array) -> int | Array:
-        if line.flatten and x.ndim > 1:
-            _check_meant_to_flatten(op, tuple(x.shape), shape_of(counts))
-        return _one_for_each_element(op, line, counts)
-
+    dtype, padding = dtype_of(x), None
+    if value is not None:
+        axes = tuple(range(x.ndim)) if line.flatten else (line.axis,)
+        padding = values.padding(op, value, dtype, tuple(x.shape), axes)
     request = Counts(
         Argument("repeats", repeats),
         counting.size_limit(op, "output_size", size),
-        fit=fit,
+        fit=functools.partial(_one_for_each_element, op, x, line),
         is_repeat=True,
         elements=line.length,
         must_fill=padding is None,
@@ -344,7 +342,11 @@ def _repeat_indices(
     return call.sharded(sharding).run_beside(x, parsed.counts, padding)
 
 
-def _one_for_each_element(op: str, line: _Line, repeats: int | Array) -> int | Array:
+def _one_for_each_element(op: str, x: Array, line: _Line, repeats: int | Array) -> int | Array:
+    if type(repeats) is np.ndarray and repeats.shape == (*line.batch, line.length):
+        return repeats
+    if line.flatten and x.ndim > 1:
+        _check_meant_to_flatten(op, tuple(x.shape), shape_of(repeats))
     counts = integers.vector_each(op, "repeats", repeats, line.batch)
     if not isinstance(counts, int) and counts.shape[-1] not in (1, line.length):
         raise ValueError(
@@ -364,11 +366,12 @@ def _uniform_count(x: Array, counts: Array, length: int, size: int) -> int | Non
     # A count that follows from the shapes needs no comparison and no new compilation.
     if counts.size == 1 and copies * length == size:
         return copies
+    # Unequal counts mostly differ in these places, so test those before a full pass.
+    if counts.item(-1) != copies or counts.item(counts.size // 2) != copies:
+        return None
     if (prefers_operands(x) and not exceeds(size, INT32_MAX)) or is_symbolic(length, size):
         return None
-    # Unequal counts mostly differ within the first few, so test those before a full pass.
-    is_uniform = set(counts.flat[:16].tolist()) == {copies} and bool((counts == copies).all())
-    return copies if is_uniform else None
+    return copies if counts.min() == counts.max() else None
 
 
 @planner

@@ -5,26 +5,26 @@ It checks known values at once. For the others it returns a `Check`, which the b
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ParamSpec, TypedDict
 
 import jax
 import numpy as np
 
-from xla_ops._args import counting, results
+from xla_ops._args import counting, results, static
 from xla_ops._args.counting import Counts, Indices, Limit
 from xla_ops._args.inputs import is_scalar
-from xla_ops._args.integers import first_outside, is_known, saturated
+from xla_ops._args.integers import is_known, saturated
 from xla_ops._args.wording import describe, way_to_know
-from xla_ops._backends.dispatch import Call, validate
+from xla_ops._backends.dispatch import Call, cleared, validate
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.dtypes import INT32_MAX, integer_range, is_x64
+from xla_ops._core.dtypes import INT32_MAX, can_hold, integer_range, is_x64
 from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import (
     JAX,
     Library,
     dtype_of,
+    host_integers,
     is_array,
     is_numpy,
     is_on_gpu,
@@ -37,6 +37,9 @@ from xla_ops._ops import operands, summaries
 from xla_ops._reference.reshaping import EMPTY
 
 _P = ParamSpec("_P")
+# The steps of these libraries read counts in any of these dtypes.
+_HOSTS = (Library.NUMPY, Library.TORCH)
+_HOST_DTYPES = frozenset(map(np.dtype, (np.uint8, np.int32, np.int64)))
 
 
 class RaggedFields(TypedDict):
@@ -48,12 +51,12 @@ class RaggedFields(TypedDict):
     is_unchecked: bool
 
 
-@dataclass(slots=True)
 class ParsedRuns:
     """The result of `read`, which fills in the fields as it goes."""
 
-    op: str
-    on_jax: bool
+    def __init__(self, op: str, library: Library | None) -> None:
+        self.op, self.library, self.on_jax = op, library, library is JAX
+
     # The operands: counts or offsets, and indices or ids. Each is None if the op does not take it.
     counts: Any = None
     indices: Any = None
@@ -70,6 +73,8 @@ class ParsedRuns:
     from_offsets: bool = False
     counts_validated: bool = False
     is_unchecked: bool = False
+    # Whether a length or a limit is a symbol.
+    has_symbols: bool = False
     # The check that remains to be run once the operands have values.
     pending: Check | None = None
 
@@ -92,11 +97,12 @@ class ParsedRuns:
         **fields: _P.kwargs,
     ) -> Call:
         """Return a call that takes these operands, runs the pending check, and gives `shape`."""
-        if self.on_jax and formula is not EMPTY:
+        if not self.on_jax:  # The cache is there for a call to keep its compiled function.
+            return Call(formula, plan(*arguments, **fields), shape, None, (), self.pending)
+        if formula is not EMPTY:
             results.check_jax_can_index(self.op, self.cause, self.size)
             results.check_jax_can_index(self.op, "x", self.length)
-        stop = self.pending and self.pending.stop
-        has_symbols = is_symbolic(*shape, self.size, self.length, self.longest, stop)
+        has_symbols = self.has_symbols or is_symbolic(*shape)
         make: Callable[..., Call] = _make_call if has_symbols else _cached_call
         return make(formula, shape, self.pending, plan, *arguments, **fields)
 
@@ -134,45 +140,27 @@ def read(
     `check` is the caller's unparsed argument. With `has_x=False`, the op has no data array, so its
     result goes on the device of these integers.
     """
-    flag, runs = counting.read_check(op, check), ParsedRuns(op, library is JAX)
-    is_checked = flag is not False
-    # Large integers that pass their check on a GPU stay there.
-    indices_passed_on_gpu = counts_passed_on_gpu = False
-    if indices:
-        if is_checked and _suits_summary(indices.value, library):
-            indices_passed_on_gpu = summaries.are_in_range(indices)
-        _parse_indices(runs, indices, from_device=is_checked and not indices_passed_on_gpu)
-    if counts:
-        # Indices on the host are checked together with their counts, which say what is padding.
-        needs_host_counts = is_known(runs.indices)
-        if is_checked and _suits_summary(counts.argument.value, library):
-            counts_passed_on_gpu = not needs_host_counts and _validate_on_gpu(runs, counts)
-        if not counts_passed_on_gpu:
-            _parse_counts(runs, counts, from_device=is_checked)
-    are_counts_known = not counts or is_known(runs.counts)
-    are_indices_known = not indices or is_known(runs.indices)
-    is_all_readable = (are_counts_known or counts_passed_on_gpu) and (
-        are_indices_known or indices_passed_on_gpu
+    runs = ParsedRuns(op, library)
+    flag = None if check is None else static.flag(op, "check", check)
+    # An argument is "open" if it is traced or left unread, so that its check is still to do.
+    are_indices_open = indices is not None and not _read_indices(runs, indices, flag is not False)
+    are_counts_open = counts is not None and not _read_counts(
+        runs, counts, indices, flag is not False
     )
-
-    sums = None
-    if is_checked and (are_counts_known if counts else are_indices_known):
-        limits = _make_check(runs, counts, indices, must_fill=True)
-        sums = validate(limits, runs.counts, runs.indices if are_indices_known else None)
-    if counts and are_counts_known:
-        _settle_known_counts(runs, counts, sums)
     if indices:
+        if not counts and flag is not False and is_known(runs.indices):
+            validate(_make_check(runs, None, indices, must_fill=False), None, runs.indices)
         _narrow_indices(runs, indices.value)
     if runs.on_jax and not has_x:
         _place_result(runs, counts, indices)
-
-    is_requested = bool(flag) and not is_all_readable
-    has_symbols = is_symbolic(runs.size, runs.length, runs.longest, indices and indices.stop)
-    if is_checked and (has_symbols or not is_all_readable):
+    if flag is False:
+        runs.is_unchecked = True
+    elif are_counts_open or are_indices_open or runs.has_symbols:
+        is_requested = bool(flag) and (are_counts_open or are_indices_open)
         # Counts that fall short lose no data, so they are padded unless `check=True`.
         runs.pending = _make_check(runs, counts, indices, is_requested, is_requested=is_requested)
-    # Under `checkify` a call returns a result beside its error, so bad values need a meaning.
-    runs.is_unchecked = not is_checked or (is_requested and runs.on_jax)
+        # Under `checkify` a call returns a result beside its error, so bad values need a meaning.
+        runs.is_unchecked = is_requested and runs.on_jax
     return runs
 
 
@@ -216,74 +204,141 @@ def _runs_per_count(runs: ParsedRuns) -> int:
     return 1 if runs.from_offsets or runs.counts.shape[-1] == runs.length else runs.length
 
 
-def _parse_indices(runs: ParsedRuns, request: Indices, *, from_device: bool) -> None:
-    indices = operands.read(runs.op, request.name, request.value, from_device=from_device)
+def _read_indices(runs: ParsedRuns, request: Indices, is_checked: bool) -> bool:
+    """Parse the indices. Return whether they are on the host, or have passed on their GPU."""
+    has_passed = (
+        is_checked and _suits_summary(request.value, runs) and summaries.are_in_range(request)
+    )
+    indices = operands.read(
+        runs.op, request.name, request.value, from_device=is_checked and not has_passed
+    )
     runs.indices = counting.one_for_each_entry(runs.op, request, indices)
     runs.size, runs.cause = runs.indices.shape[-1], request.name
-    runs.padding_index = request.padding_index
-
-
-def _parse_counts(
-    runs: ParsedRuns, request: Counts, *, from_device: bool, infers_limits: bool = False
-) -> None:
-    """Parse the counts or offsets into `runs.counts`, with shape `(*batch, n)`.
-
-    With `infers_limits`, the caller finds the missing limits from counts that stay unread.
-    """
-    op, (name, counts_arg, runs.from_offsets) = runs.op, request.argument
-    if runs.indices is None:
-        runs.size = request.capacity.length
-        runs.cause = name if runs.size is None else request.capacity.argument
-    runs.longest = request.longest and request.longest.length
-    if request.elements is not None and not is_array(counts_arg) and is_symbolic(counts_arg):
-        counts_arg = _fixed_if_bad(counts_arg, request) if from_device else counts_arg
-        if runs.size is None and is_symbolic(counts_arg):
-            runs.size = counts_arg * request.elements
-    # A limit that the caller left out must be inferred from the values of the counts.
-    missing_limit = (
-        request.capacity if runs.size is None else request.longest if runs.longest is None else None
+    runs.padding_index, runs.has_symbols = (
+        request.padding_index,
+        is_symbolic(runs.size, request.stop),
     )
-    missing_limit = None if infers_limits else missing_limit
-    if missing_limit and not from_device and (request.is_mask or not _is_host_scalar(counts_arg)):
+    return has_passed or is_known(runs.indices)
+
+
+def _read_counts(
+    runs: ParsedRuns, request: Counts, indices: Indices | None, is_checked: bool
+) -> bool:
+    """Parse the counts, and check them if they can be read. Return whether they could."""
+    name, counts, runs.from_offsets = request.argument
+    if indices is None:
+        runs.size, argument, _ = request.capacity
+        runs.cause = name if runs.size is None else argument
+    if request.longest:
+        runs.longest = request.longest.length
+    if is_checked and (array := host_integers(counts)) is not None:
+        counts = array
+    # Indices on the host are checked together with their counts, which say what is padding.
+    elif is_checked and not is_known(runs.indices) and _passes_on_gpu(runs, request):
+        return True
+    else:
+        counts = _parsed_counts(runs, request, from_device=is_checked)
+    _set_counts(runs, request, counts)
+    if not is_known(runs.counts):
+        _require_limits(runs, request)
+        return False
+    if not is_checked and not request.is_repeat:
+        runs.counts = saturated(runs.counts, on_jax=runs.on_jax)
+        return True
+    sums = _checked_sums(runs, request, indices) if is_checked else _correct_counts(runs)
+    _settle_known_counts(runs, request, *sums)
+    return True
+
+
+def _parsed_counts(runs: ParsedRuns, request: Counts, *, from_device: bool) -> int | Array:
+    """Parse counts or offsets in any form."""
+    name, counts, _ = request.argument
+    if request.elements is not None and not is_array(counts) and is_symbolic(counts):
+        counts = _fixed_if_bad(counts, request) if from_device else counts
+        if runs.size is None and is_symbolic(counts):
+            runs.size = counts * request.elements
+    if (
+        not from_device
+        and (limit := _missing_limit(runs, request))
+        and not _is_host_scalar(request)
+    ):
         raise TypeError(
-            f"{op}: `check=False` does not read `{name}`, so pass `{missing_limit.argument}=`"
+            f"{runs.op}: `check=False` does not read `{name}`, so pass `{limit.argument}=`"
         )
     if request.is_mask:
-        counts: int | Array = _mask_as_counts(request, from_device, runs.on_jax)
-    else:
-        counts = operands.read(op, name, counts_arg, from_device=from_device)
+        return _mask_as_counts(runs, request, from_device=from_device)
+    # A byte for each count is all that a repeat's kernel needs.
+    if request.is_repeat and runs.library in _HOSTS and _is_readable_bytes(counts, from_device):
+        return to_host(counts)
+    return operands.read(runs.op, name, counts, from_device=from_device)
+
+
+def _set_counts(runs: ParsedRuns, request: Counts, counts: int | Array) -> None:
+    """Check the shape of parsed counts, and keep them as `(*batch, n)`."""
     if request.fit:
         counts = request.fit(counts)
     else:
-        counts = counting.one_for_each_run(op, request.argument, counts, request.batch)
-    if missing_limit and not is_known(counts):
-        raise _size_is_unknown(op, name, counts_arg if request.is_mask else counts, missing_limit)
+        counts = counting.one_for_each_run(runs.op, request.argument, counts, request.batch)
     runs.counts = np.array([counts]) if isinstance(counts, int) else counts
-    given = runs.counts.shape[-1] - int(runs.from_offsets)
-    runs.length = given if request.elements is None else request.elements
+    elements = request.elements
+    runs.length = runs.counts.shape[-1] - runs.from_offsets if elements is None else elements
+    runs.has_symbols |= is_symbolic(runs.size, runs.length, runs.longest)
 
 
-def _suits_summary(value: Any, library: Library | None) -> bool:
-    return is_on_gpu(value) and summaries.can_summarize(value, library)
+def _missing_limit(runs: ParsedRuns, request: Counts) -> Limit | None:
+    """Return a limit that the caller left out, which only the values of the counts can give."""
+    if runs.size is None:
+        return request.capacity
+    return request.longest if runs.longest is None else None
 
 
-def _validate_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
-    """Parse and settle counts or offsets without a copy to the host, if they surely are valid.
+def _require_limits(runs: ParsedRuns, request: Counts) -> None:
+    if limit := _missing_limit(runs, request):
+        unread = request.argument.value if request.is_mask else runs.counts
+        raise TypeError(
+            f"{runs.op}: `{request.argument.name}` is {describe(unread)}, so the result's length "
+            f"is unknown. Pass `{limit.argument}=`{way_to_know(unread)}."
+        )
+
+
+def _checked_sums(runs: ParsedRuns, request: Counts, indices: Indices | None) -> tuple[int, int]:
+    """Check known counts, and any known indices. Return the smallest and the largest sum."""
+    counts, size = runs.counts, runs.size
+    # Mostly a kernel clears the counts, and then no `Check` has to be made.
+    if not (indices or runs.has_symbols) and counts.shape[-1] == runs.length + runs.from_offsets:
+        sums = cleared(counts, runs.from_offsets, size, runs.longest)
+        if sums and (size is None or sums[0] == size or not request.must_fill):
+            return sums
+    check = _make_check(runs, request, indices, must_fill=True)
+    return validate(check, counts, runs.indices if is_known(runs.indices) else None)
+
+
+def _suits_summary(value: Any, runs: ParsedRuns) -> bool:
+    return is_on_gpu(value) and summaries.can_summarize(value, runs.library)
+
+
+def _passes_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
+    """Parse and settle large counts on a GPU without a copy to the host, if they surely are valid.
 
     If they may not be, return False. The caller must then parse them again.
     """
-    _parse_counts(runs, request, from_device=False, infers_limits=True)
-    if is_symbolic(runs.length) or (runs.on_jax and runs.counts.dtype != np.int32 and not is_x64()):
+    counts = request.argument.value
+    if not _suits_summary(counts, runs):
+        return False
+    if request.is_mask:
+        counts = _mask_as_counts(runs, request, from_device=False)
+    else:
+        counts = operands.read(runs.op, request.argument.name, counts, from_device=False)
+    _set_counts(runs, request, counts)
+    if runs.has_symbols or (runs.on_jax and runs.counts.dtype != np.int32 and not is_x64()):
         return False
     summary = summaries.of_valid_runs(_make_check(runs, request, None, must_fill=True), runs.counts)
     if summary is None:
         return False
-    if runs.size is None and request.is_repeat and summary.smallest_sum != summary.largest_sum:
+    # On the host, equal counts may need no indices even so.
+    if runs.on_jax and (summary.largest_sum if runs.size is None else runs.size) > INT32_MAX:
         return False
-    size = summary.largest_sum if runs.size is None else runs.size
-    if runs.on_jax and size > INT32_MAX:  # On the host, equal counts may still need no indices.
-        return False
-    runs.size = size
+    _infer_size(runs, request, summary.smallest_sum, summary.largest_sum)
     if request.longest and runs.longest is None:
         runs.longest = summary.longest
     # As for counts on the host: JAX's steps gain nothing from this, and offsets are no counts.
@@ -291,8 +346,15 @@ def _validate_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
     return True
 
 
-def _is_host_scalar(value: object) -> bool:
-    return is_scalar(value) and (is_numpy(value) or not is_array(value))
+def _is_readable_bytes(counts: object, from_device: bool) -> bool:
+    if not (is_array(counts) and counts.ndim and dtype_of(counts) == np.uint8):
+        return False
+    return is_numpy(counts) or (from_device and not is_traced(counts))
+
+
+def _is_host_scalar(request: Counts) -> bool:
+    value = request.argument.value
+    return not request.is_mask and is_scalar(value) and (is_numpy(value) or not is_array(value))
 
 
 def _fixed_if_bad(count: Any, request: Counts) -> Any:
@@ -306,33 +368,23 @@ def _fixed_if_bad(count: Any, request: Counts) -> Any:
     return fixed(count) if is_wrong_total or exceeds(0, count) else count
 
 
-def _mask_as_counts(request: Counts, from_device: bool, on_jax: bool) -> Array:
+def _mask_as_counts(runs: ParsedRuns, request: Counts, *, from_device: bool) -> Array:
     assert request.batch is not None
     assert request.elements is not None
     mask, shape = request.argument.value, (*request.batch, request.elements)
-    if is_numpy(mask) or (from_device and not is_traced(mask)):
-        counts: HostArray = to_host(mask).astype(np.int32 if on_jax else np.int64).reshape(shape)
-        return counts
-    return operands.stacked(plans.Stack(shape, "int32"), [mask])
+    if not (is_numpy(mask) or (from_device and not is_traced(mask))):
+        dtype = "uint8" if getattr(mask, "is_cpu", False) else "int32"
+        return operands.stacked(plans.Stack(shape, dtype), [mask])
+    booleans = to_host(mask).reshape(shape)
+    if runs.library not in _HOSTS:
+        return booleans.astype(np.int32 if runs.on_jax else np.int64)
+    # Some libraries write 255 for true.
+    counts: HostArray = booleans.view(np.uint8)
+    return counts if counts.max(initial=0) <= 1 else np.minimum(counts, 1)
 
 
-def _size_is_unknown(op: str, name: str, unread: object, limit: Limit) -> TypeError:
-    return TypeError(
-        f"{op}: `{name}` is {describe(unread)}, so the result's length is unknown. "
-        f"Pass `{limit.argument}=`{way_to_know(unread)}."
-    )
-
-
-def _settle_known_counts(runs: ParsedRuns, request: Counts, sums: tuple[int, int] | None) -> None:
-    """Infer the lengths that the caller left out, and narrow the counts for the backend.
-
-    `sums` holds the smallest and the largest sum of an example, or None if the counts went
-    unchecked.
-    """
-    if sums is None and not request.is_repeat:
-        runs.counts = saturated(runs.counts, on_jax=runs.on_jax)
-        return
-    smallest, largest = sums or _correct_counts(runs)
+def _infer_size(runs: ParsedRuns, request: Counts, smallest: int, largest: int) -> None:
+    """Take a size that the caller left out from the smallest and the largest sum of an example."""
     if runs.size is None:
         if request.is_repeat and smallest != largest:
             raise ValueError(
@@ -340,20 +392,29 @@ def _settle_known_counts(runs: ParsedRuns, request: Counts, sums: tuple[int, int
                 f"{largest} in another. Pass `output_size=` and `fill_value=` to pad them."
             )
         runs.size = largest
-    if runs.from_offsets and not runs.counts[..., :1].any():  # The steps are faster with counts.
-        runs.counts, runs.from_offsets = np.diff(runs.counts), False
+        runs.has_symbols |= type(largest) is not int
+
+
+def _settle_known_counts(runs: ParsedRuns, request: Counts, smallest: int, largest: int) -> None:
+    """Infer the lengths that the caller left out, and narrow valid counts for the backend."""
+    _infer_size(runs, request, smallest, largest)
+    counts = runs.counts
+    # The steps are faster with counts.
+    if runs.from_offsets and not (counts.item(0) if counts.ndim == 1 else counts[..., 0].any()):
+        counts, runs.from_offsets = counts[..., 1:] - counts[..., :-1], False
     if request.longest and runs.longest is None:
-        lengths = np.diff(runs.counts) if runs.from_offsets else runs.counts
-        runs.longest = int(lengths.max(initial=0))
-    if is_symbolic(runs.size, runs.length, runs.longest):
-        runs.counts = saturated(runs.counts, on_jax=runs.on_jax)
+        lengths = np.diff(counts) if runs.from_offsets else counts
+        runs.longest = lengths.item(lengths.argmax()) if lengths.size else 0
+    if runs.has_symbols:
+        runs.counts = saturated(counts, on_jax=runs.on_jax)
     elif not runs.length or largest > (INT32_MAX if runs.on_jax else 2**63 - 1):
-        runs.counts = saturated(runs.counts, on_jax=False)
+        runs.counts = saturated(counts, on_jax=False)
     elif runs.on_jax:
-        runs.counts = runs.counts.astype(np.int32, copy=False)
+        runs.counts = counts.astype(np.int32, copy=False)
     else:
-        runs.counts = runs.counts.astype(np.int64, copy=False)
-        runs.counts_validated = runs.counts.shape[-1] == runs.length
+        is_read_as_is = counts.dtype in _HOST_DTYPES and runs.library in _HOSTS
+        runs.counts = counts if is_read_as_is else counts.astype(np.int64, copy=False)
+        runs.counts_validated = counts.shape[-1] == runs.length
 
 
 def _correct_counts(runs: ParsedRuns) -> tuple[int, int]:
@@ -361,6 +422,9 @@ def _correct_counts(runs: ParsedRuns) -> tuple[int, int]:
 
     Valid counts make a repeat cheaper. Return a lower and an upper bound on the examples' sums.
     """
+    is_plain = not runs.has_symbols and runs.counts.shape[-1] == runs.length
+    if is_plain and (sums := cleared(runs.counts, False, runs.size, None)):
+        return sums
     runs.counts = np.maximum(runs.counts, 0)
     smallest, largest = validate(Check(runs.op, runs_per_count=_runs_per_count(runs)), runs.counts)
     if runs.size is None or is_symbolic(largest, runs.size) or largest <= runs.size:
@@ -391,7 +455,7 @@ def _narrow_indices(runs: ParsedRuns, indices_arg: object) -> None:
             with jax.enable_x64(True):  # The array was made with x64 on, and would now wrap around.
                 narrowing = plans.Stack(runs.indices.shape, "int32", (-INT32_MAX - 1, INT32_MAX))
                 runs.indices = operands.stacked(narrowing, [runs.indices])
-    if padding is not None and first_outside(padding, *integer_range(dtype_of(runs.indices))):
+    if not can_hold(dtype_of(runs.indices), padding):
         runs.padding_index = None  # No index can equal it.
 
 

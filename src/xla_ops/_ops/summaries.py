@@ -12,11 +12,10 @@ import jax
 import numpy as np
 
 from xla_ops._args.counting import Indices
-from xla_ops._args.integers import first_outside
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.dtypes import integer_range
+from xla_ops._core.dtypes import can_hold
 from xla_ops._core.formula import Formula
 from xla_ops._core.libraries import Library, dtype_of, is_array, is_traced, library_of, to_host
 from xla_ops._core.shapes import is_symbolic
@@ -67,8 +66,7 @@ def are_in_range(request: Indices) -> bool:
     assert is_array(indices)
     if dtype_of(indices).kind != "i" or is_symbolic(request.stop):
         return False
-    if padding is not None and first_outside(padding, *integer_range(dtype_of(indices))):
-        padding = None  # No index can equal it.
+    padding = padding if can_hold(dtype_of(indices), padding) else None
     numbers = _read(INDICES_SUMMARY, plans.Summary(padding_index=padding), indices)
     return bool(numbers) and numbers[0] >= 0 and numbers[1] < request.stop
 

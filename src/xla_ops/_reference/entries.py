@@ -28,6 +28,19 @@ def taken(steps: Steps[A], table: A, indices: A, axis: int) -> A:
     return steps.take(table, steps.clip(indices, 0, table.shape[axis] - 1), axis)
 
 
+def sum_of_products(steps: Steps[A], runs: Runs[A], x: A, weights: A, axis: int) -> A:
+    """Compute `Steps.weighted_sum` from other steps."""
+    is_used = holds_runs(steps.xp, runs, steps.total(runs))
+    terms = weighted(steps.xp, steps.cast(x, weights.dtype), weights, is_used, axis)
+    return steps.reduce(runs, terms, axis, "sum")
+
+
+def own_indices(steps: Steps[A], runs: Runs[A], x: A) -> A:
+    """Return the `(*batch, size)` indices that gather each entry of `x` from its own position."""
+    last, shape = runs.counts.ndim - 1, (*runs.counts.shape[:-1], runs.size)
+    return steps.xp.broadcast_to(along(steps.xp, steps.arange(x, runs.size), last, last + 1), shape)
+
+
 def weighted(xp: Namespace[A], rows: A, weights: A | None, is_used: A, axis: int) -> A:
     """Multiply rows by weights. Both are zeroed where unused, so no NaN reaches a gradient."""
     mask = along(xp, is_used, axis, rows.ndim)

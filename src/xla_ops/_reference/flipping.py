@@ -38,7 +38,7 @@ class FlipWhereStep(MoveStep):
     """Reverse `axes` in each example whose operand is true."""
 
     # On JAX, XLA's own flip and selection fuse into one pass.
-    kernel = Kernel("flip", handler=None)
+    kernel, keeps_memory_order = Kernel("flip", handler=None), True
 
     def transposed(self) -> Self:
         return self
@@ -80,7 +80,7 @@ class TurnStep(MoveStep):
     The operand holds the number of quarter turns.
     """
 
-    kernel = Kernel("turn", "turn_v2")
+    kernel, keeps_memory_order = Kernel("turn", "turn_v2"), True
 
     @property
     def periods(self) -> Shape:

@@ -1,13 +1,15 @@
 """The steps that gather rows of a table, and their transposes."""
 
 import abc
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self, TypeAlias, TypeVar
 
-from xla_ops._core.kernels import Caller, Kernel, Output
+from xla_ops._core.dtypes import is_half
+from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
+from xla_ops._core.records import keyword_record, record
 from xla_ops._core.shapes import merged, resized
-from xla_ops._core.types import A, Shape
+from xla_ops._core.types import A, DType, Shape
 from xla_ops._reference.entries import taken, used_entries, weighted
 from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
 
@@ -17,7 +19,7 @@ _S = TypeVar("_S", bound="GatherStep")
 Transpose: TypeAlias = tuple["GatherStep", _T, _T]
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class GatherStep(Step, abc.ABC):
     """One of three steps that relate a table, weights, and the weighted sums of gathered rows.
 
@@ -35,6 +37,12 @@ class GatherStep(Step, abc.ABC):
     # These two are as in `Runs`.
     has_lead: bool = False
     counts_validated: bool = False
+    # The dtype of `second` and of the result, if it is wider than that of `first`. Only a
+    # `GatherSumStep` may have one, and JAX's steps never set it.
+    dtype: DType = None
+    # The indices are `0..rows - 1` in order, so nothing has to be gathered or scattered. JAX sets
+    # this for a weighted sum without indices, which then shares the gathers' rules for `vmap`.
+    is_in_order: bool = False
 
     does_arithmetic = True
 
@@ -52,8 +60,15 @@ class GatherStep(Step, abc.ABC):
     def partner(self, kind: type[_S]) -> _S:
         """Make a step of another kind, for the same table and runs."""
         return kind(
-            axis=self.axis, rows=self.rows, head_axes=self.head_axes, has_lead=self.has_lead
+            axis=self.axis,
+            rows=self.rows,
+            head_axes=self.head_axes,
+            has_lead=self.has_lead,
+            is_in_order=self.is_in_order,
         )
+
+    def indexed_rows(self, steps: Steps[A], table: A, indices: A) -> A:
+        return table if self.is_in_order else taken(steps, table, indices, self.axis)
 
     def batched(self) -> Self:
         return replace(self, axis=self.axis + 1)
@@ -62,8 +77,9 @@ class GatherStep(Step, abc.ABC):
         return replace(self, counts_validated=False)
 
     def fits_kernel(self, first: Any, counts: Any, *others: Any) -> bool:
-        has_runs = counts.shape[-1] > self.has_lead
-        return has_runs and _is_plain_float(first) and super().fits_kernel(first, counts, *others)
+        gathers = counts.shape[-1] > self.has_lead and not self.is_in_order
+        is_readable = _is_plain_float(first) if self.dtype is None else is_half(dtype_of(first))
+        return gathers and is_readable and super().fits_kernel(first, counts, *others)
 
     def run_natively(
         self, caller: Caller[A], first: A, counts: A, indices: A, second: A | None = None
@@ -74,19 +90,17 @@ class GatherStep(Step, abc.ABC):
             self.axis + 1,
         )
         sums = merged(shape, indices.ndim - 1, self.axis, after, after + self.head_axes)
-        examples, _, _, heads, _ = sums
+        (examples, _, _, heads, _), dtype = sums, first.dtype if self.dtype is None else self.dtype
         first_shape, second_shape, result_shape = self.buffer_shapes(
             resized(sums, 2, self.rows), (examples, indices.shape[-1], heads), sums
         )
         inputs = (
             caller.data(first, first_shape),
-            caller.filled(1, (), first.dtype)
-            if second is None
-            else caller.data(second, second_shape),
+            caller.filled(1, (), dtype) if second is None else caller.data(second, second_shape),
             caller.integers(counts),
             caller.integers(indices),
         )
-        result = Output(self.result_shape(first, counts, indices), first.dtype, result_shape)
+        result = self.result_shape(first, counts, indices), dtype, result_shape
         return caller.call(self.kernel, inputs, [result], (self.has_lead,))[0]
 
 
@@ -94,6 +108,18 @@ class GatherSumStep(GatherStep):
     """From the table and the weights, compute each run's sum."""
 
     kernel = Kernel("gather_sum", "gather_sum_v2")
+
+    @classmethod
+    def over(cls, runs: Runs[A], table: A, axis: int, head_axes: int, dtype: DType) -> Self:
+        """Make the step that sums these runs in `dtype`."""
+        return cls(
+            axis=axis,
+            rows=table.shape[axis],
+            head_axes=head_axes,
+            has_lead=runs.has_lead,
+            counts_validated=runs.counts_validated,
+            dtype=None if dtype == table.dtype else dtype,
+        )
 
     def result_shape(self, table: Any, counts: Any, *_: Any) -> Shape:
         return resized(table.shape, self.axis, counts.shape[-1] - self.has_lead)
@@ -117,7 +143,8 @@ class GatherSumStep(GatherStep):
     ) -> A:
         """Return each entry's weighted row. An unused entry gets zeros."""
         is_used = used_entries(steps, self.runs(counts, indices), indices, self.rows)
-        rows = taken(steps, table, indices, self.axis)
+        rows = self.indexed_rows(steps, table, indices)
+        rows = rows if self.dtype is None else steps.cast(rows, self.dtype)
         return weighted(steps.xp, rows, weights, is_used, self.axis)
 
 
@@ -164,13 +191,16 @@ class GatherDotStep(GatherStep):
     def run_portably(self, steps: Steps[A], table: A, counts: A, indices: A, sums: A) -> A:
         xp, axis, runs = steps.xp, self.axis, self.runs(counts, indices)
         is_used = used_entries(steps, runs, indices, self.rows)
-        rows, spread = taken(steps, table, indices, axis), steps.expand(runs, sums, axis, None)
+        rows, spread = (
+            self.indexed_rows(steps, table, indices),
+            steps.expand(runs, sums, axis, None),
+        )
         first, second = (weighted(xp, each, None, is_used, axis) for each in (rows, spread))
         summed = (*range(indices.ndim - 1, axis), *range(axis + 1 + self.head_axes, table.ndim))
         return xp.sum(first * second, axis=summed, dtype=table.dtype) if summed else first * second
 
 
-@dataclass(frozen=True)
+@record
 class _RowStep(LinearStep):
     """A step that maps a table to its rows at `(*batch, m)` indices, or back.
 
@@ -185,13 +215,16 @@ class _RowStep(LinearStep):
 
 
 class TakeStep(_RowStep):
-    """JAX's form of `Steps.take`, which exists to have an accurate transpose."""
+    """A form of `Steps.take`, which exists to have an accurate transpose."""
 
     def result_shape(self, table: Any, indices: Any) -> Shape:
         return resized(table.shape, self.axis, indices.shape[-1])
 
     def transposed(self) -> "TakeTransposeStep":
         return TakeTransposeStep(self.axis, self.rows)
+
+    def run_portably(self, steps: Steps[A], table: A, indices: A) -> A:
+        return steps.take(table, indices, self.axis)
 
 
 class TakeTransposeStep(_RowStep):
@@ -209,8 +242,10 @@ class TakeTransposeStep(_RowStep):
         return _is_plain_float(terms) and super().fits_kernel(terms, indices)
 
     def run_natively(self, caller: Caller[A], terms: A, indices: A) -> A:
-        scatter = ScatterSumStep(axis=self.axis, rows=self.rows)
-        return scatter.run_natively(caller, terms, caller.xp.ones_like(indices), indices)
+        return self.as_scatter().run_natively(caller, terms, indices * 0 + 1, indices)
+
+    def as_scatter(self) -> ScatterSumStep:
+        return ScatterSumStep(axis=self.axis, rows=self.rows)
 
 
 def _is_plain_float(array: Any) -> bool:

@@ -3,9 +3,9 @@
 from xla_ops._core import plans
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A
-from xla_ops._reference.entries import is_inside, signed, taken, used_entries, weighted
+from xla_ops._reference.entries import is_inside, signed, taken, used_entries
 from xla_ops._reference.gather_steps import GatherSumStep
-from xla_ops._reference.layout import holds_runs, run_lengths
+from xla_ops._reference.layout import run_lengths
 from xla_ops._reference.reshaping import along, equals, padded
 from xla_ops._reference.steps import Runs, Steps
 
@@ -17,9 +17,8 @@ def reduce_entries(
     xp, axis, working = steps.xp, plan.axis, getattr(steps.xp, plan.working)
     weights = None if weights is None else steps.cast(weights, working)
     if indices is None:
-        is_used = holds_runs(xp, runs, steps.total(runs))
-        terms = weighted(xp, steps.cast(x, working), weights, is_used, axis)
-        return runs, steps.reduce(runs, terms, axis, "sum")
+        assert weights is not None
+        return runs, steps.weighted_sum(runs, x, weights, axis)
     rows = x.shape[axis]
     indices = _without_padding(steps, indices, plan.padding_index, rows)
     if not exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
@@ -28,8 +27,9 @@ def reduce_entries(
     may_skip_entries = plan.is_unchecked or plan.padding_index is not None
     needs_lengths = may_skip_entries and (plan.how != "sum" or plan.fills)
     kept = _runs_of_valid_entries(steps, runs, indices, rows) if needs_lengths else runs
-    # Widening the gathered rows is cheaper than widening a table that has more rows.
-    gathers_first = x.dtype != working and exceeds(rows, runs.size)
+    # Widening or copying the gathered rows is cheaper than doing so to a table that has more rows.
+    is_in_place = steps.gathers_in_place(x, working)
+    gathers_first = not is_in_place and exceeds(rows, runs.size)
     if plan.is_extreme:
         # Skipped entries are removed. If they were set to the identity, they could still tie for
         # the extreme and take a share of its gradient.
@@ -37,20 +37,16 @@ def reduce_entries(
             is_used = used_entries(steps, runs, indices, rows)
             inside = Runs(xp.astype(is_used, runs.counts.dtype), runs.size)
             indices = steps.expand(inside, indices, indices.ndim - 1, None)
-        entries = taken(steps, x if gathers_first else steps.cast(x, working), indices, axis)
-        return kept, steps.reduce(kept, steps.cast(entries, working), axis, plan.how)
+        table = x if gathers_first or is_in_place else steps.cast(x, working)
+        return kept, steps.reduce(kept, taken(steps, table, indices, axis), axis, plan.how, working)
     if gathers_first and exceeds(runs.size, 0):
         places = along(xp, steps.arange(x, runs.size), indices.ndim - 1, indices.ndim)
         x = taken(steps, x, indices, axis)
         indices = xp.where(is_inside(steps, indices, rows), places, -1)
-    step = GatherSumStep(
-        axis=axis,
-        rows=x.shape[axis],
-        head_axes=0 if weights is None else weights.ndim - indices.ndim,
-        has_lead=runs.has_lead,
-        counts_validated=runs.counts_validated,
-    )
-    return kept, steps.apply(step, steps.cast(x, working), runs.counts, indices, weights)
+    table = x if is_in_place else steps.cast(x, working)
+    head_axes = 0 if weights is None else weights.ndim - indices.ndim
+    step = GatherSumStep.over(runs, table, axis, head_axes, working)
+    return kept, steps.apply(step, table, runs.counts, indices, weights)
 
 
 def _without_padding(steps: Steps[A], indices: A, padding_index: int | None, rows: int) -> A:

@@ -5,16 +5,16 @@ step does. `CountsBetweenStep` is the exception, and is part of `Steps.runs`.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from xla_ops._core.formula import Linearity
 from xla_ops._core.kernels import Caller, Kernel, Output
+from xla_ops._core.records import record
 from xla_ops._core.types import A, DType, Shape
 from xla_ops._reference.steps import Runs, Step
 
 
-@dataclass(frozen=True)
+@record
 class IndexStep(Step):
     """A step from `(*batch, n)` integers to `(*batch, m)` integers in `dtype`."""
 
@@ -34,10 +34,10 @@ class IndexStep(Step):
 
     def output(self, shape: Shape) -> Output:
         """Describe a result that the kernel writes with one row for each example."""
-        return Output(shape, self.dtype, (math.prod(shape[:-1]), shape[-1]))
+        return shape, self.dtype, (math.prod(shape[:-1]), shape[-1])
 
 
-@dataclass(frozen=True)
+@record
 class CountStep(IndexStep):
     """A step on the counts of runs. Its fields are as in `Runs`."""
 
@@ -48,7 +48,7 @@ class CountStep(IndexStep):
         return Runs(counts, self.size, has_lead=self.has_lead)
 
     def fits_kernel(self, counts: Any, *_: Any) -> bool:
-        return self.size > 0 and not self.runs(counts).is_empty
+        return self.size > 0 and counts.shape[-1] > self.has_lead and 0 not in counts.shape
 
 
 class BoundsStep(CountStep):
@@ -73,7 +73,7 @@ class TotalStep(CountStep):
         return (self.size,)
 
     def output(self, shape: Shape) -> Output:
-        return Output(shape, self.dtype, (math.prod(shape),))
+        return shape, self.dtype, (math.prod(shape),)
 
 
 class PositionsStep(CountStep):
@@ -97,11 +97,11 @@ class IdsStep(CountStep):
 
     def run_natively(self, caller: Caller[A], counts: A, padding: A) -> A:
         result = self.output(self.result_shape(counts))
-        inputs = caller.integers(counts), caller.data(padding, result.kernel_shape[:1])
+        inputs = caller.integers(counts), caller.data(padding, result[2][:1])
         return caller.call(self.kernel, inputs, [result], (self.has_lead,))[0]
 
 
-@dataclass(frozen=True)
+@record
 class CountsBetweenStep(IndexStep):
     """Turn offsets into counts with a lead, after clipping them to `size`."""
 
@@ -123,13 +123,13 @@ class IdPositionsStep(IndexStep):
     kernel = Kernel("id_positions", "id_positions_v2")
 
 
-@dataclass(frozen=True)
+@record
 class GroupStep(IndexStep):
     """A step with two results: the order, which has the shape of the ids, and the counts."""
 
     segments: int
 
-    kernel = Kernel("group", "group_v2")
+    kernel, result_count = Kernel("group", "group_v2"), 2
 
     def counts_shape(self, ids: Any) -> Shape:
         return (*ids.shape[:-1], self.segments)

@@ -1,12 +1,13 @@
 """What the steps that flip, turn, roll and shift have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 from xla_ops._core.dtypes import INT32_MAX
-from xla_ops._core.kernels import Caller, Kernel, Output
+from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
+from xla_ops._core.records import record
 from xla_ops._core.shapes import merged
 from xla_ops._core.types import A, Axes, Shape
 from xla_ops._reference.steps import LinearStep
@@ -17,7 +18,7 @@ SHIFT_KERNEL = Kernel("shift", "shift_v2")
 WRAP, EDGE, CONSTANT = range(3)
 
 
-@dataclass(frozen=True)
+@record
 class MoveStep(LinearStep):
     """A step that moves elements along `axes`. Its integer operands have the batch's shape."""
 
@@ -46,7 +47,7 @@ class MoveStep(LinearStep):
         """Call the kernel on `x`, and then on `inputs`."""
         assert self.kernel is not None
         shape = self.result_shape(x)
-        result = Output(shape, x.dtype, shape)
+        result = shape, x.dtype, shape
         return caller.call(self.kernel, [caller.data(x, x.shape), *inputs], [result], integers)[0]
 
     def call_shift_kernel(

@@ -8,6 +8,7 @@ from xla_ops._core.checks import Check
 from xla_ops._core.shapes import exceeds, is_empty, resized
 from xla_ops._core.types import A, DType, Namespace
 from xla_ops._reference import checking, ragged
+from xla_ops._reference.entries import sum_of_products
 from xla_ops._reference.layout import places_beside
 from xla_ops._reference.reshaping import (
     along,
@@ -61,7 +62,7 @@ class PortableSteps(Generic[A]):
     def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
         xp = self.xp
         if plan.counts_validated:
-            return Runs(integers, plan.size, counts_validated=True)
+            return Runs(self.cast(integers, xp.int64), plan.size, counts_validated=True)
         if not plan.from_offsets:
             return Runs(self.clip(integers, -_HUGE, _HUGE), plan.size)
         ends = self.clip(integers, 0, plan.size)
@@ -161,7 +162,8 @@ class PortableSteps(Generic[A]):
         with_padding = padded(self.xp, x, axis, x.shape[axis] + 1, padding)
         return take_per_example(self.xp, with_padding, self.run_numbers(runs), axis)
 
-    def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
+    def reduce(self, runs: Runs[A], x: A, axis: int, how: str, dtype: DType = None) -> A:
+        x = x if dtype is None else self.cast(x, dtype)
         shape = resized(x.shape, axis, runs.length)
         if is_empty(x.shape) or is_empty(shape):
             # Using `x` gives it a gradient of zero instead of none.
@@ -180,6 +182,12 @@ class PortableSteps(Generic[A]):
             else:
                 x = (xp.maximum if how == "max" else xp.minimum)(x, xp.where(is_in_run, earlier, x))
         return take_per_example(xp, x, xp.clip(self.bounds(runs)[..., 1:] - 1, 0, runs.size), axis)
+
+    def weighted_sum(self, runs: Runs[A], x: A, weights: A, axis: int) -> A:
+        return sum_of_products(self, runs, x, weights, axis)
+
+    def gathers_in_place(self, table: A, dtype: DType) -> bool:
+        return bool(table.dtype == dtype)
 
     def longest_run(self, runs: Runs[A]) -> int:
         return runs.size

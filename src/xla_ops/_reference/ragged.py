@@ -111,18 +111,18 @@ def segment_reduce(
 ) -> A:
     runs = steps.runs(plan, integers)
     if indices is None and weights is None:
-        wide = steps.cast(x, getattr(steps.xp, plan.working))
-        reduced = steps.sharded_like(wide, steps.reduce(runs, wide, plan.axis, plan.reduction))
+        reduced = steps.reduce(runs, x, plan.axis, plan.reduction, getattr(steps.xp, plan.working))
     else:
         runs, reduced = reduce_entries(steps, plan, runs, x, indices, weights)
-        reduced = steps.sharded_like(x, reduced)
-    return finish_reduction(steps, plan, runs, reduced, x.dtype, value)
+    return finish_reduction(steps, plan, runs, steps.sharded_like(x, reduced), x.dtype, value)
 
 
 def finish_reduction(
     steps: Steps[A], plan: plans.Reduce, runs: Runs[A], reduced: A, dtype: DType, value: A
 ) -> A:
     """Divide a mean, fill the empty runs and narrow the result. `dtype` is that of `x`."""
+    if plan.how != "mean" and not plan.fills and reduced.dtype == dtype and steps.fills_empty_runs:
+        return reduced if is_empty(reduced.shape) else steps.evenly_sharded(reduced, plan.axis)
     xp, axis = steps.xp, plan.axis
     if plan.how == "sum" and dtype_kind(plan.working) == "integer":
         dtype = getattr(xp, plan.working)

@@ -96,6 +96,15 @@ def take_per_example(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
     return xp.reshape(xp.take(table, rows, axis=0), resized(x.shape, axis, taken))
 
 
+def indexed(xp: Namespace[A], x: A, indices: A, axis: int) -> A:
+    """Gather like `take_per_example`, by NumPy's kind of indexing, which reads no other rows."""
+    lines = (
+        along(xp, arange_beside(xp, x, length), each, axis + 1)
+        for each, length in enumerate(x.shape[:axis])
+    )
+    return x[(*lines, along(xp, indices, axis, axis + 1))]
+
+
 COPY = Formula("copy", copy, Linearity.LINEAR, has_native_steps=False)
 RESHAPE = Formula("reshape", reshape, Linearity.LINEAR, is_view=True, has_native_steps=False)
 EMPTY = Formula("empty", empty, Linearity.LINEAR, runs_at=1, has_native_steps=False)

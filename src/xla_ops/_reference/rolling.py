@@ -1,12 +1,13 @@
 """The formula and the step that roll. No `x` is empty."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 from xla_ops._core import plans
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.kernels import Caller
+from xla_ops._core.records import record
 from xla_ops._core.shapes import larger
 from xla_ops._core.types import A, Axes, Shape
 from xla_ops._reference.moving import SHIFT_KERNEL, WRAP, MoveStep
@@ -24,7 +25,7 @@ def roll(steps: Steps[A], plan: plans.Roll, x: A, *shifts: A) -> A:
     return steps.apply(RollStep.of(x, plan.axes[known:]), x, *shifts) if shifts else x
 
 
-@dataclass(frozen=True)
+@record
 class RollStep(MoveStep):
     """Roll `axes` by known `shifts` in `0..length - 1`, or else by one operand for each axis."""
 

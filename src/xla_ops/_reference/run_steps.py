@@ -1,20 +1,23 @@
 """The steps that move or reduce data along runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from math import prod
 from typing import Any, ClassVar, Self, TypeVar
 
-from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.dtypes import can_add, index_dtype
 from xla_ops._core.formula import Linearity
-from xla_ops._core.kernels import Caller, Kernel, Output
-from xla_ops._core.shapes import merged, resized
-from xla_ops._core.types import A, Shape
+from xla_ops._core.kernels import Caller, Kernel
+from xla_ops._core.libraries import dtype_of
+from xla_ops._core.records import keyword_record
+from xla_ops._core.shapes import resized
+from xla_ops._core.types import A, DType, Shape
 from xla_ops._reference.index_steps import BoundsStep
 from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
 
 _S = TypeVar("_S", bound="RunStep")
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class RunStep(Step):
     """A step on `x` and `(*batch, n)` counts, which treats each line along `axis` by itself.
 
@@ -56,7 +59,9 @@ class RunStep(Step):
         return (self.has_lead,)
 
     def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:
-        return counts.shape[-1] > self.has_lead and super().fits_kernel(x, counts, *others)
+        if self.does_arithmetic and not can_add(dtype_of(x)):
+            return False
+        return counts.shape[-1] > self.has_lead and 0 not in x.shape and self.size != 0
 
     def run_natively(self, caller: Caller[A], x: A, counts: A, *_: Any) -> A:
         return self.call_kernel(caller, x, counts, caller.integers(counts))
@@ -65,13 +70,21 @@ class RunStep(Step):
         """Call the kernel. Its inputs are the rows of `x`, followed by `inputs`."""
         assert self.kernel is not None
         shape, (x_axes, result_axes) = self.result_shape(x, counts), self.run_axes
-        rows = caller.data(x, self.as_rows(x.shape, counts, x_axes))
-        result = Output(shape, x.dtype, self.as_rows(shape, counts, result_axes))
-        return caller.call(self.kernel, [rows, *inputs], [result], self.flags)[0]
+        rows = self.as_rows(x.shape, counts, x_axes)
+        result_rows = rows[:2] + shape[self.axis : self.axis + result_axes] + rows[-1:]
+        result = shape, self.result_dtype(x), result_rows
+        return caller.call(self.kernel, (caller.data(x, rows), *inputs), (result,), self.flags)[0]
+
+    def result_dtype(self, x: Any) -> DType:
+        return x.dtype
 
     def as_rows(self, shape: Shape, counts: Any, run_axes: int = 1) -> Shape:
         """Merge `shape` into the kernel's axes: examples, lines, the runs' axes, and a row."""
-        return merged(shape, counts.ndim - 1, *range(self.axis, self.axis + run_axes + 1))
+        if not self.axis:
+            return 1, 1, *shape[:run_axes], prod(shape[run_axes:])
+        batch_ndim, end = counts.ndim - 1, self.axis + run_axes
+        examples, lines = prod(shape[:batch_ndim]), prod(shape[batch_ndim : self.axis])
+        return examples, lines, *shape[self.axis : end], prod(shape[end:])
 
 
 class PaddingStep(RunStep, LinearStep):
@@ -93,16 +106,25 @@ class ExpandStep(PaddingStep):
         return self.partner(SumStep)
 
     def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
-        examples, _, _, row = self.as_rows(x.shape, counts)
-        paddings = caller.filled(padding, (examples, row), x.dtype)
-        return self.call_kernel(caller, x, counts, caller.integers(counts), paddings)
+        examples, lines, length, row = rows = self.as_rows(x.shape, counts)
+        inputs = (
+            caller.data(x, rows),
+            caller.data(counts, (examples, length + self.has_lead)),  # They may be uint8.
+            caller.filled(padding, (examples, row), x.dtype),
+        )
+        result = self.result_shape(x), x.dtype, (examples, lines, self.size, row)
+        return caller.call(self.kernel, inputs, (result,), self.flags)[0]
 
     def run_portably(self, steps: Steps[A], x: A, counts: A, padding: A | None = None) -> A:
         return steps.expand(self.runs(counts), x, self.axis, padding)
 
 
+@keyword_record
 class ReduceStep(RunStep):
     """Reduce each run to one entry."""
+
+    # The dtype of the result, if it is wider than that of `x`. JAX's steps never set it.
+    dtype: DType = None
 
     does_arithmetic = True
     # The reduction, as `Steps.reduce` names it.
@@ -111,8 +133,12 @@ class ReduceStep(RunStep):
     def result_shape(self, x: Any, counts: Any) -> Shape:
         return resized(x.shape, self.axis, counts.shape[-1] - self.has_lead)
 
+    def result_dtype(self, x: Any) -> DType:
+        return x.dtype if self.dtype is None else self.dtype
+
     def run_portably(self, steps: Steps[A], x: A, counts: A) -> A:
-        return steps.cast(steps.reduce(self.runs(counts), x, self.axis, self.how), x.dtype)
+        reduced = steps.reduce(self.runs(counts), x, self.axis, self.how, self.dtype)
+        return steps.cast(reduced, self.result_dtype(x))
 
 
 class SumStep(ReduceStep, LinearStep):
@@ -139,7 +165,7 @@ class MinStep(ExtremeStep):
 REDUCTIONS: dict[str, type[ReduceStep]] = {kind.how: kind for kind in (SumStep, MaxStep, MinStep)}
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class PackStep(PaddingStep):
     """Lay padded rows of `width` entries end to end. The rows lie along `axis` and the next."""
 
@@ -154,14 +180,14 @@ class PackStep(PaddingStep):
         return self.partner(UnpackStep, width=self.width)
 
     def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
-        paddings = caller.filled(padding, self.as_rows(x.shape, counts)[:1], x.dtype)
+        paddings = caller.filled(padding, (prod(counts.shape[:-1]),), x.dtype)
         return self.call_kernel(caller, x, counts, caller.integers(counts), paddings)
 
     def run_portably(self, steps: Steps[A], x: A, counts: A, padding: A | None = None) -> A:
         return steps.pack(self.runs(counts), x, padding)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class UnpackStep(PaddingStep):
     """Give each run a padded row of `width` entries."""
 
@@ -173,6 +199,9 @@ class UnpackStep(PaddingStep):
         runs = counts.shape[-1] - self.has_lead
         return (*x.shape[: self.axis], runs, self.width, *x.shape[self.axis + 1 :])
 
+    def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:
+        return self.width != 0 and super().fits_kernel(x, counts, *others)
+
     def transposed(self) -> PackStep:
         return self.partner(PackStep, width=self.width)
 
@@ -183,7 +212,7 @@ class UnpackStep(PaddingStep):
 
     def run_natively(self, caller: Caller[A], x: A, counts: A, padding: A | None = None) -> A:
         step = BoundsStep(index_dtype(self.size), self.size, self.has_lead)
-        bounds, examples = step.run_natively(caller, counts), self.as_rows(x.shape, counts)[0]
+        bounds, examples = step.run_natively(caller, counts), prod(counts.shape[:-1])
         table = caller.data(bounds, (examples, bounds.shape[-1]))
         paddings = caller.filled(padding, (examples,), x.dtype)
         return self.call_kernel(caller, x, counts, table, paddings)

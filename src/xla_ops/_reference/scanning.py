@@ -2,13 +2,14 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.kernels import Kernel
+from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import exceeds, is_empty
 from xla_ops._core.types import A, Namespace, Shape
 from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
@@ -49,7 +50,7 @@ def segment_softmax(steps: Steps[A], plan: plans.AlongRuns, x: A, integers: A) -
     return steps.cast(powers * scales, x.dtype)
 
 
-@dataclass(frozen=True, kw_only=True)
+@keyword_record
 class CumsumStep(RunStep, LinearStep):
     """Sum cumulatively within each run. The padding gives 0."""
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 from xla_ops._core import plans
@@ -11,6 +11,7 @@ from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
+from xla_ops._core.records import record
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import A, Axes, Namespace
 from xla_ops._reference.moving import CONSTANT, EDGE, SHIFT_KERNEL, MoveStep
@@ -29,7 +30,7 @@ def shift(
     return shifted_by_mask(steps, ShiftStep(plan.axes, plan.distances), x, value, ids, *distances)
 
 
-@dataclass(frozen=True)
+@record
 class ShiftStep(MoveStep):
     """Shift by known `distances`, or else by one operand for each axis. A fill value enters.
 
@@ -73,7 +74,7 @@ class ShiftStep(MoveStep):
         return operands[:count], operands[count] if operands[count:] else None
 
 
-@dataclass(frozen=True)
+@record
 class EdgeShiftStep(MoveStep):
     """Shift as `ShiftStep` does, but let the nearest element enter."""
 

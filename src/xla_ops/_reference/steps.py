@@ -1,19 +1,21 @@
 """The building blocks of formulas: a backend's `Steps`, and the `Step` classes that it runs."""
 
 import abc
-from dataclasses import dataclass
+import re
 from typing import Any, ClassVar, Generic, Protocol, Self
 
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
+from xla_ops._core.dtypes import can_add
 from xla_ops._core.formula import Linearity
 from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
+from xla_ops._core.records import record
 from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, DType, Namespace, Shape
 
 
-@dataclass(frozen=True)
+@record
 class Runs(Generic[A]):
     """Runs given by `(*batch, n)` counts. A negative count means 0, and runs are cut at `size`.
 
@@ -40,13 +42,13 @@ class Runs(Generic[A]):
         return Runs(self.counts, self.size) if self.has_lead else self
 
 
-@dataclass(frozen=True)
+@record
 class Step:
     """One operation with its static arguments. A subclass states every fact about it, once.
 
     The methods take the step's arrays: first `x`, then its integer operands, and last any other
     data, such as a fill value. A formula runs a step with `steps.apply(step, *arrays)`.
-    The result has the dtype of `x`, except in an `IndexStep`.
+    The result has the dtype of `x`, unless the step has a `dtype` that is not None.
     """
 
     kernel: ClassVar[Kernel | None] = None
@@ -54,6 +56,14 @@ class Step:
     linearity: ClassVar[Linearity] = Linearity.GENERAL
     # Whether the step adds or compares numbers. If so, they must have at least 32 bits.
     does_arithmetic: ClassVar[bool] = False
+    # Whether, like the libraries' own flips and turns, it keeps the order of the axes in memory.
+    keeps_memory_order: ClassVar[bool] = False
+    result_count: ClassVar[int] = 1
+
+    @classmethod
+    def name(cls) -> str:
+        """Return the name of the primitive or custom op. `GatherSumStep` is "gather_sum"."""
+        return "_".join(re.findall("[A-Z][^A-Z]*", cls.__name__.removesuffix("Step"))).lower()
 
     def result_shape(self, x: Any, *operands: Any, **_: Any) -> Shape:
         """Return the result's shape, from the arrays' shapes alone."""
@@ -69,10 +79,8 @@ class Step:
 
     def fits_kernel(self, x: Any, *operands: Any, **_: Any) -> bool:
         """Whether the kernel takes these shapes and dtypes. No kernel takes an empty array."""
-        if self.does_arithmetic:
-            dtype = dtype_of(x)
-            if dtype.char in "gG" or not dtype.isnative:  # "g" and "G" are NumPy's long doubles.
-                return False
+        if self.does_arithmetic and not can_add(dtype_of(x)):
+            return False
         for operand in operands:
             if operand is not None and 0 in operand.shape:
                 return False
@@ -158,8 +166,17 @@ class Steps(Protocol[A]):
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
         """Repeat each element along `axis` by its count. `padding` is 0-d."""
 
-    def reduce(self, runs: Runs[A], x: A, axis: int, how: str) -> A:
-        """Take each run's "sum", "max" or "min". `x` has at least 32 bits, and may be widened."""
+    def reduce(self, runs: Runs[A], x: A, axis: int, how: str, dtype: DType = None) -> A:
+        """Take each run's "sum", "max" or "min" in `dtype`, or else in that of `x`.
+
+        That dtype has at least 32 bits, and the result may be wider.
+        """
+
+    def weighted_sum(self, runs: Runs[A], x: A, weights: A, axis: int) -> A:
+        """Sum each run's entries times their `(*batch, size, *heads)` weights, in their dtype."""
+
+    def gathers_in_place(self, table: A, dtype: DType) -> bool:
+        """Whether a `GatherSumStep` in `dtype` takes `table` as it is, and makes no copy of it."""
 
     @property
     def fills_empty_runs(self) -> bool:

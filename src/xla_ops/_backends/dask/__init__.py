@@ -31,8 +31,10 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     )
     function: Callable[..., Any] = _OVERRIDES.get(job.formula) or _by_plan
     result = function(job, *arrays)
+    if isinstance(result, tuple):
+        return tuple(blocks.within_budget(each, x) for each in result)
     # Dask's concatenation resets the byte order.
-    return result.astype(x.dtype) if job.formula.like_x else result
+    return blocks.within_budget(result.astype(x.dtype) if job.formula.like_x else result, x)
 
 
 def _by_plan(job: Job, *arrays: Any) -> Any:

@@ -144,6 +144,16 @@ def budget(x: da.Array, itemsize: int) -> int:
     return int(max(allowed, _largest_block(x), 1))
 
 
+def within_budget(result: da.Array, x: da.Array) -> da.Array:
+    """Split the blocks of a `result` made from `x`, along its first axes, until they fit."""
+    chunks, limit = list(result.chunks), budget(x, result.itemsize)
+    for axis in range(result.ndim):
+        if math.prod(map(max, chunks)) > limit:
+            longest = max(1, limit // math.prod(map(max, resized(tuple(chunks), axis, (1,)))))
+            chunks[axis] = tuple(part for chunk in chunks[axis] for part in split(chunk, longest))
+    return result.rechunk(tuple(chunks))
+
+
 def longest_along(x: da.Array, axis: int, itemsize: int) -> int:
     """Return how long a block made from `x` may be along `axis`."""
     others = math.prod(resized(x.chunksize, axis, 1))

@@ -89,11 +89,11 @@ def _reduced_part(
 
     A `counts` of None means a single run. Runs that reach past the part are cut.
     """
-    wide = np.asarray(x)[on_axis(part, plan.axis)].astype(plan.working, copy=False)
-    size = wide.shape[plan.axis]
+    entries = np.asarray(x)[on_axis(part, plan.axis)]
+    size, working = entries.shape[plan.axis], np.dtype(plan.working)
     runs = Runs(np.array([size]) if counts is None else counts, size)
     with np.errstate(all="ignore"):
-        return numpy.serial_steps().reduce(runs, wide, plan.axis, plan.reduction)
+        return numpy.serial_steps().reduce(runs, entries, plan.axis, plan.reduction, working)
 
 
 def _reduced_block(

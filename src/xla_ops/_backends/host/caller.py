@@ -9,42 +9,38 @@ from typing import Any, Generic
 import numpy as np
 
 from xla_ops._core.kernels import Kernel, Output
-from xla_ops._core.libraries import dtype_of, to_host
+from xla_ops._core.libraries import to_host
 from xla_ops._core.types import A, Axes, DType, HostArray, Shape
 from xla_ops._native import calling
-from xla_ops._native.calling import Buffer
-from xla_ops._reference.flipping import FlipWhereStep, TurnStep
+from xla_ops._native.calling import Buffer, buffer_of
 from xla_ops._reference.steps import Step
 
-# No kernel starts a thread for smaller buffers, so for those the array library is not asked how
-# many threads it allows.
-_THREADED_BYTES = 2**16
-# Like the libraries' own flips and turns, these steps keep the order of the axes in memory.
-KEEP_MEMORY_ORDER = (FlipWhereStep, TurnStep)
+# Most calls pad with one short row of zeros, which they can share.
+_ZERO_BYTES = 4096
+(_ZEROS_ADDRESS, *_), _ZEROS = buffer_of(np.zeros(_ZERO_BYTES, np.uint8), ())
+_SIGNED_CODES = {calling.item_code(np.dtype(dtype)) for dtype in (np.int32, np.int64)}
 
 
 class HostCaller(abc.ABC, Generic[A]):
-    """The `Caller` for NumPy and PyTorch. Data stays in its library, and integers become NumPy's.
-
-    A subclass tells it how to reach the library's memory, and how many threads it may use.
-    """
+    """The `Caller` for NumPy and PyTorch. A subclass tells it how to reach the library's memory."""
 
     xp = np
 
     @abc.abstractmethod
-    def dense(self, x: A) -> A:
-        """Return `x` or a copy of it, in aligned memory and in C order."""
+    def data(self, x: A, shape: Shape) -> Buffer:
+        """Describe `x`, or a copy of it in aligned memory and in C order."""
 
     @abc.abstractmethod
-    def address(self, x: A) -> int: ...
+    def call(
+        self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
+    ) -> list[A]: ...
 
     @abc.abstractmethod
-    def empty(self, shape: Shape, dtype: DType) -> A:
-        """Allocate an array. `dtype` may be the library's own or NumPy's."""
+    def item_code(self, dtype: DType) -> int: ...
 
     @abc.abstractmethod
-    def full(self, shape: Shape, value: A | int | None, dtype: DType) -> A:
-        """Return a dense array of `value`, which broadcasts to `shape`. None means zero."""
+    def full(self, shape: Shape, value: A | int, dtype: DType) -> A:
+        """Return an array of `value`, which broadcasts to `shape`."""
 
     @abc.abstractmethod
     def strides(self, x: A) -> Shape | None:
@@ -54,15 +50,12 @@ class HostCaller(abc.ABC, Generic[A]):
     def permuted(self, x: A, order: Axes) -> A:
         """Return a view that the library treats as an array of its own."""
 
-    @abc.abstractmethod
-    def threads(self) -> int: ...
-
     def run(self, step: Step, x: A, *operands: Any) -> Any:
         """Run any step that fits its kernel."""
-        if isinstance(step, KEEP_MEMORY_ORDER):
+        if step.keeps_memory_order:
             order, c_order = self.memory_order(x, operands[0].ndim), tuple(range(x.ndim))
             if order not in (None, c_order):
-                in_memory = replace(step, axes=tuple(map(order.index, step.axes)))
+                in_memory = replace(step, axes=tuple(map(order.index, step.axes)))  # type: ignore[attr-defined,call-arg]
                 moved = in_memory.run_natively(self, self.permuted(x, order), *operands)
                 return self.permuted(moved, tuple(map(order.index, c_order)))
         return step.run_natively(self, x, *operands)
@@ -78,40 +71,27 @@ class HostCaller(abc.ABC, Generic[A]):
     def readable(self, integers: Any) -> HostArray:
         return to_host(integers)
 
-    def data(self, x: A, shape: Shape) -> Buffer:
-        return self._buffer(self.dense(x), shape)
-
     def filled(self, value: A | int | None, shape: Shape, dtype: DType) -> Buffer:
-        return self._buffer(self.full(shape, value, dtype), shape)
+        count = math.prod(shape)
+        if value is None and count * dtype.itemsize <= _ZERO_BYTES:
+            return (_ZEROS_ADDRESS, self.item_code(dtype), len(shape), *shape), _ZEROS
+        if value is None or isinstance(value, int) or count > 1:
+            value = self.full(shape, 0 if value is None else value, dtype)
+        return self.data(value, shape)
 
     def integers(self, integers: Any, shape: Shape | None = None) -> Buffer:
-        values = to_host(integers)
-        dense = np.asarray(values, np.int32 if values.dtype == np.int32 else np.int64, order="C")
-        dense = dense if dense.flags.aligned else dense.copy()
         if shape is None:
-            shape = math.prod(dense.shape[:-1]), dense.shape[-1]
-        return Buffer(dense, dense.ctypes.data, shape, dense.dtype)
+            given = integers.shape
+            shape = (1, given[0]) if len(given) == 1 else (math.prod(given[:-1]), given[-1])
+        # `readable` gives NumPy arrays, whatever the library.
+        describe: Any = buffer_of if type(integers) is np.ndarray else self.data
+        buffer: Buffer = describe(integers, shape)
+        if buffer[0][1] in _SIGNED_CODES:
+            return buffer
+        values = to_host(integers)
+        return buffer_of(values.astype(np.int32 if values.itemsize < 4 else np.int64), shape)
 
     def pairs(self, first: Any | None, second: Any) -> Buffer:
         table = np.empty((*second.shape, 2), np.int32)
         table[..., 0], table[..., 1] = 0 if first is None else to_host(first), to_host(second)
-        return Buffer(table, table.ctypes.data, (table.size // 2, 2), table.dtype)
-
-    def call(
-        self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
-    ) -> list[A]:
-        results, buffers = [], list(inputs)
-        for shape, dtype, kernel_shape in outputs:
-            results.append(self.empty(shape, dtype))
-            buffers.append(self._buffer(results[-1], kernel_shape))
-        calling.call(kernel.function, buffers, integers, self._threads_for(buffers))
-        return results
-
-    def _buffer(self, dense: A, shape: Shape) -> Buffer:
-        return Buffer(dense, self.address(dense), shape, dtype_of(dense))
-
-    def _threads_for(self, buffers: Sequence[Buffer]) -> int:
-        for buffer in buffers:
-            if math.prod(buffer.shape) * buffer.dtype.itemsize >= _THREADED_BYTES:
-                return self.threads()
-        return 1
+        return buffer_of(table, (table.size // 2, 2))

@@ -1,27 +1,24 @@
 """Finds faults in integers whose values are on the host, and raises an error for the first."""
 
-from typing import NamedTuple
+import array
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from xla_ops._backends.host import host_steps
-from xla_ops._core.checks import CHECK_RUNS, Check, Fault
+from xla_ops._core.checks import CHECK_INDICES, CHECK_RUNS, Check, Fault, run_limits
 from xla_ops._core.dtypes import integer_range
 from xla_ops._core.shapes import exceeds, is_symbolic
 from xla_ops._core.types import DType, HostArray, Shape
 from xla_ops._native import calling
-from xla_ops._native.calling import Buffer
+from xla_ops._native.calling import buffer_of
 
 _UNSIGNED: dict[DType, DType] = {np.dtype(f"i{size}"): np.dtype(f"u{size}") for size in (4, 8)}
 # This is `XLA_OPS_FINDING_LENGTH` in interface.h. A finding's first field is the fault.
 _FINDING_LENGTH = 5
-
-
-class Sums(NamedTuple):
-    """The smallest and the largest end of the last run, over all examples."""
-
-    smallest: int
-    largest: int
+_NATIVE_DTYPES = {np.dtype(name) for name in ("uint8", "int32", "int64", "uint32", "uint64")}
+_INT64, _ZERO = calling.item_code(np.dtype(np.int64)), array.array("q", [0])
+# The smallest and the largest end of the last run, over all examples.
+Sums: TypeAlias = tuple[int, int]
 
 
 class _Extents(NamedTuple):
@@ -43,9 +40,14 @@ def validate(
 
     The arrays may be a block of a larger batch, which starts at `origin`.
     """
+    if integers is not None and check.runs_per_count == 1 and not check.is_symbolic:
+        limits = () if indices is None else check.index_limits_for(indices.dtype)
+        sums = cleared(integers, check.from_offsets, check.capacity, check.longest, indices, limits)
+        if sums and not (check.must_fill and sums[0] < (check.capacity or 0)):
+            return sums
     try:
         extents = None if integers is None else _extents(check, _with_reductions(integers))
-        sums = Sums(0, 0) if extents is None else _checked_sums(check, extents.ends)
+        sums = (0, 0) if extents is None else _checked_sums(check, extents.ends)
         if indices is not None:
             _check_indices(check, _with_reductions(indices), extents)
     except _FaultError as error:
@@ -56,6 +58,43 @@ def validate(
     return sums
 
 
+def cleared(
+    integers: HostArray,
+    from_offsets: bool,
+    capacity: int | None,
+    longest: int | None,
+    indices: HostArray | None = None,
+    index_limits: Shape = (),
+) -> Sums | None:
+    """Check runs, and the indices inside them, with one pass of a kernel over each array.
+
+    The limits are as in `Check`, and are no symbols. Return None if the kernels cannot be used or
+    find a fault. `validate` must then decide, and words the error.
+    """
+    if not (integers.dtype in _NATIVE_DTYPES and integers.size and calling.is_available()):
+        return None
+    examples = integers.size // (length := integers.shape[-1])
+    # The finding and the extents share one array, of a type whose address is quick to get.
+    numbers = _ZERO * (_FINDING_LENGTH + 2 * examples)
+    address = numbers.buffer_info()[0]
+    finding = (address, _INT64, 1, _FINDING_LENGTH), numbers
+    extents = (address + 8 * _FINDING_LENGTH, _INT64, 2, examples, 2), numbers
+    buffers = buffer_of(integers, (examples, length)), extents, finding
+    calling.call(CHECK_RUNS.function, buffers, run_limits(from_offsets, capacity, longest), 1)
+    if indices is not None and numbers[0] < 0:
+        # A copy would also read the padding.
+        if not (indices.dtype in _NATIVE_DTYPES and indices.size and indices.flags.c_contiguous):
+            return None
+        buffers = buffer_of(indices, (examples, indices.shape[-1])), extents, finding
+        calling.call(CHECK_INDICES.function, buffers, index_limits, 1)
+    if numbers[0] >= 0:
+        return None
+    if examples == 1:
+        return numbers[-1], numbers[-1]
+    ends = np.frombuffer(numbers, np.int64)[_FINDING_LENGTH + 1 :: 2]
+    return int(ends.min()), int(ends.max())
+
+
 def _with_reductions(integers: HostArray) -> HostArray:
     """Widen narrow integers to int32, since sub-byte dtypes lack NumPy's reductions."""
     return integers if integers.dtype.itemsize >= 4 else integers.astype(np.int32)
@@ -63,8 +102,6 @@ def _with_reductions(integers: HostArray) -> HostArray:
 
 def _extents(check: Check, integers: HostArray) -> _Extents:
     """Check each count or offset, and return the runs' extents. The sums are checked later."""
-    if native_extents := _cleared_natively(check, integers):
-        return native_extents
     if not check.from_offsets:
         fits = _check_lengths(check, integers) * integers.shape[-1] < 2**63
         return _Extents(None, integers.sum(-1, np.int64 if fits else object, keepdims=True))
@@ -75,25 +112,6 @@ def _extents(check: Check, integers: HostArray) -> _Extents:
     if check.longest is not None:
         _check_lengths(check, np.diff(integers))
     return _Extents(integers[..., :1], integers[..., -1:])
-
-
-def _cleared_natively(check: Check, integers: HostArray) -> _Extents | None:
-    """Check the integers in one pass of a kernel, where NumPy needs two to four passes.
-
-    Return None if the kernel cannot be used or finds a fault. NumPy then does the check.
-    """
-    if integers.size < host_steps.SMALLEST_NATIVE or not integers.size or check.is_symbolic:
-        return None
-    is_dense = integers.flags.c_contiguous and integers.flags.aligned
-    if not (is_dense and integers.dtype in _UNSIGNED and calling.is_available()):
-        return None
-    table = integers.reshape(-1, integers.shape[-1])
-    extents, finding = np.empty((len(table), 2), np.int64), np.empty(_FINDING_LENGTH, np.int64)
-    buffers = [Buffer(a, a.ctypes.data, a.shape, a.dtype) for a in (table, extents, finding)]
-    limits = check._replace(runs_per_count=1).run_limits
-    calling.call(CHECK_RUNS.function, buffers, limits, threads=1)
-    extents = extents.reshape(*integers.shape[:-1], 2)
-    return _Extents(extents[..., :1], extents[..., 1:]) if finding[0] < 0 else None
 
 
 def _check_lengths(check: Check, counts: HostArray) -> int:
@@ -109,15 +127,15 @@ def _check_lengths(check: Check, counts: HostArray) -> int:
 
 def _checked_sums(check: Check, ends: HostArray) -> Sums:
     if not ends.size:
-        return Sums(0, 0)
+        return 0, 0
     low, high = (ends.item(),) * 2 if ends.size == 1 else (ends.min(), ends.max())
-    sums = Sums(int(low) * check.runs_per_count, int(high) * check.runs_per_count)
+    smallest, largest = int(low) * check.runs_per_count, int(high) * check.runs_per_count
     if check.capacity is not None:
-        if exceeds(sums.largest, check.capacity):
-            raise _FaultError(Fault.LARGE_SUM, sums.largest, ())
-        if check.must_fill and exceeds(check.capacity, sums.smallest):
-            raise _FaultError(Fault.SMALL_SUM, sums.smallest, ())
-    return sums
+        if exceeds(largest, check.capacity):
+            raise _FaultError(Fault.LARGE_SUM, largest, ())
+        if check.must_fill and exceeds(check.capacity, smallest):
+            raise _FaultError(Fault.SMALL_SUM, smallest, ())
+    return smallest, largest
 
 
 def _check_indices(check: Check, indices: HostArray, extents: _Extents | None) -> None:

@@ -1,7 +1,6 @@
 """Runs each class of step as a JAX primitive, with the rules that other modules register here."""
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -41,9 +40,7 @@ def _primitive_of(kind: type[Step]) -> Primitive:
         rules |= _RULES[base]
     for name in {"batch", "jvp", "transpose"}.intersection(rules):
         rules[name] = rules[name] and _with_step_first(rules[name])
-    # `GatherSumStep` is named "gather_sum".
-    words = re.findall("[A-Z][^A-Z]*", kind.__name__.removesuffix("Step"))
-    primitive = primitives.define("_".join(words).lower(), kind.linearity, **rules)
+    primitive = primitives.define(kind.name(), kind.linearity, **rules)
     primitives.register_sparse_rules()
     return primitive
 

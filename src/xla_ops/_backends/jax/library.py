@@ -153,7 +153,7 @@ class _XlaCaller:
     def call(
         self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Output], integers: Shape = ()
     ) -> list[Array]:
-        types = [jax.ShapeDtypeStruct(output.kernel_shape, output.dtype) for output in outputs]
+        types = [jax.ShapeDtypeStruct(kernel_shape, dtype) for _, dtype, kernel_shape in outputs]
         function = jax.ffi.ffi_call(f"xla_ops_{kernel.handler}", types)
         results = varying_alike(*function(*inputs, integers=np.array(integers, np.int64)), *inputs)
-        return [each.reshape(output.shape) for each, output in zip(results, outputs, strict=False)]
+        return [each.reshape(shape) for each, (shape, *_) in zip(results, outputs, strict=False)]

@@ -1,6 +1,6 @@
 """`LocalSteps`, for JAX arrays. Most bind a primitive, which chooses its lowering later."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -12,8 +12,10 @@ from xla_ops._backends.jax.conversion import converted
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import DType, Namespace
-from xla_ops._reference.gather_steps import TakeStep
+from xla_ops._reference.entries import own_indices, sum_of_products
+from xla_ops._reference.gather_steps import GatherSumStep, TakeStep
 from xla_ops._reference.index_steps import GroupStep, IdPositionsStep
 from xla_ops._reference.run_steps import REDUCTIONS, ExpandStep, PackStep, UnpackStep
 from xla_ops._reference.shifting import EdgeShiftStep, ShiftStep, shifted_by_mask
@@ -75,8 +77,23 @@ class LocalSteps:
         padding = jnp.broadcast_to(casts.wide_padding(padding, x), runs.counts.shape[:-1])
         return self.apply(ExpandStep.over(runs, axis), x, runs.counts, padding)
 
-    def reduce(self, runs: Runs[Array], x: Array, axis: int, how: str) -> Array:
-        return self.apply(REDUCTIONS[how].over(runs, axis), x, runs.counts)
+    def reduce(
+        self, runs: Runs[Array], x: Array, axis: int, how: str, dtype: DType = None
+    ) -> Array:
+        wide = x if dtype is None else self.cast(x, dtype)
+        return self.apply(REDUCTIONS[how].over(runs, axis), wide, runs.counts)
+
+    def weighted_sum(self, runs: Runs[Array], x: Array, weights: Array, axis: int) -> Array:
+        if not exceeds(runs.size, 0):  # A gather needs an axis that is surely not empty.
+            return sum_of_products(self, runs, x, weights, axis)
+        wide, head_axes = self.cast(x, weights.dtype), weights.ndim - runs.counts.ndim
+        step = replace(
+            GatherSumStep.over(runs, wide, axis, head_axes, wide.dtype), is_in_order=True
+        )
+        return self.apply(step, wide, runs.counts, own_indices(self, runs, x), weights)
+
+    def gathers_in_place(self, table: Array, dtype: DType) -> bool:
+        return bool(table.dtype == dtype)
 
     def longest_run(self, runs: Runs[Array]) -> int:
         return runs.size

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.shapes import larger
+from xla_ops._core.shapes import larger, resized
 from xla_ops._core.types import Axes
 
 
@@ -37,3 +37,12 @@ def shifted(
     """Shift `x` along `axes`, and fill the gaps with `value` or zeros."""
     moves = dict(zip(axes, distances, strict=True))
     return padded(x, [(moves.get(axis, 0), -moves.get(axis, 0)) for axis in range(x.ndim)], value)
+
+
+def in_blocks(array: Array, axis: int, length: int) -> Array:
+    """Split `axis` into blocks of `length` entries. The last block is filled up with zeros."""
+    blocks = -(-array.shape[axis] // length)
+    edges = resized(((0, 0),) * array.ndim, axis, (0, blocks * length - array.shape[axis]))
+    return padded(array, edges).reshape(
+        *array.shape[:axis], blocks, length, *array.shape[axis + 1 :]
+    )

@@ -29,6 +29,10 @@ SHARED_LINE_ROWS = 64
 # This is for accuracy: a float32 sum of this many terms, added one by one, is good to about 1e-5.
 SUM_BLOCK = 1024
 
+# Not tuned: under `vmap`, copies of a shared array for this many bytes' worth of examples exist at
+# once. Each turn is then long enough to hide the loop.
+COPIED_BYTES = 2**24
+
 # Not tuned: a prefix sum across devices works in blocks, each of which costs this length squared.
 SCAN_BLOCK = 256
 
@@ -82,7 +86,7 @@ BITMAP_MEAN_COUNT = 1.5
 
 # segment_sum_*, segment_max_*: a scatter's atomic operations queue up within a run. Reducing in
 # blocks of this length is 2x as fast for short runs, and over 20x for long ones. Half or twice the
-# length is a little slower.
+# length is within a few percent.
 REDUCE_BLOCK = 16
 
 # When XLA is told that a scatter's indices are sorted, it gives each row one GPU warp, whose

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.native_steps import NativeSteps, can_use_native
+from xla_ops._backends.torch.caller import CPU
+from xla_ops._backends.torch.native_steps import EagerSteps, fastest_steps
 from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, same_bits, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Job
 from xla_ops._core.libraries import is_numpy, is_traced
 from xla_ops._core.shapes import is_symbolic, resized
-from xla_ops._core.types import DType
+from xla_ops._core.types import DType, HostArray
 from xla_ops._reference import filling, flipping, ragged, repeating, reshaping
 
 __all__ = ["run", "tied_to"]
@@ -29,6 +30,8 @@ _NUMBER_DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
 }
+# NumPy's names for the common dtypes that `torch.from_numpy` takes.
+_PLAIN_CHARACTERS = "?Bilfd"
 
 
 def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
@@ -38,20 +41,21 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     if job.check:
         return _run_checked(job, beside, *arrays)
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
-    counts_at = formula.runs_at or 0
-    counts = arrays[counts_at] if has_counts else None
-    is_native = formula.has_native_steps and can_use_native(job, beside, *arrays)
-    steps = (NativeSteps if is_native else TorchSteps)(counts)
-    if is_native and counts is not None and _is_shareable(counts):
-        arrays = resized(arrays, counts_at, torch.from_numpy(counts))
-    device = beside.device
-    x, *operands = [
-        array if array is None or array is beside else _placed(array, device) for array in arrays
-    ]
-    function = functools.partial(_OVERRIDES.get(formula, formula.function), steps, plan)
+    kind = fastest_steps(beside, arrays) if job.has_native_steps else TorchSteps
+    steps, tensors = kind(arrays[formula.runs_at or 0] if has_counts else None), [*arrays]
+    for place, array in enumerate(arrays):
+        if array is None or array is beside:
+            continue
+        if kind is not EagerSteps:
+            tensors[place] = _placed(array, beside.device)
+        elif not isinstance(array, Tensor):
+            tensors[place] = _on_cpu(
+                array, may_share=place in (formula.runs_at, formula.indices_at)
+            )
+    function = _OVERRIDES.get(formula, formula.function)
     if formula.like_x and not formula.is_view:
-        return _in_working_dtype(job, function, x, *operands)
-    return function(*formula.with_value_cast(plan, (x, *operands), _cast))
+        return _in_working_dtype(job, function, steps, *tensors)
+    return function(steps, plan, *formula.with_value_cast(plan, (*tensors,), _cast))
 
 
 def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
@@ -81,37 +85,46 @@ def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:
 
 
 def _in_working_dtype(
-    job: Job, function: Callable[..., Tensor], x: Tensor, *operands: Tensor
+    job: Job, function: Callable[..., Tensor], steps: TorchSteps, x: Tensor, *operands: Tensor
 ) -> Tensor:
-    with_value = functools.partial(job.formula.with_value_cast, job.plan)
-    if any(map(_is_mask, operands)) and is_tracked(x, *operands):
-        # Autograd keeps a mask for the backward pass, and the caller may change the original.
-        operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
-    # Narrow floats run in float32: gradients are summed in the dtype that the formula runs in, and
-    # PyTorch has few kernels for float8.
-    if x.is_floating_point() and (
-        x.itemsize == 1 or (x.itemsize == 2 and is_tracked(x, *operands))
+    formula, plan, dtype = job.formula, job.plan, x.dtype
+    for operand in operands:
+        if _is_mask(operand) and is_tracked(x, *operands):
+            # Autograd keeps a mask for the backward pass, and the caller may change the original.
+            operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
+            break
+    # PyTorch has few kernels for float8, and sums gradients in the dtype that the formula runs in.
+    # So narrow floats run in float32, unless the formula widens what it needs by itself.
+    if (
+        dtype.itemsize < 4
+        and dtype.is_floating_point
+        and (dtype.itemsize == 1 or (not formula.does_arithmetic and is_tracked(x, *operands)))
     ):
-        return function(*with_value((x.float(), *operands), _cast)).to(x.dtype)
-    if x.dtype not in _SIGNED:
-        return function(*with_value((x, *operands), _cast))
-    signed = _SIGNED[x.dtype]
-    arrays = with_value(
-        (same_bits(x, signed), *operands), lambda value, *_: same_bits(value.to(x.dtype), signed)
+        arrays = formula.with_value_cast(plan, (x.float(), *operands), _cast)
+        return function(steps, plan, *arrays).to(dtype)
+    if dtype not in _SIGNED:
+        return function(steps, plan, *formula.with_value_cast(plan, (x, *operands), _cast))
+    signed = _SIGNED[dtype]
+    arrays = formula.with_value_cast(
+        plan,
+        (same_bits(x, signed), *operands),
+        lambda value, *_: same_bits(value.to(dtype), signed),
     )
-    return same_bits(function(*arrays), x.dtype)
+    return same_bits(function(steps, plan, *arrays), dtype)
 
 
 def _is_mask(operand: Tensor | None) -> bool:
-    return operand is not None and operand.dtype == torch.bool
+    return operand is not None and operand.dtype is torch.bool
 
 
-def _is_shareable(counts: object) -> bool:
-    """Whether a tensor can share the memory of `counts`. No step saves them for a gradient."""
-    if type(counts) is not np.ndarray or counts.dtype != np.int64:
-        return False
+def _on_cpu(array: HostArray, *, may_share: bool) -> Tensor:
+    """Make a tensor for an eager call. No step saves counts or indices without a copy."""
+    if array.dtype.char not in _PLAIN_CHARACTERS or not array.dtype.isnative:
+        return _placed(array, CPU)
     # The flags ignore the stride of an axis of length 1, but PyTorch does not.
-    return counts.flags.carray and all(stride > 0 and stride % 8 == 0 for stride in counts.strides)
+    if may_share and array.strides == (array.itemsize,) and array.flags.carray:
+        return torch.from_numpy(array)
+    return torch.from_numpy(np.array(array, order="C"))
 
 
 def _placed(array: Any, device: torch.device) -> Tensor:

@@ -1,197 +1,106 @@
-"""Defines PyTorch's derivatives for the steps that run a C++ kernel.
+"""Records the derivatives of a native step in an eager call.
 
-The derivatives are steps too, and go through autograd in turn. So every order of derivative works.
+The custom ops cannot do this: they have no forward mode, and each costs more than a small call.
 """
 
-import functools
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.caller import CALLER, CPU, can_read
+from xla_ops._backends.torch import derivatives
+from xla_ops._backends.torch.caller import CALLER, can_read
+from xla_ops._backends.torch.derivatives import Residuals
 from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
-from xla_ops._core.libraries import to_host
-from xla_ops._core.types import HostArray
-from xla_ops._reference.gather_steps import GatherStep
-from xla_ops._reference.run_steps import ExtremeStep, SumStep
-from xla_ops._reference.steps import LinearStep, Step
-
-_Integers = tuple[HostArray, ...]
+from xla_ops._reference.gather_steps import GatherStep, TakeStep
+from xla_ops._reference.steps import Step
 
 
-def supports(step: Step, x: Tensor, *operands: Any) -> bool:
-    """Whether `run` can give every derivative that may be asked of this call."""
-    if isinstance(step, GatherStep | ExtremeStep):
-        return True
-    return not is_tracked(*filter(_is_data, operands), None if isinstance(step, LinearStep) else x)
-
-
-def run(step: Step, x: Tensor, *operands: Any) -> Tensor:
+def run(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
     """Run the step's kernel, and record its derivatives if any tensor is tracked."""
-    data = list(filter(_is_data, operands))
-    if not is_tracked(x, *data):
-        return CALLER.run(step, x, *operands)
+    is_gather = isinstance(step, GatherStep)
+    if not (is_tracked(x) or (is_gather and is_tracked(operands[-1]))):
+        return _forward(step, x, *operands)
     # The caller may change its own arrays before the backward pass, so this keeps copies.
-    integers = [np.array(to_host(a)) for a in operands if a is not None and not _is_data(a)]
-    return _recorded(step.for_tangents(), tuple(integers), x, *data)
+    integers, second = derivatives.split([each for each in operands if each is not None])
+    integers = [each.clone() for each in integers]
+    if isinstance(step, GatherStep) and second is not None:
+        # Each gradient needs the other array.
+        second = second.clone() if is_tracked(x) else second
+        if is_tracked(second):
+            step, x, integers[1] = _with_own_table(step, x, integers[1])
+    return _Step.apply(step.for_tangents(), x, *integers, *[second] * (second is not None))
 
 
-def _is_data(operand: object) -> bool:
-    """Whether the operand holds numbers that can have a gradient."""
-    return isinstance(operand, Tensor) and (operand.is_floating_point() or operand.is_complex())
+def _with_own_table(
+    step: GatherStep, table: Tensor, indices: Tensor
+) -> tuple[Step, Tensor, Tensor]:
+    """Copy the table, or only its indexed rows if those are fewer."""
+    if step.rows <= (size := indices.shape[-1]):
+        return step, table.clone(), indices
+    rows = run(TakeStep(step.axis, step.rows), table, indices.clamp(0, step.rows - 1))
+    is_inside = (indices >= 0) & (indices < step.rows)
+    places = torch.arange(size, device=indices.device)
+    return replace(step, rows=size), rows, torch.where(is_inside, places, -1)
 
 
-def _arrays(integers: Any, x: Tensor, second: Tensor | None) -> tuple[Any, ...]:
-    """Put a step's arrays in the order in which it takes them."""
-    return (x, *integers) if second is None else (x, *integers, second)
+def _forward(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
+    if step.kernel is None:
+        return TorchSteps().apply(step, x, *operands)
+    return CALLER.run(step, x, *operands)
 
 
-@functools.singledispatch
-def _recorded(step: Step, integers: _Integers, x: Tensor, value: Any = None) -> Tensor:
-    """Run the step through autograd. A step that registers no function here must be linear."""
-    return _Linear.apply(x, value, step, integers)
-
-
-@_recorded.register(GatherStep)
-def _recorded_gather(
-    step: GatherStep, integers: _Integers, table: Tensor, weights: Any = None
-) -> Tensor:
-    # Each gradient needs the other operand, which the caller may change before the backward pass.
-    counts, indices = integers
-    if is_tracked(weights) and step.rows > indices.shape[-1]:
-        steps = TorchSteps()  # Copying only the indexed rows is cheaper than copying the table.
-        table = steps.take(
-            table, steps.clip(torch.from_numpy(indices), 0, step.rows - 1), step.axis
-        )
-        is_inside = (indices >= 0) & (indices < step.rows)
-        indices = np.where(is_inside, np.arange(indices.shape[-1]), -1)
-        step = replace(step, rows=indices.shape[-1])
-    elif is_tracked(weights):
-        table = table.clone()
-    if weights is not None and is_tracked(table):
-        weights = weights.clone()
-    return _Bilinear.apply(table, weights, step, (counts, indices))
-
-
-@_recorded.register(ExtremeStep)
-def _recorded_extreme(step: ExtremeStep, integers: _Integers, x: Tensor) -> Tensor:
-    constant, summing = x.detach(), step.partner(SumStep)
-    extremes = CALLER.run(step, constant, *integers)
-    is_tie = constant == CALLER.run(summing.transposed(), extremes, *integers)
-    if extremes.isnan().any():
-        is_tie = is_tie | constant.isnan()
-    ties = CALLER.run(summing, is_tie.to(x.dtype), *integers).clamp(min=1)
-    return _Extremes.apply(x, extremes, is_tie, ties, summing, integers)
-
-
-def _derivative(step: Step, integers: Any, x: Tensor, second: Any = None) -> Tensor:
+def _derivative(step: Step, x: Tensor, *operands: Tensor | None) -> Tensor:
     """Run a step on a tangent or a gradient, which may be batched or traced by now."""
-    if torch.compiler.is_dynamo_compiling():
-        from xla_ops._backends.torch import recording
+    given = [each for each in operands if each is not None]
+    if step.does_arithmetic and getattr(step, "dtype", None) is None and x.itemsize < 4:
+        return _derivative(step, x.float(), *given).to(x.dtype)
+    if torch.compiler.is_dynamo_compiling():  # This is compiled autograd.
+        from xla_ops._backends.torch import custom_ops
 
-        return recording.recorded(step, *_arrays(integers, x, second))
-    if not can_read(x, second):
-        operands = [torch.tensor(each, dtype=torch.int64, device=CPU) for each in integers]
-        return TorchSteps().apply(step, *_arrays(operands, x, second)).to(x.dtype)
-    if isinstance(step, GatherStep):
-        return _Bilinear.apply(x, second, step, integers)
-    if is_tracked(x):
-        return _Linear.apply(x, None, step, integers)
-    return CALLER.run(step, x, *integers)
+        return custom_ops.run(step, x, *given)
+    if not can_read(x, *given):
+        integers, second = derivatives.split(given)
+        arrays = *(each.long() for each in integers), *[second] * (second is not None)
+        return TorchSteps().apply(step, x, *arrays).to(getattr(step, "dtype", None) or x.dtype)
+    return _Step.apply(step, x, *given) if is_tracked(x, *given) else _forward(step, x, *given)
 
 
-class _Linear(torch.autograd.Function):  # type: ignore[misc]
+class _Step(torch.autograd.Function):  # type: ignore[misc]
     # Batched tensors never come here, but an unbatched one may do so inside `torch.func.vmap`.
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(x: Tensor, value: Tensor | None, step: LinearStep, integers: Any) -> Tensor:
-        return CALLER.run(step, *_arrays(integers, x, value))
+    def forward(*inputs: Any) -> Any:
+        return _forward(*inputs)
 
     @staticmethod
-    def setup_context(context: Any, inputs: Any, _: Tensor) -> None:
-        context.step, context.integers = inputs[2:]
+    def setup_context(context: Any, inputs: Any, result: Tensor) -> None:
+        context.step, x, *operands = inputs
+        kept = derivatives.residuals(_forward, context.step, result, x, operands)
+        context.save_for_backward(*kept.saved(context.step, *_needs(context)))
+        context.save_for_forward(*kept.saved(context.step, True, True))
         # An optimiser skips a parameter that has no gradient, but not one whose gradient is zero.
         context.set_materialize_grads(False)
 
     @staticmethod
-    def jvp(context: Any, tangent: Tensor, *_: Any) -> Tensor:
-        return _derivative(context.step, context.integers, tangent)
+    def jvp(context: Any, _: None, of_x: Tensor | None, *others: Tensor | None) -> Tensor:
+        kept, of_second = Residuals.of(context.saved_tensors), others[-1] if others else None
+        return derivatives.tangent(_derivative, context.step, kept, of_x, of_second)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor | None) -> Any:
-        if gradient is None:
-            return (None,) * 4
-        integers = context.step.transposed_operands(*context.integers)
-        return _derivative(context.step.transposed(), integers, gradient), None, None, None
+        found: list[Tensor | None] = [None] * len(context.needs_input_grad)
+        if gradient is not None:
+            kept = Residuals.of(context.saved_tensors)
+            pair = derivatives.gradients(_derivative, context.step, kept, gradient, _needs(context))
+            found[-1] = pair[1]
+            found[1] = pair[0]
+        return tuple(found)
 
 
-class _Bilinear(torch.autograd.Function):  # type: ignore[misc]
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(first: Tensor, second: Tensor | None, step: GatherStep, integers: Any) -> Tensor:
-        return CALLER.run(step, *_arrays(integers, first, second))
-
-    @staticmethod
-    def setup_context(context: Any, inputs: Any, _: Tensor) -> None:
-        first, second, context.step, context.integers = inputs
-        # An operand's gradient needs only the other operand. The caller is free to change an
-        # operand that is not saved.
-        needs_first, needs_second = context.needs_input_grad[:2]
-        context.save_for_backward(first if needs_second else None, second if needs_first else None)
-        context.save_for_forward(first, second)
-        context.set_materialize_grads(False)
-
-    @staticmethod
-    def jvp(context: Any, *tangents: Any) -> Tensor:
-        pairs = (tangents[0], context.saved_tensors[1]), (context.saved_tensors[0], tangents[1])
-        one, *other = (
-            _derivative(context.step, context.integers, *pair)
-            for pair, tangent in zip(pairs, tangents, strict=False)
-            if tangent is not None
-        )
-        return sum(other, one)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor | None) -> Any:
-        gradients = [None] * 4
-        transposes = context.step.transposes(*context.saved_tensors, gradient)
-        for place, (step, first, second) in enumerate(transposes):
-            if context.needs_input_grad[place] and gradient is not None:
-                gradients[place] = _derivative(step, context.integers, first, second)
-        return tuple(gradients)
-
-
-class _Extremes(torch.autograd.Function):  # type: ignore[misc]
-    """Passes on extremes that are already computed, and shares their derivative among ties."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(_: Tensor, extremes: Tensor, *__: Any) -> Tensor:
-        return extremes.clone()
-
-    @staticmethod
-    def setup_context(context: Any, inputs: Any, _: Tensor) -> None:
-        context.save_for_backward(*inputs[2:4])
-        context.save_for_forward(*inputs[2:4])
-        context.summing, context.integers = inputs[4:]
-        context.set_materialize_grads(False)
-
-    @staticmethod
-    def jvp(context: Any, tangent: Tensor, *_: Any) -> Tensor:
-        is_tie, ties = context.saved_tensors
-        chosen = torch.where(is_tie, tangent, 0)
-        return _derivative(context.summing, context.integers, chosen) / ties
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor | None) -> Any:
-        if gradient is None:
-            return (None,) * 6
-        is_tie, ties = context.saved_tensors
-        shares = _derivative(context.summing.transposed(), context.integers, gradient / ties)
-        return torch.where(is_tie, shares, 0), *[None] * 5
+def _needs(context: Any) -> tuple[bool, bool]:
+    """Return whether `x` needs a gradient, and whether the last operand does."""
+    needs = context.needs_input_grad
+    return needs[1], len(needs) > 2 and needs[-1]

@@ -1,5 +1,6 @@
 """Checks integers that have no values at the call: in a graph, or under `torch.func.vmap`."""
 
+import functools
 import json
 import math
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ require_torch_graphs()
 
 # The fields of a check that may be symbols. The others go into the graph as text.
 _LENGTHS = ("capacity", "longest", "runs_per_count", "stop")
+_parsed = functools.cache(json.loads)
 
 
 def can_raise(check: Check, beside: Tensor) -> bool:
@@ -64,7 +66,7 @@ def _check(
     lengths: Sequence[int],
 ) -> Tensor:
     """Raise in Python for a fault. An assertion could instead abort inside Inductor's threads."""
-    fields, names = json.loads(text)
+    fields, names = _parsed(text)
     check = Check(**fields | dict(zip(names, lengths, strict=True)))
     counts, entries = (None if each is None else to_host(each) for each in (integers, indices))
     validate(check, counts, entries)

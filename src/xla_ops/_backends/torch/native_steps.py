@@ -1,39 +1,77 @@
-"""Decides when the C++ kernels may run on tensors, and runs them with their derivatives."""
+"""The steps that run the C++ kernels on tensors, in an eager call or in a compiled graph."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from xla_ops._backends.host.host_steps import HostSteps, may_be_native
-from xla_ops._backends.torch import autograd
-from xla_ops._backends.torch.caller import CALLER, PLAIN_TYPES, can_read
+from xla_ops._backends.host.host_steps import HostSteps
+from xla_ops._backends.torch import autograd, derivatives
+from xla_ops._backends.torch.caller import CALLER, CPU, can_read
 from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
-from xla_ops._core.formula import Job
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._native import calling
+from xla_ops._reference.gather_steps import TakeStep
 from xla_ops._reference.steps import Step
 
 
-def can_use_native(job: Job, beside: Tensor, *arrays: Any) -> bool:
-    # The type is tested first, since comparing a symbolic length would tie a graph to its value.
-    is_eager = type(beside) in PLAIN_TYPES and not is_symbolic(*(job.shape or ()))
-    return is_eager and may_be_native(job, arrays[0].shape) and can_read(beside, *arrays)
-
-
-class NativeSteps(HostSteps[Tensor], TorchSteps):
+class _NativeSteps(HostSteps[Tensor], TorchSteps):
     caller = CALLER
 
-    def gains_on_wide_rows(self, x: Tensor) -> bool:
-        """Whether the kernel wins. PyTorch's copy has threads too, but its gradient is slow.
-
-        That gradient is a scatter, so the kernel wins only if `x` is tracked.
-        """
-        return is_tracked(x)
-
-    def gains_on_small_flips(self, x: Tensor) -> bool:
-        return False
-
     def can_call(self, step: Step, x: Tensor, *operands: Any) -> bool:
-        return super().can_call(step, x, *operands) and autograd.supports(step, x, *operands)
+        return HostSteps.can_call(self, step, x, *operands) and derivatives.exist_for(
+            step, x, *operands
+        )
 
-    def call(self, step: Step, x: Tensor, *operands: Any) -> Tensor:
-        return autograd.run(step, x, *operands)
+
+class EagerSteps(_NativeSteps):
+    call = staticmethod(autograd.run)
+
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        """Sum the gradient natively, which is accurate without a wider copy of `x`."""
+        if x.is_floating_point() and is_tracked(x) and indices.numel() and x.numel():
+            return autograd.run(TakeStep(axis, x.shape[axis]), x, indices)
+        return super().take(x, indices, axis)
+
+
+class _GraphSteps(_NativeSteps):
+    def can_call(self, step: Step, x: Tensor, *operands: Any) -> bool:
+        from xla_ops._backends.torch import custom_ops  # Defining them needs a recent PyTorch.
+
+        try:
+            return type(step) in custom_ops.OPS and super().can_call(step, x, *operands)
+        except RuntimeError:  # A length depends on the data, and may turn out to be 0.
+            return False
+
+    def call(self, step: Step, x: Tensor, *operands: Any) -> Any:
+        from xla_ops._backends.torch import custom_ops
+
+        return custom_ops.run(step, x, *operands)
+
+    def is_dense(self, x: Tensor) -> bool:
+        """Leave the layout to the compiler."""
+        return True
+
+    # The compiler fuses a uniform repeat with its neighbours.
+    repeat_each = TorchSteps.repeat_each
+
+
+def fastest_steps(beside: Tensor, arrays: Sequence[Any]) -> type[TorchSteps]:
+    """Return the class of steps for a call that takes these arrays, on the device of `beside`."""
+    if can_read(beside, *arrays):
+        return EagerSteps if calling.is_available() else TorchSteps
+    is_compiled = _is_compiled_for_cpu(beside, *(a for a in arrays if isinstance(a, Tensor)))
+    return _GraphSteps if is_compiled and calling.is_available() else TorchSteps
+
+
+def _is_compiled_for_cpu(*tensors: Tensor) -> bool:
+    """Whether `torch.compile` is tracing these. An exported program must run without this package.
+
+    Under `torch.func` inside the graph, a new tensor has another class than the compiler's.
+    """
+    classes = ["FunctionalTensor", *["FakeTensor"] * torch.compiler.is_compiling()]
+    return (
+        all(each.is_cpu and type(each).__name__ in classes for each in tensors)
+        and not torch.compiler.is_exporting()
+        and type(torch.empty(1, device=CPU)).__name__ in classes
+    )

@@ -15,7 +15,7 @@ from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, resized
 from xla_ops._reference import reshaping
-from xla_ops._reference.gather_steps import ScatterSumStep
+from xla_ops._reference.gather_steps import ScatterSumStep, TakeTransposeStep
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.shifting import EdgeShiftTransposeStep
 from xla_ops._reference.steps import Runs, Step
@@ -28,6 +28,7 @@ XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
 # A batched backward pass has a rule for `cat`, but none for its alias `concat`.
 XP.concat = torch.cat
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 class TorchSteps(PortableSteps[Tensor]):
@@ -68,8 +69,16 @@ class TorchSteps(PortableSteps[Tensor]):
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         """Gather in double precision if need be, as PyTorch sums a row's gradient term by term."""
-        is_accurate = not is_tracked(x) or exceeds(_LONG_RUN + 1, indices.shape[-1])
-        return super().take(x if is_accurate else _in_double(x), indices, axis).to(x.dtype)
+        wide = x
+        if is_tracked(x) and not exceeds(_LONG_RUN + 1, indices.shape[-1]):
+            wide = _in_double(x)
+        elif x.is_floating_point() and x.itemsize < 4 and is_tracked(x):
+            wide = x.float()
+        if (
+            type(wide) in PLAIN_TYPES and not wide.is_contiguous()
+        ):  # `index_select` may copy it all.
+            return reshaping.indexed(XP, wide, indices, axis).to(x.dtype)
+        return super().take(wide, indices, axis).to(x.dtype)
 
     def divide(self, dividend: Tensor, divisor: Tensor) -> Tensor:
         if not divisor.is_cuda:
@@ -130,6 +139,12 @@ def _scatter_sum(steps: TorchSteps, step: ScatterSumStep, sums: Tensor, *operand
     return table.narrow(step.axis, 0, step.rows).to(sums.dtype)
 
 
+def _take_transpose(
+    steps: TorchSteps, step: TakeTransposeStep, terms: Tensor, indices: Tensor
+) -> Tensor:
+    return _scatter_sum(steps, step.as_scatter(), terms, torch.ones_like(indices), indices)
+
+
 def _edge_shift_transpose(
     steps: TorchSteps, step: EdgeShiftTransposeStep, x: Tensor, *distances: Tensor
 ) -> Tensor:
@@ -145,6 +160,7 @@ def _edge_shift_transpose(
 # These steps need a scatter, which the array API lacks.
 _SCATTERS: dict[type[Step], Callable[..., Tensor]] = {
     ScatterSumStep: _scatter_sum,
+    TakeTransposeStep: _take_transpose,
     EdgeShiftTransposeStep: _edge_shift_transpose,
 }
 
@@ -161,11 +177,11 @@ def same_bits(integers: Tensor, dtype: torch.dtype) -> Tensor:
     return integers.to(dtype) if is_wrapped_tensor(integers) else integers.view(dtype)
 
 
-def is_tracked(*tensors: Tensor) -> bool:
+def is_tracked(*tensors: Tensor | None) -> bool:
     """Whether a derivative may be asked for. A `torch.func` wrapper can hide that, so it counts."""
     for tensor in tensors:
         if tensor is not None and (
-            tensor.requires_grad
+            (tensor.requires_grad and torch.is_grad_enabled())
             or is_wrapped_tensor(tensor)
             or unpack_dual(tensor).tangent is not None
         ):

@@ -94,16 +94,18 @@ bool clears_counts(const Pool& pool, const Integers<Bits>& counts, const RunLimi
   // With counts below 2**40, the sum of a piece cannot wrap.
   const Bits longest =
       std::min<uint64_t>({uint64_t(limits.longest), kHighestSigned<Bits>, 1ull << 40});
+  // Bytes are unsigned, and often use their top bit. Without a limit, any is good.
+  const bool takes_any = sizeof(Bits) == 1 && limits.longest == kNoLimit;
   std::fill_n(extents, counts.examples, Extent{0, 0});
   const auto is_good = [&](int64_t example, int64_t first, int64_t last) {
     const Bits* own = counts.data + example * counts.length;
     Bits marks = 0;
-    uint64_t sum = 0;
+    std::conditional_t<sizeof(Bits) == 1, uint32_t, uint64_t> sum = 0;
     for (int64_t place = first; place < last; ++place) {
       marks |= own[place] | (longest - own[place]);
       sum += own[place];
     }
-    if (marks > kHighestSigned<Bits>) return false;
+    if (marks > kHighestSigned<Bits> && !takes_any) return false;
     // The total passes the capacity before it can wrap.
     const uint64_t total = __atomic_add_fetch(&extents[example].end, sum, __ATOMIC_RELAXED);
     return total <= static_cast<uint64_t>(limits.capacity);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "entries.h"
+#include "narrow.h"
 #include "parallel.h"
 #include "reduce.h"
 #include "runs.h"
@@ -19,7 +20,7 @@ namespace xla_ops {
 // At most `kBlockRows` neighbouring entries, and where their sum goes.
 template <typename T>
 struct Block {
-  const T* table;
+  const void* table;
   int64_t first, count;
   T* to;
 };
@@ -37,7 +38,7 @@ struct Strip {
 };
 
 // With `kIsOneHead`, all but the last vector lie side by side.
-template <typename T, int64_t kBytes, int kCount, bool kIsOneHead>
+template <typename T, typename Stored, int64_t kBytes, int kCount, bool kIsOneHead>
 void sum_strip(const Strip<T>& strip, const Block<T>* blocks, int64_t block_count) {
   using V = std::conditional_t<kBytes == sizeof(T), T, Vector<T, kBytes>>;
   const uint64_t rows = strip.shape.rows;
@@ -50,18 +51,19 @@ void sum_strip(const Strip<T>& strip, const Block<T>* blocks, int64_t block_coun
   const Indices indices = strip.indices;
   const T* const all_weights = strip.weights.data;
   for (const Block<T>* block = blocks; block < blocks + block_count; ++block) {
-    const T *table = block->table + start, *weights = all_weights + block->first * stride;
+    const Stored* table = static_cast<const Stored*>(block->table) + start;
+    const T* weights = all_weights + block->first * stride;
     const int64_t count = block->count;
     V sums[kCount] = {};
     indices.with(block->first, count, [&](auto* index, auto* ahead) __attribute__((always_inline)) {
       for (const auto* end = index + count; index < end; ++index, ++ahead, weights += stride) {
-        prefetch_row(table, row_at(ahead), width, kCount * kBytes);
+        prefetch_row(table, row_at(ahead), width, kCount * kBytes / sizeof(T) * sizeof(Stored));
         const uint64_t row = row_at(index);
         if (rarely(row >= rows)) continue;
 #pragma GCC unroll 16
         for (int vector = 0; vector < kCount; ++vector) {
           const T weight = weights[kIsOneHead ? 0 : strip.heads[vector]];
-          sums[vector] += weight * load<V>(table + row * width + column(vector));
+          sums[vector] += weight * load_widened<V>(table + row * width + column(vector));
         }
       }
     });
@@ -71,12 +73,12 @@ void sum_strip(const Strip<T>& strip, const Block<T>* blocks, int64_t block_coun
   }
 }
 
-template <typename T, size_t... kPlace>
+template <typename T, typename Stored, size_t... kPlace>
 auto one_head_loop(int64_t count, std::index_sequence<kPlace...>) {
-  return std::array{sum_strip<T, kVectorBytes, kPlace + 1, true>...}[count - 1];
+  return std::array{sum_strip<T, Stored, kVectorBytes, kPlace + 1, true>...}[count - 1];
 }
 
-template <typename T, int64_t kBytes>
+template <typename T, typename Stored, int64_t kBytes>
 std::vector<Strip<T>> strips_of(Indices indices, Weights<T> weights, Table shape) {
   constexpr int64_t kStep = kBytes / sizeof(T);
   const bool is_one_head = shape.heads == 1 && kBytes == kVectorBytes;
@@ -92,11 +94,12 @@ std::vector<Strip<T>> strips_of(Indices indices, Weights<T> weights, Table shape
       strip.columns[place] = vector / per_head * shape.depth +
                              std::min(vector % per_head * kStep, shape.depth - kStep);
     }
-    strip.loop = is_one_head  ? one_head_loop<T>(count, std::make_index_sequence<kHeldVectors>{})
-                 : count <= 1 ? sum_strip<T, kBytes, 1, false>
-                 : count <= 2 ? sum_strip<T, kBytes, 2, false>
-                 : count <= 4 ? sum_strip<T, kBytes, 4, false>
-                              : sum_strip<T, kBytes, 8, false>;
+    strip.loop = is_one_head
+                     ? one_head_loop<T, Stored>(count, std::make_index_sequence<kHeldVectors>{})
+                 : count <= 1 ? sum_strip<T, Stored, kBytes, 1, false>
+                 : count <= 2 ? sum_strip<T, Stored, kBytes, 2, false>
+                 : count <= 4 ? sum_strip<T, Stored, kBytes, 4, false>
+                              : sum_strip<T, Stored, kBytes, 8, false>;
     strips.push_back(strip);
   }
   return strips;
@@ -109,7 +112,7 @@ class Blocks {
   Blocks(const std::vector<Strip<T>>& strips, int64_t width) : strips_(strips), partial_(width) {}
 
   // A long run is summed block by block, which keeps the rounding error small.
-  void add(const T* table, int64_t first, int64_t count, T* to) {
+  void add(const void* table, int64_t first, int64_t count, T* to) {
     waiting_[size_++] = {table, first, std::min(count, kBlockRows), to};
     if (rarely(size_ == kWaitingBlocks)) finish();
     for (int64_t done = kBlockRows; rarely(done < count); done += kBlockRows) {
@@ -136,7 +139,7 @@ template <typename T>
 struct Gatherer {
   static constexpr int64_t head = 0, spare = 0;
   Blocks<T>& blocks;
-  const T* table;
+  const void* table;
   int64_t width;
   int64_t to_entry;  // What to add to a position, since the lines of an example share its entries.
   T *result, *carry;
@@ -151,13 +154,14 @@ struct Gatherer {
   void pad(int64_t, int64_t) const {}
 };
 
-// `runs.size` is the number of entries in each example.
-template <typename Count, typename T>
+// `runs.size` is the number of entries in each example. `Stored` is `T`, or a float half as wide.
+template <typename Count, typename T, typename Stored>
 void gather_sum(const Pool& pool, const Runs<Count>& runs, Indices indices, Weights<T> weights,
-                Table shape, const T* x, T* result) {
+                Table shape, const Stored* x, T* result) {
   const int64_t width = shape.width();
-  const auto strips = with_head<T>(
-      shape.depth, [&](auto head) { return strips_of<T, head.kBytes>(indices, weights, shape); });
+  const auto strips = with_head<T>(shape.depth, [&](auto head) {
+    return strips_of<T, Stored, head.kBytes>(indices, weights, shape);
+  });
   const auto tasks =
       divide(pool, runs, work_bytes(width * sizeof(T)), kBlockRows, Padding::kSkipped);
   Carries<T> carries(tasks, width);

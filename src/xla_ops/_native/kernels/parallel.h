@@ -23,8 +23,11 @@ struct Pool {
   std::function<void(std::function<void()>)> schedule;
   // Set if each call of `schedule` starts a new thread. It waits until all of those have ended.
   std::function<void()> join = nullptr;
+  // If set, it replaces `schedule`. It runs the work on all threads at once, and waits for them.
+  std::function<void(const std::function<void()>&)> on_team = nullptr;
 
   int64_t threads_for(int64_t tasks) const {
+    if (on_team) return std::min(threads, tasks);  // Its threads are awake.
     const int64_t worthwhile = tasks / kTasksPerThread;
     // The caller starts threads one by one. More than this take longer to start than they save.
     return std::min(threads, join ? int64_t(std::sqrt(worthwhile)) : worthwhile);
@@ -56,7 +59,8 @@ inline void parallel_on(const Pool& pool, int64_t threads, int64_t count,
     }
   };
   try {
-    for (int64_t helper = 1; helper < threads; ++helper) pool.schedule(work);
+    if (pool.on_team) pool.on_team(work);
+    for (int64_t helper = 1; helper < threads && !pool.on_team; ++helper) pool.schedule(work);
   } catch (const std::bad_alloc&) {
     // Helpers may have started, so this must not return yet. Fewer threads do the same work.
   }

@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "narrow.h"
 #include "parallel.h"
 #include "runs.h"
 #include "tuning.h"
@@ -170,17 +171,20 @@ struct Folder {
   static constexpr int64_t spare = Fold::kSlack;
   Fold fold;
   const T *expanded, *expanded_end;
+  int64_t origin;  // The position of the row at `expanded`.
   T *result, *result_end;
   T* carry;  // Takes the part of a run that an earlier task began.
   T* partial;
   int64_t head;
 
+  const T* rows_at(int64_t position) const { return expanded + (position - origin) * fold.width; }
+
   void short_run(int64_t index, int64_t position, int64_t count) const {
-    prefetch(expanded + position * fold.width);
-    fold(expanded + position * fold.width, count, head, result + index * fold.width);
+    prefetch(rows_at(position));
+    fold(rows_at(position), count, head, result + index * fold.width);
   }
   void run(int64_t index, int64_t position, int64_t count) const {
-    const T* rows = expanded + position * fold.width;
+    const T* rows = rows_at(position);
     T* to = result + index * fold.width;
     if (rarely(count > kBlockRows || expanded_end - rows < count * fold.width + Fold::kSlack ||
                result_end - to < Fold::kSlack)) {
@@ -189,8 +193,7 @@ struct Folder {
     fold(rows, count, count, to);
   }
   void resume(int64_t, int64_t position, int64_t count, int64_t) const {
-    const T* rows = expanded + position * fold.width;
-    fold_in_blocks<Reducer>(fold, rows, count, expanded_end, partial, carry);
+    fold_in_blocks<Reducer>(fold, rows_at(position), count, expanded_end, partial, carry);
   }
   void pad(int64_t, int64_t) const {}
 };
@@ -234,19 +237,30 @@ class Carries {
 };
 
 template <typename Reducer, typename Count, typename Fold, typename T>
-void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, const T* expanded, T* result) {
+void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, Numbers<T> source, T* result) {
   const int64_t width = fold.width, row_bytes = width * sizeof(T);
   const auto tasks = divide(pool, runs, row_bytes, kShortestPiece, Padding::kSkipped);
   Carries<T> carries(tasks, width);
-  const T* expanded_end = expanded + runs.examples * runs.lines * runs.size * width;
   parallel_for(pool, tasks.size(), [&](int64_t index) {
     const Task& task = tasks[index];
     T* result_end = result + ((task.last_line - 1) * runs.length + task.to.run) * width;
     T* carry = carries.of(index);
     const int64_t head = head_rows(task, row_bytes, Fold::kRows);
     const std::unique_ptr<T[]> partial(new T[width + Fold::kSlack]);
+    const T* expanded = static_cast<const T*>(source.data);
+    int64_t origin = 0, end = runs.examples * runs.lines * runs.size;
+    // Narrow numbers are widened for one task at a time, and so stay in the cache.
+    std::unique_ptr<T[]> widened;
+    if (source.widen) {
+      origin = task.first_line * runs.size + task.from.position;
+      end = (task.last_line - 1) * runs.size + task.to.position;
+      widened.reset(new T[(end - origin) * width]);
+      source.widen(source.data, origin * width, (end - origin) * width, widened.get());
+      expanded = widened.get();
+    }
+    const T* expanded_end = expanded + (end - origin) * width;
     walk(runs, task, [&](int64_t, int64_t) {
-      return Folder<Reducer, Fold>{fold,       expanded, expanded_end,  result,
+      return Folder<Reducer, Fold>{fold,       expanded, expanded_end,  origin, result,
                                    result_end, carry,    partial.get(), head};
     });
   });
@@ -255,7 +269,7 @@ void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, const T* ex
 
 // `result` gets a row of `width` values for each run of each line. The padding is left out.
 template <typename Reducer, typename Count, typename T>
-void reduce(const Pool& pool, const Runs<Count>& runs, int64_t width, const T* expanded,
+void reduce(const Pool& pool, const Runs<Count>& runs, int64_t width, Numbers<T> expanded,
             T* result) {
   const auto with = [&](auto fold) { fold_runs<Reducer>(pool, runs, fold, expanded, result); };
   if (width == 1) return with(ValueFold<Reducer>{});

@@ -53,7 +53,7 @@ struct Task {
 // The sum of at most `kChunkRuns` counts, or `limit` if that is less.
 template <typename Count>
 int64_t chunk_total(const Count* counts, int64_t length, int64_t limit) {
-  using Unsigned = std::make_unsigned_t<Count>;
+  using Unsigned = std::conditional_t<sizeof(Count) == 8, uint64_t, uint32_t>;
   Unsigned sum = 0, bits = 0;
   for (int64_t run = 0; run < length; ++run) {
     sum += counts[run];

@@ -31,6 +31,7 @@ from xla_ops._core.formula import Linearity
 from xla_ops._core.meshes import Spec, axis_names, shard_count
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import Shape
+from xla_ops._reference.entries import sum_of_products
 from xla_ops._reference.flipping import FlipHeadStep
 from xla_ops._reference.moving import MoveStep
 from xla_ops._reference.reshaping import along, leading
@@ -49,6 +50,10 @@ class AutomaticSteps(LocalSteps):
 
     def evenly_sharded(self, result: Array, axis: int) -> Array:
         return constraints.evenly_sharded(result, axis)
+
+    def weighted_sum(self, runs: Runs[Array], x: Array, weights: Array, axis: int) -> Array:
+        """Use a plain sum, which can go shard by shard."""
+        return sum_of_products(self, runs, x, weights, axis)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax.padding import padded, shifted
+from xla_ops._backends.jax.padding import in_blocks, shifted
 from xla_ops._backends.jax.runs.ascending import set_at
 from xla_ops._backends.jax.tuning import REDUCE_BLOCK, RUN_SCAN_BLOCK
 from xla_ops._core.dtypes import identity
@@ -22,7 +22,7 @@ def scanned(how: str, axis: int, terms: Array, begins: Array) -> Array:
     """
     combine, neutral = _OPERATIONS[how], identity(how, terms.dtype)
     shape, size, inner = terms.shape, terms.shape[axis], axis + 1
-    terms, begins = (_in_blocks(each, axis, min(size, RUN_SCAN_BLOCK)) for each in (terms, begins))
+    terms, begins = (in_blocks(each, axis, min(size, RUN_SCAN_BLOCK)) for each in (terms, begins))
     blocks, length = terms.shape[axis : inner + 1]
     results, is_complete = terms, begins
     for distance in range(1, length):
@@ -57,7 +57,7 @@ def _reduced_lines(how: str, x: Array, starts: Array, ends: Array) -> Array:
     each block reduces the run that is open at its end, and a scan carries that from block to block.
     """
     combine, neutral = _OPERATIONS[how], identity(how, x.dtype)
-    blocks, last_blocks = _in_blocks(x, 1, REDUCE_BLOCK), ends // REDUCE_BLOCK
+    blocks, last_blocks = in_blocks(x, 1, REDUCE_BLOCK), ends // REDUCE_BLOCK
     crosses = starts // REDUCE_BLOCK < last_blocks
     # Where the open run starts in each block. `REDUCE_BLOCK` means in an earlier block, and its
     # remainder of 0 then selects the whole block.
@@ -80,9 +80,3 @@ def _reduced_lines(how: str, x: Array, starts: Array, ends: Array) -> Array:
     for places in (firsts + distance for distance in range(REDUCE_BLOCK - 1)):
         results = combine(results, read(x, jnp.minimum(places, limits), places < ends))
     return results
-
-
-def _in_blocks(array: Array, axis: int, length: int) -> Array:
-    """Split `axis` into blocks of `length` entries. The last block is filled up with zeros."""
-    filled = padded(array, resized(((0, 0),) * array.ndim, axis, (0, -array.shape[axis] % length)))
-    return filled.reshape(*array.shape[:axis], -1, length, *array.shape[axis + 1 :])

@@ -19,6 +19,7 @@ from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.scattering import clipped_take, scattered
+from xla_ops._backends.jax.runs.turns import in_turns
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import is_empty, resized
@@ -51,7 +52,7 @@ def _lowering(portably: Callable[..., Array]) -> Callable[..., Array]:
 def _gather_sum(target: Target, step: GatherSumStep, table: Array, *operands: Array) -> Array:
     counts, indices = operands[:2]
     has_scalar_rows = table.ndim == indices.ndim
-    if not target.is_one("gpu") or has_scalar_rows:
+    if not target.is_one("gpu") or has_scalar_rows or step.is_in_order:
         return lower_portably(target, step, table, *operands)
     # A GPU's usual sum goes by blocks, and would store the gathered rows. A scatter does not.
     summing = SumStep.over(step.runs(counts, indices), step.axis)
@@ -61,7 +62,8 @@ def _gather_sum(target: Target, step: GatherSumStep, table: Array, *operands: Ar
 
 
 def _scatter_sum(target: Target, step: ScatterSumStep, *arrays: Array) -> Array:
-    return scattered(target, step.axis, step.rows, *step.terms(LocalSteps(), *arrays))
+    terms, rows = step.terms(LocalSteps(), *arrays)
+    return terms if step.is_in_order else scattered(target, step.axis, step.rows, terms, rows)
 
 
 def _jvp(step: GatherStep, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
@@ -90,10 +92,13 @@ def _transpose(
 def _batch_sum(step: GatherSumStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
     if mapped[0] is not None:
         return batch_as_lines(step, arrays, mapped)
+    shared = [array for array, axis in zip(arrays[1:], mapped[1:], strict=True) if axis is None]
+    if (results := in_turns(step, arrays, mapped, shared)) is not None:
+        return results, 0
     counts, indices, *weights = primitives.mapped_at_front(arrays[1:], mapped[1:])
     integers = _joined_runs(step, counts, indices)
     weights = [_joined(each, indices.ndim - 2) for each in weights]
-    sums = apply(replace(step, has_lead=False), arrays[0], *integers, *weights)
+    sums = apply(replace(step, has_lead=False, is_in_order=False), arrays[0], *integers, *weights)
     sums = _parted(sums, step.axis, counts.shape[0], counts.shape[-1] + 1)
     runs = lax.slice_in_dim(sums, int(step.has_lead), counts.shape[-1], axis=step.axis + 1)
     return runs, step.axis
@@ -106,7 +111,7 @@ def _batch_dot(step: GatherDotStep, arrays: Sequence[Array], mapped: Sequence[An
     integers, axis = _joined_runs(step, counts, indices), indices.ndim - 2
     edges = resized(((0, 0),) * sums.ndim, step.axis + 1, (int(step.has_lead), 1))
     sums = _joined(padded(sums, edges), step.axis)
-    dots = apply(replace(step, has_lead=False), arrays[0], *integers, sums)
+    dots = apply(replace(step, has_lead=False, is_in_order=False), arrays[0], *integers, sums)
     return _parted(dots, axis, indices.shape[0], indices.shape[-1]), axis
 
 

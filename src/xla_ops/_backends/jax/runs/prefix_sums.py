@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import primitives
 from xla_ops._backends.jax.casts import constant
-from xla_ops._backends.jax.padding import lengthened, padded, shifted
+from xla_ops._backends.jax.padding import in_blocks, lengthened, shifted
 from xla_ops._backends.jax.primitives import Target
 from xla_ops._backends.jax.tuning import SCAN_BLOCK
 from xla_ops._core.formula import Linearity
@@ -40,12 +40,10 @@ def _lower(target: Target, add: _Add, vectors: Array) -> Array:
     if not target.is_partitioned or is_symbolic(length) or length <= SCAN_BLOCK:
         return _by_window(add, vectors)
     # XLA does not rewrite a window that it has split among devices, and then takes quadratic time.
-    blocks = -(-length // SCAN_BLOCK)
-    filled = padded(vectors, [*[(0, 0)] * len(batch), (0, blocks * SCAN_BLOCK - length)])
-    within = _by_window(add, filled.reshape(*batch, blocks, SCAN_BLOCK))
+    within = _by_window(add, in_blocks(vectors, len(batch), SCAN_BLOCK))
     before = shifted(_lower(target, add, within[..., -1]), (len(batch),), (1,))
     sums = add(jnp.broadcast_to(before[..., None], within.shape), within)
-    return sums.reshape(filled.shape)[..., :length]
+    return lax.collapse(sums, len(batch))[..., :length]
 
 
 _scan_p = primitives.define("prefix_sums", Linearity.LINEAR, lambda _, vectors: vectors, _lower)

@@ -20,6 +20,7 @@ from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs import portable
 from xla_ops._backends.jax.runs.sharing import take_shared
+from xla_ops._backends.jax.runs.turns import in_turns
 from xla_ops._core import compat
 from xla_ops._core.dtypes import identity, index_dtype
 from xla_ops._core.shapes import exceeds, is_empty
@@ -141,6 +142,12 @@ def _lower_reduce(
     return cast(library.native_or(portably)(target, step, at_least_32_bits(x), counts), x.dtype)
 
 
+def _batch_reduce(step: ReduceStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+    if mapped[0] is None and (results := in_turns(step, arrays, mapped, arrays[:1])) is not None:
+        return results, 0
+    return batch_as_lines(step, arrays, mapped)
+
+
 def _extreme_jvp(step: ExtremeStep, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
     (x, counts), summing = primals, step.partner(SumStep)
     result, zeros = apply(step, x, counts), jnp.zeros(counts.shape[:-1], x.dtype)
@@ -151,6 +158,7 @@ def _extreme_jvp(step: ExtremeStep, primals: Sequence[Array], tangents: Sequence
 
 
 binding.register(RunStep, batch=batch_as_lines)
+binding.register(ReduceStep, batch=_batch_reduce)
 register_padding_step(ExpandStep, _lower_expand, _expanded_entries, _expand_shared)
 binding.register(
     SumStep,

@@ -1,0 +1,46 @@
+"""Maps a step over a few examples at a time, if each example would get a copy of a large array."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from xla_ops._backends.jax import binding, primitives
+from xla_ops._backends.jax.tuning import COPIED_BYTES
+from xla_ops._core import compat
+from xla_ops._core.shapes import is_symbolic
+from xla_ops._reference.steps import Step
+
+
+def in_turns(
+    step: Step, arrays: Sequence[Array], mapped: Sequence[Any], copied: Sequence[Array]
+) -> Array | None:
+    """Return the examples' results along a leading axis, or None if one batch does no harm.
+
+    `copied` are the shared arrays of which a single batch would need a copy for each example.
+    """
+    places = [place for place, axis in enumerate(mapped) if axis is not None]
+    own = [jnp.moveaxis(arrays[place], mapped[place], 0) for place in places]
+    examples, copy, given = own[0].shape[0], _bytes(copied), _bytes(own)
+    # A loop would undo the sharding of the examples.
+    if is_symbolic(examples, copy, given) or compat.sees_a_mesh(*arrays):
+        return None
+    if examples < 2 or examples * copy <= max(COPIED_BYTES, 2 * given):
+        return None
+    apply = functools.partial(binding.apply, step)
+
+    # A gradient would otherwise keep something as large as `x` for each example.
+    @jax.checkpoint  # type: ignore[attr-defined]
+    def run_one(values: Sequence[Array]) -> Array:
+        result: Array = primitives.call_replacing(apply, arrays, places, *values)
+        return result
+
+    results: Array = lax.map(run_one, own, batch_size=max(COPIED_BYTES // copy, 1))
+    return results
+
+
+def _bytes(arrays: Sequence[Array]) -> int:
+    return sum(array.size * array.dtype.itemsize for array in arrays)

@@ -1,0 +1,107 @@
+"""PyTorch's derivatives of the native steps, for eager calls and for custom ops alike.
+
+The derivatives are steps too, which `apply` runs through autograd in turn. So every order works.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+from xla_ops._backends.torch.torch_steps import is_tracked
+from xla_ops._core.libraries import is_traced
+from xla_ops._reference.gather_steps import GatherStep
+from xla_ops._reference.run_steps import ExtremeStep, SumStep
+from xla_ops._reference.steps import LinearStep, Step
+
+# This takes a step and its arrays, of which the last may be None.
+Apply: TypeAlias = Callable[..., Tensor]
+
+
+def exist_for(step: Step, x: Tensor, *operands: Tensor | None) -> bool:
+    """Whether the rules here give every derivative that may be asked of this call."""
+    if isinstance(step, (GatherStep, ExtremeStep)):
+        return True
+    if operands and is_data(operands[-1]) and is_tracked(operands[-1]):
+        return False
+    return isinstance(step, LinearStep) or not (is_data(x) and is_tracked(x))
+
+
+def is_data(operand: Tensor | None) -> bool:
+    """Whether the operand holds numbers that can have a gradient."""
+    return operand is not None and (operand.is_floating_point() or operand.is_complex())
+
+
+def split(operands: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tensor | None]:
+    """Return the integer operands, and the step's second array of data if it has one."""
+    return (operands[:-1], operands[-1]) if operands and is_data(operands[-1]) else (operands, None)
+
+
+class Residuals(NamedTuple):
+    """What a call keeps for its derivatives. A linear step needs only its integers."""
+
+    # For a gather these are its two arrays of data. For an extreme, they mark the entries that tie
+    # for it, and count them.
+    first: Tensor | None
+    second: Tensor | None
+    integers: Sequence[Tensor]
+
+    def saved(self, step: Step, needs_first: bool, needs_second: bool) -> tuple[Any, ...]:
+        """Return the tensors that the backward pass needs, for `Residuals.of`."""
+        if not isinstance(step, GatherStep):
+            return self.first, self.second, *self.integers
+        # An array's gradient needs only the other array, so the caller may change the first.
+        first, second = self.first if needs_second else None, self.second if needs_first else None
+        return first, second, *self.integers
+
+    @staticmethod
+    def of(saved: Sequence[Any]) -> "Residuals":
+        return Residuals(saved[0], saved[1], saved[2:])
+
+
+def residuals(
+    apply: Apply, step: Step, result: Tensor, x: Tensor, operands: Sequence[Tensor]
+) -> Residuals:
+    integers, second = split(operands)
+    if isinstance(step, GatherStep):
+        return Residuals(x, second, integers)
+    if not isinstance(step, ExtremeStep):
+        return Residuals(None, None, integers)
+    x, extremes = x.detach(), result.detach()
+    counting = step.partner(SumStep, dtype=torch.int32 if step.size < 2**31 else torch.int64)
+    is_tie = x == apply(counting.transposed(), extremes, *integers)
+    if is_traced(extremes) or extremes.isnan().any():
+        is_tie = is_tie | x.isnan()
+    return Residuals(is_tie, apply(counting, is_tie, *integers).clamp(min=1), integers)
+
+
+def gradients(
+    apply: Apply, step: Any, kept: Residuals, gradient: Tensor, needs: Sequence[bool]
+) -> list[Tensor | None]:
+    """Return the gradients of `x` and of the second array of data, if each is among the `needs`."""
+    if isinstance(step, ExtremeStep):
+        shares = apply(step.partner(SumStep).transposed(), gradient / kept.second, *kept.integers)
+        return [torch.where(kept.first, shares, 0), None]
+    if not isinstance(step, GatherStep):
+        return [apply(step.transposed(), gradient, *step.transposed_operands(*kept.integers)), None]
+    found: list[Tensor | None] = [None, None]
+    for place, (partner, one, other) in enumerate(
+        step.transposes(kept.first, kept.second, gradient)
+    ):
+        if needs[place]:
+            found[place] = apply(partner, one.to(gradient.dtype), *kept.integers, other)
+    return found
+
+
+def tangent(apply: Apply, step: Step, kept: Residuals, of_x: Any, of_second: Any) -> Tensor:
+    """Return the result's tangent. The tangent of either array may be None, but not of both."""
+    if isinstance(step, ExtremeStep):
+        chosen = torch.where(kept.first, of_x, 0)
+        return apply(step.partner(SumStep, dtype=step.dtype), chosen, *kept.integers) / kept.second
+    if not isinstance(step, GatherStep):
+        return apply(step, of_x, *kept.integers)
+    by_x = [] if of_x is None else [apply(step, of_x, *kept.integers, kept.second)]
+    by_second = [] if of_second is None else [apply(step, kept.first, *kept.integers, of_second)]
+    one, *other = *by_x, *by_second
+    return sum(other, one)
