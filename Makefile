@@ -43,7 +43,7 @@ STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
 # The thread sanitizer cannot share a build with the others.
 SANITIZED = plain $(if $(filter x86_64,$(shell uname -m)),avx2) threads
 FLAGS_plain = -fsanitize=address,undefined
-FLAGS_avx2 = $(FLAGS_plain) -mavx2
+FLAGS_avx2 = $(FLAGS_plain) -mavx2 -mf16c
 FLAGS_threads = -fsanitize=thread -DWATCHES_RACES
 # GCC's thread sanitizer fails at random where Linux randomises 32 bits of an address.
 RUNNER_threads = $(if $(filter Linux,$(shell uname)),setarch -R)

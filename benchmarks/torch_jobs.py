@@ -85,7 +85,7 @@ def graph_convolution(rng, width=50, classes=8):
     )
 
 
-def graph_attention(rng, heads=4, width=8, classes=8):
+def graph_attention(rng, heads, width, classes=8):
     edges, hidden = graphs.graph(rng), heads * width
     shapes = (hidden, hidden), (heads, width), (heads, width), (hidden, classes)
     return compiled_job(
@@ -170,16 +170,15 @@ def loader(_, batch, batches=16):
     return Work(contenders, to_numpy(load(collated_by_hand, 0)), None, threads=1)
 
 
-ROWS = (
-    {
-        "torch_compiled_convolution": graph_convolution,
-        "torch_compiled_attention": graph_attention,
-        **{
-            f"torch_bags_{name}": functools.partial(bags, dtype=name)
-            for name in ("float32", "bfloat16")
-        },
-        **{f"torch_loader_{n}": functools.partial(loader, batch=n) for n in (32, 256)},
-    }
-    if torch
-    else {}
-)
+def rows():
+    yield "torch_compiled_convolution_50", graph_convolution
+    for heads, width in [(4, 8), (8, 8), (1, 100)]:
+        attention = functools.partial(graph_attention, heads=heads, width=width)
+        yield f"torch_compiled_graph_{heads * width}", attention
+    for dtype in ("float32", "bfloat16"):
+        yield f"torch_bags_{dtype}", functools.partial(bags, dtype=dtype)
+    for batch in (32, 256):
+        yield f"torch_loader_{batch}", functools.partial(loader, batch=batch)
+
+
+ROWS = dict(rows()) if torch else {}

@@ -6,6 +6,7 @@ The data are made up: small images, each with a caption of its own length. To us
 
 import time
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
@@ -32,30 +33,33 @@ class CaptionedImages(Dataset):
 def augment(images):
     """Shifts, mirrors and turns each image in its own way. PyTorch seeds each worker apart."""
     count = len(images)
-    images = xla_ops.shift(images, torch.randint(-4, 5, (count, 2)), (1, 2), batch_dims=1)
-    images = xla_ops.flip(images, 2, where=torch.rand(count) < 0.5, batch_dims=1)
-    return xla_ops.rot90(images, torch.randint(4, (count,)), (1, 2), batch_dims=1)
+    images = xla_ops.shift(images, torch.randint(-4, 5, (count, 2)).numpy(), (1, 2), batch_dims=1)
+    images = xla_ops.flip(images, 2, where=torch.rand(count).numpy() < 0.5, batch_dims=1)
+    return xla_ops.rot90(images, torch.randint(4, (count,)).numpy(), (1, 2), batch_dims=1)
 
 
 def collate(examples):
+    """Works on NumPy views. Tensors do too, but a small call on them takes twice as long."""
     images, captions = zip(*examples, strict=True)
-    # A tensor, since `segments` would make JAX arrays of a list, and JAX does not survive a fork.
-    lengths = torch.tensor([len(caption) for caption in captions])
+    # An array, since `segments` would make JAX arrays of a list, and JAX does not survive a fork.
+    lengths = np.array([len(caption) for caption in captions])
     # Every full batch is packed into as many tokens, so that a compiled model sees one shape.
     capacity = len(examples) * LONGEST
-    padded = xla_ops.unpack(torch.cat(captions), lengths, max_length=LONGEST, fill_value=PADDING)
+    joined = torch.cat(captions).numpy()
+    padded = xla_ops.unpack(joined, lengths, max_length=LONGEST, fill_value=PADDING)
     tokens = xla_ops.pack(padded, lengths, output_size=capacity, fill_value=PADDING)
     layout = xla_ops.segments(lengths, output_size=capacity)
-    # Each token predicts the next one of its own caption.
-    targets = xla_ops.shift(tokens, -1, 0, fill_value=IGNORED, segment_ids=layout.ids)
-    return {
-        "images": augment(torch.stack(images)),
+    # Each token predicts the next one of its own caption. The padding has position 0 too.
+    predicted = xla_ops.fill(tokens, IGNORED, where=layout.positions == 0)
+    batch = {
+        "images": augment(torch.stack(images).numpy()),
         "padded": padded,
         "tokens": tokens,
         "segment_ids": layout.ids,
         "positions": layout.positions,
-        "targets": xla_ops.fill(targets, IGNORED, where=~layout.mask),
+        "targets": xla_ops.shift(predicted, -1, 0, fill_value=IGNORED),
     }
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 
 def main():

@@ -28,7 +28,11 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 CASES = 2
 NEED_TORCH = ["backends/test_torch.py", "backends/test_torch_graphs.py", "every_op/test_opinfo.py"]
-NEED_TORCH += ["native/test_autograd.py"]
+NEED_TORCH += [
+    "native/test_autograd.py",
+    "native/test_custom_ops.py",
+    "native/test_torch_threads.py",
+]
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
 if not importlib.util.find_spec("expecttest"):
     collect_ignore += ["every_op/test_opinfo.py"]

@@ -129,11 +129,12 @@ WAYS = {
     "torch": way(eager, traces="never", share=2),
     "torch_func": way(with_func, traces="sometimes", batch=nonempty_batch, share=1),
     "torch_compile": compiled_way("aot_eager", share=0.5),
-    # This builds C++ for every case, so only a deep run has any.
+    # This builds C++ for every case, so only a deep run has more than test_custom_ops.py picks.
     "torch_inductor": compiled_way("inductor", share=0.1),
 }
 WAYS["torch_native"] = hosts.native(WAYS["torch"], in_any_layout)._replace(share=3)
 WAYS["torch_no_kernels"] = hosts.without_kernels(WAYS["torch"])
+WAYS["torch_compile_no_kernels"] = hosts.without_kernels(WAYS["torch_compile"])
 WAYS["torch_func_poison"] = off_the_cpu(WAYS["torch_func"], share=0.5)
 WAYS["torch_compile_poison"] = off_the_cpu(WAYS["torch_compile"], share=0.2)
 

@@ -11,6 +11,7 @@
 #include <limits>
 #include <random>
 #include <thread>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -75,11 +76,26 @@ void call(XlaOpsKernel* kernel, const std::vector<Argument>& arguments, Shape in
     buffers.back().shape = argument.shape.data();
     buffers.back().rank = argument.shape.size();
   }
-  const XlaOpsCall whole{buffers.data(), int64_t(buffers.size()), integers.data(),
-                         int64_t(integers.size()), pool};
-  const XlaOpsStatus status = kernel(&whole);
-  if (status.code == XLA_OPS_OK) return;
-  std::fprintf(stderr, "a call was refused for seed %d: %s\n", seed, status.message);
+  const char* refusal = nullptr;
+  if (!pool.schedule) {  // This is how Python calls.
+    Shape words{reinterpret_cast<int64_t>(kernel), pool.threads,
+                reinterpret_cast<int64_t>(pool.team), int64_t(buffers.size()),
+                int64_t(integers.size())};
+    words.insert(words.end(), integers.begin(), integers.end());
+    for (const XlaOpsBuffer& each : buffers) {
+      words.insert(words.end(), {reinterpret_cast<int64_t>(each.data),
+                                 256 * each.item_bytes + each.kind, each.rank});
+      words.insert(words.end(), each.shape, each.shape + each.rank);
+    }
+    refusal = xla_ops_call_packed(words.data());
+  } else {
+    const XlaOpsCall whole{buffers.data(), int64_t(buffers.size()), integers.data(),
+                           int64_t(integers.size()), pool};
+    const XlaOpsStatus status = kernel(&whole);
+    if (status.code != XLA_OPS_OK) refusal = status.message;
+  }
+  if (!refusal) return;
+  std::fprintf(stderr, "a call was refused for seed %d: %s\n", seed, refusal);
   std::exit(1);
 }
 
@@ -189,6 +205,38 @@ struct Case {
           rows(actual, runs.size, width)},
          {runs.has_lead});
     require_equal("expand", actual, expected);
+  }
+
+  // Sums and gathers from narrow numbers must give what they give from the same numbers widened.
+  template <typename T, typename Stored>
+  void check_narrow(int64_t width, char kind, const std::vector<std::pair<Stored, T>>& menu) const {
+    const int64_t lines = runs.examples * runs.lines;
+    std::vector<Stored> narrow(lines * runs.size * width);
+    std::vector<T> wide(narrow.size());
+    for (size_t at = 0; at < wide.size(); ++at)
+      std::tie(narrow[at], wide[at]) = menu[below(menu.size())];
+    const auto compare = [&](auto run) {
+      std::vector<T> actual(lines * runs.length * width, 9), expected = actual;
+      Argument stored = flat(narrow);
+      stored.buffer.kind = kind;
+      run(stored, actual);
+      run(flat(wide), expected);
+      require_equal("a sum of narrow numbers", actual, expected);
+    };
+    compare([&](Argument x, std::vector<T>& sums) {
+      x.shape = {runs.examples, runs.lines, runs.size, width};
+      call(xla_ops_sum_runs, {x, table(), rows(sums, runs.length, width)}, {runs.has_lead});
+    });
+    if (!std::is_floating_point_v<T>) return;
+    const auto indices = wild_counts<int32_t>(runs.examples * runs.size, runs.size / 2, runs.size);
+    const std::vector<T> weight{2};
+    compare([&](Argument x, std::vector<T>& sums) {
+      x.shape = {runs.examples, runs.lines, runs.size, 1, width};
+      call(xla_ops_gather_sum,
+           {x, shaped(weight, {}), table(), shaped(indices, {runs.examples, runs.size}),
+            shaped(sums, {runs.examples, runs.lines, runs.length, 1, width})},
+           {runs.has_lead});
+    });
   }
 
   // `combine` is the plain form of the kernel. A NaN in the padding must reach no result.
@@ -375,10 +423,41 @@ void check() {
     below(2) ? sample.template check_gathers<Float, int32_t>(width)
              : sample.template check_gathers<Float, int64_t>(width);
     sample.template check_numbers<Index>();
+    const int64_t narrow = below(8);
+    if (narrow == 0)
+      sample.template check_narrow<float, uint16_t>(width, 'f',
+                                                    {{0x3c00, 1}, {0xc200, -3}, {1, 0x1p-24}});
+    if (narrow == 1)
+      sample.template check_narrow<float, uint16_t>(width, 'E', {{0x3f80, 1}, {0xc040, -3}});
+    if (narrow == 2)
+      sample.template check_narrow<int64_t, int8_t>(width, 'i', {{-128, -128}, {7, 7}});
+    if (narrow == 3) sample.template check_narrow<int32_t, uint8_t>(width, 'b', {{255, 1}, {0, 0}});
   };
   check_all();
+  const std::vector<uint8_t> bytes(counts.begin(), counts.end());
+  Case<uint8_t> by_bytes{bytes, {examples, lines, length, size, has_lead}};
+  by_bytes.lay_out();
+  by_bytes.check_expand(width);
   if (below(4) == 0)
     while_changing(counts, wild_counts<Count>(counts.size(), size / length, size), check_all);
+}
+
+template <typename T>
+void check_equal_runs() {
+  const int64_t width = one_of({1, 1, 3, 16, 70}), copies = near({1, 4, 300});
+  const int64_t most = 8 * kTaskBytes / (width * copies * sizeof(T));
+  const int64_t length = near({1, std::min(kChunkRuns, most), 1 + below(most)});
+  const auto x = random_values<T>(length * width, 8);
+  std::vector<T> actual(x.size() * copies, 9), expected, sums(x.size(), 9), multiples;
+  for (int64_t at = 0; at < length * copies * width; ++at) {
+    expected.push_back(x[at / (copies * width) * width + at % width]);
+  }
+  for (const T value : x) multiples.push_back(value * copies);
+  const Argument expanded = shaped(actual, {length, copies, width});
+  call(xla_ops_repeat_each, {shaped(x, {length, width}), expanded});
+  require_equal("repeat_each", actual, expected);
+  call(xla_ops_sum_each, {expanded, shaped(sums, {length, width})});
+  require_equal("sum_each", sums, multiples);
 }
 
 template <typename Id, typename Index>
@@ -646,13 +725,21 @@ int main(int argc, char** argv) {
     const auto schedule = [](void* helpers, void (*work)(void*), void* argument) {
       static_cast<std::vector<std::thread>*>(helpers)->emplace_back(work, argument);
     };
-    pool = {one_of({1, 3, 3}), below(2) ? +schedule : nullptr, &helpers};
+    const auto team = [](void (*work)(void*), void* argument, unsigned threads, unsigned) {
+      std::vector<std::thread> members;
+      while (members.size() < threads) members.emplace_back(work, argument);
+      for (std::thread& member : members) member.join();
+    };
+    pool = {one_of({1, 3, 3}), below(2) ? +schedule : nullptr, &helpers,
+            below(3) ? nullptr : +team};
     if (seed % 2) check<int32_t, uint32_t, float>();
     if (seed % 2 == 0) check<int64_t, uint64_t, double>();
     seed % 2 ? check_turn() : check_shift();
     if (seed % 2)
       seed % 4 == 1 ? check_edge_shift_transpose<float>() : check_edge_shift_transpose<double>();
     if (seed % 4 == 0) check_flip();
+    if (seed % 4 == 3) below(2) ? check_equal_runs<float>() : check_equal_runs<uint64_t>();
+    if (seed % 4 == 0) check_faults<uint8_t>();
     if (seed % 4 == 1) check_ids<int32_t, uint32_t>();
     if (seed % 4 == 2) check_ids<int64_t, uint64_t>();
     seed % 2 ? check_counts_between<int32_t>() : check_counts_between<int64_t>();

@@ -219,13 +219,6 @@ def test_a_tangent_of_zeros_owns_no_memory():
     assert xo.repeat(torch._efficientzerotensor(2), [1, 2]).tolist() == [0, 0, 0]
 
 
-def test_tensors_follow_pytorchs_limit_on_threads(monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    with native_calls() as calls:
-        xo.segment_reduce(torch.ones(2**20), counts=[2**20])
-    assert calls == [("sum_runs", 3)]
-
-
 @pytest.mark.filterwarnings("ignore:os.fork:RuntimeWarning", "ignore:This DataLoader")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -275,3 +276,38 @@ def test_what_no_kernel_can_copy_is_left_to_numpy(name, dtype):
 def test_long_doubles_are_reduced_by_numpy(how, expected):
     result = xo.segment_reduce(np.longdouble([1, 2, 3]), how, counts=[2, 0, 1])
     assert (result.dtype, result.tolist()) == (np.longdouble, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+@pytest.mark.parametrize("width", [1, 4, 32])
+def test_every_half_precision_number_is_widened_exactly(host, dtype, width):
+    x = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(-1, width)
+    counts, table = np.ones(len(x), int), host.asarray(x)
+    with np.errstate(invalid="ignore"):
+        expected = x.astype(np.float32)
+    for options in ({}, {"indices": np.arange(len(x))}):
+        sums = host.to_numpy(xo.segment_reduce(table, counts=counts, **options))
+        np.testing.assert_array_equal(sums.astype(np.float32), expected)
+
+
+def test_any_byte_but_zero_is_true():
+    """Pillow's masks hold 255."""
+    mask = np.uint8([255, 0, 2, 1]).view(bool)
+    assert xo.compress(np.arange(4), where=mask).tolist() == [0, 2, 3]
+    assert xo.segment_reduce(mask, counts=[4]).tolist() == [3]
+
+
+def test_counts_in_bytes_may_sum_past_a_byte(host):
+    x, counts = numbered(3), np.uint8([255, 200, 0])
+    padded = xo.repeat(
+        host.asarray(x[:, None]), host.asarray(counts), 0, output_size=456, fill_value=[9]
+    )
+    assert_same(host.to_numpy(padded)[:, 0], np.append(np.repeat(x, counts), np.float32(9)))
+    assert (
+        host.to_numpy(xo.repeat_interleave(host.asarray(counts))).tolist() == [0] * 255 + [1] * 200
+    )
+
+
+def test_a_padding_index_does_not_wrap_into_narrow_indices():
+    with pytest.raises(ValueError, match="got -1 at index 0"):
+        xo.segment_reduce(np.ones(2), counts=[1], indices=np.int32([-1]), padding_index=2**32 - 1)

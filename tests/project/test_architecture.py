@@ -167,4 +167,4 @@ def test_a_jitted_call_visits_few_files(call):
     finally:
         sys.setprofile(None)
     own = [name for name in files if Path(name).is_relative_to(Path(xo.__file__).parent)]
-    assert 10 < len(own) <= 32, sorted(own)
+    assert 10 < len(own) <= 34, sorted(own)

@@ -7,7 +7,7 @@ import numpy as np
 
 from xla_ops._core.libraries import is_array, is_traced
 from xla_ops._native import calling
-from xla_ops._ops import runs, summaries
+from xla_ops._ops import run_counts, runs, summaries
 
 
 def misaligned(array):
@@ -41,9 +41,14 @@ def no_kernels():
 @contextlib.contextmanager
 def checked_by_summaries():
     """Every readable array counts as a large one on a GPU, and no kernel reads it."""
+
+    def is_readable(array):
+        return is_array(array) and not is_traced(array)
+
     with (
         mock.patch.object(summaries, "SMALLEST_SUMMARIZED", 1),
-        mock.patch.object(runs, "is_on_gpu", lambda a: is_array(a) and not is_traced(a)),
+        mock.patch.object(runs, "is_on_gpu", is_readable),
+        mock.patch.multiple(run_counts, is_on_gpu=is_readable, host_integers=lambda _: None),
         no_kernels(),
     ):
         yield

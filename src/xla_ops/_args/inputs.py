@@ -149,9 +149,9 @@ def _library_of_plain_call(x: object, arguments: dict[str, Any]) -> Library | No
     if _HOST.issuperset(map(type, values)):
         return library
     for value in values:
-        if value is None or type(value) in _HOST:
+        if value is None or (kind := type(value)) in _HOST:
             continue
-        if type(value) in _CONTAINERS:
+        if kind in _CONTAINERS:
             if not _HOST.issuperset(map(type, value)):
                 return None
         elif (value_library := library_of(value)) is not NUMPY and (

@@ -201,6 +201,8 @@ def _every_backend_takes(integers: Known) -> bool:
 def _clipped(integers: Known, low: int, high: int, dtype: DType) -> HostArray:
     if isinstance(integers, int):
         return np.array(min(max(integers, low), high), dtype)
+    if integers.dtype == np.int64 and -(2**63) <= low <= high < 2**63:  # This is much faster.
+        return np.asarray(np.minimum(np.maximum(integers, low), high), dtype)
     return np.asarray(integers.clip(low, high), dtype)
 
 

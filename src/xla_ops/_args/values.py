@@ -141,8 +141,9 @@ def weights(op: str, weights_arg: Any, dtype: DType, working: DType) -> Array:
 def _kinds(value: Any) -> set[str]:
     if isinstance(value, SEQUENCES):
         # Lists of weights are long, and one number of each type shows the kind of all.
-        samples = dict(zip(map(type, value), value, strict=True))
-        return set().union(*map(_kinds, samples.values() if _are_numbers(samples) else value))
+        leaves = _innermost(value)
+        samples = dict(zip(map(type, leaves), leaves, strict=True))
+        return set().union(*map(_kinds, samples.values() if _are_numbers(samples) else leaves))
     value = symbol_as_array(value) if is_symbolic(value) else value
     if is_array(value):
         return {kind_of(value)}
@@ -225,9 +226,7 @@ def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
 
 def _read_at_once(entries: Any, dtype: DType) -> HostArray | None:
     """Read nested sequences of numbers with one call, if that changes none. Else return None."""
-    leaves = entries
-    while (types := set(map(type, leaves))) and types.issubset(SEQUENCES):
-        leaves = list(itertools.chain.from_iterable(leaves))
+    types = set(map(type, _innermost(entries)))
     if not (types and _are_numbers(types)) or dtype_kind(dtype) in ("key", "other"):
         return None
     try:
@@ -240,6 +239,13 @@ def _read_at_once(entries: Any, dtype: DType) -> HostArray | None:
     has_integers = any(issubclass(each, int | np.integer) for each in types)
     may_be_rounded = has_integers and array.dtype.kind in "fc" and (abs(array) >= 2**24).any()
     return None if may_be_rounded else array
+
+
+def _innermost(entries: Any) -> Any:
+    """Flatten nested sequences, for as long as every entry is a sequence."""
+    while entries and set(map(type, entries)).issubset(SEQUENCES):
+        entries = list(itertools.chain.from_iterable(entries))
+    return entries
 
 
 def _are_numbers(types: Iterable[type]) -> bool:

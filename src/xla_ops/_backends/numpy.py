@@ -26,6 +26,8 @@ from xla_ops._reference.steps import Runs
 # NumPy flips cells of this many elements as fast as a kernel does. On small cells, such as pixels,
 # it is 20 times slower.
 _LONG_CELL = 64
+# Even so, it flips this many in the time that a kernel takes to set up.
+_FEW_CELLS = 2**12
 # No kernel starts a thread for smaller buffers, so the system is not asked how many it allows.
 _THREADED_BYTES = 2**19
 _owner_of, _bytes_of = operator.itemgetter(1), operator.attrgetter("nbytes")
@@ -34,6 +36,9 @@ _owner_of, _bytes_of = operator.itemgetter(1), operator.attrgetter("nbytes")
 class _NumpySteps(PortableSteps[HostArray]):
     def comparable(self, ids: HostArray) -> HostArray:
         return ids
+
+    def clamp(self, signed: HostArray, low: int, high: int) -> HostArray:
+        return np.asarray(np.minimum(np.maximum(signed, low), high))
 
     def running_maximum(self, vectors: HostArray) -> HostArray:
         return np.maximum.accumulate(vectors, -1)
@@ -157,7 +162,8 @@ def _cast(value: HostArray, dtype: str | None, x: HostArray) -> HostArray:
 
 def _reorient(steps: _NumpySteps, plan: plans.Reorient, x: HostArray) -> HostArray:
     is_native = isinstance(steps, _NativeSteps) and 0 < len(plan.flipped) <= 2
-    if not is_native or math.prod(x.shape[max(plan.flipped) + 1 :]) >= _LONG_CELL:
+    cell = math.prod(x.shape[max(plan.flipped) + 1 :]) if is_native else _LONG_CELL
+    if cell >= _LONG_CELL or x.size < _FEW_CELLS * cell:
         return flipping.reorient(steps, plan, x)
     flipped = steps.apply(flipping.FlipWhereStep(plan.flipped), x, np.array(True))
     return flipped if plan.order == tuple(range(x.ndim)) else flipped.transpose(plan.order)

@@ -30,6 +30,12 @@ def dtype_kind(dtype: DType) -> str:
     return next((name for kind, name in kinds.items() if jnp.issubdtype(dtype, kind)), "other")
 
 
+@functools.cache
+def name_of(dtype: DType) -> str:
+    """Return `dtype.name`, which NumPy works out in Python each time."""
+    return str(dtype.name)
+
+
 def is_inexact(dtype: DType) -> bool:
     return dtype_kind(dtype) in ("floating", "complex")
 

@@ -40,7 +40,7 @@ class Caller(Protocol[A]):
     def readable(self, integers: Any) -> Any:
         """Return an integer or boolean operand as an array of `xp`."""
 
-    def data(self, x: A, shape: Shape) -> object:
+    def data(self, x: A, shape: Shape, /) -> object:
         """Pass the elements of `x`, reshaped to `shape`."""
 
     def filled(self, value: A | int | None, shape: Shape, dtype: DType) -> object:

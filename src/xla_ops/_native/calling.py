@@ -18,7 +18,8 @@ from xla_ops._native.loading import Obstacle, opened
 Buffer: TypeAlias = tuple[tuple[int, ...], Any]
 # This is `XLA_OPS_HUGE_RESULT_BYTES` in interface.h.
 HUGE_RESULT_BYTES = 2**22
-_first_byte, _words_of = ctypes.c_char.from_buffer, operator.itemgetter(0)
+_first_byte: Any = ctypes.c_char.from_buffer
+_words_of = operator.itemgetter(0)
 
 
 @functools.cache

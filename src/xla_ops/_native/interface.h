@@ -164,7 +164,7 @@ const char* xla_ops_call_packed(const int64_t* words);
 enum { XLA_OPS_HUGE_RESULT_BYTES = 1 << 22 };
 void xla_ops_ask_for_huge_pages(void* data, int64_t bytes);
 
-// Whether a build for AVX2 lies beside this one, and this processor can run it.
+// Whether a build for AVX2 and F16C lies beside this one, and this processor can run it.
 int xla_ops_prefers_avx2(void);
 
 #pragma GCC visibility pop

@@ -42,7 +42,8 @@ int xla_ops_prefers_avx2() {
 #ifdef XLA_OPS_HAS_AVX2_BUILD
   // Not `__builtin_cpu_supports`, which always says no in the runtime that Zig links.
   unsigned eax, ebx, ecx, edx;
-  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE) || !(ecx & bit_AVX)) return 0;
+  constexpr unsigned kFeatures = bit_OSXSAVE | bit_AVX | bit_F16C;
+  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & kFeatures) != kFeatures) return 0;
   // The system must also save the SSE and AVX registers when it switches threads.
   constexpr unsigned kVectorStates = 0b110;
   __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));

@@ -10,6 +10,7 @@ from xla_ops._core.dtypes import dtype_kind, widest_integer
 from xla_ops._core.libraries import JAX, Library, dtype_of, library_of
 from xla_ops._core.types import Array, DType, Shape
 from xla_ops._ops import runs
+from xla_ops._ops.parsed_runs import ParsedRuns
 
 # The kinds of dtype that each reduction takes.
 _KINDS = {
@@ -60,7 +61,7 @@ def read_runs(
     batch: Shape,
     axis: int,
     indices: Indices | None = None,
-) -> runs.ParsedRuns:
+) -> ParsedRuns:
     """Read the runs, which lie along the axis, or along `indices` if there are any."""
     words = "the length of `indices`, {}" if indices else "the length of the axis, {}"
     capacity = Limit(x.shape[axis], "x", words)

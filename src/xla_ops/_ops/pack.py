@@ -14,6 +14,7 @@ from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import Array, ArrayT, Integer, Integers, Scalars, Shape
 from xla_ops._ops import runs
 from xla_ops._ops.entry import public
+from xla_ops._ops.parsed_runs import ParsedRuns
 from xla_ops._reference.ragged import PACK, UNPACK
 
 
@@ -143,7 +144,7 @@ def _one_for_each_row(argument: Argument, rows: int, lengths: int | Array) -> Ar
 def _run(
     formula: Formula,
     x: Array,
-    parsed: runs.ParsedRuns,
+    parsed: ParsedRuns,
     width: int,
     shape: Shape,
     cause: str,

@@ -18,7 +18,7 @@ from xla_ops._args.integers import is_known
 from xla_ops._args.wording import describe
 from xla_ops._backends.dispatch import COPYING, Call, prefers_operands, tied_to
 from xla_ops._core import plans
-from xla_ops._core.dtypes import INT32_MAX
+from xla_ops._core.dtypes import INT32_MAX, name_of
 from xla_ops._core.libraries import dtype_of, library_of
 from xla_ops._core.plans import planner
 from xla_ops._core.shapes import (
@@ -335,7 +335,9 @@ def _repeat_indices(
     dtype = counting.id_dtype(op, "x", x, line.length, library)
     shape = resized(line.shape, line.axis, parsed.size)
     results.check_size(op, parsed.cause, shape, dtype.itemsize)
-    call = parsed.call(REPEAT_INDICES, shape, plans.Numbering, **parsed.fields, dtype=dtype.name)
+    call = parsed.call(
+        REPEAT_INDICES, shape, plans.Numbering, **parsed.fields, dtype=name_of(dtype)
+    )
     value = line.length if fill_value is None else fill_value
     padding = values.padding(op, value, dtype, line.shape, (line.axis,))
     sharding = results.sharding(op, out_sharding, parsed.counts, shape)
@@ -343,7 +345,7 @@ def _repeat_indices(
 
 
 def _one_for_each_element(op: str, x: Array, line: _Line, repeats: int | Array) -> int | Array:
-    if type(repeats) is np.ndarray and repeats.shape == (*line.batch, line.length):
+    if isinstance(repeats, np.ndarray) and repeats.shape == (*line.batch, line.length):
         return repeats
     if line.flatten and x.ndim > 1:
         _check_meant_to_flatten(op, tuple(x.shape), shape_of(repeats))

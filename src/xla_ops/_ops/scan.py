@@ -7,7 +7,7 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.types import Array, ArrayT, DType, Integer, NestedIntegers
 from xla_ops._ops import along_runs
 from xla_ops._ops.entry import public
-from xla_ops._ops.runs import ParsedRuns
+from xla_ops._ops.parsed_runs import ParsedRuns
 from xla_ops._reference.scanning import SEGMENT_CUMSUM, SEGMENT_INTEGER_CUMSUM, SEGMENT_SOFTMAX
 
 

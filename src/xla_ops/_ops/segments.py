@@ -11,6 +11,7 @@ from xla_ops._args.inputs import library_for
 from xla_ops._args.integers import read_ids
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
+from xla_ops._core.dtypes import name_of
 from xla_ops._core.libraries import JAX
 from xla_ops._core.plans import planner
 from xla_ops._core.types import ArrayT, Axes, DType, Integer, NestedIntegers, Shape
@@ -102,7 +103,7 @@ def segments(
     dtype = counting.id_dtype(op, name, counts_arg, parsed.length, library)
     shape = (*parsed.counts.shape[:-1], parsed.size)
     results.check_size(op, parsed.cause, shape, dtype.itemsize)
-    call = parsed.call(SEGMENTS, shape, plans.Numbering, **parsed.fields, dtype=dtype.name)
+    call = parsed.call(SEGMENTS, shape, plans.Numbering, **parsed.fields, dtype=name_of(dtype))
     return Segments(*call.run_beside(counts_arg, parsed.counts))
 
 

@@ -116,7 +116,7 @@ def _run(
         for steps, length in pairs
         if isinstance(steps, int) and not is_symbolic(length)
     )
-    if is_traced(x) and is_jax(x) and is_numpy(value) and not value.ndim:
+    if is_jax(x) and is_traced(x) and is_numpy(value) and not value.ndim:
         call = Call(SHIFT, replace(call.plan, known_value=value.tobytes()))
     if len(known) < len(pairs) or prefers_operands(x):
         return call.run(x, value, ids, *(integers.clipped(steps, -n, n) for steps, n in pairs))

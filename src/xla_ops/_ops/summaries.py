@@ -6,7 +6,7 @@ like any others, where the check finds the fault and words its error.
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,7 +17,14 @@ from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import can_hold
 from xla_ops._core.formula import Formula
-from xla_ops._core.libraries import Library, dtype_of, is_array, is_traced, library_of, to_host
+from xla_ops._core.libraries import (
+    Library,
+    dtype_of,
+    is_array,
+    is_traced,
+    library_of,
+    to_host,
+)
 from xla_ops._core.shapes import is_symbolic
 from xla_ops._core.types import Array
 from xla_ops._reference.summarizing import INDICES_SUMMARY, RUNS_SUMMARY
@@ -36,7 +43,7 @@ class RunsSummary(NamedTuple):
     largest_sum: int
 
 
-def can_summarize(array: Array, library: Library | None) -> bool:
+def can_summarize(array: Any, library: Library | None) -> bool:
     """Whether an argument on a GPU is better checked there, in a call on `library`."""
     is_large = math.prod(array.shape) >= SMALLEST_SUMMARIZED
     return is_large and library_of(array) is library and dtype_of(array) in _DTYPES

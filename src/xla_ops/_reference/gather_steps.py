@@ -77,7 +77,7 @@ class GatherStep(Step, abc.ABC):
         return replace(self, counts_validated=False)
 
     def fits_kernel(self, first: Any, counts: Any, *others: Any) -> bool:
-        gathers = counts.shape[-1] > self.has_lead and not self.is_in_order
+        gathers = counts.shape[-1] > int(self.has_lead) and not self.is_in_order
         is_readable = _is_plain_float(first) if self.dtype is None else is_half(dtype_of(first))
         return gathers and is_readable and super().fits_kernel(first, counts, *others)
 
@@ -86,7 +86,7 @@ class GatherStep(Step, abc.ABC):
     ) -> A:
         assert self.kernel is not None
         shape, after = (
-            resized(first.shape, self.axis, counts.shape[-1] - self.has_lead),
+            resized(first.shape, self.axis, counts.shape[-1] - int(self.has_lead)),
             self.axis + 1,
         )
         sums = merged(shape, indices.ndim - 1, self.axis, after, after + self.head_axes)
@@ -122,7 +122,7 @@ class GatherSumStep(GatherStep):
         )
 
     def result_shape(self, table: Any, counts: Any, *_: Any) -> Shape:
-        return resized(table.shape, self.axis, counts.shape[-1] - self.has_lead)
+        return resized(table.shape, self.axis, counts.shape[-1] - int(self.has_lead))
 
     def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
         return table, weights, sums

@@ -48,14 +48,14 @@ class CountStep(IndexStep):
         return Runs(counts, self.size, has_lead=self.has_lead)
 
     def fits_kernel(self, counts: Any, *_: Any) -> bool:
-        return self.size > 0 and counts.shape[-1] > self.has_lead and 0 not in counts.shape
+        return self.size > 0 and counts.shape[-1] > int(self.has_lead) and 0 not in counts.shape
 
 
 class BoundsStep(CountStep):
     kernel = Kernel("bounds", "bounds_v2")
 
     def result_shape(self, counts: Any) -> Shape:
-        return (*counts.shape[:-1], counts.shape[-1] - self.has_lead + 1)
+        return (*counts.shape[:-1], counts.shape[-1] - int(self.has_lead) + 1)
 
     @property
     def flags(self) -> Shape:

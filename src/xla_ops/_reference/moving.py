@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any, Self
 
 from xla_ops._core.dtypes import INT32_MAX
 from xla_ops._core.kernels import Caller, Kernel
-from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import record
-from xla_ops._core.shapes import merged
 from xla_ops._core.types import A, Axes, Shape
 from xla_ops._reference.steps import LinearStep
 
@@ -79,5 +78,7 @@ class MoveStep(LinearStep):
 def as_planes(x: Any, batch_ndim: int, axes: Sequence[int]) -> Shape:
     """Return the integers of `Planes` in planes.h. `axes` are two axes, or one named twice."""
     first, last = sorted(axes)
-    *lengths, cell = merged(x.shape, batch_ndim, first, min(first + 1, last), last, last + 1)
-    return *lengths, cell * dtype_of(x).itemsize
+    shape = x.shape
+    examples, lines = prod(shape[:batch_ndim]), prod(shape[batch_ndim:first])
+    rows, between = shape[first] if first < last else 1, prod(shape[first + 1 : last])
+    return examples, lines, rows, between, shape[last], prod(shape[last + 1 :]) * x.dtype.itemsize

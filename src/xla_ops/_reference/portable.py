@@ -47,7 +47,11 @@ class PortableSteps(Generic[A]):
         signed, high = self.cast(integers, xp.int64), _INT64_MAX if is_wide else high
         if integers.dtype == xp.uint64:
             signed = xp.where(signed < 0, high, signed)
-        return self.cast(xp.clip(signed, low, high), getattr(xp, dtype or "int64"))
+        return self.cast(self.clamp(signed, low, high), getattr(xp, dtype or "int64"))
+
+    def clamp(self, signed: A, low: int, high: int) -> A:
+        """Clip int64 values. Libraries have quicker ways than their general `clip`."""
+        return self.xp.clip(signed, low, high)
 
     def modulo(self, integers: A, length: int) -> A:
         signed = self.cast(integers, self.xp.int64)

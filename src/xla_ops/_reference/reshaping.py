@@ -66,7 +66,7 @@ def or_zero(xp: Namespace[A], value: A | None, x: A) -> A:
 
 def device_of(xp: Namespace[A], x: A) -> object:
     """Return the device for new arrays that are used with `x`. JAX places them by itself."""
-    return None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(x)
+    return None if array_api_compat.is_jax_namespace(xp) else x.device
 
 
 def arange_beside(xp: Namespace[A], x: A, length: int, dtype: DType = None) -> A:

@@ -61,7 +61,7 @@ class RunStep(Step):
     def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:
         if self.does_arithmetic and not can_add(dtype_of(x)):
             return False
-        return counts.shape[-1] > self.has_lead and 0 not in x.shape and self.size != 0
+        return counts.shape[-1] > int(self.has_lead) and 0 not in x.shape and self.size != 0
 
     def run_natively(self, caller: Caller[A], x: A, counts: A, *_: Any) -> A:
         return self.call_kernel(caller, x, counts, caller.integers(counts))
@@ -109,7 +109,7 @@ class ExpandStep(PaddingStep):
         examples, lines, length, row = rows = self.as_rows(x.shape, counts)
         inputs = (
             caller.data(x, rows),
-            caller.data(counts, (examples, length + self.has_lead)),  # They may be uint8.
+            caller.data(counts, (examples, length + int(self.has_lead))),  # They may be uint8.
             caller.filled(padding, (examples, row), x.dtype),
         )
         result = self.result_shape(x), x.dtype, (examples, lines, self.size, row)
@@ -131,7 +131,7 @@ class ReduceStep(RunStep):
     how: ClassVar[str]
 
     def result_shape(self, x: Any, counts: Any) -> Shape:
-        return resized(x.shape, self.axis, counts.shape[-1] - self.has_lead)
+        return resized(x.shape, self.axis, counts.shape[-1] - int(self.has_lead))
 
     def result_dtype(self, x: Any) -> DType:
         return x.dtype if self.dtype is None else self.dtype
@@ -196,7 +196,7 @@ class UnpackStep(PaddingStep):
     kernel, run_axes = Kernel("unpack", "unpack_v2"), (1, 2)
 
     def result_shape(self, x: Any, counts: Any, *_: Any) -> Shape:
-        runs = counts.shape[-1] - self.has_lead
+        runs = counts.shape[-1] - int(self.has_lead)
         return (*x.shape[: self.axis], runs, self.width, *x.shape[self.axis + 1 :])
 
     def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
-from tests.support.helpers import assert_same, loop_ids, loop_repeat, loop_unpack, numbered
+from tests.support.helpers import (
+    assert_same,
+    loop_ids,
+    loop_reduce,
+    loop_repeat,
+    loop_unpack,
+    numbered,
+)
 from tests.support.meshes import make_mesh, put
 
 pytestmark = pytest.mark.sampled
@@ -74,6 +81,51 @@ def test_a_batch_does_not_copy_what_it_shares(name):
     program = jax.jit(jax.vmap(call)).lower(SINGLE).compile()
     assert program.memory_analysis().temp_size_in_bytes < 8 * N * SIZE * 4
     assert_same(program(SINGLE)[:4], list(map(reference, SINGLE[:4])))
+
+
+ROWS, EXAMPLES = numbered(2**15, 32) % 7, 100
+SPLITS = np.int32([[split, 5] for split in range(0, 300 * EXAMPLES, 300)])
+WEIGHTS = numbered(EXAMPLES, 2**15) % 3
+# The call for one example, the batch, and what the last example must give.
+REDUCTIONS = {
+    "sums": (lambda x, n: xo.segment_reduce(x, counts=n), SPLITS, ("sum", ROWS, SPLITS[-1])),
+    "maxima": (
+        lambda x, n: xo.segment_reduce(x, "max", counts=n),
+        SPLITS,
+        ("max", ROWS, SPLITS[-1]),
+    ),
+    "weights": (
+        lambda x, w: xo.segment_reduce(x, counts=[9, 99], weights=w),
+        WEIGHTS,
+        ("sum", ROWS * WEIGHTS[-1, :, None], [9, 99]),
+    ),
+    "counts beside weights": (
+        lambda x, n: xo.segment_reduce(x, counts=n, weights=x),
+        SPLITS,
+        ("sum", ROWS * ROWS, SPLITS[-1]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_a_batch_of_reductions_does_not_copy_x(name):
+    call, batch, (how, terms, counts) = REDUCTIONS[name]
+    mapped = jax.vmap(call, (None, 0))
+    program = jax.jit(mapped).lower(ROWS, batch).compile()
+    gradient = jax.jit(jax.grad(lambda *given: mapped(*given).sum())).lower(ROWS, batch).compile()
+    for each in (program, gradient):
+        assert each.memory_analysis().temp_size_in_bytes < EXAMPLES * ROWS.nbytes / 3
+    assert_same(program(ROWS, batch)[-1], loop_reduce(terms, how, counts))
+    by_example = jax.jit(jax.grad(lambda *given: call(*given).sum()))
+    expected = sum(np.asarray(by_example(ROWS, example)) for example in batch)
+    np.testing.assert_allclose(gradient(ROWS, batch), expected, 1e-5)
+
+
+def test_a_batch_of_sums_that_takes_turns_can_be_transposed():
+    mapped = jax.vmap(lambda x, n: xo.segment_reduce(x, counts=n), (None, 0))
+    transposed = jax.linear_transpose(lambda x: mapped(x, SPLITS), ROWS)
+    uses = (np.arange(len(ROWS)) < SPLITS.sum(1)[:, None]).sum(0, dtype=np.float32)
+    assert_same(transposed(jnp.ones((EXAMPLES, 2, 32)))[0][:, 0], uses)
 
 
 @pytest.mark.parametrize(

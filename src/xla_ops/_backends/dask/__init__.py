@@ -1,5 +1,6 @@
 """Runs formulas lazily on Dask arrays. This plans the blocks, and NumPy's backend computes them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ from xla_ops._reference import (
 def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     """Build the job's graph. Known operands stay in NumPy, so that overrides can plan by them."""
     arrays = checks.checked(job.formula, job.check, x, *operands) if job.check else (x, *operands)
+    given = x if isinstance(x, da.Array) else None  # A check may join its blocks.
     # The graph may be pickled, so it gets a bare `Job`: a `Call` can hold a jitted function.
     job, x = Job(job.formula, job.plan, job.shape, results=job.results), blocks.lazy(arrays[0])
     arrays = job.formula.with_value_cast(
@@ -31,10 +33,11 @@ def run(job: Job, _: object, x: Any, *operands: Any) -> Any:
     )
     function: Callable[..., Any] = _OVERRIDES.get(job.formula) or _by_plan
     result = function(job, *arrays)
+    bounded = functools.partial(blocks.within_budget, x=x if given is None else given)
     if isinstance(result, tuple):
-        return tuple(blocks.within_budget(each, x) for each in result)
+        return tuple(map(bounded, result))
     # Dask's concatenation resets the byte order.
-    return blocks.within_budget(result.astype(x.dtype) if job.formula.like_x else result, x)
+    return bounded(result.astype(x.dtype) if job.formula.like_x else result)
 
 
 def _by_plan(job: Job, *arrays: Any) -> Any:

@@ -27,7 +27,7 @@ class HostCaller(abc.ABC, Generic[A]):
     xp = np
 
     @abc.abstractmethod
-    def data(self, x: A, shape: Shape) -> Buffer:
+    def data(self, x: A, shape: Shape, /) -> Buffer:
         """Describe `x`, or a copy of it in aligned memory and in C order."""
 
     @abc.abstractmethod
@@ -36,7 +36,7 @@ class HostCaller(abc.ABC, Generic[A]):
     ) -> list[A]: ...
 
     @abc.abstractmethod
-    def item_code(self, dtype: DType) -> int: ...
+    def item_code(self, dtype: DType, /) -> int: ...
 
     @abc.abstractmethod
     def full(self, shape: Shape, value: A | int, dtype: DType) -> A:

@@ -43,9 +43,10 @@ class HostSteps(PortableSteps[A]):
         is_plain = step.kernel is not None and _has_plain_bytes(dtype_of(x))
         return is_plain and step.fits_kernel(x, *operands)
 
-    def call(self, step: Step, x: A, *operands: Any) -> Any:
+    def call(self, step: Step, x: A, *operands: Any) -> A:
         """Run the step's kernel. PyTorch overrides this to record the derivatives."""
-        return self.caller.run(step, x, *operands)
+        result: A = self.caller.run(step, x, *operands)
+        return result
 
     def is_dense(self, x: A) -> bool:
         """Whether a kernel can read `x` without a copy."""
@@ -58,8 +59,7 @@ class HostSteps(PortableSteps[A]):
             return super().apply(step, x, *operands)
         if isinstance(step, MoveStep):
             operands = step.reduced(self.modulo, *operands)
-        result: A = self.call(step, x, *operands)
-        return result
+        return self.call(step, x, *operands)
 
     def runs(self, plan: plans.Ragged, integers: A) -> Runs[A]:
         xp, dtype = self.xp, integers.dtype
@@ -112,8 +112,8 @@ class HostSteps(PortableSteps[A]):
         step = GroupStep(dtype, segments)
         if not self.can_call(step, ids):
             return super().group(ids, segments, dtype)
-        order, counts = self.call(step, ids)
-        return order, counts
+        results: Any = self.call(step, ids)
+        return results[0], results[1]
 
     def expand(self, runs: Runs[A], x: A, axis: int, padding: A | None) -> A:
         step = ExpandStep(axis=axis, size=runs.size, has_lead=runs.has_lead)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.caller import CPU
-from xla_ops._backends.torch.native_steps import EagerSteps, fastest_steps
+from xla_ops._backends.torch.caller import CPU, can_read
+from xla_ops._backends.torch.native_steps import steps_for
 from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, same_bits, tied_to
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
@@ -25,6 +25,9 @@ __all__ = ["run", "tied_to"]
 # PyTorch can neither flip nor index these dtypes, so their bits are moved as signed integers.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
+# It has few kernels for these, so they run in float32.
+_FLOAT8 = {dtype for name, dtype in vars(torch).items() if name.startswith("float8_")}
+_AWKWARD = {*_SIGNED, *_FLOAT8}
 # A Python number holds any value of these dtypes, and every kind of PyTorch graph takes one.
 _NUMBER_DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
@@ -41,20 +44,27 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     if job.check:
         return _run_checked(job, beside, *arrays)
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
-    kind = fastest_steps(beside, arrays) if job.has_native_steps else TorchSteps
-    steps, tensors = kind(arrays[formula.runs_at or 0] if has_counts else None), [*arrays]
-    for place, array in enumerate(arrays):
-        if array is None or array is beside:
-            continue
-        if kind is not EagerSteps:
-            tensors[place] = _placed(array, beside.device)
-        elif not isinstance(array, Tensor):
-            tensors[place] = _on_cpu(
-                array, may_share=place in (formula.runs_at, formula.indices_at)
-            )
+    counts = arrays[formula.runs_at or 0] if has_counts else None
+    may_be_native = job.has_native_steps
+    if is_eager := may_be_native and can_read(beside, *arrays):
+        tensors = [*arrays]
+        for place, array in enumerate(arrays):
+            if type(array) is np.ndarray:
+                may_share = place == formula.runs_at or place == formula.indices_at
+                tensors[place] = _on_cpu(array, may_share=may_share)
+            elif not (array is None or isinstance(array, Tensor)):
+                tensors[place] = _placed(array, CPU)
+    else:
+        device = beside.device
+        tensors = [
+            each if each is None or each is beside else _placed(each, device) for each in arrays
+        ]
+    has_derivatives = is_tracked(*tensors)
+    kind = steps_for(beside, tensors, is_eager, has_derivatives) if may_be_native else TorchSteps
+    steps = kind(counts)
     function = _OVERRIDES.get(formula, formula.function)
-    if formula.like_x and not formula.is_view:
-        return _in_working_dtype(job, function, steps, *tensors)
+    if formula.like_x and not formula.is_view and (has_derivatives or tensors[0].dtype in _AWKWARD):
+        return _in_working_dtype(job, function, steps, has_derivatives, *tensors)
     return function(steps, plan, *formula.with_value_cast(plan, (*tensors,), _cast))
 
 
@@ -85,21 +95,21 @@ def _fills_from_number(x: Tensor, value: Any, mask: Any) -> bool:
 
 
 def _in_working_dtype(
-    job: Job, function: Callable[..., Tensor], steps: TorchSteps, x: Tensor, *operands: Tensor
+    job: Job,
+    function: Callable[..., Tensor],
+    steps: TorchSteps,
+    has_derivatives: bool,
+    x: Tensor,
+    *operands: Tensor,
 ) -> Tensor:
     formula, plan, dtype = job.formula, job.plan, x.dtype
-    for operand in operands:
-        if _is_mask(operand) and is_tracked(x, *operands):
-            # Autograd keeps a mask for the backward pass, and the caller may change the original.
-            operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
-            break
-    # PyTorch has few kernels for float8, and sums gradients in the dtype that the formula runs in.
-    # So narrow floats run in float32, unless the formula widens what it needs by itself.
-    if (
-        dtype.itemsize < 4
-        and dtype.is_floating_point
-        and (dtype.itemsize == 1 or (not formula.does_arithmetic and is_tracked(x, *operands)))
-    ):
+    if has_derivatives:
+        # Autograd keeps a mask for the backward pass, and the caller may change the original.
+        operands = tuple(each.clone() if _is_mask(each) else each for each in operands)
+    # PyTorch sums gradients in the dtype that the formula runs in. A formula that does arithmetic
+    # widens what it needs by itself.
+    is_summed_narrow = has_derivatives and dtype.itemsize == 2 and not formula.does_arithmetic
+    if dtype in _FLOAT8 or (dtype.is_floating_point and is_summed_narrow):
         arrays = formula.with_value_cast(plan, (x.float(), *operands), _cast)
         return function(steps, plan, *arrays).to(dtype)
     if dtype not in _SIGNED:

@@ -76,10 +76,12 @@ def can_read(*arrays: Any) -> bool:
     """Whether every tensor given is plain CPU memory, and no compiler is recording its use."""
     try:
         for array in arrays:
+            if array is None or type(array) is np.ndarray:
+                continue
             if type(array) in PLAIN_TYPES:
                 if not (array.is_cpu and array.data_ptr()):  # Autograd has zeros with no memory.
                     return False
-            elif array is not None and type(array) is not np.ndarray and isinstance(array, Tensor):
+            elif isinstance(array, Tensor):
                 return False
         if is_torch_recording():
             return False

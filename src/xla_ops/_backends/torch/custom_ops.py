@@ -36,7 +36,7 @@ _SCHEMA_TYPES: dict[object, str] = {
 class _FakeCaller(TorchCaller):
     """A `Caller` that only makes the results, and so shows their shapes and strides."""
 
-    def _unread(self, *_: Any) -> Any:
+    def _unread(self, *_: Any, **__: Any) -> Any:
         return None
 
     data = filled = integers = pairs = _unread
@@ -71,6 +71,9 @@ class _Op:
         op.register_autograd(self._backward, setup_context=self._setup_context)
         self.overload = getattr(torch.ops.xla_ops, kind.name()).default
 
+    def fields(self, step: Step) -> list[Any]:
+        return [getattr(step, name) for name in self.names]
+
     def _step(self, values: Sequence[Any]) -> Step:
         hashable = (tuple(each) if isinstance(each, list) else each for each in values)
         return self.kind(**dict(zip(self.names, hashable, strict=True)))
@@ -90,7 +93,11 @@ class _Op:
         kept = Residuals.of(ctx.saved_tensors)
         of_x, of_last = derivatives.gradients(run, ctx.step, kept, gradient, ctx.needs)
         of_operands = [*[None] * (ctx.operand_count - 1), of_last][: ctx.operand_count]
-        return of_x, of_operands, *[None] * len(self.names)
+        # PyTorch takes an empty list of lengths for one of tensors, which needs a list in return.
+        of_fields = (
+            [] if isinstance(each, tuple) and not each else None for each in self.fields(ctx.step)
+        )
+        return of_x, of_operands, *of_fields
 
 
 def _native_kinds(base: type[Step]) -> Iterator[type[Step]]:
@@ -106,4 +113,4 @@ OPS = {kind: _Op(kind) for kind in set(_native_kinds(Step))}
 def run(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
     op = OPS[type(step)]
     given = [each for each in operands if each is not None]
-    return op.overload(x, given, *[getattr(step, name) for name in op.names])
+    return op.overload(x, given, *op.fields(step))

@@ -90,6 +90,7 @@ def gradients(
         step.transposes(kept.first, kept.second, gradient)
     ):
         if needs[place]:
+            assert one is not None
             found[place] = apply(partner, one.to(gradient.dtype), *kept.integers, other)
     return found
 

@@ -8,24 +8,25 @@ from torch import Tensor
 
 from xla_ops._backends.host.host_steps import HostSteps
 from xla_ops._backends.torch import autograd, derivatives
-from xla_ops._backends.torch.caller import CALLER, CPU, can_read
+from xla_ops._backends.torch.caller import CALLER, CPU
 from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
 from xla_ops._native import calling
 from xla_ops._reference.gather_steps import TakeStep
 from xla_ops._reference.steps import Step
 
 
-class _NativeSteps(HostSteps[Tensor], TorchSteps):
+class _UntrackedSteps(HostSteps[Tensor], TorchSteps):
     caller = CALLER
 
+
+class _TrackedSteps(_UntrackedSteps):
     def can_call(self, step: Step, x: Tensor, *operands: Any) -> bool:
-        return HostSteps.can_call(self, step, x, *operands) and derivatives.exist_for(
-            step, x, *operands
-        )
+        return super().can_call(step, x, *operands) and derivatives.exist_for(step, x, *operands)
 
 
-class EagerSteps(_NativeSteps):
-    call = staticmethod(autograd.run)
+class _EagerSteps(_TrackedSteps):
+    def call(self, step: Step, x: Tensor, *operands: Any) -> Tensor:
+        return autograd.run(step, x, *operands)
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         """Sum the gradient natively, which is accurate without a wider copy of `x`."""
@@ -34,16 +35,20 @@ class EagerSteps(_NativeSteps):
         return super().take(x, indices, axis)
 
 
-class _GraphSteps(_NativeSteps):
+class _GraphSteps(_TrackedSteps):
     def can_call(self, step: Step, x: Tensor, *operands: Any) -> bool:
+        from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
         from xla_ops._backends.torch import custom_ops  # Defining them needs a recent PyTorch.
 
         try:
             return type(step) in custom_ops.OPS and super().can_call(step, x, *operands)
-        except RuntimeError:  # A length depends on the data, and may turn out to be 0.
+        except (
+            GuardOnDataDependentSymNode
+        ):  # A length depends on the data, and may turn out to be 0.
             return False
 
-    def call(self, step: Step, x: Tensor, *operands: Any) -> Any:
+    def call(self, step: Step, x: Tensor, *operands: Any) -> Tensor:
         from xla_ops._backends.torch import custom_ops
 
         return custom_ops.run(step, x, *operands)
@@ -56,11 +61,13 @@ class _GraphSteps(_NativeSteps):
     repeat_each = TorchSteps.repeat_each
 
 
-def fastest_steps(beside: Tensor, arrays: Sequence[Any]) -> type[TorchSteps]:
-    """Return the class of steps for a call that takes these arrays, on the device of `beside`."""
-    if can_read(beside, *arrays):
-        return EagerSteps if calling.is_available() else TorchSteps
-    is_compiled = _is_compiled_for_cpu(beside, *(a for a in arrays if isinstance(a, Tensor)))
+def steps_for(
+    beside: Tensor, tensors: Sequence[Any], is_eager: bool, has_derivatives: bool
+) -> type[TorchSteps]:
+    """Return the fastest class of steps for a call. `is_eager` is what `can_read` said of it."""
+    if is_eager and calling.is_available():
+        return _EagerSteps if has_derivatives else _UntrackedSteps
+    is_compiled = _is_compiled_for_cpu(beside, *(each for each in tensors if each is not None))
     return _GraphSteps if is_compiled and calling.is_available() else TorchSteps
 
 

@@ -29,6 +29,7 @@ vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
 # A batched backward pass has a rule for `cat`, but none for its alias `concat`.
 XP.concat = torch.cat
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_DISCRETE = {torch.bool, torch.uint8, torch.int32, torch.int64}
 
 
 class TorchSteps(PortableSteps[Tensor]):
@@ -43,6 +44,15 @@ class TorchSteps(PortableSteps[Tensor]):
         if are_counts_on_gpu and self._largest_count() <= 1:
             return x.index_select(axis, self.counts.nonzero()[:, 0].to(x.device))
         return x.repeat_interleave(runs.counts, axis, output_size=int(self.counts.sum()))
+
+    def clamp(self, signed: Tensor, low: int, high: int) -> Tensor:
+        return signed.clamp(low, high)
+
+    def cast(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return x if x.dtype is dtype else x.to(dtype)
+
+    def fill(self, mask: Tensor, value: Tensor, x: Tensor) -> Tensor:
+        return torch.where(mask, value, x)
 
     def running_maximum(self, vectors: Tensor) -> Tensor:
         return vectors.cummax(-1).values
@@ -180,10 +190,14 @@ def same_bits(integers: Tensor, dtype: torch.dtype) -> Tensor:
 def is_tracked(*tensors: Tensor | None) -> bool:
     """Whether a derivative may be asked for. A `torch.func` wrapper can hide that, so it counts."""
     for tensor in tensors:
-        if tensor is not None and (
-            (tensor.requires_grad and torch.is_grad_enabled())
-            or is_wrapped_tensor(tensor)
-            or unpack_dual(tensor).tangent is not None
+        if (
+            tensor is not None
+            and tensor.dtype not in _DISCRETE
+            and (
+                (tensor.requires_grad and torch.is_grad_enabled())
+                or (type(tensor) is Tensor and is_wrapped_tensor(tensor))
+                or unpack_dual(tensor).tangent is not None
+            )
         ):
             return True
     return False

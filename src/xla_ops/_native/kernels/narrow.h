@@ -38,6 +38,9 @@ V load_widened(const Stored* from) {
     const Bits bits = load_halves<sizeof(V)>(from) << 16;
     return load<V>(&bits);
   } else if constexpr (std::is_same_v<Stored, Float16>) {
+#ifdef __F16C__
+    if constexpr (sizeof(V) == 32) return _mm256_cvtph_ps(load<__m128i>(from));
+#endif
     using Signed = Vector<int32_t, sizeof(V)>;
     constexpr int32_t kSmallestNormal = 0x400, kInfinity = 0x7c00, kExponentGap = (127 - 15) << 23;
     const Bits half = load_halves<sizeof(V)>(from);

@@ -33,7 +33,7 @@ def in_turns(
     apply = functools.partial(binding.apply, step)
 
     # A gradient would otherwise keep something as large as `x` for each example.
-    @jax.checkpoint  # type: ignore[attr-defined]
+    @jax.checkpoint
     def run_one(values: Sequence[Array]) -> Array:
         result: Array = primitives.call_replacing(apply, arrays, places, *values)
         return result
