@@ -171,6 +171,7 @@ MEANS = (1, 2, 3, 5, 8, 12, 20, 32, 50, 100, 1000)
 DTYPES = ("uint8", "float16", "float64", "complex128")
 ROWS = {
     **{f"ragged_{mean}": row(ragged, geometric(mean)) for mean in MEANS},
+    "ragged_80mb": functools.partial(row(ragged, geometric(5)), scale=5),
     "ragged_words": row(ragged, word_lengths),
     "ragged_skewed": row(ragged, skewed),
     **{f"ragged_{dtype}": row(ragged, geometric(11), dtype=dtype) for dtype in DTYPES},

@@ -1,6 +1,7 @@
 """Write the manual's tables and chart from results saved with `--json`."""
 
 import argparse
+import itertools
 import json
 import re
 import statistics
@@ -26,6 +27,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 HEADLINES = {
     "ragged_5": "ragged repeat of a vector",
     "ragged_grad_5": "its gradient",
+    "ragged_80mb": "that repeat, to 80 MB",
     "ragged_rows64": "ragged repeat of rows of 64",
     "segment_sum_5": "sum of each run",
     "pack_20": "packing a padded batch",
@@ -60,12 +62,35 @@ STEP_HEADLINES = {
     "positions_20": "`segment_positions`",
     "compress_50": "`compress`",
 }
+PROGRAM_HEADLINES = {
+    "torch_compiled_convolution_50": "compiled step of a graph convolution",
+    "torch_compiled_graph_32": "of graph attention, 4 heads of 8",
+    "torch_compiled_graph_64": "8 heads of 8",
+    "torch_compiled_graph_100": "one head of 100",
+    "torch_bags_float32": "embedding bags",
+    "torch_bags_bfloat16": "in bfloat16",
+    "torch_pad_32": "padding 32 sequences",
+    "torch_cifar_32": "shifting and mirroring 32 small images",
+    "torch_cifar_128": "128 images",
+    "torch_loader_32": "the example's loader, at a batch of 32",
+    "torch_loader_256": "of 256",
+}
+# The ops and the sizes of the rows that the curves are drawn from.
+CURVES = {
+    "ragged": "ragged repeat",
+    "segment_sum": "sum of each run",
+    "pack": "pack",
+    "unpack": "unpack",
+}
+SIZES = {"100": 100, "1k": 10**3, "10k": 10**4, "100k": 10**5, "1m": 10**6}
 # Both pages have a table under each of these markers: a pattern for its rows, and their headlines.
 TABLES = {
     "table of steps": (
         "job_|(torch_)?gather_|group_|cumsum_|softmax_|positions_|compress_",
         STEP_HEADLINES,
     ),
+    "table of sizes": (r"\w+_of_", {}),
+    "table of programs": ("|".join(PROGRAM_HEADLINES), PROGRAM_HEADLINES),
     "table of hosts": (
         "numpy_|torch_",
         {
@@ -212,6 +237,27 @@ def draw(medians, path):
     figure.savefig(path, dpi=100)
 
 
+def draw_curves(medians, path):
+    """Each point is the smallest gain among the JAX versions' environments."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for panel, host, peer in zip(panels, ("numpy", "torch"), ("NumPy", "PyTorch"), strict=True):
+        for op, label in CURVES.items():
+            names = [f"{host}_{op}_of_{size}" for size in SIZES]
+            ratios = [min(rows[n][peer] for rows in medians.values() if n in rows) for n in names]
+            panel.loglog(list(SIZES.values()), ratios, "o-", label=label, markersize=4)
+        panel.axhline(1, color="black", linewidth=0.8)
+        panel.set(title=f"against {peer}", xlabel="elements")
+        panel.yaxis.set_major_formatter("{x:g}x")
+        panel.grid(alpha=0.3)
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].set(ylabel="times as fast with xla_ops")
+    panels[0].legend(frameon=False)
+    figure.savefig(path, dpi=100)
+
+
 def gpu_table(run):
     lines = [f"| row | {' | '.join(GPU_COLUMNS)} |", "|---|" + "---:|" * len(GPU_COLUMNS)]
     for name, row in run["rows"].items():
@@ -259,9 +305,12 @@ def main(argv=None):
         texts[page], found = marked.subn(rf"\1\n{new}\n\n\2", text)
         if not found:
             parser.error(f"{name} needs the lines <!-- {marker} --> and <!-- end of table -->")
-    if not texts:
-        parser.error("no table shows these rows with this allocator")
     medians = medians_by_version(with_allocator(runs, "default"))
+    points = itertools.product(("numpy", "torch"), CURVES, SIZES)
+    if {f"{host}_{op}_of_{size}" for host, op, size in points} <= set(row_names(medians)):
+        draw_curves(medians, options.docs / "sizes.png")
+    elif not texts:
+        parser.error("no table shows these rows with this allocator")
     if {name for *_, labels in CHART.values() for name in labels} <= set(row_names(medians)):
         draw(medians, options.docs / "performance.png")
     for page, text in texts.items():

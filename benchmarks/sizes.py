@@ -10,9 +10,9 @@ import numpy as np
 import xla_ops as xo
 from benchmarks import hosts, images, ragged, regrouping
 from benchmarks.eager import in_turn
+from benchmarks.report import SIZES
 from benchmarks.work import Work, to_numpy, to_torch, torch
 
-SIZES = {"100": 100, "1k": 10**3, "10k": 10**4, "100k": 10**5, "1m": 10**6}
 # A row goes round at most this many sets of arguments, which is more than any cache of plans holds.
 MOST_TURNS = 2000
 # Together they hold about this many elements.

@@ -13,7 +13,7 @@ from tests.support.hosts import checked_by_summaries
 from xla_ops._args import integers
 from xla_ops._args.counting import Argument, Counts, Limit
 from xla_ops._core.libraries import JAX
-from xla_ops._ops import runs
+from xla_ops._ops import run_counts, runs
 
 X = np.float32([1, 2, 4, 8])
 on_each_library = pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_valid_integers_are_not_copied_to_the_host(backend, call, argument, expe
     with (
         checked_by_summaries(),
         mock.patch.object(integers, "to_host", refuse),
-        mock.patch.object(runs, "to_host", refuse),
+        mock.patch.object(run_counts, "to_host", refuse),
     ):
         assert_same(backend.to_numpy(call(*arrays)), np.float32(expected))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 
 import xla_ops as xo
 from tests.differential import gathers  # noqa: F401  It adds its rows.
@@ -75,9 +76,9 @@ SAMPLES = [
 
 
 @pytest.mark.sampled
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample[0].name())
-def test_pytorch_accepts_each_op(sample):
-    step, x, *operands = sample
+@pytest.mark.parametrize("case", SAMPLES, ids=lambda case: case[0].name())
+def test_pytorch_accepts_each_op(case):
+    step, x, *operands = case
     op = custom_ops.OPS[type(step)]
     fields = op.fields(step)
     assert set(torch.library.opcheck(op.overload, (x, operands, *fields)).values()) == {"SUCCESS"}
@@ -173,3 +174,30 @@ def test_torch_func_inside_a_graph_stays_portable():
     )
     sums = [shared[:2].sum()] * 2 + [shared[2:5].sum()] * 3 + [shared[0] * 0]
     torch.testing.assert_close(compiled(torch.ones(2, 6)), torch.stack(sums).expand(2, 6))
+
+
+def test_pytorch_accepts_the_snapshot():
+    assert set(torch.library.opcheck(custom_ops.snapshot, (COUNTS,)).values()) == {"SUCCESS"}
+
+
+def test_a_graph_in_forward_mode_keeps_its_tangents():
+    def tangent_of_sums(x):
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(x, torch.ones(6))
+            return forward_ad.unpack_dual(xo.segment_reduce(dual, counts=COUNTS) + dual[:3]).tangent
+
+    compiled = torch.compile(tangent_of_sums, fullgraph=True, backend="aot_eager")
+    assert compiled(torch.ones(6)).tolist() == [3, 1, 4]
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("convert", [np.array, torch.tensor])
+def test_a_graphs_operands_may_be_changed_before_the_backward_pass(convert, backend):
+    def bags(x, counts, indices, weights):
+        return xo.segment_reduce(x, counts=counts, indices=indices, weights=weights, check=False)
+
+    x, operands = floats(3), [convert(each) for each in ([1, 2], [2, 0, 2], [1.0, 2.0, 4.0])]
+    result = torch.compile(bags, fullgraph=True, backend=backend)(x, *operands)
+    for operand in operands:
+        operand[:] = 0
+    assert torch.autograd.grad(result.sum(), x)[0].tolist() == [2, 0, 5]

@@ -311,3 +311,15 @@ def test_counts_in_bytes_may_sum_past_a_byte(host):
 def test_a_padding_index_does_not_wrap_into_narrow_indices():
     with pytest.raises(ValueError, match="got -1 at index 0"):
         xo.segment_reduce(np.ones(2), counts=[1], indices=np.int32([-1]), padding_index=2**32 - 1)
+
+
+@pytest.mark.parametrize(
+    "dtype", [f"{kind}int{bits}" for kind in ("", "u") for bits in (8, 16, 32, 64)]
+)
+def test_every_integer_dtype_is_reduced(host, dtype):
+    x = np.array([127, 127, 3], dtype)
+    for how, expected in [("sum", [254, 3]), ("max", [127, 3])]:
+        assert (
+            host.to_numpy(xo.segment_reduce(host.asarray(x), how, counts=[2, 1])).tolist()
+            == expected
+        )

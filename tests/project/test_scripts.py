@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmark
-from benchmarks import checks, images, measure, ragged, report, sweep
+from benchmarks import checks, images, measure, ragged, report, sizes, sweep
 from benchmarks.measure import median_seconds
 from benchmarks.work import Work
 from examples import label_text
@@ -18,6 +18,7 @@ from xla_ops._backends.jax import library
 def _short_rows(monkeypatch):
     monkeypatch.setattr(ragged, "OUTPUTS", 100_000)
     monkeypatch.setattr(images, "IMAGES", (4, 224, 224, 3))
+    monkeypatch.setattr(sizes, "MOST_TURNS", 4)
     monkeypatch.setattr(measure, "SETTLING_SECONDS", 0)
     # The commands run under JAX's defaults.
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
@@ -32,6 +33,7 @@ def test_demo(capsys):
 
 
 @pytest.mark.command
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # Its compiler warns of its own.
 def test_benchmark_saves_every_row(tmp_path, pytestconfig):
     path, names = tmp_path / "results.json", list(benchmark.ROWS)
     # Rows whose names differ only in a closing number differ only in a mean count or a width.
@@ -82,6 +84,17 @@ def test_the_chart_is_drawn_from_rows_that_exist(tmp_path):
     assert {name for name in rows if not name.startswith("torch")} <= set(benchmark.ROWS)
     report.draw({"1": rows, "2": {"flip": rows["flip"]}}, tmp_path / "chart.png")
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_curves_are_drawn_from_rows_that_exist(tmp_path):
+    names = [f"numpy_{op}_of_{size}" for op in report.CURVES for size in report.SIZES]
+    assert set(names) <= set(benchmark.ROWS)
+    rows = {name: {"NumPy": 2} for name in names}
+    rows |= {name.replace("numpy", "torch"): {"PyTorch": 3} for name in names}
+    run = {"environment": {"JAX": "1", "kernels": "native", "allocator": "default"}, "rows": rows}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    report.main([str(tmp_path / "run.json"), "--docs", str(tmp_path)])
+    assert (tmp_path / "sizes.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_runs_without_the_kernels_get_their_own_column():

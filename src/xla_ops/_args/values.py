@@ -213,7 +213,8 @@ def _safe_range(dtype: DType) -> tuple[float, float]:
 
 def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
     if (array := _read_at_once(entries, dtype)) is not None:
-        return _cast_array(op, name, array, dtype)
+        with contextlib.suppress(ValueError):  # The error below shows the entry as it was written.
+            return _cast_array(op, name, array, dtype)
     rows = [fill_values(op, name, fixed(entry), dtype) for entry in entries]
     if not all(map(is_numpy, rows)):
         raise TypeError(
@@ -225,7 +226,7 @@ def _stacked(op: str, name: str, entries: Any, dtype: DType) -> Array:
 
 
 def _read_at_once(entries: Any, dtype: DType) -> HostArray | None:
-    """Read nested sequences of numbers with one call, if that changes none. Else return None."""
+    """Read nested sequences of numbers at once, or return None if that could round any."""
     types = set(map(type, _innermost(entries)))
     if not (types and _are_numbers(types)) or dtype_kind(dtype) in ("key", "other"):
         return None

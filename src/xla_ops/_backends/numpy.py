@@ -60,7 +60,7 @@ class _NumpySteps(PortableSteps[HostArray]):
         return min(int(runs.counts.max(initial=0)), runs.size)
 
     def take(self, x: HostArray, indices: HostArray, axis: int) -> HostArray:
-        if x.flags.c_contiguous and x.flags.aligned:
+        if _is_dense(x):
             return super().take(x, indices, axis)
         # NumPy's own `take` would first copy all of `x`.
         return indexed(self.xp, x, indices, axis)
@@ -111,8 +111,12 @@ class _NativeSteps(HostSteps[HostArray], _NumpySteps):
     def __init__(self, threads: Callable[[], int]) -> None:
         self.xp, self.caller = _PORTABLE.xp, _NumpyCaller(threads)
 
-    def is_dense(self, x: HostArray) -> bool:
-        return bool((flags := x.flags).c_contiguous and flags.aligned)
+    def would_copy(self, x: HostArray) -> bool:
+        return not _is_dense(x)
+
+
+def _is_dense(x: HostArray) -> bool:
+    return bool((flags := x.flags).c_contiguous and flags.aligned)
 
 
 def _allowed_threads() -> int:

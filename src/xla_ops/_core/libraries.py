@@ -224,7 +224,7 @@ def to_host(array: Any) -> HostArray:
 def host_integers(value: object) -> HostArray | None:
     """Return a NumPy array or an eager CPU tensor as an array of int32 or int64 with axes.
 
-    This is how counts and indices mostly come. Return None if `value` needs any more thought.
+    This is how counts and indices mostly come. Return None for any other `value`.
     """
     if type(value) is not np.ndarray:
         if library_of(value) is not TORCH or is_torch_recording():

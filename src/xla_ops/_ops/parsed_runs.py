@@ -82,7 +82,7 @@ class ParsedRuns:
         **fields: _P.kwargs,
     ) -> Call:
         """Return a call that takes these operands, runs the pending check, and gives `shape`."""
-        if not self.on_jax:  # The cache is there for a call to keep its compiled function.
+        if not self.on_jax:  # Only JAX gains from a cached call, which keeps its compiled function.
             return Call(formula, plan(*arguments, **fields), shape, None, (), self.pending)
         if formula is not EMPTY:
             results.check_jax_can_index(self.op, self.cause, self.size)

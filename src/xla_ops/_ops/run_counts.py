@@ -45,8 +45,7 @@ def read_counts(
         runs.longest = request.longest.length
     if is_checked and (array := host_integers(counts)) is not None:
         counts = array
-    # Indices on the host are checked together with their counts, which say what is padding.
-    elif is_checked and not is_known(runs.indices) and _passes_on_gpu(runs, request):
+    elif is_checked and _settle_on_gpu(runs, request):
         return True
     else:
         counts = _parsed_counts(runs, request, from_device=is_checked)
@@ -127,13 +126,16 @@ def _checked_sums(runs: ParsedRuns, request: Counts, indices: Indices | None) ->
     return validate(check, counts, runs.known_indices)
 
 
-def _passes_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
+def _settle_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
     """Parse and settle large counts on a GPU without a copy to the host, if they surely are valid.
 
     If they may not be, return False. The caller must then parse them again.
     """
     counts = request.argument.value
-    if not (is_on_gpu(counts) and summaries.can_summarize(counts, runs.library)):
+    # Indices on the host are checked together with their counts, which say what is padding.
+    if is_known(runs.indices) or not (
+        is_on_gpu(counts) and summaries.can_summarize(counts, runs.library)
+    ):
         return False
     if request.is_mask:
         counts = _mask_as_counts(runs, request, from_device=False)
@@ -145,13 +147,13 @@ def _passes_on_gpu(runs: ParsedRuns, request: Counts) -> bool:
     summary = summaries.of_valid_runs(make_check(runs, request, None, must_fill=True), runs.counts)
     if summary is None:
         return False
-    # On the host, equal counts may need no indices even so.
+    # So long a repeat works only if its counts are equal, which the host can see.
     if runs.on_jax and (summary.largest_sum if runs.size is None else runs.size) > INT32_MAX:
         return False
     _infer_size(runs, request, summary.smallest_sum, summary.largest_sum)
     if request.longest and runs.longest is None:
         runs.longest = summary.longest
-    # As for counts on the host: JAX's steps gain nothing from this, and offsets are no counts.
+    # JAX's steps gain nothing from this flag, and it promises counts in place of offsets.
     runs.counts_validated = not (runs.on_jax or runs.from_offsets)
     return True
 

@@ -52,9 +52,8 @@ class SumEachStep(_EqualRunStep):
 
     def run_natively(self, caller: Caller[A], x: A) -> A:
         compact, expanded = self.kernel_shapes(shape := self.result_shape(x))
-        return caller.call(self.kernel, (caller.data(x, expanded),), ((shape, x.dtype, compact),))[
-            0
-        ]
+        result = shape, x.dtype, compact
+        return caller.call(self.kernel, (caller.data(x, expanded),), (result,))[0]
 
     def run_portably(self, steps: Steps[A], x: A) -> A:
         shape, after = self.result_shape(x), self.axis + 1

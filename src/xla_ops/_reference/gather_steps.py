@@ -67,6 +67,9 @@ class GatherStep(Step, abc.ABC):
             is_in_order=self.is_in_order,
         )
 
+    def result_dtype(self, first: Any) -> DType:
+        return first.dtype if self.dtype is None else self.dtype
+
     def indexed_rows(self, steps: Steps[A], table: A, indices: A) -> A:
         return table if self.is_in_order else taken(steps, table, indices, self.axis)
 
@@ -90,7 +93,7 @@ class GatherStep(Step, abc.ABC):
             self.axis + 1,
         )
         sums = merged(shape, indices.ndim - 1, self.axis, after, after + self.head_axes)
-        (examples, _, _, heads, _), dtype = sums, first.dtype if self.dtype is None else self.dtype
+        (examples, _, _, heads, _), dtype = sums, self.result_dtype(first)
         first_shape, second_shape, result_shape = self.buffer_shapes(
             resized(sums, 2, self.rows), (examples, indices.shape[-1], heads), sums
         )
@@ -143,8 +146,7 @@ class GatherSumStep(GatherStep):
     ) -> A:
         """Return each entry's weighted row. An unused entry gets zeros."""
         is_used = used_entries(steps, self.runs(counts, indices), indices, self.rows)
-        rows = self.indexed_rows(steps, table, indices)
-        rows = rows if self.dtype is None else steps.cast(rows, self.dtype)
+        rows = steps.cast(self.indexed_rows(steps, table, indices), self.result_dtype(table))
         return weighted(steps.xp, rows, weights, is_used, self.axis)
 
 

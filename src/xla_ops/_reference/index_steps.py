@@ -22,6 +22,9 @@ class IndexStep(Step):
 
     linearity = Linearity.LINEAR
 
+    def result_dtype(self, _: Any) -> DType:
+        return self.dtype
+
     @property
     def flags(self) -> Shape:
         """The kernel's static integers."""
@@ -97,7 +100,7 @@ class IdsStep(CountStep):
 
     def run_natively(self, caller: Caller[A], counts: A, padding: A) -> A:
         result = self.output(self.result_shape(counts))
-        inputs = caller.integers(counts), caller.data(padding, result[2][:1])
+        inputs = caller.integers(counts), caller.data(padding, (math.prod(counts.shape[:-1]),))
         return caller.call(self.kernel, inputs, [result], (self.has_lead,))[0]
 
 

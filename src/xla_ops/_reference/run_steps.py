@@ -75,9 +75,6 @@ class RunStep(Step):
         result = shape, self.result_dtype(x), result_rows
         return caller.call(self.kernel, (caller.data(x, rows), *inputs), (result,), self.flags)[0]
 
-    def result_dtype(self, x: Any) -> DType:
-        return x.dtype
-
     def as_rows(self, shape: Shape, counts: Any, run_axes: int = 1) -> Shape:
         """Merge `shape` into the kernel's axes: examples, lines, the runs' axes, and a row."""
         if not self.axis:

@@ -48,7 +48,6 @@ class Step:
 
     The methods take the step's arrays: first `x`, then its integer operands, and last any other
     data, such as a fill value. A formula runs a step with `steps.apply(step, *arrays)`.
-    The result has the dtype of `x`, unless the step has a `dtype` that is not None.
     """
 
     kernel: ClassVar[Kernel | None] = None
@@ -68,6 +67,9 @@ class Step:
     def result_shape(self, x: Any, *operands: Any, **_: Any) -> Shape:
         """Return the result's shape, from the arrays' shapes alone."""
         return tuple(x.shape)
+
+    def result_dtype(self, x: Any) -> DType:
+        return x.dtype
 
     def batched(self) -> Self:
         """Return the step for arrays that have one more leading axis, as under `vmap`."""

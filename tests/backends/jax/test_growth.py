@@ -121,6 +121,14 @@ def test_a_batch_of_reductions_does_not_copy_x(name):
     np.testing.assert_allclose(gradient(ROWS, batch), expected, 1e-5)
 
 
+def test_a_batch_without_runs_takes_no_turns():
+    assert jax.vmap(lambda n: xo.segment_reduce(ROWS, counts=n))(SPLITS[:, :0]).shape == (
+        EXAMPLES,
+        0,
+        32,
+    )
+
+
 def test_a_batch_of_sums_that_takes_turns_can_be_transposed():
     mapped = jax.vmap(lambda x, n: xo.segment_reduce(x, counts=n), (None, 0))
     transposed = jax.linear_transpose(lambda x: mapped(x, SPLITS), ROWS)

@@ -21,7 +21,7 @@ PROMISED = re.compile(
     )(\.\w+)? | \.sharding(\.(Mesh|NamedSharding|PartitionSpec))? | \.(
         Array | ShapeDtypeStruct | __version__ | debug_infs | debug_nans | default_backend
         | device_put | devices | disable_jit | enable_x64 | jit | jvp | linear_transpose | shard_map
-        | transfer_guard | typeof | vjp | vmap
+        | checkpoint | transfer_guard | typeof | vjp | vmap
     ))?""",
     re.VERBOSE,
 )

@@ -68,8 +68,8 @@ def cleared(
 ) -> Sums | None:
     """Check runs, and the indices inside them, with one pass of a kernel over each array.
 
-    The limits are as in `Check`, and are no symbols. Return None if the kernels cannot be used or
-    find a fault. `validate` must then decide, and words the error.
+    The limits are as in `Check`, but must not be symbolic. Return None if the kernels cannot be
+    used or find a fault. `validate` must then decide, and words the error.
     """
     if not (integers.dtype in _NATIVE_DTYPES and integers.size and calling.is_available()):
         return None

@@ -48,9 +48,9 @@ class HostSteps(PortableSteps[A]):
         result: A = self.caller.run(step, x, *operands)
         return result
 
-    def is_dense(self, x: A) -> bool:
-        """Whether a kernel can read `x` without a copy."""
-        return self.caller.strides(x) is None
+    def would_copy(self, x: A) -> bool:
+        """Whether `x` would have to be copied for a kernel to read it."""
+        return self.caller.strides(x) is not None
 
     def apply(self, step: Step, x: A, *operands: Any) -> A:
         if not self.can_call(step, x, *operands) or (
@@ -128,7 +128,7 @@ class HostSteps(PortableSteps[A]):
         )
 
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str, dtype: DType = None) -> A:
-        if not self.is_dense(x):
+        if self.would_copy(x):
             runs, x = self._without_padding(runs, x, axis)
         if dtype is not None and (dtype == x.dtype or not _is_widened_natively(dtype_of(x))):
             x, dtype = self.cast(x, dtype), None
@@ -152,7 +152,7 @@ class HostSteps(PortableSteps[A]):
         return self.call(step, x, counts, own_indices(self, runs, x), weights)
 
     def gathers_in_place(self, table: A, dtype: DType) -> bool:
-        return (is_half(dtype_of(table)) or table.dtype == dtype) and self.is_dense(table)
+        return (is_half(dtype_of(table)) or table.dtype == dtype) and not self.would_copy(table)
 
     def pack(self, runs: Runs[A], x: A, padding: A | None) -> A:
         step = PackStep(axis=0, size=runs.size, has_lead=runs.has_lead, width=x.shape[1])
@@ -161,7 +161,7 @@ class HostSteps(PortableSteps[A]):
         return super().pack(self._in_int64(runs), x, padding)
 
     def unpack(self, runs: Runs[A], x: A, width: int, padding: A | None) -> A:
-        if not self.is_dense(x):
+        if self.would_copy(x):
             runs, x = self._without_padding(runs, x, 0)
         step = UnpackStep(axis=0, size=runs.size, has_lead=runs.has_lead, width=width)
         if self.can_call(step, x, runs.counts, padding):
@@ -190,4 +190,4 @@ def _has_plain_bytes(dtype: DType) -> bool:
 @functools.cache
 def _is_widened_natively(dtype: DType) -> bool:
     """Whether the kernels that reduce runs can read `dtype` as a wider one."""
-    return is_half(dtype) or (dtype.isnative and dtype.kind in "biu")
+    return is_half(dtype) or (dtype.isnative and dtype.kind in "biu" and dtype.itemsize < 8)

@@ -29,8 +29,8 @@ SHARED_LINE_ROWS = 64
 # This is for accuracy: a float32 sum of this many terms, added one by one, is good to about 1e-5.
 SUM_BLOCK = 1024
 
-# Not tuned: under `vmap`, copies of a shared array for this many bytes' worth of examples exist at
-# once. Each turn is then long enough to hide the loop.
+# Not tuned: under `vmap`, the examples take turns so that their copies of a shared array stay
+# within this size. Each turn is still long enough to hide the loop.
 COPIED_BYTES = 2**24
 
 # Not tuned: a prefix sum across devices works in blocks, each of which costs this length squared.

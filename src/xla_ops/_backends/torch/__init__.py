@@ -128,7 +128,7 @@ def _is_mask(operand: Tensor | None) -> bool:
 
 
 def _on_cpu(array: HostArray, *, may_share: bool) -> Tensor:
-    """Make a tensor for an eager call. No step saves counts or indices without a copy."""
+    """Make a tensor for an eager call, whose steps copy any counts or indices that they save."""
     if array.dtype.char not in _PLAIN_CHARACTERS or not array.dtype.isnative:
         return _placed(array, CPU)
     # The flags ignore the stride of an axis of length 1, but PyTorch does not.

@@ -94,7 +94,7 @@ class _Op:
         of_x, of_last = derivatives.gradients(run, ctx.step, kept, gradient, ctx.needs)
         of_operands = [*[None] * (ctx.operand_count - 1), of_last][: ctx.operand_count]
         # PyTorch takes an empty list of lengths for one of tensors, which needs a list in return.
-        of_fields = (
+        of_fields: Iterator[Any] = (
             [] if isinstance(each, tuple) and not each else None for each in self.fields(ctx.step)
         )
         return of_x, of_operands, *of_fields
@@ -114,3 +114,12 @@ def run(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
     op = OPS[type(step)]
     given = [each for each in operands if each is not None]
     return op.overload(x, given, *op.fields(step))
+
+
+@torch.library.custom_op("xla_ops::snapshot", mutates_args=())  # type: ignore[untyped-decorator]
+def snapshot(tensor: Tensor) -> Tensor:
+    """Copy a tensor. The compiler would put off a plain `clone` until the backward pass."""
+    return tensor.clone()
+
+
+snapshot.register_fake(torch.clone)

@@ -38,6 +38,11 @@ def split(operands: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tensor | None]:
     return (operands[:-1], operands[-1]) if operands and is_data(operands[-1]) else (operands, None)
 
 
+def joined(integers: Sequence[Tensor], second: Tensor | None) -> Sequence[Tensor]:
+    """Undo `split`."""
+    return integers if second is None else (*integers, second)
+
+
 class Residuals(NamedTuple):
     """What a call keeps for its derivatives. A linear step needs only its integers."""
 

@@ -84,9 +84,8 @@ class TorchSteps(PortableSteps[Tensor]):
             wide = _in_double(x)
         elif x.is_floating_point() and x.itemsize < 4 and is_tracked(x):
             wide = x.float()
-        if (
-            type(wide) in PLAIN_TYPES and not wide.is_contiguous()
-        ):  # `index_select` may copy it all.
+        # `index_select` may first copy all of a strided table.
+        if type(wide) in PLAIN_TYPES and not wide.is_contiguous():
             return reshaping.indexed(XP, wide, indices, axis).to(x.dtype)
         return super().take(wide, indices, axis).to(x.dtype)
 

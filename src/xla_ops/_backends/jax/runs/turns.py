@@ -11,7 +11,7 @@ from jax import Array, lax
 from xla_ops._backends.jax import binding, primitives
 from xla_ops._backends.jax.tuning import COPIED_BYTES
 from xla_ops._core import compat
-from xla_ops._core.shapes import is_symbolic
+from xla_ops._core.shapes import is_empty, is_symbolic
 from xla_ops._reference.steps import Step
 
 
@@ -30,6 +30,9 @@ def in_turns(
         return None
     if examples < 2 or examples * copy <= max(COPIED_BYTES, 2 * given):
         return None
+    one_each = (jax.ShapeDtypeStruct(array.shape[1:], array.dtype) for array in own)
+    if is_empty(primitives.call_replacing(step.result_shape, arrays, places, *one_each)):
+        return None  # JAX 0.10 cannot join empty results.
     apply = functools.partial(binding.apply, step)
 
     # A gradient would otherwise keep something as large as `x` for each example.
