@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 #include <thread>
+#include <vector>
 
 #include "tuning.h"
 
@@ -44,17 +45,26 @@ inline void parallel_on(const Pool& pool, int64_t threads, int64_t count,
     return;
   }
   struct Progress {
-    std::atomic<int64_t> taken{0}, done{0};
+    explicit Progress(int64_t shares) : taken(shares) {}
+    std::vector<std::atomic<int64_t>> taken;  // From each share.
+    std::atomic<int64_t> helpers{0}, done{0};
     std::atomic<bool> out_of_memory{false};
   };
   // A helper that starts after the return finds nothing to take, and never touches `task`.
-  const auto progress = std::make_shared<Progress>();
-  const auto work = [progress, count, task = &task] {
-    for (int64_t index; (index = progress->taken++) < count; ++progress->done) {
-      try {
-        (*task)(index);
-      } catch (const std::bad_alloc&) {
-        progress->out_of_memory = true;
+  const auto progress = std::make_shared<Progress>(threads);
+  const auto work = [progress, threads, count, task = &task, caller = std::this_thread::get_id()] {
+    // Each thread starts on a share of neighbouring tasks, and then helps with the other shares. So
+    // data tends to stay in one core's cache from call to call, as in the libraries' own loops.
+    const int64_t own = std::this_thread::get_id() == caller ? 0 : ++progress->helpers;
+    for (int64_t turn = 0; turn < threads; ++turn) {
+      const int64_t share = (own + turn) % threads;
+      const int64_t first = count * share / threads, last = count * (share + 1) / threads;
+      for (int64_t index; (index = first + progress->taken[share]++) < last; ++progress->done) {
+        try {
+          (*task)(index);
+        } catch (const std::bad_alloc&) {
+          progress->out_of_memory = true;
+        }
       }
     }
   };
