@@ -363,3 +363,17 @@ def test_a_gradient_is_that_of_the_call_as_it_was_made(call, arrays, kernels):
         for change in (lambda tensor: tensor.numpy().fill(0), torch.Tensor.zero_):
             for pair in zip(gradients_after(change, call, arrays), expected, strict=True):
                 assert_same(*pair)
+
+
+def test_only_an_integer_value_may_be_mapped():
+    x, values = torch.zeros(2, 2, dtype=int), torch.tensor([3, 4])
+    assert torch.func.vmap(lambda v: xo.fill(x, v))(values).sum((1, 2)).tolist() == [12, 16]
+    assert torch.func.vmap(lambda v: xo.add_diagonal(x, v))(values).sum((1, 2)).tolist() == [6, 8]
+
+
+def test_float8_has_a_gradient_where_faults_are_poisoned(monkeypatch):
+    monkeypatch.setattr("xla_ops._backends.torch.checks.can_raise", lambda *_: False)
+    x, counts = torch.ones(2).to(torch.float8_e4m3fn), torch.tensor([[2, 1]])
+    repeated = torch.func.vmap(lambda x, n: xo.repeat(x, n, output_size=3), (None, 0))
+    result, pull_back = torch.func.vjp(lambda x: repeated(x, counts), x)
+    assert pull_back(result)[0].float().tolist() == [2, 1]

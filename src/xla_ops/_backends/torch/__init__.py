@@ -77,7 +77,10 @@ def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
     integers, indices = (None if each is None else _placed(each, beside.device) for each in checked)
     unchecked = functools.partial(run, replace(job, check=None), beside)
     if not checks.can_raise(check, beside):
-        return checks.poisoned(formula, check, integers, indices, arrays, unchecked(*arrays))
+        # The poison gives the data a second gradient, and PyTorch cannot add two in float8.
+        wide = tuple(each.float() if _is_float8(each) else each for each in arrays)
+        result = checks.poisoned(formula, check, integers, indices, wide, unchecked(*wide))
+        return result.to(arrays[0].dtype) if _is_float8(arrays[0]) else result
     # The formula uses what the check returns, so that no compiler drops the check.
     uses_indices = isinstance(checked[1], Tensor) and not isinstance(checked[0], Tensor)
     place = formula.indices_at if uses_indices or integers is None else formula.runs_at
@@ -121,6 +124,10 @@ def _in_working_dtype(
         lambda value, *_: same_bits(value.to(dtype), signed),
     )
     return same_bits(function(steps, plan, *arrays), dtype)
+
+
+def _is_float8(array: object) -> bool:
+    return isinstance(array, Tensor) and array.dtype in _FLOAT8
 
 
 def _is_mask(operand: Tensor | None) -> bool:

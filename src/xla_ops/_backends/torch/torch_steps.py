@@ -189,14 +189,13 @@ def same_bits(integers: Tensor, dtype: torch.dtype) -> Tensor:
 def is_tracked(*tensors: Tensor | None) -> bool:
     """Whether a derivative may be asked for. A `torch.func` wrapper can hide that, so it counts."""
     for tensor in tensors:
-        if (
-            tensor is not None
-            and tensor.dtype not in _DISCRETE
-            and (
-                (tensor.requires_grad and torch.is_grad_enabled())
-                or (type(tensor) is Tensor and is_wrapped_tensor(tensor))
-                or unpack_dual(tensor).tangent is not None
-            )
+        if tensor is None:
+            continue
+        if type(tensor) is Tensor and is_wrapped_tensor(tensor):
+            return True
+        if tensor.dtype not in _DISCRETE and (
+            (tensor.requires_grad and torch.is_grad_enabled())
+            or unpack_dual(tensor).tangent is not None
         ):
             return True
     return False
