@@ -50,16 +50,23 @@ def convolution_loss(propagate, parameters, features, weights, labels, *edges):
     return cross_entropy(features @ readout, labels)
 
 
-def graph_convolution(rng, width, classes=8):
+def convolution_inputs(rng, width, classes=8):
+    """The parameters, and then the other arguments of `convolution_loss`."""
     senders, receivers, degrees = edges = graphs.graph(rng)
-    return job(
-        functools.partial(convolution_loss, graphs.gathered),
-        functools.partial(convolution_loss, graphs.gathered_by_hand),
+    return (
         [rng.normal(0, width**-0.5, (width, outputs)) for outputs in (width, width, classes)],
         rng.standard_normal((len(degrees), width), np.float32),
         np.float32((1 + degrees[senders]) * (1 + degrees[receivers])) ** -0.5,
         rng.integers(0, classes, len(degrees), np.int32),
         *edges,
+    )
+
+
+def graph_convolution(rng, width):
+    return job(
+        functools.partial(convolution_loss, graphs.gathered),
+        functools.partial(convolution_loss, graphs.gathered_by_hand),
+        *convolution_inputs(rng, width),
     )
 
 
@@ -84,17 +91,21 @@ def attention_loss(attention, parameters, features, labels, *edges):
     return cross_entropy(jax.nn.elu(gathered).reshape(len(features), -1) @ readout, labels)
 
 
-def graph_attention(rng, heads, width, classes=8):
-    """One layer, and a linear readout."""
+def attention_inputs(rng, heads, width, classes=8):
+    """The parameters of one layer and a linear readout, and the data for `attention_loss`."""
     edges, hidden = graphs.graph(rng), heads * width
     shapes = (hidden, hidden), (heads, width), (heads, width), (hidden, classes)
-    return job(
-        *(functools.partial(attention_loss, attention) for attention in (attend, attend_by_hand)),
+    return (
         [rng.normal(0, hidden**-0.5, shape) for shape in shapes],
         rng.standard_normal((len(edges[2]), hidden), np.float32),
         rng.integers(0, classes, len(edges[2]), np.int32),
         *edges,
     )
+
+
+def graph_attention(rng, heads, width):
+    losses = (functools.partial(attention_loss, each) for each in (attend, attend_by_hand))
+    return job(*losses, *attention_inputs(rng, heads, width))
 
 
 def pooled(embed, size, tokens, lengths):

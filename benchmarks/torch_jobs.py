@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import xla_ops as xo
-from benchmarks import graphs, hosts, ragged
+from benchmarks import graphs, hosts, jobs, ragged
 from benchmarks.eager import in_turn
 from benchmarks.work import Work, to_numpy, to_torch, torch
 
@@ -72,29 +72,17 @@ def compiled_job(ours, theirs, parameters, *data):
     return Work(contenders, expected, None, 1e-3, 1e-3 * np.abs(expected).max())
 
 
-def graph_convolution(rng, width=50, classes=8):
-    senders, receivers, degrees = edges = graphs.graph(rng)
+def graph_convolution(rng, width=50):
     return compiled_job(
         functools.partial(convolution_loss, graphs.gathered),
         functools.partial(convolution_loss, gathered_by_hand),
-        [rng.normal(0, width**-0.5, (width, outputs)) for outputs in (width, width, classes)],
-        rng.standard_normal((len(degrees), width), np.float32),
-        np.float32((1 + degrees[senders]) * (1 + degrees[receivers])) ** -0.5,
-        rng.integers(0, classes, len(degrees)),
-        *edges,
+        *jobs.convolution_inputs(rng, width),
     )
 
 
-def graph_attention(rng, heads, width, classes=8):
-    edges, hidden = graphs.graph(rng), heads * width
-    shapes = (hidden, hidden), (heads, width), (heads, width), (hidden, classes)
-    return compiled_job(
-        *(functools.partial(attention_loss, attention) for attention in (attend, attend_by_hand)),
-        [rng.normal(0, hidden**-0.5, shape) for shape in shapes],
-        rng.standard_normal((len(edges[2]), hidden), np.float32),
-        rng.integers(0, classes, len(edges[2])),
-        *edges,
-    )
+def graph_attention(rng, heads, width):
+    losses = (functools.partial(attention_loss, each) for each in (attend, attend_by_hand))
+    return compiled_job(*losses, *jobs.attention_inputs(rng, heads, width))
 
 
 def bags(rng, dtype, width=64, mean=20, vocabulary=50_000):
