@@ -10,7 +10,7 @@ execute_process(
   OUTPUT_VARIABLE jaxlib)
 list(POP_FRONT jaxlib jaxlib_version jaxlib_folder)
 
-set(sources interface.cc gathers.cc checks.cc support.cc xla.cc)
+set(sources interface.cc gathers.cc planes.cc checks.cc support.cc xla.cc)
 list(TRANSFORM sources PREPEND src/xla_ops/_native/)
 
 # A plain library for ctypes, with one name on every system.

@@ -38,7 +38,7 @@ ARM_CXX = $(abspath $(wildcard $(VENVS)/wheels/lib/*/site-packages/ziglang/zig))
 
 NATIVE = src/xla_ops/_native
 NATIVE_SOURCES = $(wildcard $(NATIVE)/*.cc $(NATIVE)/*.h $(NATIVE)/kernels/*.h)
-INTERFACE = $(NATIVE)/interface.cc $(NATIVE)/gathers.cc $(NATIVE)/checks.cc $(NATIVE)/support.cc
+INTERFACE = $(filter-out %/xla.cc,$(wildcard $(NATIVE)/*.cc))
 STRICT_CXX = $(CXX) -std=c++17 -Wall -Wextra -Werror -pthread -I$(NATIVE)
 # The thread sanitizer cannot share a build with the others.
 SANITIZED = plain $(if $(filter x86_64,$(shell uname -m)),avx2) threads

@@ -11,9 +11,10 @@ from xla_ops._ops.pack import pack, unpack
 from xla_ops._ops.reduce import segment_reduce
 from xla_ops._ops.repeat import repeat, repeat_interleave
 from xla_ops._ops.roll import roll
-from xla_ops._ops.scan import segment_cumsum, segment_softmax
+from xla_ops._ops.scan import segment_cumprod, segment_cumsum
 from xla_ops._ops.segments import Segments, segment_positions, segments
 from xla_ops._ops.shift import shift
+from xla_ops._ops.softmax import segment_softmax
 from xla_ops._ops.tile import tile
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "repeat_interleave",
     "roll",
     "rot90",
+    "segment_cumprod",
     "segment_cumsum",
     "segment_positions",
     "segment_reduce",

@@ -1,24 +1,22 @@
-"""The rows for gathered and weighted reductions, scans, `group` and `compress`."""
+"""The rows for sums and extremes with indices, weights or ids, and for `group` and `compress`."""
 
-import functools
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 import xla_ops as xo
 from tests.differential.drawing import Operand
-from tests.differential.ops import NUMBERS, by_example, far_end, faults_at, filling, resized, row
-from tests.differential.oracle import Case, Jacobian, LinearMap
-from tests.differential.values import draw_values, kind_of, widened
+from tests.differential.ops import NUMBERS, by_example, far_end, filling, resized, row
+from tests.differential.oracle import Case, Jacobian
+from tests.differential.values import kind_of, widened
 from tests.support.helpers import (
     for_each_example,
-    loop_cumsum,
     loop_gather,
-    loop_group,
+    loop_group_field,
     loop_ids,
-    loop_over_runs,
     loop_repeat,
-    loop_softmax,
 )
 
 
@@ -33,6 +31,81 @@ def draw_runs(draw, shape, size=None):
     return batch, axis, length, runs, options | ({"check": False} if wild else {})
 
 
+class Entries(NamedTuple):
+    """How a call names its `length` segments of `size` entries, and the rows that those take."""
+
+    batch: int
+    axis: int
+    length: int
+    size: int
+    # The counts, offsets or ids, and then any indices. The functions below take their values.
+    operands: list
+    keywords: Callable
+    faults: Callable | None
+    # Each entry's segment, from the first operand. The padding gets `length`.
+    ids: Callable
+    # Each entry's row, from the others. Padding gets -1, and a bad index the number of rows.
+    indices: Callable
+
+    def grouped(self, ids):
+        """One example's stable order, and the counts of its segments."""
+        return np.argsort(ids, stable=True), np.bincount(ids, minlength=self.length + 1)[:-1]
+
+
+def draw_entries(draw, shape, *, has_indices, by_ids=False):
+    """Ids are drawn now and then, or with `by_ids` always."""
+    row_size = math.prod(shape[1:] if draw.scale == "wide" else shape)
+    size = min(draw.size(), 400_000 // max(row_size, 1)) if has_indices else None
+    batch, axis, length, runs, options = draw_runs(draw, shape, size)
+    size, rows = shape[axis] if size is None else size, shape[axis]
+    if has_indices and not rows:
+        options["check"] = False
+    entries, is_wild = (*shape[:batch], size), "check" in options
+    by_ids = by_ids or draw.chance(0.35)
+    operands, padding = [runs.operand], None
+    if by_ids:
+        ids = draw.integers(entries, range(-1 - is_wild, length + 1 + is_wild), extremes=is_wild)
+        operands, options["num_segments"] = [draw.spoiled(ids, [-2, length + 1])], length
+    if has_indices:
+        usual = [*range(min(rows, 100)), *[-1, rows] * is_wild]
+        indices = draw.integers(entries, usual, extremes=is_wild)
+        if draw.chance(0.4):
+            limits = np.iinfo(indices.sample().dtype)
+            menu = [-1, -1, 0, rows // 2, rows, int(limits.max), int(limits.min), 2**70]
+            options["padding_index"] = padding = draw.choice(menu)
+            if limits.min <= padding <= limits.max:
+                unpadded, marker = indices.sample, limits.dtype.type(padding)
+                indices = indices._replace(
+                    sample=lambda: np.where(draw.rng.random(entries) < 0.3, marker, unpadded())
+                )
+        operands.append(draw.spoiled(indices, [-1, -2, rows]))
+
+    def keywords(integers, *indices):
+        named = {"segment_ids": integers} if by_ids else runs.keywords(integers)
+        return named | options | ({"indices": indices[0]} if indices else {})
+
+    def ids_of(integers):
+        if by_ids:
+            return np.where((integers >= 0) & (integers < length), integers.astype(int), length)
+        return for_each_example(lambda n: loop_ids(runs.counts(n), size), batch)(integers)
+
+    def rows_of(indices=None):
+        if indices is None:
+            return np.broadcast_to(np.arange(size), entries)
+        indices = indices.astype(object)
+        inside = np.where(indices < 0, rows, np.minimum(indices, rows))
+        return np.where(indices == padding, -1, inside).astype(int)
+
+    def faults(integers, *indices):
+        is_outside = ((rows_of(*indices) == rows) & (ids_of(integers) < length)).any(-1)
+        if by_ids:
+            return np.array(is_outside | ((integers < -1) | (integers > length)).any(-1))
+        return runs.faults(integers) | is_outside
+
+    checks = None if is_wild else faults
+    return Entries(batch, axis, length, size, operands, keywords, checks, ids_of, rows_of)
+
+
 def factors(draw, shape, form):
     """Exact in any dtype, and never so large that a product overflows."""
     is_inexact = kind_of(draw.dtype) in ("floating", "complex")
@@ -40,35 +113,16 @@ def factors(draw, shape, form):
     return Operand(lambda: draw.rng.choice(menu, shape), form)
 
 
-def gathering(draw, how, varied="x"):
+def gathering(draw, how, varied="x", *, only_ids=False):
     """`varied` names the factor that takes awkward values and a derivative."""
-    shape = draw.shape(1, grows=draw.scale != "wide")
+    shape = draw.shape(1, grows=draw.scale != "wide" and not only_ids)
     if draw.scale == "wide":  # Rows of several vectors, and tables larger than their use.
         shape = (draw.choice([3, 100]), *shape[: draw.choice([1, 2])])
-    has_weights = how == "sum" and (varied == "weights" or draw.chance(0.6))
-    size = min(
-        draw.size(), 400_000 // max(math.prod(shape[1:] if draw.scale == "wide" else shape), 1)
-    )
-    has_indices = not (has_weights and draw.chance(0.2))
-    batch, axis, length, runs, options = draw_runs(draw, shape, size if has_indices else None)
-    size, rows, selects = size if has_indices else shape[axis], shape[axis], how in ("max", "min")
-    if not rows:
-        options["check"] = False
-    entries = (*shape[:batch], size)
-    strays = [-1, rows] if "check" in options else []
-    indices = draw.integers(entries, [*range(min(rows, 100)), *strays], extremes=bool(strays))
-    padding = None
-    if has_indices and draw.chance(0.4):
-        limits = np.iinfo(indices.sample().dtype)
-        padding = draw.choice([-1, -1, 0, rows // 2, rows, int(limits.max), int(limits.min), 2**70])
-        options["padding_index"], unpadded = padding, indices.sample
-        if limits.min <= padding <= limits.max:
-            indices = indices._replace(
-                sample=lambda: np.where(
-                    draw.rng.random(entries) < 0.3, limits.dtype.type(padding), unpadded()
-                )
-            )
-    indices = draw.spoiled(indices, [-1, -2, rows])
+    has_weights = how == "sum" and (varied == "weights" or draw.chance(0.3 if only_ids else 0.6))
+    has_indices = not (only_ids or (has_weights and draw.chance(0.2)))
+    drawn = draw_entries(draw, shape, has_indices=has_indices, by_ids=only_ids)
+    batch, axis, length, size = drawn[:4]
+    entries, rows, selects = (*shape[:batch], size), shape[axis], how in ("max", "min")
     heads = shape[axis + 1 :][: draw.choice([0, 0, 1, 2])]
     dtype = draw.dtype if selects else draw.sum_dtype()
     value = draw.optional_value() if dtype == draw.dtype else []
@@ -78,40 +132,35 @@ def gathering(draw, how, varied="x"):
     if varied == "weights":
         table, weights = factors(draw, shape, "own"), draw.data((*entries, *heads))
         x = table._replace(sample=lambda: table.sample().astype(draw.dtype))
-    operands = [x, runs.operand, *[indices] * has_indices, *[weights] * has_weights, *value]
+    operands = [x, *drawn.operands, *[weights] * has_weights, *value]
 
     def named(others):
-        names = ["indices"] * has_indices + ["weights"] * has_weights + ["fill_value"] * bool(value)
-        return dict(zip(names, others, strict=True))
+        names = ["weights"] * has_weights + ["fill_value"] * bool(value)
+        return dict(zip(names, others[has_indices:], strict=True))
 
     def unpacked(others):
         given = named(others)
-        every = np.broadcast_to(np.arange(size), entries)
-        indices = given.get("indices", every).astype(object)
-        # Padding becomes -1, and any other index outside the table becomes `rows`.
-        indices = np.where(
-            indices == padding, -1, np.where(indices < 0, rows, np.minimum(indices, rows))
-        )
-        return indices.astype(int), given.get("weights", np.ones(entries, int)), given
+        indices = drawn.indices(*others[:has_indices])
+        return indices, given.get("weights", np.ones(entries, int)), given
 
     def faults(x, integers, *others):
-        ids = for_each_example(lambda n: loop_ids(runs.counts(n), size), batch)(integers)
-        return runs.faults(integers) | ((unpacked(others)[0] == rows) & (ids < length)).any(-1)
+        return drawn.faults(integers, *others[:has_indices])
 
     def reference(x, integers, *others):
         indices, weights, given = unpacked(others)
         empty = given.get("fill_value", far_end(how, dtype) if selects else 0)
 
-        def reduce(x, integers, indices, weights):
-            weights = weights if has_weights else None
-            return loop_gather(x, how, runs.counts(integers), indices, weights, axis - batch, empty)
+        def reduce(x, ids, indices, weights):
+            order, counts = drawn.grouped(ids)
+            weights = weights[order] if has_weights else None
+            return loop_gather(x, how, counts, indices[order], weights, axis - batch, empty)
 
-        return for_each_example(reduce, batch)(widened(x), integers, indices, weights)
+        return for_each_example(reduce, batch)(widened(x), drawn.ids(integers), indices, weights)
 
     def jacobian(x, integers, *others):
         indices, weights, _ = unpacked(others)
         reduced_shape, taken_shape = resized(shape, axis, length), resized(shape, axis, size)
-        ids = for_each_example(lambda n: loop_ids(runs.counts(n), size), batch)(integers)
+        ids = drawn.ids(integers)
         place = list(np.indices(taken_shape).reshape(len(shape), -1))
         entry = (*place[:batch], place[axis])
         is_used = (ids[entry] < length) & (indices[entry] >= 0) & (indices[entry] < rows)
@@ -142,9 +191,10 @@ def gathering(draw, how, varied="x"):
         )
 
     def call(x, integers, *others):
-        return xo.segment_reduce(x, how, **runs.keywords(integers) | options, **named(others))
+        keywords = drawn.keywords(integers, *others[:has_indices])
+        return xo.segment_reduce(x, how, **keywords, **named(others))
 
-    checked = {} if "check" in options else {"faults": faults}
+    checked = {"faults": faults} if drawn.faults else {}
     return Case(call, reference, operands, (axis,), jacobian, dtype, selects=selects, **checked)
 
 
@@ -154,6 +204,12 @@ def gathered_sum(draw):
     return gathering(draw, "mean" if has_mean and draw.chance(0.25) else "sum")
 
 
+@row("segment_reduce", kinds=("bool", *NUMBERS), needs_zero=True)
+def sum_by_ids(draw):
+    has_mean = kind_of(draw.dtype) in ("floating", "complex")
+    return gathering(draw, "mean" if has_mean and draw.chance(0.4) else "sum", only_ids=True)
+
+
 @row("segment_reduce", kinds=("floating",), is_linear=False, needs_zero=True)
 def gathered_weights(draw):
     return gathering(draw, "sum", varied="weights")
@@ -161,85 +217,12 @@ def gathered_weights(draw):
 
 @row("segment_reduce", kinds=("bool", "integer", "floating"), is_linear=False, needs_zero=True)
 def gathered_extreme(draw):
-    return gathering(draw, draw.choice(["max", "min"]))
-
-
-@row("segment_cumsum", kinds=("bool", *NUMBERS), needs_zero=True)
-def cumsum(draw):
-    shape, exclusive, reverse = draw.shape(1), draw.chance(), draw.chance()
-    batch, axis, _, runs, options = draw_runs(draw, shape)
-    options |= {"exclusive": exclusive, "reverse": reverse}
-
-    def reference(x, integers, reverse=reverse):
-        def scan(x, integers):
-            return loop_cumsum(x, runs.counts(integers), axis - batch, exclusive, reverse)
-
-        return for_each_example(scan, batch)(x.reshape(shape), integers)
-
-    def jacobian(_, integers):
-        scans = (
-            functools.partial(reference, integers=integers, reverse=way)
-            for way in (reverse, not reverse)
-        )
-        return LinearMap(*scans)
-
-    return Case(
-        lambda x, integers: xo.segment_cumsum(x, **runs.keywords(integers) | options),
-        reference,
-        [draw.data(shape), runs.operand],
-        (axis,),
-        jacobian,
-        draw.sum_dtype(),
-        faults=faults_at(1, runs),
-    )
-
-
-@row(
-    "segment_softmax",
-    kinds=("floating",),
-    is_linear=False,
-    needs_zero=True,
-    has_tame_derivatives=True,
-)
-def softmax(draw):
-    shape = draw.shape(1)
-    batch, axis, _, runs, options = draw_runs(draw, shape)
-
-    def by_runs(loop, x, integers):
-        return for_each_example(lambda x, n: loop(x, runs.counts(n), axis - batch), batch)(
-            x, integers
-        )
-
-    def jacobian(x, integers):
-        shares, totals = (
-            by_runs(loop_softmax, widened(x), integers),
-            functools.partial(loop_over_runs, lambda run: run.sum(0)),
-        )
-
-        def product(sign, vector):
-            terms = shares * vector.reshape(shape)
-            return terms + sign * shares * by_runs(totals, terms, integers)
-
-        return LinearMap(*(functools.partial(product, sign) for sign in (-1, -1, 1)))
-
-    x = draw.data(shape)._replace(
-        sample=lambda: draw_values(draw.rng, shape, draw.dtype, tame=bool(draw.derivative))
-    )
-    return Case(
-        lambda x, integers: xo.segment_softmax(x, **runs.keywords(integers) | options),
-        functools.partial(by_runs, loop_softmax),
-        [x, runs.operand],
-        (axis,),
-        jacobian,
-        draw.dtype,
-        is_relative=True,
-        faults=faults_at(1, runs),
-    )
+    return gathering(draw, draw.choice(["max", "min"]), only_ids=draw.chance(0.2))
 
 
 @row("group", kinds=("integer",), is_linear=False)
 def group(draw):
-    shape, place = draw.shape(1), draw.choice([0, 0, 1, 1, 2])
+    shape, name = draw.shape(1), draw.choice([*xo.Groups._fields, "inverse", "positions"])
     *batch, size = shape if math.prod(shape[:-1]) < 400 else sorted(shape)
     shape = (*(max(length, 1) for length in batch), size)
     segments, wild = draw.choice([draw.length(), 100]), draw.chance()
@@ -247,16 +230,17 @@ def group(draw):
     ids = draw.spoiled(ids, [-2, segments + 1])
 
     def one_example(ids):
-        field = loop_group(ids, segments)[place]
-        return field.astype(bool if place == 2 else draw.default_integer(ids.dtype))
+        return loop_group_field(name, ids, segments).astype(
+            bool if name == "ok" else draw.default_integer(ids.dtype)
+        )
 
     return Case(
-        lambda ids: xo.group(ids, segments, check=False if wild else None)[place],
+        lambda ids: getattr(xo.group(ids, segments, check=False if wild else None), name),
         for_each_example(one_example, len(shape) - 1),
         [ids],
         (len(shape) - 1,),
         faults=None if wild else lambda ids: np.array(((ids < -1) | (ids > segments)).any(-1)),
-        is_verdict=place == 2,
+        is_verdict=name == "ok",
     )
 
 

@@ -82,7 +82,8 @@ def on_host_arrays(trial, run, placed=lambda _, array: array):
     def on_host(arguments, seeds):
         arguments = list(map(to_jax, trial.arguments, arguments))
         result, derivatives = run(arguments, [to_jax(None, seed) for seed in seeds])
-        if may_be_weak and "platform" not in trial.notes:  # An export forgets weak types.
+        # An export forgets weak types.
+        if may_be_weak and "platform" not in trial.notes and result.dtype == draw.dtype:
             assert result.weak_type == is_weak
         return to_numpy(result), list(map(to_numpy, derivatives))
 

@@ -41,6 +41,7 @@ class Row(NamedTuple):
     needs_zero: bool = False
     # Where a derivative is not finite depends on how it is computed, so its seeds are ordinary.
     has_tame_derivatives: bool = False
+    has_derivatives: bool = True
 
 
 ROWS = {}

@@ -30,6 +30,8 @@ class Case(NamedTuple):
     selects: bool = False
     # Its errors are relative to each result, and not to a sum of terms.
     is_relative: bool = False
+    # A logarithm near 0 has the absolute error of one that is this large.
+    least_magnitude: int = 0
     # For a call that checks its integers: whether each of its own examples has a fault.
     faults: Callable | None = None
     # The result is the field `ok`, which says that and is never poisoned.
@@ -69,13 +71,13 @@ class LinearMap(NamedTuple):
 
     forward: Callable
     backward: Callable
-    # As `forward`, with every weight's magnitude. None if no weight is negative.
+    # The same two, with every weight's magnitude. None if no weight is negative.
     bound: Callable | None = None
+    backward_bound: Callable | None = None
 
     @property
     def transposed(self):
-        """`bound` must be symmetric."""
-        return self._replace(forward=self.backward, backward=self.forward)
+        return LinearMap(self.backward, self.forward, self.backward_bound, self.bound)
 
     def times(self, vector, shape):
         values, bound = self.forward(vector).reshape(shape), self.bound or self.forward
@@ -125,7 +127,7 @@ def result(case, arrays):
     pairs = zip(arrays, case.operands, strict=True)
     values = case.reference(*(widened(a) if operand.is_data else a for a, operand in pairs))
     if case.is_relative:
-        return Sums(values, np.abs(values), 0, 1)
+        return Sums(values, np.abs(values) + case.least_magnitude, 0, 1)
     bounds = case.jacobian(*arrays).times(end_to_end(data_of(case, arrays)), values.shape)
     return Sums(values, 0, 0, 1) if case.selects else bounds._replace(values=values)
 

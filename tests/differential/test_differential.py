@@ -6,7 +6,7 @@ A case's name and `--seed` decide all that it draws. `--cases 20` makes a deep r
 import pytest
 
 import xla_ops as xo
-from tests.differential import gathers  # noqa: F401  It adds its rows.
+from tests.differential import gathers, segment_family  # noqa: F401  They add their rows.
 from tests.differential.ops import ROWS
 from tests.differential.trial import check_case
 from tests.differential.ways import WAYS

@@ -293,7 +293,7 @@ def check_case(row, way, seed, name):
 def _has_derivative(derivative, row, dtype):
     if derivative is None:
         return True
-    if derivative == "transpose" and not row.is_linear:
+    if not row.has_derivatives or (derivative == "transpose" and not row.is_linear):
         return False
     if dtype == jax.numpy.float8_e5m2 and jax.default_backend() == "gpu":
         return False  # XLA may turn an infinite sum into a finite one, as docs/limits.md says.

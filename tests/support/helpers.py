@@ -159,13 +159,50 @@ def loop_cumsum(x, counts, axis=0, exclusive=False, reverse=False):
     return loop_over_runs(scan, x, counts, axis)
 
 
+def loop_cumprod(x, counts, axis=0, exclusive=False, reverse=False):
+    def scan(run):
+        step = -1 if reverse else 1
+        products = np.cumulative_prod(run[::step], axis=0, dtype=run.dtype, include_initial=True)
+        return (products[:-1] if exclusive else products[1:])[::step]
+
+    return loop_over_runs(scan, x, counts, axis)
+
+
+def loop_decay(x, counts, axis, decay, reverse=False):
+    """`decay` broadcasts to `x`."""
+
+    def scan(pairs):
+        step = -1 if reverse else 1
+        sums, gains = pairs[::step, ..., 0].copy(), pairs[::step, ..., 1]
+        for place in range(1, len(sums)):
+            sums[place] += gains[place] * sums[place - 1]
+        return sums[::step, ..., None]
+
+    return loop_over_runs(scan, np.stack(np.broadcast_arrays(x, decay), -1), counts, axis)[..., 0]
+
+
 @np.errstate(all="ignore")
-def loop_softmax(x, counts, axis=0):
+def loop_logsumexp(rows):
+    top = rows.max(0)
+    return np.where(np.isinf(top), top, top + np.log(np.exp(rows - top).sum(0)))
+
+
+@np.errstate(all="ignore")
+def loop_softmax(x, counts, axis=0, log=False):
+    def logarithms(run):
+        exponents = run - run.max(0)
+        return np.where(
+            run.max(0) == -np.inf, -np.inf, exponents - np.log(np.exp(exponents).sum(0))
+        )
+
     def softmax(run):
         powers = np.exp(run - run.max(0))
         return np.where(run.max(0) == -np.inf, 0, powers / powers.sum(0))
 
-    return loop_over_runs(softmax, x, counts, axis)
+    if not log:
+        return loop_over_runs(softmax, x, counts, axis)
+    is_used = loop_over_runs(np.ones_like, x, counts, axis) > 0
+    return np.where(is_used, loop_over_runs(logarithms, x, counts, axis), -np.inf)
 
 
 def loop_group(ids, segments):
@@ -174,6 +211,19 @@ def loop_group(ids, segments):
     order, tally = sorted(range(len(keys)), key=keys.__getitem__), Counter(keys)
     ok = all(-1 <= each <= segments for each in ids.tolist())
     return np.int32(order), np.int32([tally[key] for key in range(segments)]), np.array(ok)
+
+
+def loop_group_field(name, ids, segments):
+    """A field or a property of `Groups`, for one example."""
+    fields = dict(zip(("order", "counts", "ok"), loop_group(ids, segments), strict=True))
+    seen, positions = Counter(), []
+    for each in ids.tolist():
+        positions.append(seen[each])
+        seen[each] += 0 <= each < segments
+    return (
+        fields
+        | {"inverse": np.int32(np.argsort(fields["order"])), "positions": np.int32(positions)}
+    )[name]
 
 
 def loop_positions(ids, axis=-1):

@@ -64,6 +64,7 @@ class Indices(NamedTuple):
     batch: Shape | None
     # An index that marks padding, and is never bad.
     padding_index: int | None = None
+    are_ids: bool = False
 
 
 def either(op: str, name: str, counts: object, offsets: object) -> Argument:

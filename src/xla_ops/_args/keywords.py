@@ -15,6 +15,7 @@ _SYNONYMS = [
     ("reduce", "reduction"),
     ("where", "mask", "condition"),
     ("weights", "per_sample_weights"),
+    ("decay", "gamma", "discount"),
     ("padding_index", "padding_idx"),
     ("segment_ids", "ids"),
     ("num_segments", "length", "minlength"),
@@ -25,11 +26,14 @@ _ADVICE = {"inplace": _PURE, "out": _PURE, "dtype": _LIKE_X, "device": _LIKE_X}
 _FOR_GATHERS = {
     "mode": "Name the reduction with `reduce=`. To drop indices out of range, pass `check=False`.",
 }
-_ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "indices_are_sorted")
-NO_IDS = (
-    "Unlike `jax.ops.segment_sum`, this takes the length of each run, as `counts=` or `offsets=`, "
-    "and no ids. For ids in any order, find `g = xla_ops.group(ids, n)` once, and then call "
-    "`segment_reduce(x, counts=g.counts, indices=g.order)`. Sorted ids need only `g.counts`."
+_ID_KEYWORDS = ("segment_ids", "ids", "index", "num_segments", "dim_size", "indices_are_sorted")
+IDS_BY_KEYWORD = (
+    "Unlike `jax.ops.segment_sum`, this takes ids by keyword: pass `segment_ids=`, in any order, "
+    "and `num_segments=`."
+)
+_NO_IDS = (
+    "This takes the length of each run, as `counts=` or `offsets=`, and no ids. For sorted ids, "
+    "those are `xla_ops.group(ids, n).counts`."
 )
 
 
@@ -38,17 +42,18 @@ def refuse_foreign(op: Callable[..., object], by_position: int, given: Iterable[
     parameters = inspect.signature(op).parameters
     ours = [name for name in parameters if name != "arrays"]
     takes_runs = {"x", "counts"} <= set(ours)
+    about_ids = IDS_BY_KEYWORD if "segment_ids" in ours else _NO_IDS
     keyword_only = [
         name for name in ours if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
     ]
     limit = len(ours) - len(keyword_only)
     if keyword_only and by_position > limit:
-        hint = NO_IDS if takes_runs else f"Pass {_listed(keyword_only)} by keyword."
+        hint = about_ids if takes_runs else f"Pass {_listed(keyword_only)} by keyword."
         raise TypeError(
             f"{op.__name__}: at most {limit} argument{'s' * (limit != 1)} may be passed by "
             f"position, got {by_position}. {hint}"
         ) from None
-    advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, NO_IDS) if takes_runs else {})
+    advices = _ADVICE | (dict.fromkeys(_ID_KEYWORDS, about_ids) if takes_runs else {})
     advices |= _FOR_GATHERS if "indices" in ours else {}
     for name in given:
         if name in ours:

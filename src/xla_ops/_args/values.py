@@ -120,22 +120,22 @@ def addend(op: str, value: Any, dtype: DType) -> Array:
     return fill_values(op, "value", value, dtype)
 
 
-def weights(op: str, weights_arg: Any, dtype: DType, working: DType) -> Array:
-    """Read the weights for an `x` of `dtype`. Known ones are converted to the `working` dtype."""
-    kinds = _kinds(weights_arg)
+def factors(op: str, name: str, argument: Any, dtype: DType, working: DType) -> Array:
+    """Read weights or decays for an `x` of `dtype`. Known ones are cast to the `working` dtype."""
+    kinds = _kinds(argument)
     wider = {"floating": ("complex",), "complex": ()}.get(
         dtype_kind(dtype), ("floating", "complex")
     )
     if unfit := next((kind for kind in wider if kind in kinds), None):
         raise TypeError(
-            f"{op}: {unfit} `weights` would change the dtype {dtype} of `x`. Convert `x` first."
+            f"{op}: {unfit} `{name}` would change the dtype {dtype} of `x`. Convert `x` first."
         )
-    if is_numpy(weights_arg) and dtype_kind(working) == "integer" and kinds == {"integer"}:
-        outlier = first_outside(weights_arg, *integer_range(working))
+    if is_numpy(argument) and dtype_kind(working) == "integer" and kinds == {"integer"}:
+        outlier = first_outside(argument, *integer_range(working))
         if outlier is not None:
-            raise ValueError(f"{op}: `weights` does not fit in {working}, got {outlier}")
+            raise ValueError(f"{op}: `{name}` does not fit in {working}, got {outlier}")
     with np.errstate(over="ignore"):  # The padding may hold anything.
-        return fill_values(op, "weights", weights_arg, working, must_fit=False)
+        return fill_values(op, name, argument, working, must_fit=False)
 
 
 def _kinds(value: Any) -> set[str]:

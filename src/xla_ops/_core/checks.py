@@ -84,13 +84,13 @@ def run_limits(
 
 
 class Check(NamedTuple):
-    """The limits on one call's runs and indices, or on its ids if it has no runs.
+    """The limits on one call's runs and indices, or on its ids.
 
     It holds only strings, flags and lengths, so that a compiled graph can keep it.
     """
 
     op: str
-    # The name of the argument that holds the counts or offsets. None if there are only ids.
+    # The name of the argument that holds the counts or offsets. None if there are no runs.
     runs_name: str | None = None
     from_offsets: bool = False
     # The counts come from a mask, so each is 0 or 1.
@@ -110,6 +110,7 @@ class Check(NamedTuple):
     indices_name: str | None = None
     stop: int = 0
     padding_index: int | None = None
+    are_ids: bool = False
     # The caller passed `check=True`, and so wants an error on every platform.
     is_requested: bool = False
 
@@ -149,7 +150,7 @@ class Check(NamedTuple):
 
     def message(self, fault: Fault, *, shows_value: bool = True, advises: bool = True) -> str:
         """Return the message. With `shows_value`, the caller fills in `{value}` and `{index}`."""
-        table = _FOR_OFFSETS if self.from_offsets else _FOR_RUNS if self.runs_name else _FOR_IDS
+        table = _FOR_OFFSETS if self.from_offsets else _FOR_IDS if self.are_ids else _FOR_RUNS
         rule, found, advice = table[fault]
         name = self.indices_name if fault is Fault.OUT_OF_RANGE else self.runs_name
         text = f"{self.op}: `{name}` {rule}" + (f". {advice}" if advice and advises else "")

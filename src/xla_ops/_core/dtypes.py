@@ -46,6 +46,12 @@ def is_half(dtype: DType) -> bool:
     return dtype_kind(dtype) == "floating" and dtype.itemsize == 2 and bool(dtype.isnative)
 
 
+@functools.cache
+def is_widened_natively(dtype: DType) -> bool:
+    """Whether the kernels that add or compare can read `dtype` as a wider one."""
+    return is_half(dtype) or (dtype.isnative and dtype.kind in "biu" and dtype.itemsize < 8)
+
+
 def can_add(dtype: DType) -> bool:
     """Whether the kernels can add or compare numbers of `dtype`, once they are wide enough."""
     return bool(dtype.isnative) and dtype.char not in "gG"  # These are NumPy's long doubles.
@@ -83,7 +89,7 @@ def index_dtype(*lengths: int) -> DType:
 
 
 @functools.cache
-def integer_range(dtype: DType) -> tuple[int, int]:
+def integer_range(dtype: DType | str) -> tuple[int, int]:
     limits = jnp.iinfo(dtype)
     return int(limits.min), int(limits.max)
 
@@ -98,9 +104,9 @@ def can_hold(dtype: DType, number: int | None) -> bool:
 
 @functools.cache
 def identity(how: str, dtype: DType) -> HostArray:
-    """Return a reduction's identity: the lowest value for "max", the highest for "min", or 0."""
-    if how not in ("max", "min"):
-        return np.zeros((), dtype)
+    """Return a reduction's identity, which for an extreme is an end of the dtype's range."""
+    if how not in ("max", "min", "logsumexp"):
+        return (np.ones if how == "prod" else np.zeros)((), dtype)
     if dtype_kind(dtype) == "floating":
         limits = jnp.finfo(dtype)
         bounds = np.array([-np.inf, np.inf]).astype(dtype)

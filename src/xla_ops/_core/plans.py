@@ -107,6 +107,22 @@ class Pack(Ragged):
     width: int
 
 
+@record
+class Ids:
+    """Ids in any order, for so many `segments`. `dtype` holds their counts and positions."""
+
+    segments: int
+    dtype: str
+
+
+@record
+class Entries(Along):
+    """Work on one id and one index for each entry."""
+
+    segments: int
+    dtype: str
+
+
 @keyword_record
 class AlongRuns(Ragged):
     """Work on runs along `axis` in the `working` dtype, for a result in `dtype`.
@@ -117,10 +133,18 @@ class AlongRuns(Ragged):
     axis: int
     working: str
     dtype: str
+    # If this is given, the formula takes an id for each entry in place of the counts.
+    ids: Ids | None = None
+
+
+@keyword_record
+class Softmax(AlongRuns):
+    log: bool
 
 
 @keyword_record
 class Scan(AlongRuns):
+    how: str
     exclusive: bool
     reverse: bool
 
@@ -141,9 +165,13 @@ class Reduce(AlongRuns):
         return self.how in ("max", "min")
 
     @property
+    def is_position(self) -> bool:
+        return self.how in ("argmax", "argmin")
+
+    @property
     def reduction(self) -> str:
-        """The reduction to pass to `Steps.reduce`. A mean starts as a sum."""
-        return self.how if self.is_extreme else "sum"
+        """What is computed first. A mean starts as a sum, and a position as an extreme."""
+        return "sum" if self.how == "mean" else self.how.removeprefix("arg")
 
 
 @record

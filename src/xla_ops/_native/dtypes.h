@@ -52,14 +52,39 @@ void with_indices(Array indices, Kernel kernel) {
   kernel(indices.as<uint64_t>());
 }
 
+// A fill value is repeated across a vector.
+inline void require_fill_value(Array value, Array x) {
+  value.require_dtype_of(x);
+  require(16 % value.item_bytes == 0, "an item must have 1, 2, 4, 8 or 16 bytes");
+}
+
 // A complex number is added as two floats.
 inline bool holds_floats(Array array, int64_t bytes) {
   return array.is('f', bytes) || array.is('c', 2 * bytes);
 }
 
+// Calls `kernel` with a number of the type of those in `array`.
+template <typename Kernel>
+void with_float(Array array, Kernel kernel) {
+  if (array.is('f', 4)) return kernel(float{});
+  require(array.is('f', 8), "this needs floats of 32 or 64 bits");
+  kernel(double{});
+}
+
+// Calls `kernel` with a number of the type that `x` is added in.
+template <typename Kernel>
+void with_summand(Array x, Kernel kernel) {
+  if (holds_floats(x, 4)) return kernel(float{});
+  if (holds_floats(x, 8)) return kernel(double{});
+  // As unsigned numbers, integers may wrap.
+  if (x.is('i', 4) || x.is('u', 4)) return kernel(uint32_t{});
+  require(x.is('i', 8) || x.is('u', 8), "sums need numbers of 32 or 64 bits");
+  kernel(uint64_t{});
+}
+
 template <typename Stored, typename T>
 Numbers<T> widened_numbers(Array x) {
-  return {x.as<Stored>(), widen_items<Stored, T>};
+  return {x.as<Stored>(), widen_items<Stored, T>, sizeof(Stored)};
 }
 
 // Reads `x` for a `result` whose numbers have the type `T`, and are at least as wide.

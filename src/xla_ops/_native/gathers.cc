@@ -7,36 +7,47 @@
 #include "dtypes.h"
 #include "interface.h"
 #include "kernels/gather_dot.h"
+#include "kernels/gather_extreme.h"
 #include "kernels/gather_sum.h"
 #include "kernels/scatter_sum.h"
 
 namespace xla_ops {
 namespace {
 
-// All three kernels relate the same buffers, and each writes another of them. This calls
+Indices indices_of(Array indices, int64_t examples) {
+  indices.require_shape({examples, indices[1]});
+  Indices entries{};
+  with_signed(indices,
+              [&](const auto* data) { entries = {data, sizeof *data == 8, indices.size()}; });
+  return entries;
+}
+
+// Checks the buffers that every gather has, and calls `kernel(runs, indices, shape, sums)`.
+template <typename Kernel>
+void with_table(Array table, Array sums, Counts counts, Array indices, Kernel kernel) {
+  table.require_shape({counts[0], table[1], table[2], table[3], table[4]});
+  sums.require_shape({table[0], table[1], counts.runs(), table[3], table[4]});
+  const Indices entries = indices_of(indices, counts[0]);
+  with_float(sums, [&](auto zero) {
+    with_runs(counts, table[1], indices[1], [&](const auto& runs) {
+      kernel(runs, entries, Table{uint64_t(table[2]), table[3], table[4]},
+             sums.as<decltype(zero)>());
+    });
+  });
+}
+
+// Three kernels relate the same buffers, and each writes another of them. This calls
 // `kernel(runs, indices, weights, shape, sums)`.
 template <typename Kernel>
 void with_entries(Array table, Array sums, Array weights, Counts counts, Array indices,
                   Kernel kernel) {
-  table.require_shape({counts[0], table[1], table[2], table[3], table[4]});
-  sums.require_shape({table[0], table[1], counts.runs(), table[3], table[4]});
-  indices.require_shape({counts[0], indices[1]});
   const bool is_shared = weights.rank == 0 && table[3] == 1;
   if (!is_shared) weights.require_shape({indices[0], indices[1], table[3]});
   weights.require_dtype_of(sums);
-  Indices entries{};
-  with_signed(indices,
-              [&](const auto* data) { entries = {data, sizeof *data == 8, indices.size()}; });
-  const auto with_floats = [&](auto zero) {
-    using T = decltype(zero);
-    with_runs(counts, table[1], indices[1], [&](const auto& runs) {
-      kernel(runs, entries, Weights<T>{weights.as<T>(), is_shared ? 0 : table[3]},
-             Table{uint64_t(table[2]), table[3], table[4]}, sums.as<T>());
-    });
-  };
-  if (sums.is('f', 4)) return with_floats(float{});
-  require(sums.is('f', 8), "gathers need floats of 32 or 64 bits");
-  with_floats(double{});
+  with_table(table, sums, counts, indices, [&](auto runs, Indices entries, Table shape, auto* own) {
+    using T = std::decay_t<decltype(*own)>;
+    kernel(runs, entries, Weights<T>{weights.as<T>(), is_shared ? 0 : table[3]}, shape, own);
+  });
 }
 
 void GatherSum(const Context& context, Array table, Array weights, Array counts, Array indices,
@@ -61,21 +72,59 @@ void ScatterSum(const Context& context, Array sums, Array weights, Array counts,
   table.require_dtype_of(sums);
   with_entries(table, sums, weights, counts_of(context, counts), indices,
                [&](auto runs, Indices entries, auto factors, Table shape, auto* terms) {
-                 scatter_sum(context.pool, runs, entries, factors, shape, terms,
-                             table.as<std::decay_t<decltype(*terms)>>());
+                 using T = std::decay_t<decltype(*terms)>;
+                 scatter_sum(context.pool, runs, entries, factors, shape, {terms}, table.as<T>());
                });
 }
 
 void GatherDot(const Context& context, Array table, Array sums, Array counts, Array indices,
                Array weights) {
   weights.require_shape({weights[0], weights[1], weights[2]});
-  table.require_dtype_of(sums);
   with_entries(table, sums, weights, counts_of(context, counts), indices,
                [&](auto runs, Indices entries, auto, Table shape, auto* own) {
                  using T = std::decay_t<decltype(*own)>;
-                 gather_dot(context.pool, runs, entries, shape, table.as<T>(), own,
+                 gather_dot(context.pool, runs, entries, shape, numbers_for<T>(table, sums), own,
                             weights.as<T>());
                });
+}
+
+void ScatterEach(const Context& context, Array terms, Array indices, Array table) {
+  terms.require_shape({table[0], table[1], indices[1], table[3]});
+  table.require_shape({terms[0], terms[1], table[2], terms[3]});
+  const Indices entries = indices_of(indices, table[0]);
+  with_summand(table, [&](auto zero) {
+    using T = decltype(zero);
+    const int64_t width = table[3] * table.item_bytes / sizeof(T);
+    require(width == 1 || std::is_floating_point_v<T>, "a row of integers must have one value");
+    scatter_each(context.pool, terms[0], terms[1], terms[2], entries,
+                 Table{uint64_t(table[2]), 1, width}, numbers_for<T>(terms, table), table.as<T>());
+  });
+}
+
+template <bool kLargest>
+void GatherExtreme(const Context& context, Array table, Array counts, Array indices, Array result) {
+  require(table[3] == 1, "the rows of an extreme must have one head");
+  with_table(table, result, counts_of(context, counts), indices,
+             [&](auto runs, Indices entries, Table shape, auto* extremes) {
+               using T = std::decay_t<decltype(*extremes)>;
+               gather_extreme<Extreme<T, kLargest>>(context.pool, runs, entries, shape,
+                                                    numbers_for<T>(table, result), extremes);
+             });
+}
+
+void ScatterToTies(const Context& context, Array gradient, Array counts, Array indices, Array table,
+                   Array extremes, Array result) {
+  result.require_shape({table[0], table[1], table[2], 1, table[4]});
+  extremes.require_shape({gradient[0], gradient[1], gradient[2], 1, gradient[4]});
+  require(table[3] == 1, "the rows of an extreme must have one head");
+  extremes.require_dtype_of(gradient);
+  result.require_dtype_of(gradient);
+  with_table(table, gradient, counts_of(context, counts), indices,
+             [&](auto runs, Indices entries, Table shape, auto* own) {
+               using T = std::decay_t<decltype(*own)>;
+               scatter_to_ties(context.pool, runs, entries, shape, numbers_for<T>(table, result),
+                               extremes.as<T>(), own, result.as<T>());
+             });
 }
 
 }  // namespace
@@ -86,3 +135,11 @@ using namespace xla_ops;
 XlaOpsStatus xla_ops_gather_sum(const XlaOpsCall* call) { return run(call, GatherSum, 1); }
 XlaOpsStatus xla_ops_scatter_sum(const XlaOpsCall* call) { return run(call, ScatterSum, 1); }
 XlaOpsStatus xla_ops_gather_dot(const XlaOpsCall* call) { return run(call, GatherDot, 1); }
+XlaOpsStatus xla_ops_scatter_each(const XlaOpsCall* call) { return run(call, ScatterEach); }
+XlaOpsStatus xla_ops_gather_max(const XlaOpsCall* call) {
+  return run(call, GatherExtreme<true>, 1);
+}
+XlaOpsStatus xla_ops_gather_min(const XlaOpsCall* call) {
+  return run(call, GatherExtreme<false>, 1);
+}
+XlaOpsStatus xla_ops_scatter_to_ties(const XlaOpsCall* call) { return run(call, ScatterToTies, 1); }

@@ -1,5 +1,5 @@
-// For each function of the C interface but the gathers and the checks: checks the buffers, and
-// picks the kernel for their dtypes.
+// For each function of the C interface that works on runs or ids: checks the buffers, and picks the
+// kernel for their dtypes.
 
 #include "interface.h"
 
@@ -13,20 +13,13 @@
 #include "kernels/expand.h"
 #include "kernels/ids.h"
 #include "kernels/pack.h"
+#include "kernels/recurrence.h"
 #include "kernels/reduce.h"
 #include "kernels/runs.h"
-#include "kernels/shift.h"
-#include "kernels/shift_transpose.h"
-#include "kernels/turn.h"
+#include "kernels/softmax.h"
 
 namespace xla_ops {
 namespace {
-
-// A fill value is repeated across a vector.
-void require_fill_value(Array value, Array x) {
-  value.require_dtype_of(x);
-  require(16 % value.item_bytes == 0, "an item must have 1, 2, 4, 8 or 16 bytes");
-}
 
 void Expand(const Context& context, Array x, Array table, Array padding, Array result) {
   const Counts counts = counts_of(context, table);
@@ -60,17 +53,6 @@ void RepeatEach(const Context& context, Array x, Array result) {
   });
 }
 
-// Calls `kernel` with a number of the type that `x` is added in.
-template <typename Kernel>
-void with_summand(Array x, Kernel kernel) {
-  if (holds_floats(x, 4)) return kernel(float{});
-  if (holds_floats(x, 8)) return kernel(double{});
-  // As unsigned numbers, integers may wrap.
-  if (x.is('i', 4) || x.is('u', 4)) return kernel(uint32_t{});
-  require(x.is('i', 8) || x.is('u', 8), "sums need numbers of 32 or 64 bits");
-  kernel(uint64_t{});
-}
-
 template <typename Reducer, typename T = typename Reducer::Value>
 void reduce_with(const Context& context, Array x, Array table, Array result) {
   const Counts counts = counts_of(context, table);
@@ -102,11 +84,81 @@ void SumEach(const Context& context, Array x, Array result) {
   });
 }
 
-void Cumsum(const Context& context, Array x, Array table, Array result) {
+// Checks the buffers of a kernel whose `result` is like `x`, and returns the counts.
+Counts counts_along(const Context& context, Array x, Array table, Array result) {
   const Counts counts = counts_of(context, table);
   x.require_shape({counts[0], x[1], x[2], x[3]});
   result.require_shape({x[0], x[1], x[2], x[3]});
   result.require_dtype_of(x);
+  return counts;
+}
+
+// Calls `kernel(runs, data)`, for floats `x` along which the runs lie.
+template <typename Kernel>
+void with_float_runs(Counts counts, Array x, Kernel kernel) {
+  with_float(x, [&](auto zero) {
+    with_runs(counts, x[1], x[2], [&](const auto& runs) { kernel(runs, x.as<decltype(zero)>()); });
+  });
+}
+
+void Softmax(const Context& context, Array x, Array counts, Array result) {
+  const bool is_log = context.flag(1);
+  with_float_runs(counts_along(context, x, counts, result), x, [&](auto runs, auto* data) {
+    using T = std::decay_t<decltype(*data)>;
+    softmax(context.pool, runs, x[3], is_log, data, result.as<T>());
+  });
+}
+
+void SoftmaxDerivative(const Context& context, Array x, Array counts, Array y, Array result) {
+  const bool is_log = context.flag(1), is_transposed = context.flag(2);
+  counts_along(context, y, counts, result);
+  with_float_runs(counts_along(context, x, counts, result), x, [&](auto runs, auto* data) {
+    using T = std::decay_t<decltype(*data)>;
+    softmax_derivative(context.pool, runs, x[3], is_log, is_transposed, data, y.as<T>(),
+                       result.as<T>());
+  });
+}
+
+void Logsumexp(const Context& context, Array x, Array table, Array result) {
+  const Counts counts = counts_of(context, table);
+  x.require_shape({counts[0], x[1], x[2], x[3]});
+  result.require_shape({x[0], x[1], counts.runs(), x[3]});
+  result.require_dtype_of(x);
+  with_float_runs(counts, x, [&](auto runs, auto* data) {
+    logsumexp(context.pool, runs, x[3], data, result.as<std::decay_t<decltype(*data)>>());
+  });
+}
+
+void Recurrence(const Context& context, Array x, Array counts, Array factors, Array result) {
+  const Direction direction{context.flag(2), context.flag(1)};
+  const int64_t lines = factors[1], entries = factors[2], heads = factors[3];
+  factors.require_shape({x[0], lines == 1 ? 1 : x[1], entries == 1 ? 1 : x[2], heads});
+  factors.require_dtype_of(x);
+  require(x[3] % heads == 0, "the heads must divide a row");
+  with_float_runs(counts_along(context, x, counts, result), x, [&](auto runs, auto* data) {
+    using T = std::decay_t<decltype(*data)>;
+    const int64_t per_line = entries * heads;
+    const Gains<T> gains{factors.as<T>(),
+                         heads,
+                         x[3] / heads,
+                         lines == 1 ? per_line : 0,
+                         lines == 1 ? 0 : per_line,
+                         entries == 1 ? 0 : heads};
+    recurrence<false>(context.pool, runs, gains, direction, data, result.as<T>());
+  });
+}
+
+void Cumprod(const Context& context, Array x, Array counts, Array result) {
+  const Direction direction{context.flag(2), context.flag(1)};
+  with_float_runs(counts_along(context, x, counts, result), x, [&](auto runs, auto* data) {
+    using T = std::decay_t<decltype(*data)>;
+    const Gains<T> gains{data, x[3], 1, 0, x[2] * x[3], x[3]};
+    recurrence<true>(context.pool, runs, gains, direction, data, result.as<T>());
+  });
+}
+
+void Cumsum(const Context& context, Array x, Array table, Array result) {
+  const Counts counts = counts_along(context, x, table, result);
   const bool is_exclusive = context.flag(1), is_reversed = context.flag(2);
   with_summand(x, [&](auto zero) {
     using T = decltype(zero);
@@ -221,51 +273,6 @@ void IdPositions(const Context& context, Array ids, Array result) {
   });
 }
 
-constexpr int64_t kPlaneIntegers = 6;
-
-// Checks the buffers of a dense kernel. `operand` has `per_example` integers for each example.
-Planes planes_of(const Context& context, Array x, Array operand, int64_t per_example,
-                 Array result) {
-  const int64_t* lengths = context.integers;
-  const Planes planes{lengths[0], lengths[1], lengths[2], lengths[3], lengths[4], lengths[5]};
-  result.require_dtype_of(x);
-  require(product(lengths, kPlaneIntegers) == x.size_in_bytes() && result.size() == x.size() &&
-              planes.cell_bytes % x.item_bytes == 0,
-          "the planes do not describe the buffers");
-  require(operand.is('i', 4) && operand.size() == per_example * planes.examples,
-          "turns, flips and offsets must be int32, for each example");
-  return planes;
-}
-
-void Turn(const Context& context, Array x, Array turns, Array result) {
-  const Planes planes = planes_of(context, x, turns, 1, result);
-  turn(context.pool, planes, turns.as<int32_t>(), x.as(), result.as());
-}
-
-void Flip(const Context& context, Array x, Array flips, Array result) {
-  const Planes planes = planes_of(context, x, flips, 1, result);
-  flip(context.pool, planes, flips.as<int32_t>(), x.as(), result.as());
-}
-
-void Shift(const Context& context, Array x, Array offsets, Array value, Array result) {
-  const Planes planes = planes_of(context, x, offsets, 2, result);
-  const auto boundary = static_cast<Boundary>(context.integers[kPlaneIntegers]);
-  require(Boundary::kWrap <= boundary && boundary <= Boundary::kConstant, "unknown boundary");
-  require_fill_value(value, x);
-  shift(context.pool, planes, offsets.as<int32_t>(), boundary, repeated(value.as(), x.item_bytes),
-        x.as(), result.as());
-}
-
-void EdgeShiftTranspose(const Context& context, Array x, Array offsets, Array result) {
-  const Planes planes = planes_of(context, x, offsets, 2, result);
-  const int32_t* steps = offsets.as<int32_t>();
-  if (holds_floats(x, 4)) {
-    return edge_shift_transpose(context.pool, planes, steps, x.as<float>(), result.as<float>());
-  }
-  require(holds_floats(x, 8), "an edge shift's transpose needs floats of 32 or 64 bits");
-  edge_shift_transpose(context.pool, planes, steps, x.as<double>(), result.as<double>());
-}
-
 }  // namespace
 }  // namespace xla_ops
 
@@ -278,6 +285,13 @@ XlaOpsStatus xla_ops_sum_each(const XlaOpsCall* call) { return run(call, SumEach
 XlaOpsStatus xla_ops_max_runs(const XlaOpsCall* call) { return run(call, Extremes<true>, 1); }
 XlaOpsStatus xla_ops_min_runs(const XlaOpsCall* call) { return run(call, Extremes<false>, 1); }
 XlaOpsStatus xla_ops_cumsum(const XlaOpsCall* call) { return run(call, Cumsum, 3); }
+XlaOpsStatus xla_ops_cumprod(const XlaOpsCall* call) { return run(call, Cumprod, 3); }
+XlaOpsStatus xla_ops_recurrence(const XlaOpsCall* call) { return run(call, Recurrence, 3); }
+XlaOpsStatus xla_ops_softmax(const XlaOpsCall* call) { return run(call, Softmax, 2); }
+XlaOpsStatus xla_ops_softmax_derivative(const XlaOpsCall* call) {
+  return run(call, SoftmaxDerivative, 3);
+}
+XlaOpsStatus xla_ops_logsumexp(const XlaOpsCall* call) { return run(call, Logsumexp, 1); }
 XlaOpsStatus xla_ops_pack(const XlaOpsCall* call) { return run(call, Pack, 1); }
 XlaOpsStatus xla_ops_unpack(const XlaOpsCall* call) { return run(call, Unpack); }
 XlaOpsStatus xla_ops_ids(const XlaOpsCall* call) { return run(call, Ids, 1); }
@@ -287,9 +301,3 @@ XlaOpsStatus xla_ops_bounds(const XlaOpsCall* call) { return run(call, Bounds, 2
 XlaOpsStatus xla_ops_counts_between(const XlaOpsCall* call) { return run(call, CountsBetween, 1); }
 XlaOpsStatus xla_ops_group(const XlaOpsCall* call) { return run(call, Group); }
 XlaOpsStatus xla_ops_id_positions(const XlaOpsCall* call) { return run(call, IdPositions); }
-XlaOpsStatus xla_ops_turn(const XlaOpsCall* call) { return run(call, Turn, kPlaneIntegers); }
-XlaOpsStatus xla_ops_flip(const XlaOpsCall* call) { return run(call, Flip, kPlaneIntegers); }
-XlaOpsStatus xla_ops_shift(const XlaOpsCall* call) { return run(call, Shift, kPlaneIntegers + 1); }
-XlaOpsStatus xla_ops_edge_shift_transpose(const XlaOpsCall* call) {
-  return run(call, EdgeShiftTranspose, kPlaneIntegers);
-}

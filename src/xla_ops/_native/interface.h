@@ -73,6 +73,19 @@ XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
 // cumulative sums within each run, and 0 in the padding. `x` has a dtype that a sum's result may
 // have.
 XlaOpsKernel xla_ops_cumsum;
+// The same for products, of floats of 32 or 64 bits. The next four take such floats too.
+XlaOpsKernel xla_ops_cumprod;
+// x (e, lines, size, w), counts, factors (e, lines or 1, size or 1, heads), with `has_lead` and the
+// flags `shifted` and `reverse` -> y like x, where y[i] = x[i] + factors[i] * y[i - 1] within each
+// run. `heads` divides `w`. If `shifted`, the factor is that of the entry before.
+XlaOpsKernel xla_ops_recurrence;
+// x (e, lines, size, w), counts, with `has_lead` and the flag `log` -> like x: each run's softmax.
+XlaOpsKernel xla_ops_softmax;
+// x, counts, y, with `has_lead` and the flags `log` and `transposed` -> like x: its product with
+// the Jacobian of the softmax that gave `y`.
+XlaOpsKernel xla_ops_softmax_derivative;
+// x (e, lines, size, w), counts -> (e, lines, n, w)
+XlaOpsKernel xla_ops_logsumexp;
 // x (e, lines, n, width, w), counts, padding (e) -> (e, lines, size, w)
 XlaOpsKernel xla_ops_pack;
 // x (e, lines, size, w), bounds (e, n + 1), padding (e), with no integers
@@ -100,15 +113,23 @@ XlaOpsKernel xla_ops_sum_each;
 // Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, heads, depth), and `sums` is
 // (e, lines, n, heads, depth). Runs are counted along `indices` (e, size), in int32 or int64, and
 // an index outside the table is left out. `weights` is (e, size, heads). As an input for one head
-// it may also have no axes. Their integer is `has_lead`.
+// it may also have no axes. Their integer is `has_lead`. Beside float32, a table that is an input
+// may hold 16-bit floats.
 
 // table, weights, counts, indices -> sums: for each run, its entries' rows times their weights.
-// For sums in float32, this table may hold 16-bit floats.
 XlaOpsKernel xla_ops_gather_sum;
 // sums, weights, counts, indices -> table: the transpose of that in the table.
 XlaOpsKernel xla_ops_scatter_sum;
 // table, sums, counts, indices -> weights: its transpose in the weights.
 XlaOpsKernel xla_ops_gather_dot;
+// table, counts, indices -> extremes, shaped like `sums`. These and the next have one head.
+XlaOpsKernel xla_ops_gather_max, xla_ops_gather_min;
+// gradient, counts, indices, table, extremes -> the table's gradient. The entries that tie for a
+// run's extreme share its gradient equally.
+XlaOpsKernel xla_ops_scatter_to_ties;
+// terms (e, lines, size, w), indices, with no integers -> (e, lines, rows, w): each row's sum of
+// the terms that name it. The dtypes are those of `xla_ops_sum_runs`, but for integers `w` is 1.
+XlaOpsKernel xla_ops_scatter_each;
 
 // Kernels for ids (e, size). Their results are integers of 32 or 64 bits.
 

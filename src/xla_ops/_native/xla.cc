@@ -26,6 +26,9 @@ XlaOpsBuffer described(ffi::AnyBuffer buffer) {
     return XlaOpsBuffer{buffer.untyped_data(), shape.begin(), rank, item_bytes, kind};
   };
   switch (buffer.element_type()) {  // clang-format off
+    case ffi::PRED: return as('b', 1);
+    case ffi::S8: return as('i', 1);
+    case ffi::U8: return as('u', 1);
     case ffi::S16: return as('i', 2);
     case ffi::S32: return as('i', 4);
     case ffi::S64: return as('i', 8);
@@ -37,7 +40,7 @@ XlaOpsBuffer described(ffi::AnyBuffer buffer) {
     case ffi::F64: return as('f', 8);
     case ffi::C64: return as('c', 8);
     case ffi::C128: return as('c', 16);
-    case ffi::BF16: return as('V', 2);
+    case ffi::BF16: return as('E', 2);
     default: return as('V', 1);
   }  // clang-format on
 }
@@ -123,9 +126,9 @@ ffi::Error check(ffi::ThreadPool threads, ffi::RemainingArgs inputs, Integers ba
 // version, so that a stale program fails to load.
 #pragma GCC visibility push(default)
 HANDLER(xla_ops_expand_v2, xla_ops_expand);
-HANDLER(xla_ops_sum_runs_v2, xla_ops_sum_runs);
-HANDLER(xla_ops_max_runs_v2, xla_ops_max_runs);
-HANDLER(xla_ops_min_runs_v2, xla_ops_min_runs);
+HANDLER(xla_ops_sum_runs_v3, xla_ops_sum_runs);
+HANDLER(xla_ops_max_runs_v3, xla_ops_max_runs);
+HANDLER(xla_ops_min_runs_v3, xla_ops_min_runs);
 HANDLER(xla_ops_pack_v2, xla_ops_pack);
 HANDLER(xla_ops_unpack_v2, xla_ops_unpack);
 HANDLER(xla_ops_ids_v2, xla_ops_ids);
@@ -137,9 +140,18 @@ HANDLER(xla_ops_turn_v2, xla_ops_turn);
 HANDLER(xla_ops_shift_v2, xla_ops_shift);
 HANDLER(xla_ops_edge_shift_transpose_v2, xla_ops_edge_shift_transpose);
 HANDLER(xla_ops_cumsum_v2, xla_ops_cumsum);
-HANDLER(xla_ops_gather_sum_v2, xla_ops_gather_sum);
+HANDLER(xla_ops_gather_sum_v3, xla_ops_gather_sum);
 HANDLER(xla_ops_scatter_sum_v2, xla_ops_scatter_sum);
-HANDLER(xla_ops_gather_dot_v2, xla_ops_gather_dot);
+HANDLER(xla_ops_gather_dot_v3, xla_ops_gather_dot);
+HANDLER(xla_ops_scatter_each_v1, xla_ops_scatter_each);
+HANDLER(xla_ops_gather_max_v1, xla_ops_gather_max);
+HANDLER(xla_ops_gather_min_v1, xla_ops_gather_min);
+HANDLER(xla_ops_scatter_to_ties_v1, xla_ops_scatter_to_ties);
+HANDLER(xla_ops_cumprod_v1, xla_ops_cumprod);
+HANDLER(xla_ops_recurrence_v1, xla_ops_recurrence);
+HANDLER(xla_ops_softmax_v1, xla_ops_softmax);
+HANDLER(xla_ops_softmax_derivative_v1, xla_ops_softmax_derivative);
+HANDLER(xla_ops_logsumexp_v1, xla_ops_logsumexp);
 HANDLER(xla_ops_group_v2, xla_ops_group);
 HANDLER(xla_ops_id_positions_v2, xla_ops_id_positions);
 XLA_FFI_DEFINE_HANDLER_SYMBOL(xla_ops_check_v1, check,

@@ -6,19 +6,18 @@ from typing import Any, Generic, NamedTuple, overload
 import jax
 import numpy as np
 
-from xla_ops._args import counting, results, static
-from xla_ops._args.counting import Indices
+from xla_ops._args import counting, results
 from xla_ops._args.inputs import library_for
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.libraries import JAX
 from xla_ops._core.plans import planner
-from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import ArrayT, DType, Integer, NestedIntegers, Shape
 from xla_ops._ops import runs
 from xla_ops._ops.entry import public
-from xla_ops._reference.ragged import GROUP
+from xla_ops._ops.segment_ids import request_for, segment_count
+from xla_ops._reference.grouping import GROUP, GROUP_INVERSE, GROUP_POSITIONS
 
 
 class Groups(NamedTuple, Generic[ArrayT]):
@@ -38,11 +37,37 @@ class Groups(NamedTuple, Generic[ArrayT]):
     --------
     >>> Groups._fields
     ('order', 'counts', 'ok')
+    >>> groups = group(jnp.array([2, 0, 2, 2]), 3)
+    >>> groups.inverse.tolist(), groups.positions.tolist()
+    ([1, 0, 2, 3], [0, 0, 1, 2])
     """
 
     order: ArrayT
     counts: ArrayT
     ok: ArrayT
+
+    @property
+    def inverse(self) -> ArrayT:
+        """The inverse of `order`: where each id lies once they are sorted.
+
+        This and `positions` are computed each time that they are read.
+        """
+        result: ArrayT = _derived(self.order, self.counts, gives_positions=False)
+        return result
+
+    @property
+    def positions(self) -> ArrayT:
+        """For each id in the original order, how many equal ones precede it. Padding gets 0."""
+        result: ArrayT = _derived(self.order, self.counts, gives_positions=True)
+        return result
+
+
+@public
+def _derived(order: Any, counts: Any, *, gives_positions: bool) -> Any:
+    plan = plans.Ragged(
+        size=order.shape[-1], from_offsets=False, counts_validated=False, is_unchecked=False
+    )
+    return Call(GROUP_POSITIONS if gives_positions else GROUP_INVERSE, plan).run(order, counts)
 
 
 @overload
@@ -55,9 +80,10 @@ def group(
 ) -> Groups[jax.Array]: ...
 @public
 def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None) -> Groups[Any]:
-    """Sort ids along their last axis, and count them: the way in for unsorted ids.
+    """Sort ids along their last axis, and count them.
 
     With `g = group(ids, n)`, `segment_reduce(x, counts=g.counts, indices=g.order)` sums `x` by id.
+    That pays for ids that are used again. Otherwise pass them as `segment_ids=`.
     The results are int32 if the ids are, and else have the default integer dtype.
 
     Parameters
@@ -80,10 +106,8 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     """
     op, name = "group", "segment_ids"
     library = library_for(op, name, segment_ids, num_segments=num_segments)
-    segments = static.length(op, "num_segments", num_segments)
-    if exceeds(0, segments):
-        raise ValueError(f"{op}: `num_segments` must not be negative, got {segments}")
-    request = Indices(name, segment_ids, stop=segments + 1, batch=None, padding_index=-1)
+    segments = segment_count(op, num_segments)
+    request = request_for(segment_ids, segments, batch=None)
     parsed = runs.read(op, library, check, indices=request, has_x=False)
     shape, batch = tuple(parsed.indices.shape), tuple(parsed.indices.shape[:-1])
     dtype = counting.id_dtype(op, name, segment_ids, parsed.size, library)

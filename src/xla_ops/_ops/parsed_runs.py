@@ -46,6 +46,8 @@ class ParsedRuns:
     length: int = 0
     size: Any = None
     cause: str = ""
+    # Set if `counts` holds an id for each entry instead.
+    ids: plans.Ids | None = None
     # The maximum length of one run, if the op limits that.
     longest: Any = None
     # The value that marks padding in the operand `indices`. Narrowing may have changed it.
@@ -127,6 +129,7 @@ def make_check(
             indices_name=name,
             stop=stop,
             padding_index=runs.padding_index,
+            are_ids=bool(indices and indices.are_ids),
             is_requested=is_requested,
         )
     return Check(

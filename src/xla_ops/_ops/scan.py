@@ -1,14 +1,13 @@
-"""The public functions that give each entry of a run a result."""
+"""The public functions that scan each run."""
 
 from xla_ops._args import results, static
 from xla_ops._args.inputs import as_source
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.types import Array, ArrayT, DType, Integer, NestedIntegers
+from xla_ops._core.types import ArrayT, Integer, NestedIntegers, Scalars
 from xla_ops._ops import along_runs
 from xla_ops._ops.entry import public
-from xla_ops._ops.parsed_runs import ParsedRuns
-from xla_ops._reference.scanning import SEGMENT_CUMSUM, SEGMENT_INTEGER_CUMSUM, SEGMENT_SOFTMAX
+from xla_ops._reference import scanning
 
 
 @public
@@ -22,6 +21,7 @@ def segment_cumsum(
     reverse: bool = False,
     check: bool | None = None,
     batch_dims: Integer = 0,
+    decay: Scalars | None = None,
 ) -> ArrayT:
     """Sum cumulatively along `axis`, starting again with each run.
 
@@ -36,6 +36,10 @@ def segment_cumsum(
         Leave out the entry itself.
     reverse
         Sum from the end of the run.
+    decay
+        For floats, without `exclusive`: compute `y[i] = x[i] + decay[i] * y[i - 1]`, or with
+        `y[i + 1]` if `reverse`. It is a scalar, or shaped like the `weights` of `segment_reduce`.
+        The factor of the entry where a run's scan begins is not used.
 
     Examples
     --------
@@ -44,87 +48,98 @@ def segment_cumsum(
     Array([1, 3, 6, 4, 9, 0], dtype=int32)
     >>> segment_cumsum(x, counts=[3, 2], exclusive=True, reverse=True)
     Array([5, 3, 0, 5, 0, 0], dtype=int32)
+    >>> segment_cumsum(x * 1.0, counts=[3, 2], decay=0.5, reverse=True)
+    Array([2.75, 3.5 , 3.  , 6.5 , 5.  , 0.  ], dtype=float32)
     """
-    op = "segment_cumsum"
-    array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
-    dtype = along_runs.result_dtype(op, "sum", array)
-    excludes, reverses = (
-        static.flag(op, "exclusive", exclusive),
-        static.flag(op, "reverse", reverse),
-    )
-    parsed, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
-    working, final = along_runs.dtype_names(dtype)
-    call = parsed.call(
-        SEGMENT_INTEGER_CUMSUM if dtype_kind(dtype) == "integer" else SEGMENT_CUMSUM,
-        tuple(array.shape),
-        plans.Scan,
-        **parsed.fields,
-        axis=along,
-        working=working,
-        dtype=final,
-        exclusive=excludes,
-        reverse=reverses,
-    )
-    result: ArrayT = call.run(array, parsed.counts)
-    return result
+    return _scan("sum", x, counts, offsets, axis, exclusive, reverse, check, batch_dims, decay)
 
 
 @public
-def segment_softmax(
+def segment_cumprod(
     x: ArrayT,
     *,
     counts: NestedIntegers | None = None,
     offsets: NestedIntegers | None = None,
     axis: Integer = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
     check: bool | None = None,
     batch_dims: Integer = 0,
 ) -> ArrayT:
-    """Take the softmax of each run of floats along `axis`.
+    """Multiply cumulatively along `axis`, starting again with each run.
 
-    Entries outside the runs give 0, and so does a run that is all `-inf`, with finite gradients.
-    A NaN or `+inf` spoils only its own run.
+    The dtype is that of `segment_reduce`'s "prod". Gradients are right at zeros too. Entries
+    outside the runs give 0, and take no gradient.
 
     Parameters
     ----------
     counts, offsets, check, batch_dims
         As in `segment_reduce`.
+    exclusive
+        Leave out the entry itself, so that each run starts with 1.
+    reverse
+        Multiply from the end of the run.
 
     Examples
     --------
-    >>> segment_softmax(jnp.array([3.0, 3.0, 99.0, -jnp.inf, jnp.nan]), counts=[2, 1, 1])
-    Array([0.5, 0.5, 1. , 0. , 0. ], dtype=float32)
+    >>> x = jnp.array([2, 3, 4, 5, 6, 7])
+    >>> segment_cumprod(x, counts=[3, 2])
+    Array([ 2,  6, 24,  5, 30,  0], dtype=int32)
+    >>> segment_cumprod(x, counts=[3, 2], exclusive=True)
+    Array([1, 2, 6, 1, 5, 0], dtype=int32)
     """
-    op = "segment_softmax"
-    array = as_source(op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims)
-    dtype = along_runs.result_dtype(op, "softmax", array)
-    parsed, along = _read(op, array, dtype, counts, offsets, axis, check, batch_dims)
+    return _scan("prod", x, counts, offsets, axis, exclusive, reverse, check, batch_dims, None)
+
+
+# For each kind of scan, the formula for floats and the one for integers.
+_SCANS = {
+    "sum": (scanning.SEGMENT_CUMSUM, scanning.SEGMENT_INTEGER_CUMSUM),
+    "prod": (scanning.SEGMENT_CUMPROD, scanning.SEGMENT_INTEGER_CUMPROD),
+}
+
+
+def _scan(
+    how: str,
+    x: ArrayT,
+    counts: object,
+    offsets: object,
+    axis: object,
+    exclusive: object,
+    reverse: object,
+    check: object,
+    batch_dims: object,
+    decay: object,
+) -> ArrayT:
+    op = f"segment_cum{how}"
+    array = as_source(
+        op, x, counts=counts, offsets=offsets, axis=axis, batch_dims=batch_dims, decay=decay
+    )
+    dtype = along_runs.result_dtype(op, how if decay is None else "decayed sum", array)
+    excludes, shape = static.flag(op, "exclusive", exclusive), tuple(array.shape)
+    reverses = static.flag(op, "reverse", reverse)
+    batch, along = along_runs.batch_and_axis(op, shape, batch_dims, axis)
+    parsed = along_runs.read_runs(op, array, counts, offsets, check, batch, along)
+    results.check_size(op, "x", shape, dtype.itemsize)
+    formula, factors = _SCANS[how][dtype_kind(dtype) == "integer"], []
+    if decay is not None:
+        if excludes:
+            raise ValueError(f"{op}: `decay` does not go with `exclusive=True`")
+        formula, entries = scanning.DECAYED_SUMS, (*batch, parsed.size)
+        factors.append(
+            along_runs.read_factors(op, "decay", decay, array, entries, along, may_be_scalar=True)
+        )
     working, final = along_runs.dtype_names(dtype)
     call = parsed.call(
-        SEGMENT_SOFTMAX,
-        tuple(array.shape),
-        plans.AlongRuns,
+        formula,
+        shape,
+        plans.Scan,
         **parsed.fields,
         axis=along,
         working=working,
         dtype=final,
+        how=how,
+        exclusive=excludes,
+        reverse=reverses,
     )
-    result: ArrayT = call.run(array, parsed.counts)
+    result: ArrayT = call.run(array, parsed.counts, *factors)
     return result
-
-
-def _read(
-    op: str,
-    x: Array,
-    dtype: DType,
-    counts: object,
-    offsets: object,
-    axis: object,
-    check: object,
-    batch_dims: object,
-) -> tuple[ParsedRuns, int]:
-    """Return the runs and their axis, and check the size of a result in `dtype`."""
-    shape = tuple(x.shape)
-    batch, along = along_runs.batch_and_axis(op, shape, batch_dims, axis)
-    parsed = along_runs.read_runs(op, x, counts, offsets, check, batch, along)
-    results.check_size(op, "x", shape, dtype.itemsize)
-    return parsed, along

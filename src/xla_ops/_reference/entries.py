@@ -1,6 +1,8 @@
 """Helpers for the entries of runs that have indices or weights."""
 
-from xla_ops._core.types import A, Namespace
+from xla_ops._core.dtypes import is_widened_natively
+from xla_ops._core.libraries import dtype_of
+from xla_ops._core.types import A, DType, Namespace
 from xla_ops._reference.layout import holds_runs
 from xla_ops._reference.reshaping import along
 from xla_ops._reference.steps import Runs, Steps
@@ -10,6 +12,16 @@ def signed(steps: Steps[A], integers: A, high: int) -> A:
     """Cast to int32 or int64. Values that are outside `0..high - 1` stay outside it."""
     is_ready = integers.dtype in (steps.xp.int32, steps.xp.int64)
     return integers if is_ready else steps.clip(integers, -1, high)
+
+
+def readable_as(steps: Steps[A], x: A, dtype: DType) -> tuple[A, DType]:
+    """Return `x` and the `dtype` field for a step that works in `dtype`.
+
+    `x` is cast only if a kernel could not widen it as it reads.
+    """
+    if x.dtype != dtype and is_widened_natively(dtype_of(x)):
+        return x, dtype
+    return steps.cast(x, dtype), None
 
 
 def is_inside(steps: Steps[A], indices: A, rows: int) -> A:

@@ -1,4 +1,4 @@
-"""The steps that gather rows of a table, and their transposes."""
+"""The steps that sum gathered rows of a table, and their transposes."""
 
 import abc
 from dataclasses import replace
@@ -7,44 +7,99 @@ from typing import Any, Self, TypeAlias, TypeVar
 from xla_ops._core.dtypes import is_half
 from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
-from xla_ops._core.records import keyword_record, record
+from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import merged, resized
 from xla_ops._core.types import A, DType, Shape
 from xla_ops._reference.entries import taken, used_entries, weighted
-from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
+from xla_ops._reference.steps import Runs, Step, Steps
 
 _T = TypeVar("_T")
-_S = TypeVar("_S", bound="GatherStep")
+_S = TypeVar("_S", bound="IndexedStep")
 # A step that computes a gradient, and the `first` and `second` arrays to give it.
 Transpose: TypeAlias = tuple["GatherStep", _T, _T]
 
 
 @keyword_record
-class GatherStep(Step, abc.ABC):
-    """One of three steps that relate a table, weights, and the weighted sums of gathered rows.
+class IndexedStep(Step):
+    """A step on runs of entries, each of which names a row of a table.
 
-    Each step computes one of those arrays from the other two, `first` and `second`, and is linear
-    in either. Its arguments are `first`, the counts, `(*batch, m)` indices in int32 or int64, and
-    `second`. An index outside the table is left out. The weights are `(*batch, m, *heads)`, and
-    absent weights mean 1.
+    Its arguments begin with an array of data, the counts, and `(*batch, m)` indices in int32 or
+    int64.
     """
 
     axis: int
     # The table's length along `axis`. It is at least 1.
     rows: int
-    # The number of axes in the weights' `heads`. In the table, those axes follow `axis`.
-    head_axes: int = 0
     # These two are as in `Runs`.
     has_lead: bool = False
     counts_validated: bool = False
-    # The dtype of `second` and of the result, if it is wider than that of `first`. Only a
-    # `GatherSumStep` may have one, and JAX's steps never set it.
+    # The dtype of the result, if it is wider than that of the first array, which is then the table.
     dtype: DType = None
+
+    does_arithmetic = True
+
+    @classmethod
+    def over(cls, runs: Runs[A], table: A, axis: int, dtype: DType, **fields: Any) -> Self:
+        """Make the step that reduces these runs in `dtype`."""
+        return cls(
+            axis=axis,
+            rows=table.shape[axis],
+            has_lead=runs.has_lead,
+            counts_validated=runs.counts_validated,
+            dtype=None if dtype == table.dtype else dtype,
+            **fields,
+        )
+
+    def runs(self, counts: A, indices: A) -> Runs[A]:
+        return Runs(counts, indices.shape[-1], self.counts_validated, self.has_lead)
+
+    def partner(self, kind: type[_S], **fields: Any) -> _S:
+        """Make a step of another kind, for the same table and runs."""
+        return kind(axis=self.axis, rows=self.rows, has_lead=self.has_lead, **fields)
+
+    def for_joined_examples(self) -> Self:
+        """Return the step for the runs of several examples, laid end to end."""
+        return replace(self, has_lead=False)
+
+    def result_dtype(self, first: Any) -> DType:
+        return first.dtype if self.dtype is None else self.dtype
+
+    def batched(self) -> Self:
+        return replace(self, axis=self.axis + 1)
+
+    def for_tangents(self) -> Self:
+        return replace(self, counts_validated=False)
+
+    def fits_kernel(self, first: Any, counts: Any, *others: Any) -> bool:
+        is_readable = _is_plain_float(first) if self.dtype is None else is_half(dtype_of(first))
+        has_runs = counts.shape[-1] > int(self.has_lead)
+        return has_runs and is_readable and super().fits_kernel(first, counts, *others)
+
+    def shape_of_runs(self, like: Any, counts: Any) -> Shape:
+        """Return the shape of an array that has one row for each run."""
+        return resized(like.shape, self.axis, counts.shape[-1] - int(self.has_lead))
+
+    def kernel_shapes(self, like: Any, counts: Any, head_axes: int = 0) -> tuple[Shape, Shape]:
+        """Return the kernels' shapes for the table, and for one row for each run."""
+        after, shape = self.axis + 1, self.shape_of_runs(like, counts)
+        rows = merged(shape, counts.ndim - 1, self.axis, after, after + head_axes)
+        return resized(rows, 2, self.rows), rows
+
+
+@keyword_record
+class GatherStep(IndexedStep, abc.ABC):
+    """One of three steps that relate a table, weights, and the weighted sums of gathered rows.
+
+    Each step computes one of those arrays from the other two, `first` and `second`, and is linear
+    in either. `second` is its last argument. An index outside the table is left out. The weights
+    are `(*batch, m, *heads)`, and absent weights mean 1.
+    """
+
+    # The number of axes in the weights' `heads`. In the table, those axes follow `axis`.
+    head_axes: int = 0
     # The indices are `0..rows - 1` in order, so nothing has to be gathered or scattered. JAX sets
     # this for a weighted sum without indices, which then shares the gathers' rules for `vmap`.
     is_in_order: bool = False
-
-    does_arithmetic = True
 
     @abc.abstractmethod
     def transposes(self, first: _T, second: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
@@ -54,48 +109,28 @@ class GatherStep(Step, abc.ABC):
     def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
         """Put these shapes in the step's order: first, second, result."""
 
-    def runs(self, counts: A, indices: A) -> Runs[A]:
-        return Runs(counts, indices.shape[-1], self.counts_validated, self.has_lead)
+    def partner(self, kind: type[_S], **fields: Any) -> _S:
+        shared = {"head_axes": self.head_axes, "is_in_order": self.is_in_order}
+        return super().partner(kind, **shared, **fields)
 
-    def partner(self, kind: type[_S]) -> _S:
-        """Make a step of another kind, for the same table and runs."""
-        return kind(
-            axis=self.axis,
-            rows=self.rows,
-            head_axes=self.head_axes,
-            has_lead=self.has_lead,
-            is_in_order=self.is_in_order,
-        )
-
-    def result_dtype(self, first: Any) -> DType:
-        return first.dtype if self.dtype is None else self.dtype
+    def for_joined_examples(self) -> Self:
+        return replace(self, has_lead=False, is_in_order=False)
 
     def indexed_rows(self, steps: Steps[A], table: A, indices: A) -> A:
-        return table if self.is_in_order else taken(steps, table, indices, self.axis)
-
-    def batched(self) -> Self:
-        return replace(self, axis=self.axis + 1)
-
-    def for_tangents(self) -> Self:
-        return replace(self, counts_validated=False)
+        rows = table if self.is_in_order else taken(steps, table, indices, self.axis)
+        return steps.cast(rows, self.result_dtype(table))
 
     def fits_kernel(self, first: Any, counts: Any, *others: Any) -> bool:
-        gathers = counts.shape[-1] > int(self.has_lead) and not self.is_in_order
-        is_readable = _is_plain_float(first) if self.dtype is None else is_half(dtype_of(first))
-        return gathers and is_readable and super().fits_kernel(first, counts, *others)
+        return not self.is_in_order and super().fits_kernel(first, counts, *others)
 
     def run_natively(
         self, caller: Caller[A], first: A, counts: A, indices: A, second: A | None = None
     ) -> A:
         assert self.kernel is not None
-        shape, after = (
-            resized(first.shape, self.axis, counts.shape[-1] - int(self.has_lead)),
-            self.axis + 1,
-        )
-        sums = merged(shape, indices.ndim - 1, self.axis, after, after + self.head_axes)
+        table, sums = self.kernel_shapes(first, counts, self.head_axes)
         (examples, _, _, heads, _), dtype = sums, self.result_dtype(first)
         first_shape, second_shape, result_shape = self.buffer_shapes(
-            resized(sums, 2, self.rows), (examples, indices.shape[-1], heads), sums
+            table, (examples, indices.shape[-1], heads), sums
         )
         inputs = (
             caller.data(first, first_shape),
@@ -110,28 +145,16 @@ class GatherStep(Step, abc.ABC):
 class GatherSumStep(GatherStep):
     """From the table and the weights, compute each run's sum."""
 
-    kernel = Kernel("gather_sum", "gather_sum_v2")
-
-    @classmethod
-    def over(cls, runs: Runs[A], table: A, axis: int, head_axes: int, dtype: DType) -> Self:
-        """Make the step that sums these runs in `dtype`."""
-        return cls(
-            axis=axis,
-            rows=table.shape[axis],
-            head_axes=head_axes,
-            has_lead=runs.has_lead,
-            counts_validated=runs.counts_validated,
-            dtype=None if dtype == table.dtype else dtype,
-        )
+    kernel = Kernel("gather_sum", "gather_sum_v3")
 
     def result_shape(self, table: Any, counts: Any, *_: Any) -> Shape:
-        return resized(table.shape, self.axis, counts.shape[-1] - int(self.has_lead))
+        return self.shape_of_runs(table, counts)
 
     def buffer_shapes(self, table: Shape, weights: Shape, sums: Shape) -> tuple[Shape, ...]:
         return table, weights, sums
 
     def transposes(self, table: _T, weights: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
-        scatter, dot = self.partner(ScatterSumStep), self.partner(GatherDotStep)
+        scatter, dot = self.partner(ScatterSumStep), self.partner(GatherDotStep, dtype=self.dtype)
         return (scatter, gradient, weights), (dot, table, gradient)
 
     def run_portably(
@@ -146,7 +169,7 @@ class GatherSumStep(GatherStep):
     ) -> A:
         """Return each entry's weighted row. An unused entry gets zeros."""
         is_used = used_entries(steps, self.runs(counts, indices), indices, self.rows)
-        rows = steps.cast(self.indexed_rows(steps, table, indices), self.result_dtype(table))
+        rows = self.indexed_rows(steps, table, indices)
         return weighted(steps.xp, rows, weights, is_used, self.axis)
 
 
@@ -178,7 +201,7 @@ class ScatterSumStep(GatherStep):
 class GatherDotStep(GatherStep):
     """From the table and the sums, compute a weight: each entry's row dotted with its run's sum."""
 
-    kernel = Kernel("gather_dot", "gather_dot_v2")
+    kernel = Kernel("gather_dot", "gather_dot_v3")
 
     def result_shape(self, table: Any, counts: Any, indices: Any, *_: Any) -> Shape:
         return (*indices.shape, *table.shape[self.axis + 1 :][: self.head_axes])
@@ -187,7 +210,10 @@ class GatherDotStep(GatherStep):
         return table, sums, weights
 
     def transposes(self, table: _T, sums: _T, gradient: _T) -> tuple[Transpose[_T], ...]:
-        scatter, gather = self.partner(ScatterSumStep), self.partner(GatherSumStep)
+        scatter, gather = (
+            self.partner(ScatterSumStep),
+            self.partner(GatherSumStep, dtype=self.dtype),
+        )
         return (scatter, sums, gradient), (gather, table, gradient)
 
     def run_portably(self, steps: Steps[A], table: A, counts: A, indices: A, sums: A) -> A:
@@ -199,55 +225,7 @@ class GatherDotStep(GatherStep):
         )
         first, second = (weighted(xp, each, None, is_used, axis) for each in (rows, spread))
         summed = (*range(indices.ndim - 1, axis), *range(axis + 1 + self.head_axes, table.ndim))
-        return xp.sum(first * second, axis=summed, dtype=table.dtype) if summed else first * second
-
-
-@record
-class _RowStep(LinearStep):
-    """A step that maps a table to its rows at `(*batch, m)` indices, or back.
-
-    The table has `rows` rows along `axis`.
-    """
-
-    axis: int
-    rows: int
-
-    def batched(self) -> Self:
-        return replace(self, axis=self.axis + 1)
-
-
-class TakeStep(_RowStep):
-    """A form of `Steps.take`, which exists to have an accurate transpose."""
-
-    def result_shape(self, table: Any, indices: Any) -> Shape:
-        return resized(table.shape, self.axis, indices.shape[-1])
-
-    def transposed(self) -> "TakeTransposeStep":
-        return TakeTransposeStep(self.axis, self.rows)
-
-    def run_portably(self, steps: Steps[A], table: A, indices: A) -> A:
-        return steps.take(table, indices, self.axis)
-
-
-class TakeTransposeStep(_RowStep):
-    """Add each term to its row. This is a `ScatterSumStep` in which each entry is a run."""
-
-    kernel, does_arithmetic = ScatterSumStep.kernel, True
-
-    def result_shape(self, terms: Any, *_: Any) -> Shape:
-        return resized(terms.shape, self.axis, self.rows)
-
-    def transposed(self) -> TakeStep:
-        return TakeStep(self.axis, self.rows)
-
-    def fits_kernel(self, terms: Any, indices: Any) -> bool:
-        return _is_plain_float(terms) and super().fits_kernel(terms, indices)
-
-    def run_natively(self, caller: Caller[A], terms: A, indices: A) -> A:
-        return self.as_scatter().run_natively(caller, terms, indices * 0 + 1, indices)
-
-    def as_scatter(self) -> ScatterSumStep:
-        return ScatterSumStep(axis=self.axis, rows=self.rows)
+        return xp.sum(first * second, axis=summed, dtype=sums.dtype) if summed else first * second
 
 
 def _is_plain_float(array: Any) -> bool:

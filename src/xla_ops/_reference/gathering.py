@@ -1,52 +1,89 @@
 """The part of `segment_reduce` that reduces runs of weighted or gathered rows."""
 
 from xla_ops._core import plans
+from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A
-from xla_ops._reference.entries import is_inside, signed, taken, used_entries
+from xla_ops._reference.entries import is_inside, own_indices, signed, taken, used_entries
+from xla_ops._reference.extreme_steps import GATHERED_EXTREMES
 from xla_ops._reference.gather_steps import GatherSumStep
 from xla_ops._reference.layout import run_lengths
-from xla_ops._reference.reshaping import along, equals, padded
+from xla_ops._reference.reductions import reduce_runs
+from xla_ops._reference.reshaping import equals, padded
 from xla_ops._reference.steps import Runs, Steps
 
 
 def reduce_entries(
-    steps: Steps[A], plan: plans.Reduce, runs: Runs[A], x: A, indices: A | None, weights: A | None
+    steps: Steps[A],
+    plan: plans.Reduce,
+    runs: Runs[A],
+    x: A,
+    indices: A | None,
+    weights: A | None,
+    places: A | None = None,
 ) -> tuple[Runs[A], A]:
-    """Return the runs of the entries that count, and their reduction in the working dtype."""
+    """Return the runs of the entries that count, and their reduction as `reduce_runs` gives it."""
     xp, axis, working = steps.xp, plan.axis, getattr(steps.xp, plan.working)
     weights = None if weights is None else steps.cast(weights, working)
     if indices is None:
         assert weights is not None
         return runs, steps.weighted_sum(runs, x, weights, axis)
-    rows = x.shape[axis]
-    indices = _without_padding(steps, indices, plan.padding_index, rows)
-    if not exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
-        indices = xp.where(is_inside(steps, indices, rows), indices, -1)
-        x = padded(xp, x, axis, rows + 1, None)
+    x, indices = table_and_indices(steps, plan, x, indices)
+    rows, is_integer = x.shape[axis], dtype_kind(plan.working) == "integer"
     may_skip_entries = plan.is_unchecked or plan.padding_index is not None
+    if plan.reduction != "sum" or (is_integer and weights is None):
+        return _reduce_rows(steps, plan, runs, x, indices, places, may_skip_entries)
     needs_lengths = may_skip_entries and (plan.how != "sum" or plan.fills)
     kept = _runs_of_valid_entries(steps, runs, indices, rows) if needs_lengths else runs
-    # Widening or copying the gathered rows is cheaper than doing so to a table that has more rows.
-    is_in_place = steps.gathers_in_place(x, working)
-    gathers_first = not is_in_place and exceeds(rows, runs.size)
-    if plan.is_extreme:
-        # Skipped entries are removed. If they were set to the identity, they could still tie for
-        # the extreme and take a share of its gradient.
-        if needs_lengths:
-            is_used = used_entries(steps, runs, indices, rows)
-            inside = Runs(xp.astype(is_used, runs.counts.dtype), runs.size)
-            indices = steps.expand(inside, indices, indices.ndim - 1, None)
-        table = x if gathers_first or is_in_place else steps.cast(x, working)
-        return kept, steps.reduce(kept, taken(steps, table, indices, axis), axis, plan.how, working)
-    if gathers_first and exceeds(runs.size, 0):
-        places = along(xp, steps.arange(x, runs.size), indices.ndim - 1, indices.ndim)
-        x = taken(steps, x, indices, axis)
-        indices = xp.where(is_inside(steps, indices, rows), places, -1)
-    table = x if is_in_place else steps.cast(x, working)
+    if not (is_integer or steps.gathers_in_place(x, working)):
+        # Widening or copying the gathered rows is cheaper than doing so to a larger table.
+        if exceeds(rows, runs.size) and exceeds(runs.size, 0):
+            x = taken(steps, x, indices, axis)
+            indices = xp.where(is_inside(steps, indices, rows), own_indices(steps, runs, x), -1)
+        x = steps.cast(x, working)
     head_axes = 0 if weights is None else weights.ndim - indices.ndim
-    step = GatherSumStep.over(runs, table, axis, head_axes, working)
-    return kept, steps.apply(step, table, runs.counts, indices, weights)
+    step = GatherSumStep.over(runs, x, axis, working, head_axes=head_axes)
+    return kept, steps.apply(step, x, runs.counts, indices, weights)
+
+
+def table_and_indices(steps: Steps[A], plan: plans.Reduce, x: A, indices: A) -> tuple[A, A]:
+    """Return a table that has a row, and signed indices that lie outside it if they are skipped."""
+    xp, rows = steps.xp, x.shape[plan.axis]
+    indices = _without_padding(steps, indices, plan.padding_index, rows)
+    if exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
+        return x, indices
+    indices = xp.where(is_inside(steps, indices, rows), indices, -1)
+    return padded(xp, x, plan.axis, rows + 1, None), indices
+
+
+def _reduce_rows(
+    steps: Steps[A],
+    plan: plans.Reduce,
+    runs: Runs[A],
+    x: A,
+    indices: A,
+    places: A | None,
+    may_skip_entries: bool,
+) -> tuple[Runs[A], A]:
+    xp, axis, last = steps.xp, plan.axis, indices.ndim - 1
+    rows, working = x.shape[axis], getattr(xp, plan.working)
+    # Skipped entries are removed. If they were set to the identity, they could still tie for an
+    # extreme and take a share of its gradient.
+    if may_skip_entries:
+        is_used = used_entries(steps, runs, indices, rows)
+        inside = Runs(xp.astype(is_used, runs.counts.dtype), runs.size)
+        if plan.is_position:
+            places = own_indices(steps, runs, x) if places is None else places
+            places = steps.expand(inside, places, last, None)
+        runs = _runs_of_valid_entries(steps, runs, indices, rows)
+        indices = steps.expand(inside, indices, last, None)
+    if plan.is_extreme and dtype_kind(plan.working) == "floating":
+        is_in_place = steps.gathers_in_place(x, working)
+        if is_in_place or not exceeds(rows, runs.size):
+            table = x if is_in_place else steps.cast(x, working)
+            step = GATHERED_EXTREMES[plan.how].over(runs, table, axis, working)
+            return runs, steps.apply(step, table, runs.counts, indices)
+    return runs, reduce_runs(steps, plan, runs, taken(steps, x, indices, axis), places)
 
 
 def _without_padding(steps: Steps[A], indices: A, padding_index: int | None, rows: int) -> A:

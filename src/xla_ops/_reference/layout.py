@@ -27,6 +27,16 @@ def places_beside(xp: Namespace[A], vectors: A, size: int) -> A:
     )
 
 
+def all_valid(xp: Namespace[A], vectors: A) -> A:
+    """Return the `ok` field for `(*batch, n)` integers that have passed their check."""
+    return xp.ones(vectors.shape[:-1], dtype=xp.bool, device=device_of(xp, vectors))
+
+
+def entry_mask(steps: Steps[A], runs: Runs[A], axis: int, ndim: int) -> A:
+    """Return `holds_runs` for an array of `ndim` axes, in which the runs lie along `axis`."""
+    return along(steps.xp, holds_runs(steps.xp, runs, steps.total(runs)), axis, ndim)
+
+
 def holds_runs(xp: Namespace[A], runs: Runs[A], total: A) -> A:
     """Return a mask of the positions that is false in the padding. `total` is `Steps.total`."""
     places = places_beside(xp, total, runs.size)

@@ -5,15 +5,12 @@ import math
 
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
-from xla_ops._core.types import A, DType, Namespace
-from xla_ops._reference.entries import signed
-from xla_ops._reference.gathering import reduce_entries
-from xla_ops._reference.layout import holds_runs, ids_and_positions, run_lengths
-from xla_ops._reference.reshaping import along, device_of, leading, sliced
-from xla_ops._reference.steps import Runs, Steps
+from xla_ops._core.types import A, Namespace
+from xla_ops._reference.layout import all_valid, holds_runs, ids_and_positions, run_lengths
+from xla_ops._reference.reshaping import along, leading, sliced
+from xla_ops._reference.steps import Steps
 
 
 def repeat_ragged(
@@ -50,13 +47,9 @@ def segments(steps: Steps[A], plan: plans.Numbering, integers: A) -> tuple[A, ..
 def runs_are_valid(steps: Steps[A], plan: plans.Ragged, integers: A) -> A:
     """Compute the `ok` field of the result of `segments`."""
     if not plan.is_unchecked:
-        return _all_valid(steps.xp, integers)
+        return all_valid(steps.xp, integers)
     check = Check("segments", "counts", from_offsets=plan.from_offsets, capacity=plan.size)
     return steps.are_valid(check, integers, None)[..., 0]
-
-
-def _all_valid(xp: Namespace[A], vectors: A) -> A:
-    return xp.ones(vectors.shape[:-1], dtype=xp.bool, device=device_of(xp, vectors))
 
 
 def segment_positions(steps: Steps[A], plan: plans.Positions, ids: A) -> A:
@@ -66,15 +59,6 @@ def segment_positions(steps: Steps[A], plan: plans.Positions, ids: A) -> A:
     order = swapped((axis, last), ids.ndim)
     lines = xp.permute_dims(steps.comparable(ids), order)
     return xp.permute_dims(steps.id_positions(lines, getattr(xp, plan.dtype)), order)
-
-
-def group(steps: Steps[A], plan: plans.Group, ids: A) -> tuple[A, A, A]:
-    xp, beyond = steps.xp, plan.segments + 1
-    order, counts = steps.group(signed(steps, ids, beyond), plan.segments, getattr(xp, plan.dtype))
-    if not plan.is_unchecked:
-        return order, counts, _all_valid(xp, ids)
-    check = Check("group", indices_name="segment_ids", stop=beyond, padding_index=-1)
-    return order, counts, steps.are_valid(check, None, ids)[..., 0]
 
 
 def pack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | None) -> A:
@@ -100,53 +84,6 @@ def unpack(steps: Steps[A], plan: plans.Pack, x: A, integers: A, padding: A | No
     return steps.evenly_sharded(steps.fill(is_padding, padding, rows), 0)
 
 
-def segment_reduce(
-    steps: Steps[A],
-    plan: plans.Reduce,
-    x: A,
-    integers: A,
-    value: A,
-    indices: A | None = None,
-    weights: A | None = None,
-) -> A:
-    runs = steps.runs(plan, integers)
-    if indices is None and weights is None:
-        reduced = steps.reduce(runs, x, plan.axis, plan.reduction, getattr(steps.xp, plan.working))
-    else:
-        runs, reduced = reduce_entries(steps, plan, runs, x, indices, weights)
-    return finish_reduction(steps, plan, runs, steps.sharded_like(x, reduced), x.dtype, value)
-
-
-def finish_reduction(
-    steps: Steps[A], plan: plans.Reduce, runs: Runs[A], reduced: A, dtype: DType, value: A
-) -> A:
-    """Divide a mean, fill the empty runs and narrow the result. `dtype` is that of `x`."""
-    if plan.how != "mean" and not plan.fills and reduced.dtype == dtype and steps.fills_empty_runs:
-        return reduced if is_empty(reduced.shape) else steps.evenly_sharded(reduced, plan.axis)
-    xp, axis = steps.xp, plan.axis
-    if plan.how == "sum" and dtype_kind(plan.working) == "integer":
-        dtype = getattr(xp, plan.working)
-    # An empty result's other axes may be of any length, so this computes nothing along them.
-    if steps.fills_empty_runs and is_empty(reduced.shape):
-        reduced = steps.cast(reduced, dtype)
-        # Using the value gives it a gradient of zero instead of none.
-        return (
-            steps.fill(xp.zeros((), dtype=xp.bool, device=device_of(xp, reduced)), value, reduced)
-            if plan.fills
-            else reduced
-        )
-    # A narrow dtype's lowest and highest values are not those of the working dtype.
-    has_other_identity = plan.is_extreme and plan.working != plan.dtype
-    fills = plan.fills or not steps.fills_empty_runs or has_other_identity
-    if fills or plan.how == "mean":
-        lengths = along(xp, run_lengths(steps, runs), axis, reduced.ndim)
-    if plan.how == "mean":
-        # Not `maximum`, for which JAX's `jet` has a rule that takes only floats.
-        reduced = reduced / xp.astype(xp.where(lengths > 0, lengths, 1), reduced.dtype)
-    reduced = steps.cast(reduced, dtype)
-    return steps.evenly_sharded(steps.fill(lengths < 1, value, reduced) if fills else reduced, axis)
-
-
 def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) -> tuple[A, A]:
     """Return each packed entry's index in the flattened rows, and whether it has one.
 
@@ -158,24 +95,10 @@ def pack_sources(xp: Namespace[A], ids: A, positions: A, rows: int, width: int) 
 
 _LINEAR = Linearity.LINEAR
 _moving = functools.partial(Formula, linearity=_LINEAR, value_at=2, runs_at=1)
-_reducing = functools.partial(
-    Formula,
-    "segment_reduce",
-    segment_reduce,
-    value_at=2,
-    runs_at=1,
-    indices_at=3,
-    does_arithmetic=True,
-)
 REPEAT_RAGGED = _moving("repeat", repeat_ragged)
 COMPRESS = _moving("compress", repeat_ragged)
 PACK = _moving("pack", pack)
 UNPACK = _moving("unpack", unpack)
-SEGMENT_SUM = _reducing(_LINEAR)
-SEGMENT_INTEGER_SUM = _reducing(_LINEAR, like_x=False)
-SEGMENT_EXTREME = _reducing(Linearity.PIECEWISE)
-WEIGHTED_SUM = _reducing(Linearity.GENERAL)
 REPEAT_INDICES = Formula("repeat", repeat_indices, _LINEAR, like_x=False, value_at=1, runs_at=0)
 SEGMENTS = Formula("segments", segments, _LINEAR, like_x=False, runs_at=0, gives_verdict=True)
 SEGMENT_POSITIONS = Formula("segment_positions", segment_positions, _LINEAR, like_x=False)
-GROUP = Formula("group", group, _LINEAR, like_x=False, indices_at=0, gives_verdict=True)

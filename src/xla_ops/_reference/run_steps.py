@@ -120,7 +120,7 @@ class ExpandStep(PaddingStep):
 class ReduceStep(RunStep):
     """Reduce each run to one entry."""
 
-    # The dtype of the result, if it is wider than that of `x`. JAX's steps never set it.
+    # The dtype of the result, if it is wider than that of `x`.
     dtype: DType = None
 
     does_arithmetic = True
@@ -139,7 +139,7 @@ class ReduceStep(RunStep):
 
 
 class SumStep(ReduceStep, LinearStep):
-    how, kernel = "sum", Kernel("sum_runs", "sum_runs_v2")
+    how, kernel = "sum", Kernel("sum_runs", "sum_runs_v3")
 
     def transposed(self) -> ExpandStep:
         return self.partner(ExpandStep)
@@ -152,11 +152,11 @@ class ExtremeStep(ReduceStep):
 
 
 class MaxStep(ExtremeStep):
-    how, kernel = "max", Kernel("max_runs", "max_runs_v2")
+    how, kernel = "max", Kernel("max_runs", "max_runs_v3")
 
 
 class MinStep(ExtremeStep):
-    how, kernel = "min", Kernel("min_runs", "min_runs_v2")
+    how, kernel = "min", Kernel("min_runs", "min_runs_v3")
 
 
 REDUCTIONS: dict[str, type[ReduceStep]] = {kind.how: kind for kind in (SumStep, MaxStep, MinStep)}

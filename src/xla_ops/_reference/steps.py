@@ -2,7 +2,8 @@
 
 import abc
 import re
-from typing import Any, ClassVar, Generic, Protocol, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self
 
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
@@ -114,6 +115,42 @@ class LinearStep(Step, abc.ABC):
         return integers
 
 
+class PartlyLinearStep(Step, abc.ABC):
+    """A step that is linear in `x` while its other arrays, some of them floats, stay fixed."""
+
+    @abc.abstractmethod
+    def transposed(self) -> "PartlyLinearStep":
+        """Return the step that gives the gradient of `x`, from the same other arrays."""
+
+
+class Point(NamedTuple, Generic[A]):
+    """Where a derivative is taken: the arrays of a step, and its result."""
+
+    x: A
+    integers: Sequence[A]
+    # The last array, if it holds floats.
+    second: A | None
+    result: A
+
+
+class NonlinearStep(Step, abc.ABC):
+    """A step that states its derivatives as other steps, so that those can be native too."""
+
+    # Whether the derivatives read `x`. If not, PyTorch does not keep it, and `Point.x` is None.
+    derives_from_x: ClassVar[bool] = True
+
+    @abc.abstractmethod
+    def tangent(self, steps: "Steps[A]", at: Point[A], of_x: A | None, of_second: A | None, /) -> A:
+        """Return the result's tangent, from those of one or both arrays. JAX transposes this."""
+
+    @abc.abstractmethod
+    def gradient(self, steps: "Steps[A]", at: Point[A], gradient: A) -> A:
+        """Return the gradient of `x`. This and `second_gradient` are for PyTorch."""
+
+    def second_gradient(self, steps: "Steps[A]", at: Point[A], of_x: A) -> A:
+        raise NotImplementedError(f"{self} has no second array of floats")
+
+
 class Steps(Protocol[A]):
     """The operations that the array API lacks, or that some backend does better in its own way.
 
@@ -178,7 +215,7 @@ class Steps(Protocol[A]):
         """Sum each run's entries times their `(*batch, size, *heads)` weights, in their dtype."""
 
     def gathers_in_place(self, table: A, dtype: DType) -> bool:
-        """Whether a `GatherSumStep` in `dtype` takes `table` as it is, and makes no copy of it."""
+        """Whether a gather in `dtype` takes `table` as it is, and makes no copy of it."""
 
     @property
     def fills_empty_runs(self) -> bool:

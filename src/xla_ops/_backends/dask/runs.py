@@ -39,8 +39,15 @@ def pack_or_unpack(job: Job, x: da.Array, integers: Any, padding: da.Array | Non
 def segment_reduce(
     job: Job, x: da.Array, integers: Any, value: da.Array, *entries: Any
 ) -> da.Array:
-    if not entries and streaming.can_stream(x, integers) and all(job.shape or ()):
-        return streaming.segment_reduce(job.plan, x, integers, value)
+    plan = job.plan
+    has_partial_results = plan.how in ("sum", "mean", "max", "min") and plan.ids is None
+    if (
+        has_partial_results
+        and not entries
+        and streaming.can_stream(x, integers)
+        and all(job.shape or ())
+    ):
+        return streaming.segment_reduce(plan, x, integers, value)
     return along_runs(job, x, integers, value, *entries)
 
 

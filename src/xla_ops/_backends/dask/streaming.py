@@ -21,7 +21,7 @@ from xla_ops._core.formula import Job
 from xla_ops._core.libraries import is_numpy
 from xla_ops._core.shapes import on_axis, resized
 from xla_ops._core.types import HostArray
-from xla_ops._reference import ragged
+from xla_ops._reference import ragged, reducing
 from xla_ops._reference.steps import Runs
 
 
@@ -113,7 +113,7 @@ def _reduced_block(
     runs = Runs(counts, int(bounds[-1] - bounds[0]), counts_validated=True)
     with np.errstate(all="ignore"):
         steps = numpy.serial_steps()
-        result = ragged.finish_reduction(steps, plan, runs, reduced, value.dtype, value)
+        result = reducing.finish_reduction(steps, plan, runs, reduced, value.dtype, value)
     return np.asarray(result, value.dtype)
 
 

@@ -9,7 +9,7 @@ from xla_ops._core.dtypes import INT32_MAX, dtype_kind, identity, is_half
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A, DType
-from xla_ops._reference.entries import own_indices
+from xla_ops._reference.entries import own_indices, readable_as
 from xla_ops._reference.equal_steps import RepeatEachStep
 from xla_ops._reference.gather_steps import GatherSumStep
 from xla_ops._reference.index_steps import (
@@ -130,8 +130,8 @@ class HostSteps(PortableSteps[A]):
     def reduce(self, runs: Runs[A], x: A, axis: int, how: str, dtype: DType = None) -> A:
         if self.would_copy(x):
             runs, x = self._without_padding(runs, x, axis)
-        if dtype is not None and (dtype == x.dtype or not _is_widened_natively(dtype_of(x))):
-            x, dtype = self.cast(x, dtype), None
+        if dtype is not None:
+            x, dtype = readable_as(self, x, dtype)
         step = REDUCTIONS[how](axis=axis, size=runs.size, has_lead=runs.has_lead, dtype=dtype)
         if self.can_call(step, x, runs.counts):
             return self.call(step, x, runs.counts)
@@ -146,7 +146,9 @@ class HostSteps(PortableSteps[A]):
     def weighted_sum(self, runs: Runs[A], x: A, weights: A, axis: int) -> A:
         """Gather the rows in their own order, since that kernel stores no products."""
         counts = runs.counts
-        step = GatherSumStep.over(runs, x, axis, weights.ndim - counts.ndim, weights.dtype)
+        step = GatherSumStep.over(
+            runs, x, axis, weights.dtype, head_axes=weights.ndim - counts.ndim
+        )
         if not self.can_call(step, x, counts):
             return super().weighted_sum(runs, x, weights, axis)
         return self.call(step, x, counts, own_indices(self, runs, x), weights)
@@ -185,9 +187,3 @@ class HostSteps(PortableSteps[A]):
 @functools.cache
 def _has_plain_bytes(dtype: DType) -> bool:
     return dtype_kind(dtype) != "other" and dtype.itemsize <= 16
-
-
-@functools.cache
-def _is_widened_natively(dtype: DType) -> bool:
-    """Whether the kernels that reduce runs can read `dtype` as a wider one."""
-    return is_half(dtype) or (dtype.isnative and dtype.kind in "biu" and dtype.itemsize < 8)

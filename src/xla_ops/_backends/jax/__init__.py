@@ -3,4 +3,4 @@
 # Importing these modules registers their rules with `binding`.
 from xla_ops._backends.jax import default_rules  # noqa: F401
 from xla_ops._backends.jax.move import rules as _move_rules  # noqa: F401
-from xla_ops._backends.jax.runs import cumsum, gathering, indexing, packing, rules  # noqa: F401
+from xla_ops._backends.jax.runs import gathering, indexing, packing, rules, scans  # noqa: F401

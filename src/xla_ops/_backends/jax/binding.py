@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from xla_ops._backends.jax import primitives
@@ -46,7 +47,10 @@ def _primitive_of(kind: type[Step]) -> Primitive:
 
 
 def _result_type(step: Step, x: Any, *operands: Any) -> Any:
-    return compat.retyped(x, shape=step.result_shape(x, *operands))
+    shape, dtype = step.result_shape(x, *operands), step.result_dtype(x)
+    if dtype == x.dtype:
+        return compat.retyped(x, shape=shape)
+    return compat.retyped(x, shape=shape, dtype=np.dtype(dtype), weak_type=False)
 
 
 def _with_step_first(rule: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ from xla_ops._core import compat
 from xla_ops._core.dtypes import bit_width, dtype_kind, working_dtype
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import DType
+from xla_ops._reference.steps import Step
 
 
 class _Conversion(NamedTuple):
@@ -50,7 +51,21 @@ def converted(x: Array, dtype: DType) -> Array:
     return primitives.bind(_convert_p, _Conversion(x.dtype, dtype), x)
 
 
+def narrowed_like(operand: Any, cotangent: Array) -> Array:
+    """Cast a cotangent to the dtype of the operand that a step has widened."""
+    return converted(cotangent, compat.type_of(operand, cotangent).dtype)
+
+
+def before_widening(step: Step, x: Array) -> Array:
+    """Mark integers that the step widens. A transpose rule cannot see their dtype, but this can."""
+    if dtype_kind(x.dtype) != "integer" or step.result_dtype(x) == x.dtype:
+        return x
+    return primitives.bind(_convert_p, _Conversion(x.dtype, x.dtype), x)
+
+
 def _lower(target: Target, plan: _Conversion, x: Array) -> Array:
+    if plan.source == plan.target:
+        return x
     result = x.astype(plan.target) if x.size else jnp.zeros_like(x, plan.target)
     if target.platform == "gpu" and bit_width(plan.source) == 2:
         # Fused into a sum, XLA's GPU code can read the wrong 2-bit integers.

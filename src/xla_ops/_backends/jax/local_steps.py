@@ -1,6 +1,6 @@
 """`LocalSteps`, for JAX arrays. Most bind a primitive, which chooses its lowering later."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -8,15 +8,16 @@ import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax import binding, casts, checks, division, layout, tuning
-from xla_ops._backends.jax.conversion import converted
+from xla_ops._backends.jax.conversion import before_widening, converted
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.dtypes import index_dtype
+from xla_ops._core.dtypes import index_dtype, is_half
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import DType, Namespace
-from xla_ops._reference.entries import own_indices, sum_of_products
-from xla_ops._reference.gather_steps import GatherSumStep, TakeStep
+from xla_ops._reference.entries import own_indices, readable_as, sum_of_products
+from xla_ops._reference.gather_steps import GatherSumStep
 from xla_ops._reference.index_steps import GroupStep, IdPositionsStep
+from xla_ops._reference.row_steps import TakeStep
 from xla_ops._reference.run_steps import REDUCTIONS, ExpandStep, PackStep, UnpackStep
 from xla_ops._reference.shifting import EdgeShiftStep, ShiftStep, shifted_by_mask
 from xla_ops._reference.steps import Runs, Step
@@ -32,7 +33,7 @@ class LocalSteps:
     xp: ClassVar[Namespace[Array]] = casts.XP
 
     def apply(self, step: Step, x: Array, *operands: Array | None) -> Array:
-        return binding.apply(step, x, *operands)
+        return binding.apply(step, before_widening(step, x), *operands)
 
     def arange(self, x: Array, length: int) -> Array:
         return casts.indices(x, length)
@@ -80,20 +81,21 @@ class LocalSteps:
     def reduce(
         self, runs: Runs[Array], x: Array, axis: int, how: str, dtype: DType = None
     ) -> Array:
-        wide = x if dtype is None else self.cast(x, dtype)
-        return self.apply(REDUCTIONS[how].over(runs, axis), wide, runs.counts)
+        if dtype is not None:
+            x, dtype = readable_as(self, x, np.dtype(dtype))
+        return self.apply(REDUCTIONS[how].over(runs, axis, dtype=dtype), x, runs.counts)
 
     def weighted_sum(self, runs: Runs[Array], x: Array, weights: Array, axis: int) -> Array:
         if not exceeds(runs.size, 0):  # A gather needs an axis that is surely not empty.
             return sum_of_products(self, runs, x, weights, axis)
         wide, head_axes = self.cast(x, weights.dtype), weights.ndim - runs.counts.ndim
-        step = replace(
-            GatherSumStep.over(runs, wide, axis, head_axes, wide.dtype), is_in_order=True
+        step = GatherSumStep.over(
+            runs, wide, axis, wide.dtype, head_axes=head_axes, is_in_order=True
         )
         return self.apply(step, wide, runs.counts, own_indices(self, runs, x), weights)
 
     def gathers_in_place(self, table: Array, dtype: DType) -> bool:
-        return bool(table.dtype == dtype)
+        return is_half(table.dtype) or bool(table.dtype == dtype)
 
     def longest_run(self, runs: Runs[Array]) -> int:
         return runs.size

@@ -18,7 +18,7 @@ from xla_ops._core.formula import Formula, Job
 from xla_ops._core.libraries import is_numpy, is_traced
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._core.types import DType, HostArray
-from xla_ops._reference import filling, flipping, ragged, repeating, reshaping
+from xla_ops._reference import filling, flipping, reducing, repeating, reshaping
 
 __all__ = ["run", "tied_to"]
 
@@ -44,7 +44,7 @@ def run(job: Job, beside: Tensor, *arrays: Any) -> Tensor:
     if job.check:
         return _run_checked(job, beside, *arrays)
     has_counts = isinstance(plan, plans.Ragged) and not plan.from_offsets
-    counts = arrays[formula.runs_at or 0] if has_counts else None
+    counts = arrays[formula.runs_at] if has_counts and formula.runs_at is not None else None
     may_be_native = job.has_native_steps
     if is_eager := may_be_native and can_read(beside, *arrays):
         tensors = [*arrays]
@@ -209,10 +209,17 @@ def _segment_extreme(
     *others: Tensor,
 ) -> Tensor:
     if getattr(torch, plan.dtype) not in _SIGNED:
-        return ragged.segment_reduce(steps, plan, x, integers, value, *others)
+        return reducing.segment_reduce(steps, plan, x, integers, value, *others)
     # Unsigned values arrive viewed as signed integers. Flipping the top bit restores their order.
     top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
-    return ragged.segment_reduce(steps, plan, x ^ top, integers, value ^ top, *others) ^ top
+    return reducing.segment_reduce(steps, plan, x ^ top, integers, value ^ top, *others) ^ top
+
+
+def _reduce_to_integers(steps: TorchSteps, plan: plans.Reduce, x: Tensor, *others: Any) -> Tensor:
+    if plan.is_position and x.dtype in _SIGNED:
+        signed = _SIGNED[x.dtype]
+        x, plan = same_bits(x, signed) ^ torch.iinfo(signed).min, replace(plan, working="int64")
+    return reducing.segment_reduce(steps, plan, x.float() if _is_float8(x) else x, *others)
 
 
 def _repeat_uniform(
@@ -226,7 +233,8 @@ _OVERRIDES: dict[Formula, Callable[..., Tensor]] = {
     filling.FILL_DIAGONAL: _fill_diagonal,
     filling.ADD_DIAGONAL: _fill_diagonal,
     flipping.REORIENT: _reorient,
-    ragged.SEGMENT_EXTREME: _segment_extreme,
+    **dict.fromkeys(reducing.EXTREMES, _segment_extreme),
+    **dict.fromkeys(reducing.TO_INTEGERS, _reduce_to_integers),
     repeating.REPEAT_UNIFORM: _repeat_uniform,
     reshaping.COPY: lambda _steps, _plan, x, unused=None: tied_to(unused, x.clone()),
 }

@@ -13,14 +13,15 @@ from xla_ops._backends.torch import derivatives
 from xla_ops._backends.torch.caller import CALLER, can_read
 from xla_ops._backends.torch.derivatives import Residuals
 from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
-from xla_ops._reference.gather_steps import GatherStep, TakeStep
-from xla_ops._reference.steps import Step
+from xla_ops._reference.gather_steps import GatherStep, IndexedStep
+from xla_ops._reference.row_steps import TakeStep
+from xla_ops._reference.steps import NonlinearStep, Step
 
 
 def run(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
     """Run the step's kernel, and record its derivatives if any tensor is tracked."""
-    is_gather = isinstance(step, GatherStep)
-    if not (is_tracked(x) or (is_gather and is_tracked(operands[-1]))):
+    has_second = isinstance(step, (GatherStep, NonlinearStep))
+    if not (is_tracked(x) or (has_second and is_tracked(operands[-1]))):
         return _forward(step, x, *operands)
     # The caller may change its own arrays before the backward pass, so this keeps copies.
     integers, second = derivatives.split([each for each in operands if each is not None])
@@ -30,11 +31,19 @@ def run(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
         second = second.clone() if is_tracked(x) else second
         if is_tracked(second):
             step, x, integers[1] = _with_own_table(step, x, integers[1])
-    return _Step.apply(step.for_tangents(), x, *derivatives.joined(integers, second))
+    if not isinstance(step, NonlinearStep):
+        return _Step.apply(step.for_tangents(), x, *derivatives.joined(integers, second))
+    second = None if second is None else second.clone()
+    if isinstance(step, IndexedStep):
+        step, x, integers[1] = _with_own_table(step, x, integers[1])
+    elif step.derives_from_x:
+        x = x.clone()
+    # The caller may change the result too.
+    return _Step.apply(step.for_tangents(), x, *derivatives.joined(integers, second)).clone()
 
 
 def _with_own_table(
-    step: GatherStep, table: Tensor, indices: Tensor
+    step: IndexedStep, table: Tensor, indices: Tensor
 ) -> tuple[Step, Tensor, Tensor]:
     """Copy the table, or only its indexed rows if those are fewer."""
     if step.rows <= (size := indices.shape[-1]):
@@ -67,6 +76,11 @@ def _derivative(step: Step, x: Tensor, *operands: Tensor | None) -> Tensor:
     return _Step.apply(step, x, *given) if is_tracked(x, *given) else _forward(step, x, *given)
 
 
+def _steps_for(*tensors: Tensor | None) -> TorchSteps:
+    is_readable = not torch.compiler.is_dynamo_compiling() and can_read(*tensors)
+    return derivatives.StepsThrough(_derivative) if is_readable else TorchSteps()
+
+
 class _Step(torch.autograd.Function):  # type: ignore[misc]
     # Batched tensors never come here, but an unbatched one may do so inside `torch.func.vmap`.
     generate_vmap_rule = True
@@ -87,6 +101,9 @@ class _Step(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def jvp(context: Any, _: None, of_x: Tensor | None, *others: Tensor | None) -> Tensor:
         kept, of_second = Residuals.of(context.saved_tensors), others[-1] if others else None
+        if isinstance(step := context.step, NonlinearStep):
+            steps = _steps_for(of_x, of_second, kept.result)
+            return step.tangent(steps, kept.point(steps), of_x, of_second)
         return derivatives.tangent(_derivative, context.step, kept, of_x, of_second)
 
     @staticmethod
@@ -94,10 +111,12 @@ class _Step(torch.autograd.Function):  # type: ignore[misc]
         found: list[Tensor | None] = [None] * len(context.needs_input_grad)
         if gradient is not None:
             kept = Residuals.of(context.saved_tensors)
-            needs = _needs(context)
-            found[1], of_second = derivatives.gradients(
-                _derivative, context.step, kept, gradient, needs
-            )
+            arguments = context.step, kept, gradient, _needs(context)
+            if isinstance(context.step, NonlinearStep):
+                steps = _steps_for(gradient, kept.result)
+                found[1], of_second = derivatives.stated_gradients(steps, *arguments)
+            else:
+                found[1], of_second = derivatives.gradients(_derivative, *arguments)
             if of_second is not None:
                 found[-1] = of_second
         return tuple(found)

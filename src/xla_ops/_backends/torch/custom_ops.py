@@ -17,10 +17,11 @@ from torch import Tensor
 from xla_ops._backends.torch import derivatives
 from xla_ops._backends.torch.caller import CALLER, CPU, TorchCaller, torch_dtype
 from xla_ops._backends.torch.derivatives import Residuals
+from xla_ops._backends.torch.torch_steps import TorchSteps
 from xla_ops._core.kernels import Kernel, Output
 from xla_ops._core.libraries import require_torch_graphs
 from xla_ops._core.types import DType, HostArray, Shape
-from xla_ops._reference.steps import Step
+from xla_ops._reference.steps import NonlinearStep, Step
 
 require_torch_graphs()
 
@@ -91,7 +92,11 @@ class _Op:
 
     def _backward(self, ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
         kept = Residuals.of(ctx.saved_tensors)
-        of_x, of_last = derivatives.gradients(run, ctx.step, kept, gradient, ctx.needs)
+        arguments = ctx.step, kept, gradient, ctx.needs
+        if isinstance(ctx.step, NonlinearStep):
+            of_x, of_last = derivatives.stated_gradients(derivatives.StepsThrough(run), *arguments)
+        else:
+            of_x, of_last = derivatives.gradients(run, *arguments)
         of_operands = [*[None] * (ctx.operand_count - 1), of_last][: ctx.operand_count]
         # PyTorch takes an empty list of lengths for one of tensors, which needs a list in return.
         of_fields: Iterator[Any] = (
@@ -111,8 +116,9 @@ OPS = {kind: _Op(kind) for kind in set(_native_kinds(Step))}
 
 
 def run(step: Step, x: Tensor, *operands: Tensor | None) -> Any:
-    op = OPS[type(step)]
     given = [each for each in operands if each is not None]
+    if (op := OPS.get(type(step))) is None:  # The transpose of a native step need not be native.
+        return TorchSteps().apply(step, x, *given)
     return op.overload(x, given, *op.fields(step))
 
 

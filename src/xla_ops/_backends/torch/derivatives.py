@@ -9,19 +9,40 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.torch_steps import is_tracked
+from xla_ops._backends.host.host_steps import HostSteps
+from xla_ops._backends.torch.caller import CALLER
+from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
 from xla_ops._core.libraries import is_traced
 from xla_ops._reference.gather_steps import GatherStep
 from xla_ops._reference.run_steps import ExtremeStep, SumStep
-from xla_ops._reference.steps import LinearStep, Step
+from xla_ops._reference.steps import LinearStep, NonlinearStep, Point, Step
 
 # This takes a step and its arrays, of which the last may be None.
 Apply: TypeAlias = Callable[..., Tensor]
 
 
+class StepsThrough(HostSteps[Tensor], TorchSteps):
+    """The steps in which a `NonlinearStep` states its derivatives. `apply` runs their kernels."""
+
+    caller = CALLER
+
+    def __init__(self, apply: Apply) -> None:
+        super().__init__()
+        self._apply = apply
+
+    def can_call(self, step: Step, x: Tensor, *operands: Any) -> bool:
+        return super().can_call(step, x, *operands) and exist_for(step, x, *operands)
+
+    def call(self, step: Step, x: Tensor, *operands: Any) -> Tensor:
+        return self._apply(step, x, *operands)
+
+    def would_copy(self, x: Tensor) -> bool:
+        return False
+
+
 def exist_for(step: Step, x: Tensor, *operands: Tensor | None) -> bool:
     """Whether the rules here give every derivative that may be asked of this call."""
-    if isinstance(step, (GatherStep, ExtremeStep)):
+    if isinstance(step, (GatherStep, ExtremeStep, NonlinearStep)):
         return True
     if operands and is_data(operands[-1]) and is_tracked(operands[-1]):
         return False
@@ -46,23 +67,30 @@ def joined(integers: Sequence[Tensor], second: Tensor | None) -> Sequence[Tensor
 class Residuals(NamedTuple):
     """What a call keeps for its derivatives. A linear step needs only its integers."""
 
-    # For a gather these are its two arrays of data. For an extreme, they mark the entries that tie
-    # for it, and count them.
+    # These are the step's two arrays of data. But for an `ExtremeStep`, they mark the entries that
+    # tie, and count them.
     first: Tensor | None
     second: Tensor | None
     integers: Sequence[Tensor]
+    # Only a `NonlinearStep` keeps this.
+    result: Tensor | None = None
 
     def saved(self, step: Step, needs_first: bool, needs_second: bool) -> tuple[Any, ...]:
         """Return the tensors that the backward pass needs, for `Residuals.of`."""
         if not isinstance(step, GatherStep):
-            return self.first, self.second, *self.integers
+            return self.first, self.second, self.result, *self.integers
         # An array's gradient needs only the other array, so the caller may change the first.
         first, second = self.first if needs_second else None, self.second if needs_first else None
-        return first, second, *self.integers
+        return first, second, None, *self.integers
 
     @staticmethod
     def of(saved: Sequence[Any]) -> "Residuals":
-        return Residuals(saved[0], saved[1], saved[2:])
+        return Residuals(saved[0], saved[1], saved[3:], saved[2])
+
+    def point(self, steps: TorchSteps) -> Point[Any]:
+        is_portable = not isinstance(steps, StepsThrough)
+        integers = [each.long() if is_portable else each for each in self.integers]
+        return Point(self.first, integers, self.second, self.result)
 
 
 def residuals(
@@ -71,6 +99,8 @@ def residuals(
     integers, second = split(operands)
     if isinstance(step, GatherStep):
         return Residuals(x, second, integers)
+    if isinstance(step, NonlinearStep):
+        return Residuals(x if step.derives_from_x else None, second, integers, result)
     if not isinstance(step, ExtremeStep):
         return Residuals(None, None, integers)
     x, extremes = x.detach(), result.detach()
@@ -96,8 +126,17 @@ def gradients(
     ):
         if needs[place]:
             assert one is not None
-            found[place] = apply(partner, one.to(gradient.dtype), *kept.integers, other)
+            found[place] = apply(partner, one, *kept.integers, other)
     return found
+
+
+def stated_gradients(
+    steps: TorchSteps, step: NonlinearStep, kept: Residuals, gradient: Tensor, needs: Sequence[bool]
+) -> list[Tensor | None]:
+    """Return what `gradients` does, for a step that states its own."""
+    at, step = kept.point(steps), step.for_tangents()
+    of_x = step.gradient(steps, at, gradient)
+    return [of_x if needs[0] else None, step.second_gradient(steps, at, of_x) if needs[1] else None]
 
 
 def tangent(apply: Apply, step: Step, kept: Residuals, of_x: Any, of_second: Any) -> Tensor:

@@ -12,7 +12,7 @@ from xla_ops._backends.torch import autograd, derivatives
 from xla_ops._backends.torch.caller import CALLER, CPU
 from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
 from xla_ops._native import calling
-from xla_ops._reference.gather_steps import TakeStep
+from xla_ops._reference.row_steps import TakeStep
 from xla_ops._reference.steps import Step
 
 

@@ -15,8 +15,9 @@ from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, resized
 from xla_ops._reference import reshaping
-from xla_ops._reference.gather_steps import ScatterSumStep, TakeTransposeStep
+from xla_ops._reference.gather_steps import ScatterSumStep
 from xla_ops._reference.portable import PortableSteps
+from xla_ops._reference.row_steps import SumByIdStep, TakeTransposeStep, rows_or_spare
 from xla_ops._reference.shifting import EdgeShiftTransposeStep
 from xla_ops._reference.steps import Runs, Step
 
@@ -141,17 +142,20 @@ class TorchSteps(PortableSteps[Tensor]):
 
 
 def _scatter_sum(steps: TorchSteps, step: ScatterSumStep, sums: Tensor, *operands: Any) -> Tensor:
-    terms, rows = step.terms(steps, sums, *operands)
-    terms, shape = _in_double(terms), resized(tuple(terms.shape), step.axis, step.rows + 1)
-    rows = reshaping.along(XP, rows, step.axis, terms.ndim).expand(terms.shape)
-    table = terms.new_zeros(shape).scatter_add(step.axis, rows, terms)
-    return table.narrow(step.axis, 0, step.rows).to(sums.dtype)
+    return _scattered(step.axis, step.rows, *step.terms(steps, sums, *operands))
 
 
-def _take_transpose(
-    steps: TorchSteps, step: TakeTransposeStep, terms: Tensor, indices: Tensor
-) -> Tensor:
-    return _scatter_sum(steps, step.as_scatter(), terms, torch.ones_like(indices), indices)
+def _sum_by_id(steps: TorchSteps, step: TakeTransposeStep, terms: Tensor, ids: Tensor) -> Tensor:
+    terms = terms.to(step.result_dtype(terms))
+    return _scattered(step.axis, step.rows, terms, rows_or_spare(steps, ids, step.rows))
+
+
+def _scattered(axis: int, length: int, terms: Tensor, rows: Tensor) -> Tensor:
+    """Return `length` rows, each the sum of its `terms`. Terms for row `length` are left out."""
+    wide, shape = _in_double(terms), resized(tuple(terms.shape), axis, length + 1)
+    rows = reshaping.along(XP, rows, axis, terms.ndim).expand(terms.shape)
+    table = wide.new_zeros(shape).scatter_add(axis, rows, wide)
+    return table.narrow(axis, 0, length).to(terms.dtype, copy=True)
 
 
 def _edge_shift_transpose(
@@ -169,7 +173,8 @@ def _edge_shift_transpose(
 # These steps need a scatter, which the array API lacks.
 _SCATTERS: dict[type[Step], Callable[..., Tensor]] = {
     ScatterSumStep: _scatter_sum,
-    TakeTransposeStep: _take_transpose,
+    SumByIdStep: _sum_by_id,
+    TakeTransposeStep: _sum_by_id,
     EdgeShiftTransposeStep: _edge_shift_transpose,
 }
 

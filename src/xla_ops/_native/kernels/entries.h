@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "narrow.h"
 #include "tuning.h"
 #include "vectors.h"
 
@@ -56,6 +57,12 @@ void prefetch_row(const T* table, uint64_t row, int64_t width, int64_t bytes) {
   if (bytes > 16) prefetch(table, start + bytes - 1);  // The row need not be aligned.
 }
 
+template <typename T>
+void prefetch_row(const Numbers<T>& table, uint64_t row, int64_t width) {
+  const int64_t bytes = width * table.item_bytes;
+  prefetch_row(static_cast<const char*>(table.data), row, bytes, std::min(bytes, kPrefetchBytes));
+}
+
 // How a head is read: in vectors of `kBytes`, of which the last may overlap the one before. Loops
 // of known length are several times as fast on narrow heads. `kVectors` is 0 if that is not known.
 template <typename T, int64_t kBytesOfVector, int64_t kVectors>
@@ -65,6 +72,14 @@ struct Head {
   static int64_t depth(const Table& shape) { return kIsOneVector ? kStep : shape.depth; }
   // The vectors before the last one begin below this.
   static int64_t body(int64_t depth) { return kVectors ? (kVectors - 1) * kStep : depth - kStep; }
+
+  // Writes `vector_at(at)` at each vector's place in `to`. It may read what `to` holds there.
+  template <typename Function>
+  [[gnu::always_inline]] static void write(T* to, int64_t depth, Function vector_at) {
+    const auto last = vector_at(depth - kStep);  // It may overlap, so it is computed first.
+    for (int64_t at = 0; at < body(depth); at += kStep) store(to + at, vector_at(at));
+    store(to + depth - kStep, last);
+  }
 };
 
 // Calls `function` with the `Head` that has the widest vectors that fit.

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "entries.h"
+#include "narrow.h"
 #include "parallel.h"
 #include "reduce.h"
 #include "runs.h"
@@ -20,8 +22,9 @@ struct Factors {
   Indices indices;
   Table shape;
   int64_t lines, length;
-  const T *table, *sums;
-  T* result;
+  Numbers<T> table;
+  const T* sums;
+  T *result, *widened;  // The second has room for one row.
 };
 
 // The lanes of a head's last vector that the one before does not hold.
@@ -51,21 +54,23 @@ template <typename T, typename Head, bool kIsOneHead>
 void short_dots(const Factors<T>& factors, int64_t run, int64_t first, int64_t count) {
   const uint64_t rows = factors.shape.rows;
   const int64_t heads = kIsOneHead ? 1 : factors.shape.heads, depth = Head::depth(factors.shape);
-  const int64_t width = heads * depth, bytes = std::min<int64_t>(width * sizeof(T), kPrefetchBytes);
-  const T *table = factors.table, *own = factors.sums + run * width;
+  const int64_t width = heads * depth;
+  const Numbers<T> table = factors.table;
+  const T* own = factors.sums + run * width;
+  T* widened = factors.widened;
   const auto is_new = new_lanes<T, Head>(depth);
   factors.indices.with(
       first, count, [=, to = factors.result + first * heads](auto* index, auto* ahead) mutable {
         for (const auto* end = index + count; index < end; ++index, ++ahead, to += heads) {
-          prefetch_row(table, row_at(ahead), width, bytes);
+          prefetch_row(table, row_at(ahead), width);
           const uint64_t row = row_at(index);
           if (rarely(row >= rows)) {
             std::fill_n(to, heads, T{});
             continue;
           }
+          const T* named = table.read(row * width, width, widened);
           for (int64_t head = 0; head < heads; ++head) {
-            to[head] =
-                dot<Head>(table + row * width + head * depth, own + head * depth, depth, is_new);
+            to[head] = dot<Head>(named + head * depth, own + head * depth, depth, is_new);
           }
         }
       });
@@ -79,7 +84,8 @@ void long_dots(const Factors<T>& factors, int64_t run, int64_t first, int64_t co
   const auto total = [&](uint64_t row, int64_t head) {
     double sum = 0;
     for (int64_t line = 0; line < factors.lines; ++line) {
-      const T* named = factors.table + (line * factors.shape.rows + row) * width + head * depth;
+      const int64_t start = (line * factors.shape.rows + row) * width + head * depth;
+      const T* named = factors.table.read(start, depth, factors.widened);
       const T* own = factors.sums + (line * factors.length + run) * width + head * depth;
       for (int64_t at = 0, block; at < depth; at += block) {
         block = depth - at < 2 * kBlock ? depth - at : kBlock;
@@ -120,7 +126,7 @@ struct DotWriter {
 };
 
 template <typename Count, typename T>
-void gather_dot(const Pool& pool, Runs<Count> runs, Indices indices, Table shape, const T* x,
+void gather_dot(const Pool& pool, Runs<Count> runs, Indices indices, Table shape, Numbers<T> x,
                 const T* sums, T* result) {
   const int64_t lines = std::exchange(runs.lines, 1), width = shape.width();
   const auto dots = with_head<T>(shape.depth, [&](auto head) {
@@ -130,11 +136,13 @@ void gather_dot(const Pool& pool, Runs<Count> runs, Indices indices, Table shape
   });
   const auto tasks = divide(pool, runs, work_bytes(lines * width * sizeof(T)), 1);
   parallel_for(pool, tasks.size(), [&](int64_t index) {
+    std::vector<T> widened(width);
     walk(runs, tasks[index], [&](int64_t example, int64_t) {
-      const T* table = x + example * lines * shape.rows * width;
+      const Numbers<T> table = x.from(example * lines * shape.rows * width);
       const T* own = sums + example * lines * runs.length * width;
-      return DotWriter<T>{
-          dots, {indices, shape, lines, runs.length, table, own, result}, example * runs.length};
+      return DotWriter<T>{dots,
+                          {indices, shape, lines, runs.length, table, own, result, widened.data()},
+                          example * runs.length};
     });
   });
 }

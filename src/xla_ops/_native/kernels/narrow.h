@@ -1,6 +1,7 @@
 // Reads narrow numbers as wider ones, so that no caller has to widen a whole array first.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -64,6 +65,17 @@ struct Numbers {
   const void* data;
   // Converts `count` items, from `first` on. It is null if `data` holds `T` already.
   void (*widen)(const void* data, int64_t first, int64_t count, T* to) = nullptr;
+  int64_t item_bytes = sizeof(T);
+
+  Numbers from(int64_t first) const {
+    return {static_cast<const std::byte*>(data) + first * item_bytes, widen, item_bytes};
+  }
+  // Returns `count` numbers from `first` on. Narrow ones are written to `widened`.
+  const T* read(int64_t first, int64_t count, T* widened) const {
+    if (!rarely(widen)) return static_cast<const T*>(data) + first;
+    widen(data, first, count, widened);
+    return widened;
+  }
 };
 
 template <typename Stored, typename T>

@@ -1,5 +1,5 @@
 // The transpose of `gather_sum` in its table: each entry adds its run's row, times its weights, to
-// the row that it names.
+// the row that it names. Runs without a table of counts have one entry each.
 //
 // Threads share the table's rows. Each goes over all entries and takes those that name a row of its
 // own. So a row gets its terms in their order, however many threads there are.
@@ -7,10 +7,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <type_traits>
 #include <unordered_map>
 #include <vector>
 
 #include "entries.h"
+#include "narrow.h"
 #include "parallel.h"
 #include "runs.h"
 #include "tuning.h"
@@ -54,50 +57,67 @@ struct Overflow {
 template <typename T>
 struct Batch {
   Table shape;
-  Weights<T> weights;  // From its first entry on.
-  const T* sums;
+  Share share;
+  Numbers<T> sums;
   T* table;
-  uint8_t* added;  // For each row: how many terms it has had, modulo 256.
+  std::vector<uint8_t> added;  // For each row: how many terms it has had, modulo 256.
+  std::vector<T> widened;      // Room for one row.
   Overflow<T> overflow;
-  int64_t taken;
+  int64_t taken = 0;
   // For each entry.
-  int64_t runs[kBatchEntries];
+  int64_t runs[kBatchEntries] = {};
   // For each one that is taken. Any rows may follow those, since they are only prefetched.
-  uint64_t rows[kBatchEntries + kPrefetchEntries];
-  uint16_t places[kBatchEntries];
+  uint64_t rows[kBatchEntries + kPrefetchEntries] = {};
+  uint16_t places[kBatchEntries] = {};
+
+  Batch(Table shape, Share share, Numbers<T> sums, T* table)
+      : shape(shape),
+        share(share),
+        sums(sums),
+        table(table),
+        added(shape.rows),
+        widened(shape.width()),
+        overflow{shape.width()} {}
+
+  // Calls `add(place, run, row, row_ahead, to)` for each entry that is taken. `to` is its row.
+  template <typename Add>
+  [[gnu::always_inline]] void add_each(int64_t width, Add add) {
+    const int64_t bytes = std::min<int64_t>(width * sizeof(T), kPrefetchBytes), count = taken;
+    T* const own = table;
+    uint8_t* const terms = added.data();
+    for (int64_t term = 0; term < count; ++term) {
+      const uint64_t row = rows[term], ahead = rows[term + kPrefetchEntries];
+      prefetch_row(own, ahead, width, bytes);
+      add(places[term], runs[places[term]], row, ahead, own + row * width);
+      if (rarely(++terms[row] == 0)) overflow.take(own, row);
+    }
+  }
 };
 
+// The `weights` begin with the batch's first entry.
 template <typename T, typename Head, bool kIsOneHead>
-void add_batch(Batch<T>& batch) {
+void add_batch(Batch<T>& batch, const Weights<T> weights) {
   using V = Vector<T, Head::kBytes>;
   const int64_t heads = kIsOneHead ? 1 : batch.shape.heads, depth = Head::depth(batch.shape);
-  const int64_t width = heads * depth, bytes = std::min<int64_t>(width * sizeof(T), kPrefetchBytes);
-  const Weights<T> weights = batch.weights;
-  const T* const sums = batch.sums;
-  T* const table = batch.table;
-  uint8_t* const added = batch.added;
-  for (int64_t term = 0, taken = batch.taken; term < taken; ++term) {
-    prefetch_row(table, batch.rows[term + kPrefetchEntries], width, bytes);
-    const int64_t row = batch.rows[term], place = batch.places[term];
-    const T* from = sums + batch.runs[place] * width;
-    T* to = table + row * width;
+  const int64_t width = heads * depth;
+  const Numbers<T> sums = batch.sums;
+  T* const widened = batch.widened.data();
+  batch.add_each(width, [=](int64_t place, int64_t run, uint64_t, uint64_t, T* to) {
+    const T* from = sums.read(run * width, width, widened);
     for (int64_t head = 0; head < heads; ++head, from += depth, to += depth) {
       const T weight = weights.data[place * weights.stride + head];
-      const auto sum = [&](int64_t at) { return load<V>(to + at) + weight * load<V>(from + at); };
-      const V last =
-          sum(depth - Head::kStep);  // It may overlap the one before, so it is read first.
-      for (int64_t at = 0; at < Head::body(depth); at += Head::kStep) store(to + at, sum(at));
-      store(to + depth - Head::kStep, last);
+      Head::write(to, depth,
+                  [=](int64_t at) { return load<V>(to + at) + weight * load<V>(from + at); });
     }
-    if (rarely(++added[row] == 0)) batch.overflow.take(table, row);
-  }
+  });
 }
 
-// Picks the entries in `share` without a branch. `batch.runs` marks where runs begin, and is filled
-// in from there. This gives the run of the last entry.
+// Picks the entries in the share without a branch. `batch.runs` marks where runs begin, and is
+// filled in from there. This gives the run of the last entry.
 template <typename T, typename Index>
-int64_t pick(Batch<T>& batch, const Index* indices, int64_t count, int64_t run, const Share share) {
+int64_t pick(Batch<T>& batch, const Index* indices, int64_t count, int64_t run) {
   const uint64_t rows = batch.shape.rows;
+  const Share share = batch.share;
   int64_t taken = 0;
   for (int64_t place = 0; place < count; ++place) {
     const uint64_t row = batch.rows[taken] = row_at(indices + place);
@@ -109,39 +129,51 @@ int64_t pick(Batch<T>& batch, const Index* indices, int64_t count, int64_t run, 
   return run;
 }
 
-template <typename Count, typename T>
-void scatter_share(const Runs<Count> runs, int64_t example, Indices indices, Weights<T> weights,
-                   Table shape, Share share, const T* sums, T* table) {
-  const int64_t width = shape.width(), rows = shape.rows;
+// Clears the rows of one share, and then calls `add(first_entry)` whenever `batch` has been filled.
+template <typename Count, typename T, typename Add>
+void scatter_share(const Runs<Count> runs, int64_t example, Indices indices, Batch<T>& batch,
+                   const Add& add) {
+  const int64_t width = batch.shape.width(), rows = batch.shape.rows;
+  const Share share = batch.share;
   for (int64_t row = share.own; row < rows; row += share.mask + share.stripe) {
-    std::fill_n(table + row * width, std::min(share.stripe, rows - row) * width, T{});
+    std::fill_n(batch.table + row * width, std::min(share.stripe, rows - row) * width, T{});
   }
-  const auto add = with_head<T>(shape.depth, [&](auto head) {
-    return shape.heads == 1 ? &add_batch<T, decltype(head), true>
-                            : &add_batch<T, decltype(head), false>;
-  });
-  std::vector<uint8_t> added(rows);
-  Batch<T> batch{shape, weights, sums, table, added.data(), {width}, 0, {}, {}, {}};
-  const Count* counts = runs.counts(example);
+  const Count* counts = runs.table ? runs.counts(example) : nullptr;
   int64_t first = runs.start(example);
   for (int64_t run = 0, next_run = 0, next_start = first;; first += kBatchEntries) {
     // The runs that earlier batches left in `batch.runs` are smaller than these.
     const int64_t end = std::min(first + kBatchEntries, runs.size);
+    if (!counts) {
+      std::iota(batch.runs, batch.runs + kBatchEntries, first);
+      next_start = end;
+    }
     for (; next_run < runs.length && next_start < end; ++next_run) {
       batch.runs[next_start - first] = next_run;
       next_start += std::clamp<int64_t>(read_once(counts + next_run), 0, runs.size - next_start);
     }
     const int64_t count = std::min(end, next_start) - first, entry = example * runs.size + first;
     if (count <= 0) break;
-    indices.with(entry, count,
-                 [&](auto* own, auto*) { run = pick(batch, own, count, run, share); });
-    batch.weights.data = weights.data + entry * weights.stride;
-    add(batch);
+    indices.with(entry, count, [&](auto* own, auto*) { run = pick(batch, own, count, run); });
+    add(entry);
   }
-  batch.overflow.give_back(table);
+  batch.overflow.give_back(batch.table);
 }
 
-// For rows of one value. Picking entries would cost more than adding them, so one thread takes all.
+// Calls `work(line, share)` for each share of each line's table. Rows of one value are not shared,
+// since picking entries would cost more than adding them.
+template <typename T, typename Count, typename Work>
+void for_each_share(const Pool& pool, const Runs<Count>& runs, Table shape, const Work& work) {
+  const int64_t lines = runs.examples * runs.lines, width = shape.width();
+  const int64_t row_bytes = width * sizeof(T);
+  const int64_t line_bytes = runs.size * work_bytes(row_bytes) + shape.rows * row_bytes;
+  const int64_t threads = pool.threads_for(lines * line_bytes / kTaskBytes);
+  int64_t owners = 1;
+  while (width > 1 && 2 * owners <= kMostOwners && 2 * owners * lines <= threads) owners *= 2;
+  parallel_on(pool, threads, lines * owners, [&](int64_t index) {
+    work(index / owners, Share(index % owners, owners, row_bytes));
+  });
+}
+
 template <typename Count, typename T>
 void scatter_values(const Runs<Count> runs, int64_t example, Indices indices,
                     const Weights<T> weights, const uint64_t rows, const T* sums, T* table) {
@@ -160,24 +192,62 @@ void scatter_values(const Runs<Count> runs, int64_t example, Indices indices,
   std::copy(totals.begin(), totals.end(), table);
 }
 
-// `sums` has a row for each run of each line.
+// `sums` has a row for each run of each line. Rows of one value must be of type `T`, with counts.
 template <typename Count, typename T>
 void scatter_sum(const Pool& pool, const Runs<Count>& runs, Indices indices, Weights<T> weights,
-                 Table shape, const T* sums, T* result) {
-  const int64_t lines = runs.examples * runs.lines, width = shape.width();
-  const int64_t row_bytes = width * sizeof(T);
-  const int64_t line_bytes = runs.size * work_bytes(row_bytes) + shape.rows * row_bytes;
-  const int64_t threads = pool.threads_for(lines * line_bytes / kTaskBytes);
-  int64_t owners = 1;
-  while (width > 1 && 2 * owners <= kMostOwners && 2 * owners * lines <= threads) owners *= 2;
-  parallel_on(pool, threads, lines * owners, [&](int64_t index) {
-    const int64_t line = index / owners;
-    const T* own = sums + line * runs.length * width;
+                 Table shape, Numbers<T> sums, T* result) {
+  const int64_t width = shape.width();
+  const auto add = with_head<T>(shape.depth, [&](auto head) {
+    return shape.heads == 1 ? &add_batch<T, decltype(head), true>
+                            : &add_batch<T, decltype(head), false>;
+  });
+  for_each_share<T>(pool, runs, shape, [&](int64_t line, Share share) {
+    const int64_t example = line / runs.lines;
+    const Numbers<T> own = sums.from(line * runs.length * width);
     T* table = result + line * shape.rows * width;
-    if (width == 1)
-      return scatter_values(runs, line / runs.lines, indices, weights, shape.rows, own, table);
-    scatter_share(runs, line / runs.lines, indices, weights, shape,
-                  Share(index % owners, owners, row_bytes), own, table);
+    if (width == 1) {
+      const T* values = static_cast<const T*>(own.data);
+      return scatter_values(runs, example, indices, weights, shape.rows, values, table);
+    }
+    Batch<T> batch(shape, share, own, table);
+    scatter_share(runs, example, indices, batch, [&](int64_t entry) {
+      add(batch, {weights.data + entry * weights.stride, weights.stride});
+    });
+  });
+}
+
+// Adds one line's `count` values to the rows that the indices from `first` on name.
+template <typename T>
+void scatter_each_value(Indices indices, int64_t first, int64_t count, const uint64_t rows,
+                        Numbers<T> terms, T* table) {
+  std::vector<std::conditional_t<std::is_integral_v<T>, T, double>> totals(rows);
+  T widened[kBatchEntries];
+  for (int64_t done = 0; done < count; done += kBatchEntries) {
+    const int64_t length = std::min(kBatchEntries, count - done);
+    const T* values = terms.read(done, length, widened);
+    indices.with(first + done, length, [=, to = totals.data()](auto* own, auto*) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < length; ++at) {
+        if (const uint64_t row = row_at(own + at); !rarely(row >= rows)) to[row] += values[at];
+      }
+    });
+  }
+  std::copy(totals.begin(), totals.end(), table);
+}
+
+// Adds each of a line's `size` rows of `terms` to the row that its index names. Integers must come
+// in rows of one value.
+template <typename T>
+void scatter_each(const Pool& pool, int64_t examples, int64_t lines, int64_t size, Indices indices,
+                  Table shape, Numbers<T> terms, T* result) {
+  const Runs<int64_t> runs{nullptr, examples, lines, size, size, false};
+  if constexpr (std::is_floating_point_v<T>) {
+    const T one = 1;
+    if (shape.depth > 1) return scatter_sum(pool, runs, indices, {&one, 0}, shape, terms, result);
+  }
+  for_each_share<T>(pool, runs, shape, [&](int64_t line, Share) {
+    scatter_each_value(indices, line / lines * size, size, shape.rows, terms.from(line * size),
+                       result + line * shape.rows);
   });
 }
 

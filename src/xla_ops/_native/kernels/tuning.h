@@ -67,6 +67,11 @@ constexpr int64_t kBatchEntries = 1024;
 constexpr int64_t kStripeBytes = 4096;
 constexpr int64_t kMostOwners = 8;
 
+// softmax_*: its passes go over this many arrays, which together are about as large as one task.
+constexpr int64_t kPartArrays = 4;
+// A run that fills more than this is worth sharing among threads, pass by pass.
+constexpr int64_t kLongPartBytes = 2 * kLineTasks * kTaskBytes;
+
 // Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
 constexpr int64_t kBlockRows = 256;
 // Each piece of a run that is summed by several tasks needs a temporary row. This bounds those to a

@@ -24,8 +24,10 @@ from xla_ops._core.shapes import resized
 from xla_ops._reference import (
     filling,
     flipping,
+    grouping,
     quantizing,
     ragged,
+    reducing,
     reshaping,
 )
 
@@ -145,7 +147,8 @@ def _unpacked(
 def _reduced(
     mesh: AbstractMesh, plan: plans.Reduce, x: Array, integers: Array, *_: Any
 ) -> PartitionSpec:
-    spec, runs = spec_of(x), integers.shape[-1] - plan.from_offsets
+    spec = spec_of(x)
+    runs = plan.ids.segments if plan.ids else integers.shape[-1] - plan.from_offsets
     return PartitionSpec(*resized(spec, plan.axis, _if_it_divides(mesh, spec[plan.axis], runs)))
 
 
@@ -170,16 +173,13 @@ def _if_it_divides(mesh: AbstractMesh, entry: Any, length: int) -> Any:
 _SPECS: dict[Formula, Callable[..., Any]] = {
     filling.FILL: _masked,
     flipping.REORIENT: _reoriented,
+    grouping.GROUP: _groups,
     quantizing.QUANTIZE: _replicated,
     ragged.COMPRESS: _compressed,
-    ragged.GROUP: _groups,
     ragged.PACK: _packed,
     ragged.SEGMENTS: _segment_fields,
-    ragged.SEGMENT_EXTREME: _reduced,
-    ragged.SEGMENT_INTEGER_SUM: _reduced,
-    ragged.SEGMENT_SUM: _reduced,
     ragged.UNPACK: _unpacked,
-    ragged.WEIGHTED_SUM: _reduced,
+    **dict.fromkeys(reducing.ALL, _reduced),
     reshaping.EMPTY: _emptied,
     reshaping.RESHAPE: _reshaped,
     reshaping.STACK: _replicated,

@@ -3,16 +3,23 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax import binding, layout, primitives
 from xla_ops._backends.jax.binding import apply
 from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast
-from xla_ops._backends.jax.default_rules import batch_as_lines, batch_in_front, lower_portably
+from xla_ops._backends.jax.conversion import narrowed_like
+from xla_ops._backends.jax.default_rules import (
+    batch_as_lines,
+    batch_in_front,
+    lower_portably,
+    widening_or,
+)
 from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import padded
@@ -23,27 +30,35 @@ from xla_ops._backends.jax.runs.turns import in_turns
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import is_empty, resized
+from xla_ops._reference.extreme_steps import GatherExtremeStep, MeanOfTiesStep
 from xla_ops._reference.gather_steps import (
     GatherDotStep,
     GatherStep,
     GatherSumStep,
+    IndexedStep,
     ScatterSumStep,
-    TakeStep,
-    TakeTransposeStep,
 )
 from xla_ops._reference.layout import holds_runs
+from xla_ops._reference.row_steps import (
+    SpreadByIdStep,
+    SumByIdStep,
+    TakeStep,
+    TakeTransposeStep,
+    rows_or_spare,
+)
 from xla_ops._reference.run_steps import SumStep
 
 
-def _result_type(step: GatherStep, first: Any, *operands: Any) -> Any:
-    return compat.retyped(first, shape=step.result_shape(first, *operands), weak_type=False)
+def _result_type(step: IndexedStep, first: Any, *operands: Any) -> Any:
+    shape, dtype = step.result_shape(first, *operands), np.dtype(step.result_dtype(first))
+    return compat.retyped(first, shape=shape, dtype=dtype, weak_type=False)
 
 
 def _lowering(portably: Callable[..., Array]) -> Callable[..., Array]:
     def lower(target: Target, step: GatherStep, first: Array, *operands: Array) -> Array:
         counts, indices = operands[:2]
         if is_empty((*first.shape, step.runs(counts, indices).length, *indices.shape)):
-            return jnp.zeros(step.result_shape(first, *operands), first.dtype)
+            return jnp.zeros(step.result_shape(first, *operands), step.result_dtype(first))
         return portably(target, step, first, *operands)
 
     return native_or(lower)
@@ -86,10 +101,12 @@ def _transpose(
         raise NotImplementedError("xla_ops: a weighted sum is linear in only one factor at a time")
     partner, one, other = step.transposes(*data, cotangent)[place]
     gradient = apply(partner, one, counts, indices, other)
-    return [None, None, None, gradient] if place else [gradient, *[None] * (2 + len(second))]
+    if place:
+        return [None, None, None, gradient]
+    return [narrowed_like(first, gradient), *[None] * (2 + len(second))]
 
 
-def _batch_sum(step: GatherSumStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+def _batch_reduction(step: IndexedStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
     if mapped[0] is not None:
         return batch_as_lines(step, arrays, mapped)
     shared = [array for array, axis in zip(arrays[1:], mapped[1:], strict=True) if axis is None]
@@ -98,7 +115,7 @@ def _batch_sum(step: GatherSumStep, arrays: Sequence[Array], mapped: Sequence[An
     counts, indices, *weights = primitives.mapped_at_front(arrays[1:], mapped[1:])
     integers = _joined_runs(step, counts, indices)
     weights = [_joined(each, indices.ndim - 2) for each in weights]
-    sums = apply(replace(step, has_lead=False, is_in_order=False), arrays[0], *integers, *weights)
+    sums = apply(step.for_joined_examples(), arrays[0], *integers, *weights)
     sums = _parted(sums, step.axis, counts.shape[0], counts.shape[-1] + 1)
     runs = lax.slice_in_dim(sums, int(step.has_lead), counts.shape[-1], axis=step.axis + 1)
     return runs, step.axis
@@ -111,11 +128,16 @@ def _batch_dot(step: GatherDotStep, arrays: Sequence[Array], mapped: Sequence[An
     integers, axis = _joined_runs(step, counts, indices), indices.ndim - 2
     edges = resized(((0, 0),) * sums.ndim, step.axis + 1, (int(step.has_lead), 1))
     sums = _joined(padded(sums, edges), step.axis)
-    dots = apply(replace(step, has_lead=False, is_in_order=False), arrays[0], *integers, sums)
+    dots = apply(step.for_joined_examples(), arrays[0], *integers, sums)
     return _parted(dots, axis, indices.shape[0], indices.shape[-1]), axis
 
 
-def _joined_runs(step: GatherStep, counts: Array, indices: Array) -> tuple[Array, Array]:
+def _batch_portably(step: MeanOfTiesStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+    """Map the step's parts, which do not copy a shared table for each example."""
+    return jax.vmap(functools.partial(lower_portably, None, step), tuple(mapped))(*arrays), 0
+
+
+def _joined_runs(step: IndexedStep, counts: Array, indices: Array) -> tuple[Array, Array]:
     """Lay the examples of a `vmap` end to end, so that their shared table is not copied.
 
     Each example's lead and padding become runs too.
@@ -158,14 +180,24 @@ def _batch_take(step: TakeStep, arrays: Sequence[Array], mapped: Sequence[Any]) 
 def _lower_take_transpose(
     target: Target, step: TakeTransposeStep, terms: Array, indices: Array
 ) -> Array:
+    if not terms.size or is_empty((step.rows,)):
+        return jnp.zeros(step.result_shape(terms), terms.dtype)
+    if isinstance(step, SumByIdStep):
+        indices = rows_or_spare(LocalSteps(), indices, step.rows)
     # Narrow integers come here from `linear_transpose`.
     table = scattered(target, step.axis, step.rows, at_least_32_bits(terms), indices)
     return cast(table, terms.dtype)
 
 
-binding.register(GatherStep, result_type=_result_type, jvp=_jvp, transpose=_transpose)
-binding.register(GatherSumStep, lower=_lowering(_gather_sum), batch=_batch_sum)
+binding.register(IndexedStep, result_type=_result_type)
+binding.register(GatherStep, jvp=_jvp, transpose=_transpose)
+binding.register(GatherSumStep, lower=_lowering(_gather_sum), batch=_batch_reduction)
 binding.register(GatherDotStep, lower=_lowering(lower_portably), batch=_batch_dot)
 binding.register(ScatterSumStep, lower=_lowering(_scatter_sum), batch=batch_as_lines)
 binding.register(TakeStep, lower=_lower_take, batch=_batch_take)
-binding.register(TakeTransposeStep, lower=native_or(_lower_take_transpose), batch=batch_as_lines)
+binding.register(SpreadByIdStep, lower=lower_portably)
+binding.register(
+    TakeTransposeStep, lower=widening_or(native_or(_lower_take_transpose)), batch=batch_as_lines
+)
+binding.register(GatherExtremeStep, batch=_batch_reduction)
+binding.register(MeanOfTiesStep, batch=_batch_portably)

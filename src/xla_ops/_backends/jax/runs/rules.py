@@ -15,7 +15,8 @@ from xla_ops._backends.jax import binding, layout, library, primitives, tuning
 from xla_ops._backends.jax.binding import apply
 from xla_ops._backends.jax.casts import XP, at_least_32_bits, cast, widened
 from xla_ops._backends.jax.constraints import sharded_like
-from xla_ops._backends.jax.default_rules import batch_as_lines
+from xla_ops._backends.jax.conversion import narrowed_like
+from xla_ops._backends.jax.default_rules import batch_as_lines, batch_in_front, widening_or
 from xla_ops._backends.jax.padding import lengthened
 from xla_ops._backends.jax.primitives import Target, moved_exactly
 from xla_ops._backends.jax.runs import portable
@@ -36,6 +37,7 @@ from xla_ops._reference.run_steps import (
     RunStep,
     SumStep,
 )
+from xla_ops._reference.softmax_steps import LogsumexpStep, SoftmaxDerivativeStep
 
 
 def register_padding_step(
@@ -142,29 +144,38 @@ def _lower_reduce(
     return cast(library.native_or(portably)(target, step, at_least_32_bits(x), counts), x.dtype)
 
 
-def _batch_reduce(step: ReduceStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
+def _transpose_sum(step: SumStep, cotangent: Array, x: Any, counts: Array) -> list[Array | None]:
+    return [_transposed(step, narrowed_like(x, cotangent), counts), None]
+
+
+def _batch_reduce(step: RunStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
     if mapped[0] is None and (results := in_turns(step, arrays, mapped, arrays[:1])) is not None:
         return results, 0
     return batch_as_lines(step, arrays, mapped)
 
 
 def _extreme_jvp(step: ExtremeStep, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-    (x, counts), summing = primals, step.partner(SumStep)
-    result, zeros = apply(step, x, counts), jnp.zeros(counts.shape[:-1], x.dtype)
+    result, counts, summing = apply(step, *primals), primals[1], step.partner(SumStep)
+    x, of_x = (cast(a, result.dtype) for a in (primals[0], compat.instantiate_zeros(tangents[0])))
+    zeros = jnp.zeros(counts.shape[:-1], x.dtype)
     is_tie = (x == apply(summing.transposed(), result, counts, zeros)) | jnp.isnan(x)
     ties = apply(summing, is_tie.astype(x.dtype), counts)
-    total = apply(summing, jnp.where(is_tie, compat.instantiate_zeros(tangents[0]), 0), counts)
+    total = apply(summing, jnp.where(is_tie, of_x, 0), counts)
     return result, total / jnp.maximum(ties, 1)
 
 
 binding.register(RunStep, batch=batch_as_lines)
 binding.register(ReduceStep, batch=_batch_reduce)
+binding.register(LogsumexpStep, batch=_batch_reduce)
+binding.register(SoftmaxDerivativeStep, batch=batch_in_front)
 register_padding_step(ExpandStep, _lower_expand, _expanded_entries, _expand_shared)
 binding.register(
     SumStep,
-    lower=functools.partial(_lower_reduce, portable.sums),
-    transpose=lambda step, cotangent, _, counts: [_transposed(step, cotangent, counts), None],
+    lower=widening_or(functools.partial(_lower_reduce, portable.sums)),
+    transpose=_transpose_sum,
 )
 binding.register(
-    ExtremeStep, lower=functools.partial(_lower_reduce, portable.extremes), jvp=_extreme_jvp
+    ExtremeStep,
+    lower=widening_or(functools.partial(_lower_reduce, portable.extremes)),
+    jvp=_extreme_jvp,
 )

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from xla_ops._backends.jax import binding, primitives
+from xla_ops._backends.jax.conversion import converted
 from xla_ops._backends.jax.tuning import COPIED_BYTES
 from xla_ops._core import compat
 from xla_ops._core.shapes import is_empty, is_symbolic
@@ -33,6 +35,9 @@ def in_turns(
     one_each = (jax.ShapeDtypeStruct(array.shape[1:], array.dtype) for array in own)
     if is_empty(primitives.call_replacing(step.result_shape, arrays, places, *one_each)):
         return None  # JAX 0.10 cannot join empty results.
+    if (dtype := step.result_dtype(arrays[0])) != arrays[0].dtype:
+        # The turns' gradients are added in the dtype of what they share.
+        step, arrays = replace(step, dtype=None), [converted(arrays[0], dtype), *arrays[1:]]  # type: ignore[call-arg]
     apply = functools.partial(binding.apply, step)
 
     # A gradient would otherwise keep something as large as `x` for each example.
