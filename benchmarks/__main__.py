@@ -21,6 +21,7 @@ from benchmarks import (
     measure,
     ragged,
     regrouping,
+    segment_family,
     sizes,
     torch_jobs,
 )
@@ -29,7 +30,7 @@ from benchmarks.work import torch
 from xla_ops._backends.jax import library
 
 ROWS = ragged.ROWS | regrouping.ROWS | jobs.ROWS | images.ROWS | dense.ROWS | eager.ROWS
-ROWS |= graphs.ROWS | hosts.ROWS | sizes.ROWS | torch_jobs.ROWS
+ROWS |= graphs.ROWS | hosts.ROWS | sizes.ROWS | torch_jobs.ROWS | segment_family.ROWS
 
 
 def parse_options(argv):
@@ -78,12 +79,15 @@ def figures(name, rounds, quick):
         peer = variant.partition(",")[0]
         seconds[peer] = min(seconds[peer], seconds.pop(variant))
     row = {"ms": 1e3 * ours} | {peer: time / ours for peer, time in seconds.items()}
-    if name in graphs.ROWS | jobs.ROWS and "jax.numpy" in work.contenders:
+    if name in graphs.ROWS | jobs.ROWS | segment_family.ROWS and "jax.numpy" in work.contenders:
         row["temporaries"] = round(measure.temporaries(work), 2)
         row["jax.numpy's"] = round(measure.temporaries(work, "jax.numpy"), 2)
+    if name in segment_family.ROWS and "PyTorch" in work.contenders:
+        row["temporaries"] = round(measure.tensor_temporaries(work), 2)
+        row["PyTorch's"] = round(measure.tensor_temporaries(work, "PyTorch"), 2)
     if quick:
         return row
-    if name in ragged.SCALABLE | regrouping.SCALABLE | graphs.SCALABLE:
+    if name in ragged.SCALABLE | regrouping.SCALABLE | graphs.SCALABLE | segment_family.SCALABLE:
         larger = ROWS[name](np.random.default_rng(0), scale=10)
         row["10x size"] = measure.growth(work, larger, min(rounds, 5))
         row.setdefault("temporaries", round(measure.temporaries(larger), 2))

@@ -106,3 +106,17 @@ def temporaries(work: Work, name="xla_ops") -> float:
     call = work.contenders[name]
     memory = call.func.lower(*call.args).compile().memory_analysis()
     return memory.temp_size_in_bytes / (memory.argument_size_in_bytes + memory.output_size_in_bytes)
+
+
+def tensor_temporaries(work: Work, name="xla_ops") -> float:
+    """The same for a call on tensors, from the peak of what PyTorch allocates meanwhile."""
+    call = work.contenders[name]
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        results = call()
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    peak = np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
+    given, made = (
+        sum(each.nbytes for each in jax.tree.leaves(arrays) if torch.is_tensor(each))
+        for arrays in (call.args, results)
+    )
+    return (peak - made) / (given + made)

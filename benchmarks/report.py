@@ -7,8 +7,8 @@ import re
 import statistics
 from pathlib import Path
 
-PEERS = ["jax.numpy", "NumPy", "PyTorch", "BCSR", "SciPy", "counts", "eager", "copy"]
-COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries", "jax.numpy's"]
+PEERS = ["jax.numpy", "NumPy", "PyTorch", "BCSR", "SciPy", "counts", "eager", "composed", "copy"]
+COLUMNS = ["ms", *PEERS, "first call", "10x size", "temporaries", "jax.numpy's", "PyTorch's"]
 # For each ratio on a GPU, the peer and the contender of ours that it is divided by.
 GPU_RATIOS = {
     "jax.numpy": ("jax.numpy", "xla_ops"),

@@ -30,20 +30,27 @@ def convolution_loss(propagate, parameters, features, weights, labels, *edges):
     return functional.cross_entropy(features @ readout, labels)
 
 
-def attend(hidden, sending, receiving, senders, _, degrees):
+def attend(hidden, sending, receiving, senders, _, degrees, softmax=xo.segment_softmax):
     logits = sending.index_select(0, senders) + xo.repeat(
         receiving, degrees, 0, output_size=len(senders)
     )
-    weights = xo.segment_softmax(functional.leaky_relu(logits), counts=degrees)
+    weights = softmax(functional.leaky_relu(logits), counts=degrees)
     return xo.segment_reduce(hidden, counts=degrees, indices=senders, weights=weights)
+
+
+def softmax_by_ids(logits, ids, count):
+    places, lowest = (
+        ids[:, None].expand(logits.shape),
+        logits.new_full((count, logits.shape[1]), -np.inf),
+    )
+    top = lowest.scatter_reduce(0, places, logits.detach(), "amax")
+    powers = (logits - top.index_select(0, ids)).exp()
+    return powers / summed_by_ids(powers, ids, count).index_select(0, ids)
 
 
 def attend_by_hand(hidden, sending, receiving, senders, receivers, degrees):
     logits = sending.index_select(0, senders) + receiving.index_select(0, receivers)
-    logits, places = functional.leaky_relu(logits), receivers[:, None].expand(logits.shape)
-    top = torch.full_like(receiving, -np.inf).scatter_reduce(0, places, logits.detach(), "amax")
-    powers = (logits - top.index_select(0, receivers)).exp()
-    weights = powers / summed_by_ids(powers, receivers, len(degrees)).index_select(0, receivers)
+    weights = softmax_by_ids(functional.leaky_relu(logits), receivers, len(degrees))
     return gathered_by_hand(hidden, weights, senders, receivers, degrees)
 
 

@@ -114,6 +114,7 @@ def way(build, **options):
 def compiled_way(backend, share, device="cpu"):
     # In a graph, NumPy arrays are traced like tensors, and there is no forward mode.
     options = {"forms": ("python", "own"), "derivatives": (None, "vjp"), "share": share}
+    options["largest_constants"] = 5000  # Dynamo traces a list entry by entry.
     return way(functools.partial(compiled, backend, device), words_known_faults=False, **options)
 
 

@@ -89,6 +89,8 @@ class Way(NamedTuple):
     words_known_faults: bool = True
     # Whether it can run a call whose arguments are all empty.
     takes_only_empty: bool = True
+    # The most entries that a case's constants may have.
+    largest_constants: float = np.inf
     # Whether it runs on a GPU where there is one.
     is_on_gpu: bool = False
 
@@ -118,7 +120,10 @@ class Trial:
             self.first = [operand.sample() for operand in self.case.operands]
             pairs = zip(self.case.operands, self.first, strict=True)
             sizes = [array.size for operand, array in pairs if operand.form == "own"]
-            is_runnable = way.takes_only_empty or any(sizes)
+            constants = sum(array.size for array in self.first) - sum(sizes)
+            is_runnable = (
+                way.takes_only_empty or any(sizes)
+            ) and constants <= way.largest_constants
             if is_runnable and (not self.draw.is_fragile or all(self.sizes())):
                 break
         operands = list(enumerate(self.case.operands))

@@ -1,5 +1,6 @@
 // For each gather of the C interface: checks the buffers, and picks the kernel for their dtypes.
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -9,6 +10,7 @@
 #include "kernels/gather_dot.h"
 #include "kernels/gather_extreme.h"
 #include "kernels/gather_sum.h"
+#include "kernels/scatter_each.h"
 #include "kernels/scatter_sum.h"
 
 namespace xla_ops {
@@ -73,7 +75,7 @@ void ScatterSum(const Context& context, Array sums, Array weights, Array counts,
   with_entries(table, sums, weights, counts_of(context, counts), indices,
                [&](auto runs, Indices entries, auto factors, Table shape, auto* terms) {
                  using T = std::decay_t<decltype(*terms)>;
-                 scatter_sum(context.pool, runs, entries, factors, shape, {terms}, table.as<T>());
+                 scatter_sum(context.pool, runs, entries, factors, shape, terms, table.as<T>());
                });
 }
 
@@ -112,6 +114,35 @@ void GatherExtreme(const Context& context, Array table, Array counts, Array indi
              });
 }
 
+void GatherArgExtreme(const Context& context, Array table, Array counts_array, Array indices,
+                      Array places, Array result) {
+  const Counts counts = counts_of(context, counts_array);
+  const bool is_largest = context.flag(1);
+  table.require_shape({counts[0], table[1], table[2], 1, table[4]});
+  result.require_shape({table[0], table[1], counts.runs(), 1, table[4]});
+  places.require_shape({counts[0], indices[1]});
+  places.require_dtype_of(result);
+  require(indices[1] <= INT32_MAX, "the size is out of range");
+  const Indices entries = indices_of(indices, counts[0]);
+  const Table shape{uint64_t(table[2]), 1, table[4]};
+  // Floats of 16 bits are compared as float32.
+  const Array wide{{nullptr, nullptr, 0, std::max<int64_t>(table.item_bytes, 4), 'f'}};
+  with_float(wide, [&](auto zero) {
+    using T = decltype(zero);
+    const Numbers<T> rows = numbers_for<T>(table, wide);
+    with_runs(counts, table[1], indices[1], [&](const auto& runs) {
+      with_indices(result, [&](auto* to) {
+        const auto* from = places.as<std::decay_t<decltype(*to)>>();
+        if (is_largest) {
+          return gather_first_extreme<Extreme<T, true>>(context.pool, runs, entries, shape, rows,
+                                                        from, to);
+        }
+        gather_first_extreme<Extreme<T, false>>(context.pool, runs, entries, shape, rows, from, to);
+      });
+    });
+  });
+}
+
 void ScatterToTies(const Context& context, Array gradient, Array counts, Array indices, Array table,
                    Array extremes, Array result) {
   result.require_shape({table[0], table[1], table[2], 1, table[4]});
@@ -143,3 +174,6 @@ XlaOpsStatus xla_ops_gather_min(const XlaOpsCall* call) {
   return run(call, GatherExtreme<false>, 1);
 }
 XlaOpsStatus xla_ops_scatter_to_ties(const XlaOpsCall* call) { return run(call, ScatterToTies, 1); }
+XlaOpsStatus xla_ops_gather_arg_extreme(const XlaOpsCall* call) {
+  return run(call, GatherArgExtreme, 2);
+}

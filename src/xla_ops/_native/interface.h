@@ -122,8 +122,11 @@ XlaOpsKernel xla_ops_gather_sum;
 XlaOpsKernel xla_ops_scatter_sum;
 // table, sums, counts, indices -> weights: its transpose in the weights.
 XlaOpsKernel xla_ops_gather_dot;
-// table, counts, indices -> extremes, shaped like `sums`. These and the next have one head.
+// table, counts, indices -> extremes, shaped like `sums`. These and the next two have one head.
 XlaOpsKernel xla_ops_gather_max, xla_ops_gather_min;
+// table, counts, indices, places (e, size), with `has_lead` and the flag `largest` -> for each of
+// those extremes, the place of the first entry that has it, or 0. Places have 32 or 64 bits.
+XlaOpsKernel xla_ops_gather_arg_extreme;
 // gradient, counts, indices, table, extremes -> the table's gradient. The entries that tie for a
 // run's extreme share its gradient equally.
 XlaOpsKernel xla_ops_scatter_to_ties;

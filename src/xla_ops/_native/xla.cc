@@ -146,6 +146,7 @@ HANDLER(xla_ops_gather_dot_v3, xla_ops_gather_dot);
 HANDLER(xla_ops_scatter_each_v1, xla_ops_scatter_each);
 HANDLER(xla_ops_gather_max_v1, xla_ops_gather_max);
 HANDLER(xla_ops_gather_min_v1, xla_ops_gather_min);
+HANDLER(xla_ops_gather_arg_extreme_v1, xla_ops_gather_arg_extreme);
 HANDLER(xla_ops_scatter_to_ties_v1, xla_ops_scatter_to_ties);
 HANDLER(xla_ops_cumprod_v1, xla_ops_cumprod);
 HANDLER(xla_ops_recurrence_v1, xla_ops_recurrence);

@@ -1,18 +1,22 @@
-"""The steps for the maximum or minimum of gathered rows of floats, and for its derivatives.
+"""The steps for the maximum or minimum of gathered rows of floats, its place and derivatives.
 
 Their indices must be valid within the runs.
 """
 
 from typing import Any, ClassVar
 
+from xla_ops._core.dtypes import INT32_MAX, is_half
 from xla_ops._core.formula import Linearity
 from xla_ops._core.kernels import Caller, Kernel
-from xla_ops._core.shapes import resized
+from xla_ops._core.libraries import dtype_of, kind_of
+from xla_ops._core.records import keyword_record
+from xla_ops._core.shapes import exceeds, resized
 from xla_ops._core.types import A, Shape
 from xla_ops._reference.entries import taken
 from xla_ops._reference.gather_steps import IndexedStep
+from xla_ops._reference.reshaping import along
 from xla_ops._reference.row_steps import TakeTransposeStep
-from xla_ops._reference.steps import NonlinearStep, PartlyLinearStep, Point, Steps
+from xla_ops._reference.steps import NonlinearStep, PartlyLinearStep, Point, Runs, Step, Steps
 
 
 class GatherExtremeStep(IndexedStep, NonlinearStep):
@@ -56,6 +60,50 @@ class GatherMinStep(GatherExtremeStep):
 
 
 GATHERED_EXTREMES: dict[str, type[GatherExtremeStep]] = {"max": GatherMaxStep, "min": GatherMinStep}
+
+
+@keyword_record
+class GatherArgExtremeStep(IndexedStep):
+    """Find the first extreme entry of each run, and give its value in the last array, `places`.
+
+    The places are `(*batch, m)` integers in `dtype`, which ascend within each run.
+    """
+
+    is_largest: bool
+
+    kernel = Kernel("gather_arg_extreme", "gather_arg_extreme_v1")
+
+    def result_shape(self, table: Any, counts: Any, *_: Any) -> Shape:
+        return self.shape_of_runs(table, counts)
+
+    def fits_kernel(self, first: Any, counts: Any, *others: Any) -> bool:
+        is_readable = dtype_of(first).kind == "f" or is_half(dtype_of(first))
+        is_short = exceeds(INT32_MAX + 1, others[0].shape[-1])
+        has_runs = counts.shape[-1] > int(self.has_lead)
+        return (
+            is_readable and is_short and has_runs and Step.fits_kernel(self, first, counts, *others)
+        )
+
+    def run_natively(self, caller: Caller[A], table: A, counts: A, indices: A, places: A) -> A:
+        table_shape, rows = self.kernel_shapes(table, counts)
+        inputs = caller.data(table, table_shape), *map(caller.integers, (counts, indices, places))
+        result = self.result_shape(table, counts), self.dtype, rows
+        return caller.call(self.kernel, inputs, [result], (self.has_lead, self.is_largest))[0]
+
+    def run_portably(self, steps: Steps[A], table: A, counts: A, indices: A, places: A) -> A:
+        rows, how = taken(steps, table, indices, self.axis), "max" if self.is_largest else "min"
+        rows = steps.cast(rows, steps.xp.float32) if is_half(dtype_of(rows)) else rows
+        return first_extremes(steps, self.runs(counts, indices), rows, self.axis, how, places)
+
+
+def first_extremes(steps: Steps[A], runs: Runs[A], x: A, axis: int, how: str, places: A) -> A:
+    """Return the least of the `places` at which each run has its "max" or "min"."""
+    xp, extremes = steps.xp, steps.reduce(runs, x, axis, how)
+    is_tie = x == steps.expand(runs, extremes, axis, None)
+    if kind_of(x) == "floating":
+        is_tie = is_tie | xp.isnan(x)
+    candidates = xp.where(is_tie, along(xp, places, axis, x.ndim), runs.size)
+    return steps.reduce(runs, candidates, axis, "min")
 
 
 class TiesStep(IndexedStep, PartlyLinearStep):

@@ -5,7 +5,7 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A
 from xla_ops._reference.entries import is_inside, own_indices, signed, taken, used_entries
-from xla_ops._reference.extreme_steps import GATHERED_EXTREMES
+from xla_ops._reference.extreme_steps import GATHERED_EXTREMES, GatherArgExtremeStep
 from xla_ops._reference.gather_steps import GatherSumStep
 from xla_ops._reference.layout import run_lengths
 from xla_ops._reference.reductions import reduce_runs
@@ -67,23 +67,38 @@ def _reduce_rows(
 ) -> tuple[Runs[A], A]:
     xp, axis, last = steps.xp, plan.axis, indices.ndim - 1
     rows, working = x.shape[axis], getattr(xp, plan.working)
+    if plan.is_position:
+        x, places = steps.constant(x), own_indices(steps, runs, x) if places is None else places
     # Skipped entries are removed. If they were set to the identity, they could still tie for an
     # extreme and take a share of its gradient.
     if may_skip_entries:
         is_used = used_entries(steps, runs, indices, rows)
         inside = Runs(xp.astype(is_used, runs.counts.dtype), runs.size)
-        if plan.is_position:
-            places = own_indices(steps, runs, x) if places is None else places
+        if plan.is_position and places is not None:
             places = steps.expand(inside, places, last, None)
         runs = _runs_of_valid_entries(steps, runs, indices, rows)
         indices = steps.expand(inside, indices, last, None)
-    if plan.is_extreme and dtype_kind(plan.working) == "floating":
+    # Single values are gathered first. They take no more room than their indices.
+    has_rows = x.ndim > indices.ndim and dtype_kind(plan.working) == "floating"
+    if plan.reduction in ("max", "min") and has_rows:
         is_in_place = steps.gathers_in_place(x, working)
         if is_in_place or not exceeds(rows, runs.size):
             table = x if is_in_place else steps.cast(x, working)
-            step = GATHERED_EXTREMES[plan.how].over(runs, table, axis, working)
-            return runs, steps.apply(step, table, runs.counts, indices)
+            return runs, _extremes(steps, plan, runs, table, indices, places)
     return runs, reduce_runs(steps, plan, runs, taken(steps, x, indices, axis), places)
+
+
+def _extremes(
+    steps: Steps[A], plan: plans.Reduce, runs: Runs[A], table: A, indices: A, places: A | None
+) -> A:
+    if places is not None and plan.is_position:
+        is_largest = plan.how == "argmax"
+        search = GatherArgExtremeStep.over(
+            runs, table, plan.axis, places.dtype, is_largest=is_largest
+        )
+        return steps.apply(search, table, runs.counts, indices, places)
+    step = GATHERED_EXTREMES[plan.how].over(runs, table, plan.axis, getattr(steps.xp, plan.working))
+    return steps.apply(step, table, runs.counts, indices)
 
 
 def _without_padding(steps: Steps[A], indices: A, padding_index: int | None, rows: int) -> A:

@@ -1,12 +1,11 @@
 """Each reduction that `segment_reduce` offers, for entries that lie side by side in runs."""
 
 from xla_ops._core import plans
-from xla_ops._core.dtypes import dtype_kind
-from xla_ops._core.libraries import dtype_of
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A
 from xla_ops._reference.entries import own_indices, taken
-from xla_ops._reference.reshaping import along, padded
+from xla_ops._reference.extreme_steps import first_extremes
+from xla_ops._reference.reshaping import padded
 from xla_ops._reference.scan_steps import CumprodStep
 from xla_ops._reference.softmax_steps import LogsumexpStep
 from xla_ops._reference.steps import Runs, Steps
@@ -23,7 +22,7 @@ def reduce_runs(
     if plan.is_position:
         wide = steps.cast(steps.constant(x), working)
         places = own_indices(steps, runs, x) if places is None else places
-        return _first_extremes(steps, runs, wide, axis, plan.reduction, places)
+        return first_extremes(steps, runs, wide, axis, plan.reduction, places)
     if plan.how == "prod":
         return _products(steps, runs, steps.cast(x, working), axis)
     if plan.how == "logsumexp":
@@ -38,12 +37,3 @@ def _products(steps: Steps[A], runs: Runs[A], x: A, axis: int) -> A:
     if not exceeds(runs.size, 0):  # A gather needs an axis that is surely not empty.
         products = padded(steps.xp, products, axis, runs.size + 1, None)
     return taken(steps, products, steps.bounds(runs)[..., 1:] - 1, axis)
-
-
-def _first_extremes(steps: Steps[A], runs: Runs[A], x: A, axis: int, how: str, places: A) -> A:
-    xp, extremes = steps.xp, steps.reduce(runs, x, axis, how)
-    is_tie = x == steps.expand(runs, extremes, axis, None)
-    if dtype_kind(dtype_of(x)) == "floating":
-        is_tie = is_tie | xp.isnan(x)
-    candidates = xp.where(is_tie, along(xp, places, axis, x.ndim), runs.size)
-    return steps.reduce(runs, candidates, axis, "min")

@@ -52,7 +52,8 @@ class ScanStep(RunStep, abc.ABC):
         reach = self.reach(steps, x, counts)
         state = self.start(steps, reach, x, counts, *others)
         distance, longest = 1, steps.longest_run(self.runs(counts))
-        while distance < _LONGEST_SYMBOL and not exceeds(distance + 1, longest):
+        # There is always one pass, so that every array gets a gradient.
+        while distance == 1 or (distance < _LONGEST_SYMBOL and not exceeds(distance + 1, longest)):
             state = self.doubled(steps.xp, reach, distance, *state)
             distance *= 2
         return state[0]

@@ -18,6 +18,11 @@ struct Indices {
   bool has_64_bits;
   int64_t count;
 
+  Indices from(int64_t first) const {
+    return {static_cast<const char*>(data) + first * (has_64_bits ? 8 : 4), has_64_bits,
+            count - first};
+  }
+
   // Calls `function` with the indices from `first` on, and with those whose rows are to be
   // prefetched. There are `length` of each.
   template <typename Function>

@@ -1,5 +1,5 @@
-// For each run, the largest or smallest of the rows that its entries name, and the gradient of
-// that. Neither stores those rows.
+// For each run, the largest or smallest of the rows that its entries name, where that lies, and its
+// gradient. None stores those rows.
 #pragma once
 
 #include <algorithm>
@@ -24,18 +24,20 @@ struct NamedRows {
   Indices indices;
   Table shape;
   Numbers<T> table;
-  T* widened;  // Room for one row.
+  // Room for one row, and for the two that a search for positions needs.
+  T *widened, *spare;
 
+  // Calls `visit(row, entry)`, where entries are counted from `first`.
   template <typename Visit>
   [[gnu::always_inline]] void for_each(int64_t first, int64_t count, int64_t width,
                                        Visit visit) const {
     const Numbers<T> own = table;
     const uint64_t rows = shape.rows;
     indices.with(first, count, [&](auto* index, auto* ahead) __attribute__((always_inline)) {
-      for (const auto* end = index + count; index < end; ++index, ++ahead) {
-        prefetch_row(own, row_at(ahead), width);
-        const uint64_t row = row_at(index);
-        if (!rarely(row >= rows)) visit(own.read(row * width, width, widened));
+      for (int64_t entry = 0; entry < count; ++entry) {
+        prefetch_row(own, row_at(ahead + entry), width);
+        const uint64_t row = row_at(index + entry);
+        if (!rarely(row >= rows)) visit(own.read(row * width, width, widened), entry);
       }
     });
   }
@@ -61,10 +63,10 @@ void for_each_run(const Pool& pool, const Runs<Count>& runs, Indices indices, Ta
   const auto tasks =
       divide(pool, runs, work_bytes(width * sizeof(T)), runs.size, Padding::kSkipped);
   parallel_for(pool, tasks.size(), [&](int64_t index) {
-    std::vector<T> widened(width);
+    std::vector<T> room(3 * width);
     walk(runs, tasks[index], [&](int64_t example, int64_t line) {
-      const NamedRows<T> rows{indices, shape, table.from(line * shape.rows * width),
-                              widened.data()};
+      const NamedRows<T> rows{indices, shape, table.from(line * shape.rows * width), room.data(),
+                              room.data() + width};
       const int64_t to_entry = (example - line) * runs.size;
       const auto visit = [=, &work](int64_t run, int64_t position, int64_t count) {
         work(rows, run, position + to_entry, count);
@@ -79,7 +81,7 @@ void fold_named_rows(const NamedRows<T>& rows, int64_t first, int64_t count, T* 
   using V = Vector<T, Head::kBytes>;
   const int64_t width = Head::depth(rows.shape);
   Head::write(to, width, [](int64_t) { return splat<T, Head::kBytes>(Reducer::kIdentity); });
-  rows.for_each(first, count, width, [=](const T* row) {
+  rows.for_each(first, count, width, [=](const T* row, int64_t) {
     Head::write(to, width,
                 [=](int64_t at) { return Reducer::combine(load<V>(to + at), load<V>(row + at)); });
   });
@@ -102,6 +104,41 @@ auto ties_for(V extreme, V value) {
   return (value == extreme) | (value != value);
 }
 
+// For each column, finds the first entry that has its extreme. Their numbers go to `rows.spare`.
+template <typename Reducer, typename Head, typename T = typename Reducer::Value>
+void find_first_ties(const NamedRows<T>& rows, int64_t first, int64_t count) {
+  using V = Vector<T, Head::kBytes>;
+  using Entries = Vector<MaskOf<T>, Head::kBytes>;
+  const int64_t width = Head::depth(rows.shape);
+  T *extreme = rows.spare + width, *found = rows.spare;
+  fold_named_rows<Reducer, Head>(rows, first, count, extreme);
+  Head::write(found, width, [=](int64_t) { return Entries{} + MaskOf<T>(count - 1); });
+  rows.for_each(first, count, width, [=](const T* row, MaskOf<T> entry) {
+    Head::write(found, width, [=](int64_t at) {
+      const auto earlier = load<Entries>(found + at);
+      const auto ties = (Entries)ties_for(load<V>(extreme + at), load<V>(row + at));
+      return (ties & (earlier > entry)) ? Entries{} + entry : earlier;
+    });
+  });
+}
+
+// Gives the one of `places` that belongs to each run's first extreme entry, or 0 for an empty run.
+template <typename Reducer, typename Count, typename T, typename Place>
+void gather_first_extreme(const Pool& pool, const Runs<Count>& runs, Indices indices, Table shape,
+                          Numbers<T> table, const Place* places, Place* result) {
+  const auto find = with_head<T>(
+      shape.depth, [](auto head) { return &find_first_ties<Reducer, decltype(head)>; });
+  for_each_run(pool, runs, indices, shape, table,
+               [&](const NamedRows<T>& rows, int64_t run, int64_t first, int64_t count) {
+                 Place* to = result + run * shape.depth;
+                 if (!count) return void(std::fill_n(to, shape.depth, 0));
+                 find(rows, first, count);
+                 for (int64_t at = 0; at < shape.depth; ++at) {
+                   to[at] = places[first + load<MaskOf<T>>(rows.spare + at)];
+                 }
+               });
+}
+
 // Divides one run's `gradient` by its numbers of ties. Those are first counted in `shares` itself.
 template <typename T, typename Head>
 void share_among_ties(const NamedRows<T>& rows, int64_t first, int64_t count, const T* extreme,
@@ -110,7 +147,7 @@ void share_among_ties(const NamedRows<T>& rows, int64_t first, int64_t count, co
   using Ties = Vector<MaskOf<T>, Head::kBytes>;
   const int64_t width = Head::depth(rows.shape);
   Head::write(shares, width, [](int64_t) { return Ties{}; });
-  rows.for_each(first, count, width, [=](const T* row) {
+  rows.for_each(first, count, width, [=](const T* row, int64_t) {
     Head::write(shares, width, [=](int64_t at) {
       return load<Ties>(shares + at) - (Ties)ties_for(load<V>(extreme + at), load<V>(row + at));
     });

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <type_traits>
 #include <unordered_map>
 #include <vector>
 
@@ -63,12 +62,14 @@ struct Batch {
   std::vector<uint8_t> added;  // For each row: how many terms it has had, modulo 256.
   std::vector<T> widened;      // Room for one row.
   Overflow<T> overflow;
+  // If so, a task that shares the table skips rows of `sums`, which the hardware cannot foresee.
+  bool has_single_entries = false;
   int64_t taken = 0;
   // For each entry.
   int64_t runs[kBatchEntries] = {};
-  // For each one that is taken. Any rows may follow those, since they are only prefetched.
+  // For each one that is taken. Those of earlier batches may follow, and are only prefetched.
   uint64_t rows[kBatchEntries + kPrefetchEntries] = {};
-  uint16_t places[kBatchEntries] = {};
+  uint16_t places[kBatchEntries + kPrefetchEntries] = {};
 
   Batch(Table shape, Share share, Numbers<T> sums, T* table)
       : shape(shape),
@@ -85,9 +86,11 @@ struct Batch {
     const int64_t bytes = std::min<int64_t>(width * sizeof(T), kPrefetchBytes), count = taken;
     T* const own = table;
     uint8_t* const terms = added.data();
+    const bool skips_runs = has_single_entries && share.mask;
     for (int64_t term = 0; term < count; ++term) {
       const uint64_t row = rows[term], ahead = rows[term + kPrefetchEntries];
       prefetch_row(own, ahead, width, bytes);
+      if (skips_runs) prefetch_row(sums, runs[places[term + kPrefetchEntries]], width);
       add(places[term], runs[places[term]], row, ahead, own + row * width);
       if (rarely(++terms[row] == 0)) overflow.take(own, row);
     }
@@ -139,6 +142,7 @@ void scatter_share(const Runs<Count> runs, int64_t example, Indices indices, Bat
     std::fill_n(batch.table + row * width, std::min(share.stripe, rows - row) * width, T{});
   }
   const Count* counts = runs.table ? runs.counts(example) : nullptr;
+  batch.has_single_entries = !counts;
   int64_t first = runs.start(example);
   for (int64_t run = 0, next_run = 0, next_start = first;; first += kBatchEntries) {
     // The runs that earlier batches left in `batch.runs` are smaller than these.
@@ -192,62 +196,29 @@ void scatter_values(const Runs<Count> runs, int64_t example, Indices indices,
   std::copy(totals.begin(), totals.end(), table);
 }
 
-// `sums` has a row for each run of each line. Rows of one value must be of type `T`, with counts.
-template <typename Count, typename T>
-void scatter_sum(const Pool& pool, const Runs<Count>& runs, Indices indices, Weights<T> weights,
-                 Table shape, Numbers<T> sums, T* result) {
-  const int64_t width = shape.width();
-  const auto add = with_head<T>(shape.depth, [&](auto head) {
+template <typename T>
+auto batch_adder(Table shape) {
+  return with_head<T>(shape.depth, [&](auto head) {
     return shape.heads == 1 ? &add_batch<T, decltype(head), true>
                             : &add_batch<T, decltype(head), false>;
   });
+}
+
+// `sums` has a row for each run of each line.
+template <typename Count, typename T>
+void scatter_sum(const Pool& pool, const Runs<Count>& runs, Indices indices, Weights<T> weights,
+                 Table shape, const T* sums, T* result) {
+  const int64_t width = shape.width();
+  const auto add = batch_adder<T>(shape);
   for_each_share<T>(pool, runs, shape, [&](int64_t line, Share share) {
     const int64_t example = line / runs.lines;
-    const Numbers<T> own = sums.from(line * runs.length * width);
+    const T* own = sums + line * runs.length * width;
     T* table = result + line * shape.rows * width;
-    if (width == 1) {
-      const T* values = static_cast<const T*>(own.data);
-      return scatter_values(runs, example, indices, weights, shape.rows, values, table);
-    }
-    Batch<T> batch(shape, share, own, table);
+    if (width == 1) return scatter_values(runs, example, indices, weights, shape.rows, own, table);
+    Batch<T> batch(shape, share, {own}, table);
     scatter_share(runs, example, indices, batch, [&](int64_t entry) {
       add(batch, {weights.data + entry * weights.stride, weights.stride});
     });
-  });
-}
-
-// Adds one line's `count` values to the rows that the indices from `first` on name.
-template <typename T>
-void scatter_each_value(Indices indices, int64_t first, int64_t count, const uint64_t rows,
-                        Numbers<T> terms, T* table) {
-  std::vector<std::conditional_t<std::is_integral_v<T>, T, double>> totals(rows);
-  T widened[kBatchEntries];
-  for (int64_t done = 0; done < count; done += kBatchEntries) {
-    const int64_t length = std::min(kBatchEntries, count - done);
-    const T* values = terms.read(done, length, widened);
-    indices.with(first + done, length, [=, to = totals.data()](auto* own, auto*) {
-#pragma GCC unroll 4
-      for (int64_t at = 0; at < length; ++at) {
-        if (const uint64_t row = row_at(own + at); !rarely(row >= rows)) to[row] += values[at];
-      }
-    });
-  }
-  std::copy(totals.begin(), totals.end(), table);
-}
-
-// Adds each of a line's `size` rows of `terms` to the row that its index names. Integers must come
-// in rows of one value.
-template <typename T>
-void scatter_each(const Pool& pool, int64_t examples, int64_t lines, int64_t size, Indices indices,
-                  Table shape, Numbers<T> terms, T* result) {
-  const Runs<int64_t> runs{nullptr, examples, lines, size, size, false};
-  if constexpr (std::is_floating_point_v<T>) {
-    const T one = 1;
-    if (shape.depth > 1) return scatter_sum(pool, runs, indices, {&one, 0}, shape, terms, result);
-  }
-  for_each_share<T>(pool, runs, shape, [&](int64_t line, Share) {
-    scatter_each_value(indices, line / lines * size, size, shape.rows, terms.from(line * size),
-                       result + line * shape.rows);
   });
 }
 

@@ -66,6 +66,10 @@ constexpr int64_t kBatchEntries = 1024;
 // all indices, so more threads than this would gain little.
 constexpr int64_t kStripeBytes = 4096;
 constexpr int64_t kMostOwners = 8;
+// by_ids_*: a scatter is cut into pieces with tables of their own, but only while each piece has
+// this many terms for each row. That bounds the spare tables' size, and the time to add them up.
+constexpr int64_t kPieceTermsPerRow = 6;
+constexpr int64_t kMostPieces = 16;
 
 // softmax_*: its passes go over this many arrays, which together are about as large as one task.
 constexpr int64_t kPartArrays = 4;

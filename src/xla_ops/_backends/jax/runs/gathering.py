@@ -30,7 +30,7 @@ from xla_ops._backends.jax.runs.turns import in_turns
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import is_empty, resized
-from xla_ops._reference.extreme_steps import GatherExtremeStep, MeanOfTiesStep
+from xla_ops._reference.extreme_steps import GatherArgExtremeStep, GatherExtremeStep, MeanOfTiesStep
 from xla_ops._reference.gather_steps import (
     GatherDotStep,
     GatherStep,
@@ -200,4 +200,5 @@ binding.register(
     TakeTransposeStep, lower=widening_or(native_or(_lower_take_transpose)), batch=batch_as_lines
 )
 binding.register(GatherExtremeStep, batch=_batch_reduction)
+binding.register(GatherArgExtremeStep, batch=_batch_reduction)
 binding.register(MeanOfTiesStep, batch=_batch_portably)

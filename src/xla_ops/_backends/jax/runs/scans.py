@@ -11,7 +11,7 @@ from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import shifted
 from xla_ops._backends.jax.primitives import Target, varying_alike
 from xla_ops._backends.jax.runs import blocks, locating
-from xla_ops._core.dtypes import identity
+from xla_ops._core.dtypes import identity, index_dtype
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._reference.reshaping import along
 from xla_ops._reference.scan_steps import RecurrenceStep, ScanStep
@@ -29,6 +29,7 @@ def _lower(target: Target, step: ScanStep, x: Array, counts: Array, *factors: Ar
     if step.reverse:
         begins = shifted(begins, (axis,), (-1,))
         x, begins, *gains = (jnp.flip(each, axis) for each in (x, begins, *gains))
+    begins |= lax.broadcasted_iota(index_dtype(step.size), begins.shape, axis) == 0
     if step.exclusive and gains:
         gains = [shifted(each, (axis,), (1,)) for each in gains]
     elif step.exclusive:

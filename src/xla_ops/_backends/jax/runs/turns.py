@@ -7,12 +7,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax import binding, primitives
 from xla_ops._backends.jax.conversion import converted
 from xla_ops._backends.jax.tuning import COPIED_BYTES
 from xla_ops._core import compat
+from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.shapes import is_empty, is_symbolic
 from xla_ops._reference.steps import Step
 
@@ -35,7 +37,7 @@ def in_turns(
     one_each = (jax.ShapeDtypeStruct(array.shape[1:], array.dtype) for array in own)
     if is_empty(primitives.call_replacing(step.result_shape, arrays, places, *one_each)):
         return None  # JAX 0.10 cannot join empty results.
-    if (dtype := step.result_dtype(arrays[0])) != arrays[0].dtype:
+    if (dtype := step.result_dtype(arrays[0])) != arrays[0].dtype and is_inexact(np.dtype(dtype)):
         # The turns' gradients are added in the dtype of what they share.
         step, arrays = replace(step, dtype=None), [converted(arrays[0], dtype), *arrays[1:]]  # type: ignore[call-arg]
     apply = functools.partial(binding.apply, step)

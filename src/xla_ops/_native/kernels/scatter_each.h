@@ -1,0 +1,87 @@
+// Adds each row of terms to the row of a table that its index names.
+//
+// Threads that share one table would each pull in most of the terms. So where the table is small
+// beside them, neighbouring terms form pieces that are summed apart. The shapes alone decide those
+// pieces, so the number of threads never changes a result.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "entries.h"
+#include "narrow.h"
+#include "parallel.h"
+#include "reduce.h"
+#include "scatter_sum.h"
+#include "tuning.h"
+
+namespace xla_ops {
+
+// For rows of one value.
+template <typename T>
+void scatter_each_value(Indices indices, int64_t count, const uint64_t rows, Numbers<T> terms,
+                        T* table) {
+  std::vector<std::conditional_t<std::is_integral_v<T>, T, double>> totals(rows);
+  T widened[kBatchEntries];
+  for (int64_t done = 0; done < count; done += kBatchEntries) {
+    const int64_t length = std::min(kBatchEntries, count - done);
+    const T* values = terms.read(done, length, widened);
+    indices.with(done, length, [=, to = totals.data()](auto* own, auto*) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < length; ++at) {
+        if (const uint64_t row = row_at(own + at); !rarely(row >= rows)) to[row] += values[at];
+      }
+    });
+  }
+  std::copy(totals.begin(), totals.end(), table);
+}
+
+template <typename T>
+void scatter_piece(Indices indices, int64_t count, Table shape, Share share, Numbers<T> terms,
+                   T* table) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (shape.depth > 1) {
+      const T one = 1;
+      const auto add = batch_adder<T>(shape);
+      Batch<T> batch(shape, share, terms, table);
+      const Runs<int64_t> runs{nullptr, 1, 1, count, count, false};
+      return scatter_share(runs, 0, indices, batch, [&](int64_t) { add(batch, {&one, 0}); });
+    }
+  }
+  scatter_each_value(indices, count, shape.rows, terms, table);
+}
+
+// Each of an example's `lines` has `size` rows of `terms`. Integers must have rows of one value.
+template <typename T>
+void scatter_each(const Pool& pool, int64_t examples, int64_t lines, int64_t size, Indices indices,
+                  Table shape, Numbers<T> terms, T* result) {
+  const int64_t width = shape.width(), values = shape.rows * width, tables = examples * lines;
+  const int64_t most =
+      std::min({size / kPieceTermsPerRow / int64_t(shape.rows), kMostPieces / tables,
+                size * width * int64_t{sizeof(T)} / kTaskBytes});
+  int64_t pieces = 1;
+  while (2 * pieces <= most) pieces *= 2;
+  const std::unique_ptr<T[]> spares(new T[(pieces - 1) * tables * values]);
+  const auto table_of = [&](int64_t piece) {
+    return piece ? spares.get() + (piece - 1) * tables * values : result;
+  };
+  const Runs<int64_t> all_pieces{nullptr, tables, pieces, size / pieces, size / pieces, false};
+  for_each_share<T>(pool, all_pieces, shape, [&](int64_t index, Share share) {
+    const int64_t line = index / pieces, piece = index % pieces;
+    const int64_t first = size * piece / pieces, count = size * (piece + 1) / pieces - first;
+    scatter_piece(indices.from(line / lines * size + first), count, shape, share,
+                  terms.from((line * size + first) * width), table_of(piece) + line * values);
+  });
+  if (pieces == 1) return;
+  const int64_t group = kTaskBytes / sizeof(T) / pieces;
+  parallel_groups(pool, tables * values, group, [&](int64_t first, int64_t last) {
+    for (int64_t piece = 1; piece < pieces; ++piece) {
+      combine_into<Sum<T>>(result + first, table_of(piece) + first, last - first);
+    }
+  });
+}
+
+}  // namespace xla_ops
