@@ -63,6 +63,8 @@ FORBIDDEN = {
     "a sort": r' sort\(|custom_call_target="[^"]*[Ss]ort',
     "a host transfer": r' (send|recv|infeed|outfeed)\(|custom_call_target="[^"]*(callback|Host)',
 }
+# These rows group their ids, which is a sort.
+GROUPING = {"group", "by_ids_max_64", "by_ids_max_64_grad"}
 NO_KERNEL = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
 
 
@@ -134,8 +136,7 @@ def main(argv):
                 theirs, _ = compile_for(chip, device, program, program.jax_numpy[0])
                 cells = [f"{a} / {b:.0f}" for a, b in zip(cells, theirs, strict=True)]
             print_cells(name, *cells)
-            # Sorting is what `group` is for.
-            found = [fault for fault in found if (name, fault) != ("group", "a sort")]
+            found = [fault for fault in found if not (fault == "a sort" and name in GROUPING)]
             failures += [f"{name} compiles to {fault}" for fault in found]
     if failures:
         sys.exit("\n".join(failures))

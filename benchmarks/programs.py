@@ -152,6 +152,82 @@ def softmax(size, mean, *row):
     )
 
 
+def unsorted(how, size, *row):
+    entries = size // math.prod(row)
+    count = entries // graphs.MEAN_DEGREE
+    return Program(
+        (floats(entries, *row), args.popular(count, entries)),
+        lambda x, ids: xo.segment_reduce(x, how, segment_ids=ids, num_segments=count),
+        [lambda x, ids: getattr(jax.ops, f"segment_{how}")(x, ids, count)],
+        tolerance=ROUNDING * (how != "max"),
+    )
+
+
+def logsumexp_by_ids(is_sorted, x, counts, ids):
+    top = reduced_by_ids("max", is_sorted, lax.stop_gradient(x), counts, ids)
+    sums = reduced_by_ids("sum", is_sorted, jnp.exp(x - top[ids]), counts, ids)
+    return jnp.where(counts > 0, top + jnp.log(jnp.maximum(sums, 1)), 0)
+
+
+def argmax_by_ids(is_sorted, x, counts, ids):
+    is_top = x == reduced_by_ids("max", is_sorted, x, counts, ids)[ids]
+    places = jnp.where(is_top, jnp.arange(len(x)), len(x))
+    return jnp.minimum(reduced_by_ids("min", is_sorted, places, counts, ids), len(x))
+
+
+def recurrence_as_a_tree(terms, gains, ids):
+    def joined(first, second):
+        return second[0] + second[1] * first[0], first[1] * second[1]
+
+    return lax.associative_scan(joined, (terms, jnp.where(positions(ids[None])[0], gains, 0)))[0]
+
+
+def relatives(size):
+    """Their peers' trees of scans take long to compile, so those programs are smaller."""
+    runs, few = runs_with_ids(size, 5), runs_with_ids(size // 64, 20)
+    edges = graph(size // 64)
+    return {
+        **{f"by_ids_{width}": unsorted("sum", size, *[width] * (width > 1)) for width in (1, 64)},
+        "by_ids_max_64": unsorted("max", size, 64),
+        "gather_max_64": Program(
+            (floats(*edges[2].shape, 64), *edges),
+            lambda x, senders, _, n: xo.segment_reduce(x, "max", counts=n, indices=senders),
+            with_and_without_order(
+                lambda is_sorted, x, senders, ids, n: reduced_by_ids(
+                    "max", is_sorted, x[senders], n, ids
+                )
+            ),
+        ),
+        "logsumexp_5": Program(
+            runs,
+            lambda x, counts, _: xo.segment_reduce(x, "logsumexp", counts=counts, fill_value=0),
+            with_and_without_order(logsumexp_by_ids),
+            tolerance=ROUNDING,
+        ),
+        "argmax_5": Program(
+            runs,
+            lambda x, counts, _: xo.segment_reduce(x, "argmax", counts=counts),
+            with_and_without_order(argmax_by_ids),
+        ),
+        "decay_20": Program(
+            few,
+            lambda x, counts, _: xo.segment_cumsum(x, counts=counts, decay=0.5),
+            [lambda x, _, ids: recurrence_as_a_tree(x, 0.5, ids)],
+            tolerance=ROUNDING,
+        ),
+        "cumprod_20": Program(
+            few,
+            lambda x, counts, _: xo.segment_cumprod(x, counts=counts),
+            [
+                lambda x, _, ids: recurrence_as_a_tree(
+                    jnp.where(positions(ids[None])[0], 0, x), x, ids
+                )
+            ],
+            tolerance=ROUNDING,
+        ),
+    }
+
+
 def cumsum_by_differences(x, counts, ids):
     """This is far less accurate than ours, but `associative_scan` takes long to compile."""
     sums = jnp.cumulative_sum(x, include_initial=True)
@@ -457,11 +533,13 @@ def filling_programs(size):
 
 
 def programs(size):
-    forward = ragged_programs(size) | moving_programs(size) | filling_programs(size)
+    forward = (
+        ragged_programs(size) | relatives(size) | moving_programs(size) | filling_programs(size)
+    )
     backward = {
         f"{name}_grad": program.backward()
         for name, program in forward.items()
-        if program.arguments[0].dtype == np.float32
+        if program.arguments[0].dtype == np.float32 and not name.startswith("argmax")
     }
     return forward | backward | training_steps(size)
 

@@ -37,8 +37,11 @@ int64_t near(const std::vector<int64_t>& menu) {
 
 template <typename T>
 void require_equal(const char* kernel, const std::vector<T>& actual,
-                   const std::vector<T>& expected) {
-  const auto same = [](T first, T second) {
+                   const std::vector<T>& expected, double tolerance = 0) {
+  const auto same = [=](T first, T second) {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (std::abs(first - second) < tolerance * (1 + std::abs(second))) return true;
+    }
     return first == second || (first != first && second != second);
   };
   if (is_disturbed) return;
@@ -227,13 +230,25 @@ struct Case {
       x.shape = {runs.examples, runs.lines, runs.size, width};
       call(xla_ops_sum_runs, {x, table(), rows(sums, runs.length, width)}, {runs.has_lead});
     });
-    if (!std::is_floating_point_v<T>) return;
     const auto indices = wild_counts<int32_t>(runs.examples * runs.size, runs.size / 2, runs.size);
+    const Argument named = shaped(indices, {runs.examples, runs.size});
+    const int64_t row = std::is_floating_point_v<T> ? width : 1;
+    compare([&](Argument x, std::vector<T>& sums) {
+      x.shape = {runs.examples, runs.lines, runs.size, row};
+      call(xla_ops_scatter_each, {x, named, rows(sums, runs.length, row)});
+    });
+    if (!std::is_floating_point_v<T>) return;
+    compare([&](Argument x, std::vector<T>& extremes) {
+      x.shape = {runs.examples, runs.lines, runs.size, 1, width};
+      call(xla_ops_gather_max,
+           {x, table(), named, shaped(extremes, {runs.examples, runs.lines, runs.length, 1, width})},
+           {runs.has_lead});
+    });
     const std::vector<T> weight{2};
     compare([&](Argument x, std::vector<T>& sums) {
       x.shape = {runs.examples, runs.lines, runs.size, 1, width};
       call(xla_ops_gather_sum,
-           {x, shaped(weight, {}), table(), shaped(indices, {runs.examples, runs.size}),
+           {x, shaped(weight, {}), table(), named,
             shaped(sums, {runs.examples, runs.lines, runs.length, 1, width})},
            {runs.has_lead});
     });
@@ -291,6 +306,162 @@ struct Case {
     call(xla_ops_cumsum, {rows(x, runs.size, width), table(), rows(actual, runs.size, width)},
          {runs.has_lead, is_exclusive, is_reversed});
     require_equal("cumsum", actual, expected);
+  }
+
+  // Calls `visit(value, total)` with the places of each value in a run, and of its run's value.
+  template <typename Visit>
+  void for_each_value(int64_t width, Visit visit) const {
+    for_each_row([&](int64_t, int64_t row, int64_t run) {
+      for (int64_t at = 0; at < width && run >= 0; ++at) visit(row * width + at, run * width + at);
+    });
+  }
+
+  template <typename T>
+  void check_softmax(int64_t width) const {
+    const int64_t lines = runs.examples * runs.lines, is_log = below(2), is_transposed = below(2);
+    const T lowest = -std::numeric_limits<T>::infinity();
+    auto x = random_values<T>(lines * runs.size * width, 6);
+    const auto seed = random_values<T>(x.size(), 3);
+    for (T& value : x) value = below(30) ? value : lowest;
+    x[below(x.size())] = nan_or_large<T>();
+    std::vector<double> sums(lines * runs.length * width), common(sums.size());
+    for_each_value(width, [&](int64_t at, int64_t run) { sums[run] += std::exp(double{x[at]}); });
+    std::vector<T> y(x.size(), is_log ? lowest : 0), derivative(x.size()), logarithms;
+    for (const double sum : sums) logarithms.push_back(std::log(sum));
+    const auto share = [&](int64_t at, int64_t run) {
+      return sums[run] == 0 ? 0 : std::exp(double{x[at]}) / sums[run];
+    };
+    for_each_value(width, [&](int64_t at, int64_t run) {
+      y[at] = is_log ? std::log(share(at, run)) : share(at, run);
+      common[run] += (is_log && is_transposed ? 1 : share(at, run)) * seed[at];
+    });
+    for_each_value(width, [&](int64_t at, int64_t run) {
+      const double own = share(at, run), rest = seed[at] - common[run];
+      derivative[at] = !is_log ? own * rest : is_transposed ? seed[at] - own * common[run] : rest;
+    });
+    std::vector<T> actual(x.size(), 9), totals(sums.size(), 9);
+    const Argument logits = rows(x, runs.size, width), result = rows(actual, runs.size, width);
+    call(xla_ops_softmax, {logits, table(), result}, {runs.has_lead, is_log});
+    require_equal("softmax", actual, y, 1e-5);
+    call(xla_ops_softmax_derivative,
+         {rows(seed, runs.size, width), table(), rows(y, runs.size, width), result},
+         {runs.has_lead, is_log, is_transposed});
+    require_equal("softmax_derivative", actual, derivative, 1e-4);
+    call(xla_ops_logsumexp, {logits, table(), rows(totals, runs.length, width)}, {runs.has_lead});
+    require_equal("logsumexp", totals, logarithms, 1e-5);
+  }
+
+  template <typename T>
+  void check_recurrence(int64_t width) const {
+    const int64_t is_product = below(3) == 0, is_shifted = below(2), is_reversed = below(2);
+    const int64_t heads = is_product || below(3) == 0 ? width : width % 2 || below(2) ? 1 : 2;
+    const int64_t lines = is_product || below(2) ? runs.lines : 1;
+    const int64_t entries = is_product || below(2) ? runs.size : 1;
+    auto factors = random_values<T>(runs.examples * lines * entries * heads, 41);
+    for (T& factor : factors) factor = (factor > 20) - (factor < 20);
+    factors[below(factors.size())] = nan_or_large<T>();
+    const int64_t values = runs.examples * runs.lines * runs.size * width;
+    const auto x = is_product ? factors : random_values<T>(values, 4);
+    const auto factor_at = [&](int64_t at) {
+      const int64_t line = at / width / runs.size, entry = at / width % runs.size % entries;
+      const int64_t own = lines == 1 ? line / runs.lines : line;
+      return factors[(own * entries + entry) * heads + at % width / (width / heads)];
+    };
+    std::vector<std::pair<int64_t, int64_t>> order;
+    for_each_value(width, [&](int64_t at, int64_t run) { order.emplace_back(at, run); });
+    if (is_reversed) std::reverse(order.begin(), order.end());
+    std::vector<T> actual(values, 9), expected(values);
+    std::vector<int64_t> last(runs.examples * runs.lines * runs.length * width, -1);
+    for (const auto& [at, run] : order) {
+      const int64_t before = std::exchange(last[run], at);
+      expected[at] = before < 0 ? (is_product && is_shifted ? 1 : x[at])
+                                : (is_product ? 0 : x[at]) +
+                                      factor_at(is_shifted ? before : at) * expected[before];
+    }
+    std::vector<Argument> buffers{rows(x, runs.size, width), table()};
+    if (!is_product) buffers.push_back(shaped(factors, {runs.examples, lines, entries, heads}));
+    buffers.push_back(rows(actual, runs.size, width));
+    call(is_product ? xla_ops_cumprod : xla_ops_recurrence, buffers,
+         {runs.has_lead, is_shifted, is_reversed});
+    require_equal("a recurrence", actual, expected);
+  }
+
+  template <typename T, typename Index>
+  void check_gathered_extremes(int64_t width) const {
+    const int64_t lines = runs.examples * runs.lines, length = near({1, 30, runs.size / 4});
+    const int64_t is_largest = below(2);
+    auto x = random_values<T>(lines * length * width, one_of({2, 100}));
+    x[below(x.size())] = nan_or_large<T>();
+    auto indices = wild_counts<Index>(runs.examples * runs.size, length / 2, length);
+    const auto places = random_values<Index>(indices.size(), 1000);
+    const auto for_each_named = [&](auto visit) {
+      for_each_value(width, [&](int64_t at, int64_t run) {
+        const int64_t line = at / width / runs.size;
+        const int64_t entry = line / runs.lines * runs.size + at / width % runs.size;
+        const int64_t index = indices[entry];
+        if (0 <= index && index < length) visit(entry, (line * length + index) * width + at % width, run);
+      });
+    };
+    const T identity = (is_largest ? -1 : 1) * std::numeric_limits<T>::infinity();
+    std::vector<T> extremes(lines * runs.length * width, identity), ties(extremes.size());
+    std::vector<T> gradient(x.size());
+    std::vector<Index> firsts(extremes.size(), -1);
+    for_each_named([&](int64_t, int64_t named, int64_t run) {
+      const T value = x[named];
+      if (value != value || (is_largest ? value > extremes[run] : value < extremes[run])) extremes[run] = value;
+    });
+    // A run's gradient is its number of ties, so that each share is 1.
+    for_each_named([&](int64_t entry, int64_t named, int64_t run) {
+      if (x[named] != extremes[run] && x[named] == x[named]) return;
+      if (ties[run]++ == 0) firsts[run] = places[entry];
+      ++gradient[named];
+    });
+    const Shape of_table{runs.examples, runs.lines, length, 1, width};
+    const Shape of_runs{runs.examples, runs.lines, runs.length, 1, width};
+    const Argument rows = shaped(x, of_table), named = shaped(indices, {runs.examples, runs.size});
+    const auto check_all = [&] {
+      std::vector<T> actual(extremes.size(), -1), scattered(x.size(), -1);
+      std::vector<Index> found(extremes.size());
+      call(is_largest ? xla_ops_gather_max : xla_ops_gather_min,
+           {rows, table(), named, shaped(actual, of_runs)}, {runs.has_lead});
+      require_equal("a gathered extreme", actual, extremes);
+      call(xla_ops_gather_arg_extreme,
+           {rows, table(), named, shaped(places, named.shape), shaped(found, of_runs)},
+           {runs.has_lead, is_largest});
+      for (size_t at = 0; at < found.size(); ++at) found[at] = ties[at] ? found[at] : -1;
+      require_equal("gather_arg_extreme", found, firsts);
+      call(xla_ops_scatter_to_ties,
+           {shaped(ties, of_runs), table(), named, rows, shaped(extremes, of_runs),
+            shaped(scattered, of_table)},
+           {runs.has_lead});
+      require_equal("scatter_to_ties", scattered, gradient);
+    };
+    check_all();
+    if (below(4) == 0)
+      while_changing(indices, wild_counts<Index>(indices.size(), length, length), check_all);
+  }
+
+  template <typename T, typename Index>
+  void check_scatter_each(int64_t width) const {
+    const int64_t lines = runs.examples * runs.lines, length = near({1, 30, runs.size / 20});
+    const auto terms = random_values<T>(lines * runs.size * width, 4);
+    auto indices = wild_counts<Index>(runs.examples * runs.size, length / 2, length);
+    std::vector<T> actual(lines * length * width, 9), expected(actual.size());
+    for_each_row([&](int64_t example, int64_t row, int64_t) {
+      const int64_t index = indices[example * runs.size + row % runs.size];
+      for (int64_t at = 0; at < width && 0 <= index && index < length; ++at) {
+        expected[(row / runs.size * length + index) * width + at] += terms[row * width + at];
+      }
+    });
+    const auto check_all = [&] {
+      call(xla_ops_scatter_each,
+           {rows(terms, runs.size, width), shaped(indices, {runs.examples, runs.size}),
+            rows(actual, length, width)});
+      require_equal("scatter_each", actual, expected);
+    };
+    check_all();
+    if (below(4) == 0)
+      while_changing(indices, wild_counts<Index>(indices.size(), length, length), check_all);
   }
 
   template <typename T, typename Index>
@@ -422,6 +593,12 @@ void check() {
              : sample.template check_cumsum<Index>(width);
     below(2) ? sample.template check_gathers<Float, int32_t>(width)
              : sample.template check_gathers<Float, int64_t>(width);
+    const int64_t relative = below(7);
+    if (relative < 2) sample.template check_softmax<Float>(width);
+    if (relative == 2) sample.template check_recurrence<Float>(width);
+    if (relative == 3) sample.template check_gathered_extremes<Float, Count>(width);
+    if (relative > 3) sample.template check_scatter_each<Float, Count>(width);
+    if (relative == 6) sample.template check_scatter_each<Index, Count>(1);
     sample.template check_numbers<Index>();
     const int64_t narrow = below(8);
     if (narrow == 0)

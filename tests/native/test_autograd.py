@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::DeprecationWarning"),
 ]
 PAIRS = np.array([[1, -1], [0, 2]])
-# Each call takes an `x` of (2, 3, 3), and its backward pass takes the kernel named here.
+# Each call takes an `x` of (2, 3, 3), and its backward pass takes any kernel named here.
 CALLS = {
     "repeat": ("sum_runs", lambda x: xo.repeat(x, [2, 0, 1], 1, output_size=4, fill_value=7)),
     "upsample": ("sum_each", lambda x: xo.repeat(x, 2, (1, 2))),
@@ -33,7 +33,20 @@ CALLS = {
     ),
     "max": ("expand", lambda x: xo.segment_reduce(x, "max", counts=[2, 1], axis=2)),
     "cumsum": ("cumsum", lambda x: xo.segment_cumsum(x, counts=[2], axis=1, exclusive=True)),
-    "softmax": ("sum_runs", lambda x: xo.segment_softmax(x, counts=[2, 0], axis=1)),
+    "softmax": ("softmax_derivative", lambda x: xo.segment_softmax(x, counts=[2, 0], axis=1)),
+    "log_softmax": (
+        "softmax_derivative",
+        lambda x: xo.segment_softmax(x, segment_ids=[1, 0, 1], axis=1, log=True),
+    ),
+    "logsumexp": ("softmax", lambda x: xo.segment_reduce(x, "logsumexp", counts=[2], axis=1)),
+    "prod": ("recurrence", lambda x: xo.segment_reduce(x, "prod", counts=[0, 3], axis=2)),
+    "cumprod": ("recurrence", lambda x: xo.segment_cumprod(x, counts=[3], axis=1, exclusive=True)),
+    "decay": ("recurrence", lambda x: xo.segment_cumsum(x, counts=[3], axis=1, decay=x[0, 0])),
+    "gathered_max": (
+        "scatter_to_ties",
+        lambda x: xo.segment_reduce(x, "max", counts=[1, 3], indices=[2, 0, 2, 0], axis=1),
+    ),
+    "ids": (None, lambda x: xo.segment_reduce(x, "mean", segment_ids=[1, -1, 1], axis=1)),
     "gather": (
         "scatter_sum",
         lambda x: xo.segment_reduce(x, counts=[1, 2], indices=[2, 0, 2, -1], axis=1),
@@ -53,7 +66,7 @@ CALLS = {
     "turn": ("turn", lambda x: xo.rot90(x, PAIRS[0], (2, 1), batch_dims=1)),
     "flip": ("flip", lambda x: xo.flip(x, 2, where=[True, False], batch_dims=1)),
 }
-REAL = ("max", "softmax")
+REAL = ("max", "softmax", "log_softmax", "logsumexp", "decay", "gathered_max")
 each_call = pytest.mark.parametrize(("kernel", "call"), CALLS.values(), ids=CALLS)
 
 
@@ -78,7 +91,7 @@ def test_every_order_and_mode_matches_differences(kernel, call):
     result = call(leaf())
     with native_calls() as calls:
         result.backward(torch.ones_like(result))
-    assert kernel in dict(calls)
+    assert kernel in (None, *dict(calls))
     assert gradcheck(call, leaf(), check_forward_ad=True, check_batched_grad=True)
     assert gradgradcheck(lambda x: call(x) ** 3, leaf(), check_fwd_over_rev=True)
 

@@ -15,10 +15,19 @@ from tests.native.test_autograd import CALLS, gradient_of, leaf, portable_gradie
 from tests.support.hosts import native_calls
 from xla_ops._backends.torch import checks, custom_ops
 from xla_ops._core.checks import Check
-from xla_ops._reference import equal_steps, flipping, index_steps, run_steps, shifting
+from xla_ops._reference import (
+    equal_steps,
+    extreme_steps,
+    flipping,
+    index_steps,
+    row_steps,
+    run_steps,
+    shifting,
+    softmax_steps,
+)
 from xla_ops._reference import gather_steps as gathering
 from xla_ops._reference.rolling import RollStep
-from xla_ops._reference.scanning import CumsumStep
+from xla_ops._reference.scan_steps import CumprodStep, CumsumStep, RecurrenceStep
 
 # PyTorch's compiler warns of its own deprecations.
 pytestmark = [
@@ -35,6 +44,11 @@ def _fresh_compiler():
 def floats(*shape, dtype=torch.float32):
     generator = torch.Generator().manual_seed(0)
     return torch.rand(shape, generator=generator).to(dtype).requires_grad_()
+
+
+def fixed(*shape):
+    """For a step that is called only where it needs no gradient."""
+    return floats(*shape).detach()
 
 
 COUNTS, INDICES, EACH = (
@@ -57,7 +71,35 @@ SAMPLES = [
     (gathering.GatherSumStep(**TABLE), floats(4, 2), COUNTS, INDICES, floats(6)),
     (gathering.ScatterSumStep(**TABLE), floats(3, 2), COUNTS, INDICES, floats(6)),
     (gathering.GatherDotStep(**TABLE), floats(4, 2), COUNTS, INDICES, floats(3, 2)),
-    (gathering.TakeTransposeStep(0, 4), floats(6, 2).detach(), INDICES),
+    (row_steps.TakeTransposeStep(0, 4), floats(6, 2), INDICES),
+    (row_steps.SumByIdStep(0, 3), floats(6, 2), INDICES),
+    (extreme_steps.GatherMaxStep(**TABLE), floats(4, 2), COUNTS[::2], INDICES),
+    (extreme_steps.GatherMinStep(**TABLE), floats(4, 2), COUNTS[::2], INDICES),
+    (
+        extreme_steps.GatherArgExtremeStep(**TABLE, dtype=torch.int64, is_largest=True),
+        fixed(4, 2),
+        COUNTS,
+        INDICES,
+        torch.arange(6),
+    ),
+    (
+        extreme_steps.ScatterToTiesStep(**TABLE),
+        fixed(3, 2),
+        COUNTS,
+        INDICES,
+        fixed(4, 2),
+        fixed(3, 2),
+    ),
+    (CumprodStep(**RUNS, exclusive=True, reverse=False), floats(6, 2), COUNTS),
+    (RecurrenceStep(**RUNS, exclusive=False, reverse=True), floats(6, 2), COUNTS, floats(6, 1)),
+    (softmax_steps.SoftmaxStep(**RUNS), floats(6, 2), COUNTS),
+    (
+        softmax_steps.SoftmaxDerivativeStep(**RUNS, log=False, is_transposed=True),
+        fixed(6, 2),
+        COUNTS,
+        fixed(6, 2),
+    ),
+    (softmax_steps.LogsumexpStep(**RUNS), floats(6, 2), COUNTS[::2]),
     (index_steps.BoundsStep(torch.int64, 6, False), COUNTS),
     (index_steps.TotalStep(torch.int64, 6, False), COUNTS),
     (index_steps.PositionsStep(torch.int32, 6, False), COUNTS),

@@ -63,6 +63,26 @@ LARGE = {
         lambda x: xo.segment_reduce(x, counts=COUNTS, indices=np.arange(len(LINE))[::-1]),
         lambda: at_ids(np.add, 0),
     ),
+    "gather_max": (
+        np.stack([LINE[::-1]] * 2, 1),
+        lambda x: xo.segment_reduce(x, "max", counts=COUNTS, indices=np.arange(len(LINE))[::-1]),
+        lambda: np.stack([at_ids(np.maximum, -np.inf)] * 2, 1),
+    ),
+    "scatter_each": (
+        LINE[::-1].copy(),
+        lambda x: xo.segment_reduce(x, segment_ids=IDS[::-1], num_segments=len(COUNTS)),
+        lambda: at_ids(np.add, 0),
+    ),
+    "recurrence": (
+        LINE,
+        lambda x: xo.segment_cumsum(x, counts=COUNTS, decay=1),
+        lambda: padded().cumsum(1)[IN_ROW],
+    ),
+    "softmax": (
+        0 * LINE,
+        lambda x: xo.segment_softmax(x, counts=COUNTS),
+        lambda: 1 / np.float32(COUNTS[IDS]),
+    ),
     "group": (IDS[::-1].copy(), lambda ids: xo.group(ids, len(COUNTS)).counts, lambda: COUNTS),
     "id_positions": (IDS, xo.segment_positions, lambda: np.nonzero(IN_ROW)[1]),
     "pack": (padded(), lambda x: xo.pack(x, COUNTS), lambda: LINE),

@@ -70,15 +70,19 @@ COUNTS, LINE = np.int32([[2, -1, 1]]), f32([1, 2, 3, 4], 1, 1, 4, 1)
 PLANE, PLANES = f32([1, 2, 3, 4, 5, 6], 2, 3), (1, 1, 2, 1, 3, 4)
 TABLE, SUMS = f32([1, 2, 3, 4], 1, 1, 2, 1, 2), f32([1, 10, 5, 5, 100, 0], 1, 1, 3, 1, 2)
 ENTRIES, WEIGHTS = [COUNTS, np.int32([[1, 7, 0, 1]])], f32([2, 9, 3, 9], 1, 4, 1)
+MAXIMA, SHARES = (
+    f32([3, 4, -np.inf, -np.inf, 1, 2], *SUMS.shape),
+    f32([0.5, 0.5, 1, 0], *LINE.shape),
+)
 CASES = {
     "expand": Case(
         "expand_v2",
         [f32([7, 8, 9], 1, 1, 3, 1), COUNTS, f32([5], 1, 1)],
         f32([7, 7, 9, 5], 1, 1, 4, 1),
     ),
-    "sum_runs": Case("sum_runs_v2", [LINE, COUNTS], f32([3, 0, 3], 1, 1, 3, 1)),
-    "max_runs": Case("max_runs_v2", [LINE, COUNTS], f32([2, -np.inf, 3], 1, 1, 3, 1)),
-    "min_runs": Case("min_runs_v2", [LINE, COUNTS], f32([1, np.inf, 3], 1, 1, 3, 1)),
+    "sum_runs": Case("sum_runs_v3", [LINE, COUNTS], f32([3, 0, 3], 1, 1, 3, 1)),
+    "max_runs": Case("max_runs_v3", [LINE, COUNTS], f32([2, -np.inf, 3], 1, 1, 3, 1)),
+    "min_runs": Case("min_runs_v3", [LINE, COUNTS], f32([1, np.inf, 3], 1, 1, 3, 1)),
     "pack": Case(
         "pack_v2",
         [PLANE.reshape(1, 1, 3, 2, 1), COUNTS, f32([9], 1)],
@@ -97,7 +101,7 @@ CASES = {
     "counts_between": Case(
         "counts_between_v1", [np.int32([[1, 3, 2, 9]])], np.int32([[1, 2, 0, 1]]), (4,)
     ),
-    "sum_runs lead": Case("sum_runs_v2", [LINE, np.int32([[1, 2]])], f32([5], 1, 1, 1, 1), (1,)),
+    "sum_runs lead": Case("sum_runs_v3", [LINE, np.int32([[1, 2]])], f32([5], 1, 1, 1, 1), (1,)),
     "ids lead": Case("ids_v2", [COUNTS, np.int32([7])], np.int32([[7, 7, 1, 7]]), (1,)),
     **{
         f"cumsum {flags}": Case("cumsum_v2", [LINE, COUNTS], f32(values, 1, 1, 4, 1), (0, *flags))
@@ -108,15 +112,39 @@ CASES = {
         ]
     },
     "gather_sum": Case(
-        "gather_sum_v2", [TABLE, WEIGHTS, *ENTRIES], f32([6, 8, 0, 0, 3, 6], *SUMS.shape)
+        "gather_sum_v3", [TABLE, WEIGHTS, *ENTRIES], f32([6, 8, 0, 0, 3, 6], *SUMS.shape)
     ),
     "gather_sum shared": Case(
-        "gather_sum_v2", [TABLE, f32([2]), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
+        "gather_sum_v3", [TABLE, f32([2]), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
     ),
     "scatter_sum": Case(
         "scatter_sum_v2", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)
     ),
-    "gather_dot": Case("gather_dot_v2", [TABLE, SUMS, *ENTRIES], f32([43, 0, 100, 0], 1, 4, 1)),
+    "gather_dot": Case("gather_dot_v3", [TABLE, SUMS, *ENTRIES], f32([43, 0, 100, 0], 1, 4, 1)),
+    "gather_max": Case("gather_max_v1", [TABLE, *ENTRIES], MAXIMA),
+    "gather_min": Case("gather_min_v1", [TABLE, *ENTRIES], np.where(MAXIMA < 0, np.inf, MAXIMA)),
+    "gather_arg_extreme": Case(
+        "gather_arg_extreme_v1",
+        [TABLE, *ENTRIES, np.int32([[5, 6, 7, 8]])],
+        np.int32([5, 5, 0, 0, 7, 7]).reshape(SUMS.shape),
+        (0, 1),
+    ),
+    "scatter_to_ties": Case(
+        "scatter_to_ties_v1", [SUMS, *ENTRIES, TABLE, MAXIMA], f32([100, 0, 1, 10], *TABLE.shape)
+    ),
+    "scatter_each": Case("scatter_each_v1", [LINE, ENTRIES[1]], f32([3, 5], 1, 1, 2, 1), ()),
+    "cumprod": Case("cumprod_v1", [LINE + 1, COUNTS], f32([3, 1, 1, 0], *LINE.shape), (0, 1, 1)),
+    "recurrence": Case(
+        "recurrence_v1", [LINE, COUNTS, 10 * LINE], f32([1, 22, 3, 0], *LINE.shape), (0, 0, 0)
+    ),
+    "softmax": Case("softmax_v1", [0 * LINE, COUNTS], SHARES, (0, 0)),
+    "softmax_derivative": Case(
+        "softmax_derivative_v1",
+        [LINE, COUNTS, SHARES],
+        f32([-0.25, 0.25, 0, 0], *LINE.shape),
+        (0, 0, 1),
+    ),
+    "logsumexp": Case("logsumexp_v1", [500 * LINE, COUNTS], f32([1000, -np.inf, 1500], 1, 1, 3, 1)),
     "group": Case(
         "group_v2", [np.int32([[1, -1, 0, 1]])], [np.int32([[2, 0, 3, 1]]), np.int32([[1, 2]])], ()
     ),

@@ -89,6 +89,51 @@ def test_a_half_precision_table_is_not_widened_for_all_its_rows(host, option):
     assert (host.to_numpy(result) == 256).all()
 
 
+@pytest.mark.parametrize("how", ["max", "argmin"])
+def test_an_extreme_stores_no_gathered_rows(host, how):
+    table = host.asarray(np.random.default_rng(0).random((500, 256), np.float32))
+    indices = np.arange(LARGE // 1024) % 500
+
+    def step():
+        is_tracked = host.name == "torch" and how == "max"
+        x = table.requires_grad_() if is_tracked else table
+        result = xo.segment_reduce(x, how, counts=[len(indices) // 4] * 4, indices=indices)
+        return backends.torch.autograd.grad(result.sum(), x) if is_tracked else result
+
+    assert with_peak(step)[1] < LITTLE
+
+
+def test_narrow_integers_are_widened_only_where_they_are_gathered(host):
+    x, indices = ones(host, np.uint8)[: LARGE // 256], np.arange(LARGE // 256 + 256) % 7
+    counts = np.full(len(indices) // 256, 256)
+    result, peak = with_peak(lambda: xo.segment_reduce(x, counts=counts, indices=indices))
+    assert peak < LARGE // 4 + 2 * LITTLE
+    assert (host.to_numpy(result) == 256).all()
+
+
+NARROW = {
+    "sum": lambda x, counts, _: xo.segment_reduce(x, counts=counts),
+    "max": lambda x, counts, _: xo.segment_reduce(x, "max", counts=counts),
+    "ids": lambda x, _, ids: xo.segment_reduce(x, segment_ids=ids, num_segments=16),
+    "gather": lambda x, counts, ids: xo.segment_reduce(x, counts=counts, indices=ids),
+    "gather max": lambda x, counts, ids: xo.segment_reduce(x, "max", counts=counts, indices=ids),
+    "weights": lambda x, counts, ids: jax.grad(
+        lambda w: xo.segment_reduce(x, counts=counts, indices=ids, weights=w).sum()
+    )(jnp.ones(len(ids))),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, dtype) for name in NARROW for dtype in ("bfloat16", "float16")]
+    + [(name, dtype) for name in ("sum", "max") for dtype in ("bool", "uint8", "int16")],
+)
+def test_jax_widens_narrow_numbers_only_as_it_reads_them(name, dtype):
+    arrays = jnp.ones((4096, 256), dtype), jnp.full(16, 256), jnp.arange(4096) % 16
+    memory = jax.jit(NARROW[name]).lower(*arrays).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < arrays[0].size // 8
+
+
 BYTES = {
     "equal counts": (lambda x, _: xo.repeat(x, 2), 2),
     "counts in bytes": (lambda x, _: xo.repeat(x, x), 0.75),

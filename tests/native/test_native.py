@@ -1,5 +1,6 @@
 """Which programs call the native kernels, their threads, and how the library is loaded."""
 
+import functools
 import os
 import platform
 import re
@@ -79,7 +80,15 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
     def gathered(x, counts):
         return xo.segment_reduce(x, counts=counts, indices=counts, weights=x.reshape(32, -1)[:, 0])
 
+    def by_ids(how, ids, x):
+        return xo.segment_reduce(x, how, segment_ids=ids, num_segments=5)
+
+    def pulled_back(function, x):
+        result, pullback = jax.vjp(function, x)
+        return result, *pullback(result)
+
     def local(x, counts):
+        pairs = jnp.stack([x, x], 1)
         gradient = jax.grad(lambda x: repeat_to_4096(x, counts).sum())(x)
         layout = xo.segments(counts, output_size=99)[:3]
         rows = xo.unpack(x, counts, max_length=4)
@@ -93,7 +102,13 @@ def test_each_shard_of_a_shard_map_runs_natively(kind):
             jax.grad(lambda x: gathered(x, counts).sum())(x),
             gathered(x, counts),
             xo.segment_cumsum(x, offsets=counts),
-            xo.group(counts, 4).order,
+            *(
+                each
+                for how in ("max", "min", "prod", "logsumexp")
+                for each in pulled_back(functools.partial(by_ids, how, counts), pairs)
+            ),
+            *pulled_back(lambda x: xo.segment_softmax(x, counts=counts), x),
+            *(by_ids(how, counts, pairs) for how in ("sum", "argmax")),
             xo.segment_positions(counts),
             xo.roll(xo.rot90(xo.tile(x.astype(np.uint8), (400, 1))), counts[0], 1),
             jax.grad(lambda x: xo.shift(x, counts[1], 0, mode="edge").sum())(x),

@@ -19,7 +19,7 @@ from xla_ops._core import kernels, plans
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.records import keyword_record
 from xla_ops._reference.run_steps import MaxStep, RunStep
-from xla_ops._reference.scanning import CumsumStep
+from xla_ops._reference.scan_steps import CumsumStep
 
 # The page's handler is not built, and takes no items of two bytes.
 X, COUNTS = numbered(6, dtype=np.int16), [2, 0, 3]

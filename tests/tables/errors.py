@@ -208,8 +208,8 @@ ERRORS = [
             ("segment_reduce", V, "counts"),
         ]
         for error, message, runs, offsets in [
-            (TypeError, "either `NAME` or `offsets`, got neither", None, None),
-            (TypeError, "either `NAME` or `offsets`, got both", [1, 1], [0, 1, 2]),
+            (TypeError, "`NAME`.* `offsets`.*, got (neither|none)", None, None),
+            (TypeError, "`NAME`.* `offsets`.*, got (both|`counts` and)", [1, 1], [0, 1, 2]),
             (ValueError, r"`NAME` must have shape \(n,\), got \(\)", 1, None),
             (ValueError, r"`NAME` must have shape \(n,\), got \(1, 2\)", [[1, 1]], None),
             (ValueError, "`NAME` must not be negative, got -1 at index 1", [1, -1], None),
@@ -250,7 +250,7 @@ ERRORS = [
     bad(TypeError, "check=False.*max_length=", "unpack", V, [1], check=False),
     bad(ValueError, "`fill_value`.*uint8.*-1", "unpack", CODES, [1], fill_value=-1),
     bad(ValueError, r"`max_length` asks.*2\*\*48", "unpack", V, [1], max_length=2**50),
-    bad(TypeError, "`reduce`.*segment_sum.*counts=", "segment_reduce", V, np.int32([0, 0, 1])),
+    bad(TypeError, "`reduce`.*segment_sum.*segment_ids=", "segment_reduce", V, np.int32([0, 0, 1])),
     *(
         bad(error, message, "segment_reduce", x, *how, **{"counts": [2]} | options)
         for error, message, x, how, options in [
@@ -289,7 +289,60 @@ ERRORS = [
     ),
     bad(TypeError, "`x` has no softmax.*uint8", "segment_softmax", CODES, counts=[2]),
     bad(ValueError, "`counts` sums to 4.*axis, 3", "segment_softmax", V, counts=[4]),
-    bad(TypeError, "`counts` or `offsets`, got neither", "segment_softmax", V),
+    bad(TypeError, "`offsets` and `segment_ids`, got none", "segment_softmax", V),
+    bad(TypeError, "`log`.*'no'", "segment_softmax", V, counts=[3], log="no"),
+    *(
+        bad(error, message, op, V, **options)
+        for op in ("segment_reduce", "segment_softmax")
+        for error, message, options in [
+            (TypeError, "got `counts` and `segment_ids`", {"counts": [3], "segment_ids": [0] * 3}),
+            (TypeError, "`num_segments` goes only with", {"counts": [3], "num_segments": 1}),
+            (TypeError, "`segment_ids` takes integers", {"segment_ids": [0.0] * 3}),
+            (ValueError, r"`segment_ids`.*\(3,\).*got \(2,\)", {"segment_ids": [0, 1]}),
+            (ValueError, r"`segment_ids`.*got \(\)", {"segment_ids": 0}),
+            (ValueError, "`segment_ids`.*-1..2, got -2 at index 1", {"segment_ids": [1, -2, 0]}),
+            (ValueError, "`segment_ids`.*got 3", {"segment_ids": [3] * 3, "num_segments": 2}),
+            (ValueError, "`segment_ids` asks", {"segment_ids": [0, 0, 2**50]}),
+            (ValueError, "`num_segments`.*-1", {"segment_ids": [0] * 3, "num_segments": -1}),
+        ]
+    ),
+    bad(
+        ValueError,
+        "`indices`.*got 3 at index 1",
+        "segment_reduce",
+        V,
+        segment_ids=[-1, 0],
+        indices=[9, 3],
+    ),
+    bad(
+        ValueError, "each entry of `indices`", "segment_reduce", V, segment_ids=[0] * 3, indices=[0]
+    ),
+    bad(TypeError, "`x` has no logsumexp.*uint8", "segment_reduce", CODES, "logsumexp", counts=[2]),
+    bad(TypeError, "`x` has no argmax.*complex", "segment_reduce", V * 1j, "argmax", counts=[2]),
+    bad(
+        ValueError,
+        "`fill_value`.*nan",
+        "segment_reduce",
+        V,
+        "argmin",
+        counts=[2],
+        fill_value=np.nan,
+    ),
+    bad(TypeError, "`x` has no decayed sum.*uint8", "segment_cumsum", CODES, counts=[2], decay=1),
+    bad(TypeError, "complex `decay`", "segment_cumsum", V, counts=[2], decay=1j),
+    bad(
+        ValueError, "`decay`.*`exclusive", "segment_cumsum", V, counts=[2], decay=1, exclusive=True
+    ),
+    bad(
+        ValueError,
+        r"`decay`.*scalar or.*\(3,\), got \(1,\)",
+        "segment_cumsum",
+        V,
+        counts=[2],
+        decay=[1],
+    ),
+    bad(ValueError, "`counts` sums to 4.*axis, 3", "segment_cumprod", V, counts=[4]),
+    bad(TypeError, "`reverse`.*'yes'", "segment_cumprod", V, counts=[3], reverse="yes"),
     bad(ValueError, "`offsets` ends at 4.*axis, 3", "segment_cumsum", V, offsets=[2, 4]),
     bad(TypeError, "`exclusive`.*'yes'", "segment_cumsum", V, counts=[3], exclusive="yes"),
     bad(AxisError, "`axis`.*1", "segment_cumsum", V, counts=[3], axis=1),
@@ -321,7 +374,7 @@ ERRORS = [
         axis=1,
         batch_dims=1,
     ),
-    bad(ValueError, "`reduce`.*'mean'.*'prod'", "segment_reduce", V, "prod", counts=[3]),
+    bad(ValueError, "`reduce`.*'mean'.*'median'", "segment_reduce", V, "median", counts=[3]),
     bad(TypeError, "`x` has no mean.*uint8", "segment_reduce", CODES, "mean", counts=[2]),
     bad(TypeError, "`x` has no min.*complex", "segment_reduce", V * 1j, "min", counts=[2]),
     bad(ValueError, "`counts` sums to 4, more than.*axis, 3", "segment_reduce", V, counts=[2, 2]),

@@ -15,12 +15,15 @@ from tests.support.helpers import (
     counts_between,
     diagonal_filled,
     for_each_example,
+    loop_cumprod,
     loop_cumsum,
+    loop_decay,
     loop_diagonal,
     loop_edge_shift,
     loop_flip_head,
     loop_gather,
     loop_group,
+    loop_group_field,
     loop_ids,
     loop_pack,
     loop_positions,
@@ -194,14 +197,40 @@ def softmax(x, counts):
     )
 
 
+def by_ids(how, shape, ids, segments, reference=None, **traits):
+    def grouped_first(x, ids):
+        order, counts, _ = loop_group(ids, segments)
+        return reference(x, order, counts) if reference else loop_gather(x, how, counts, order)
+
+    return Sample(
+        "segment_reduce",
+        f"ids-{how}{shape}{segments}".replace(" ", ""),
+        numbered(*shape) * 5 % 47 + 1,
+        lambda x, ids: xo.segment_reduce(x, how, segment_ids=ids, num_segments=segments),
+        grouped_first,
+        (ids,),
+        **traits,
+    )
+
+
+def curved(op, label, x, reference, *operands, **options):
+    """The operands are counts, and then any decay."""
+
+    def call(x, *operands):
+        return getattr(xo, op)(
+            x, **dict(zip(("counts", "decay"), operands, strict=False)), **options
+        )
+
+    return Sample(op, label, np.float32(x), call, reference, operands, False, True)
+
+
 def group_field(field, ids, segments):
-    place = xo.Groups._fields.index(field)
     return Sample(
         "group",
         f"{field}{ids.shape}{segments}".replace(" ", ""),
         ids,
-        lambda ids: xo.group(ids, segments)[place],
-        for_each_example(lambda ids: loop_group(ids, segments)[place], ids.ndim - 1),
+        lambda ids: getattr(xo.group(ids, segments), field),
+        for_each_example(lambda ids: loop_group_field(field, ids, segments), ids.ndim - 1),
     )
 
 
@@ -413,6 +442,16 @@ CORE = [
     scanned((6, 2), ints(3, 0, 2)),
     softmax(np.float32([[5, 9], [5, 9], [3, 1], [7, 7]]) * 100, ints(2, 0, 1)),
     group_field("order", ints([2, 0, 3, 2], [1, 1, 0, 1]), 3),
+    group_field("positions", ints([2, 0, 3, 2], [1, 1, 0, 1]), 3),
+    by_ids("sum", (5, 2), ints(2, 0, -1, 2, 3), 3),
+    curved("segment_cumprod", "", [[2, 1], [0, 3], [3, 2], [2, 2]], loop_cumprod, ints(3, 0)),
+    curved(
+        "segment_cumsum",
+        "decay",
+        numbered(5, 2),
+        lambda x, counts, decay: loop_decay(x, counts, 0, decay[:, None]),
+        *(ints(3, 1), np.float32([7, 2, 0, 7, 7])),
+    ),
     compressed((4, 2), [1, 0, 1, 0], 0, 4),
     like_numpy("atleast_1d", ()),
     like_numpy("atleast_2d", (3,)),
@@ -596,6 +635,40 @@ EDGES = [
     softmax(numbered(2), ints()),
     *(group_field(field, ints(1, 2, 1), 2) for field in ("counts", "ok")),
     group_field("counts", ints(), 2),
+    *(group_field(field, ints(), 2) for field in ("inverse", "positions")),
+    group_field("inverse", ints([2, 0, -1, 2], [1, 1, 0, 1]), 3),
+    by_ids("mean", (5,), ints(2, 0, -1, 2, 3), 3),
+    by_ids("max", (4, 2), ints(1, 0, 1, 0), 2, is_linear=False),
+    by_ids("sum", (0, 2), ints(), 2),
+    by_ids("sum", (2,), ints(0, -1), 0),
+    by_ids("argmax", (3,), ints(1, 0, 1), 3, lambda *_: ints(1, 2, 3), is_linear=False),
+    reduced("prod", (4, 2), ints(2, 0, 1))._replace(is_curved=True),
+    curved(
+        "segment_reduce",
+        "logsumexp",
+        [0, 200, 7],
+        lambda x, _: x[1:],
+        ints(2, 1),
+        reduce="logsumexp",
+    ),
+    curved(
+        "segment_softmax",
+        "log",
+        [0, -110, 7],
+        functools.partial(loop_softmax, log=True),
+        ints(2),
+        log=True,
+    ),
+    curved("segment_cumprod", "empty", numbered(0, 2), loop_cumprod, ints(0)),
+    curved(
+        "segment_cumprod",
+        "exclusive-reverse",
+        numbered(5),
+        functools.partial(loop_cumprod, exclusive=True, reverse=True),
+        ints(3, 1),
+        exclusive=True,
+        reverse=True,
+    ),
     group_field("order", ints(0, 0), 0),
     compressed((2, 2), [[1, 0], [1, 1]], None, 3),
     compressed((2, 3), [0, 0, 0], 1, 0),

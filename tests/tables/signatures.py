@@ -26,13 +26,21 @@ SIGNATURES = {
     "segment_positions": "(segment_ids, axis=-1)",
     "segment_reduce": (
         "(x, reduce='sum', *, counts=None, offsets=None, axis=0, fill_value=None, check=None, "
-        "batch_dims=0, indices=None, weights=None, padding_index=None)"
+        "batch_dims=0, indices=None, weights=None, padding_index=None, segment_ids=None, "
+        "num_segments=None)"
     ),
     "segment_cumsum": (
         "(x, *, counts=None, offsets=None, axis=0, exclusive=False, reverse=False, check=None, "
+        "batch_dims=0, decay=None)"
+    ),
+    "segment_cumprod": (
+        "(x, *, counts=None, offsets=None, axis=0, exclusive=False, reverse=False, check=None, "
         "batch_dims=0)"
     ),
-    "segment_softmax": "(x, *, counts=None, offsets=None, axis=0, check=None, batch_dims=0)",
+    "segment_softmax": (
+        "(x, *, counts=None, offsets=None, axis=0, check=None, batch_dims=0, segment_ids=None, "
+        "num_segments=None, log=False)"
+    ),
     "group": "(segment_ids, num_segments, *, check=None)",
     "Groups": "(order, counts, ok)",
     "compress": (

@@ -8,7 +8,9 @@ import xla_ops as xo
 from tests.support.helpers import (
     counts_between,
     for_each_example,
+    loop_cumprod,
     loop_cumsum,
+    loop_decay,
     loop_diagonal,
     loop_edge_shift,
     loop_flip_head,
@@ -98,6 +100,26 @@ CASES = {
     "softmax": (
         lambda x, k: xo.segment_softmax(x * 999, counts=k[:1] * 0 + 2),
         lambda x, k: np.float32(np.arange(len(x)) == min(len(x) - 1, 1))[:, None] + 0 * x,
+    ),
+    "ids": (
+        lambda x, k: xo.segment_reduce(x, segment_ids=k, num_segments=x.shape[1], check=False),
+        lambda x, k: loop_gather(x, "sum", *loop_group(k, x.shape[1])[1::-1]),
+    ),
+    "ids-max": (
+        lambda x, k: xo.segment_reduce(x, "max", segment_ids=k % 2, num_segments=3, indices=k * 0),
+        lambda x, k: loop_gather(x, "max", loop_group(k % 2, 3)[1], k * 0),
+    ),
+    "argmax": (
+        lambda x, k: xo.segment_reduce(x, "argmax", counts=k[:1] * 0 + 1, axis=1)[:, 0] + x[:, 0],
+        lambda x, k: x[:, 0],
+    ),
+    "cumprod": (
+        lambda x, k: xo.segment_cumprod(x, counts=k, exclusive=True, check=False),
+        lambda x, k: loop_cumprod(x, k, exclusive=True),
+    ),
+    "decay": (
+        lambda x, k: xo.segment_cumsum(x, counts=k, decay=0.5, check=False),
+        lambda x, k: loop_decay(x, k, 0, np.float32(0.5)),
     ),
     "group": (
         lambda x, k: xo.group(k, x.shape[1], check=False).counts,

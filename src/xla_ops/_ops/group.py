@@ -37,9 +37,6 @@ class Groups(NamedTuple, Generic[ArrayT]):
     --------
     >>> Groups._fields
     ('order', 'counts', 'ok')
-    >>> groups = group(jnp.array([2, 0, 2, 2]), 3)
-    >>> groups.inverse.tolist(), groups.positions.tolist()
-    ([1, 0, 2, 3], [0, 0, 1, 2])
     """
 
     order: ArrayT
@@ -103,6 +100,8 @@ def group(segment_ids: Any, num_segments: Integer, *, check: bool | None = None)
     Array([1, 4, 0, 3, 2], dtype=int32)
     >>> groups.counts
     Array([2, 0, 2], dtype=int32)
+    >>> groups.inverse.tolist(), groups.positions.tolist()
+    ([2, 0, 4, 3, 1], [0, 0, 0, 1, 1])
     """
     op, name = "group", "segment_ids"
     library = library_for(op, name, segment_ids, num_segments=num_segments)

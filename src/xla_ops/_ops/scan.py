@@ -48,7 +48,7 @@ def segment_cumsum(
     Array([1, 3, 6, 4, 9, 0], dtype=int32)
     >>> segment_cumsum(x, counts=[3, 2], exclusive=True, reverse=True)
     Array([5, 3, 0, 5, 0, 0], dtype=int32)
-    >>> segment_cumsum(x * 1.0, counts=[3, 2], decay=0.5, reverse=True)
+    >>> segment_cumsum(x.astype(float), counts=[3, 2], decay=0.5, reverse=True)
     Array([2.75, 3.5 , 3.  , 6.5 , 5.  , 0.  ], dtype=float32)
     """
     return _scan("sum", x, counts, offsets, axis, exclusive, reverse, check, batch_dims, decay)

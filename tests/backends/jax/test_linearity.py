@@ -21,6 +21,7 @@ from xla_ops._backends.dispatch import Call
 from xla_ops._backends.jax import binding, primitives
 from xla_ops._core import compat
 from xla_ops._core.formula import Formula, Linearity
+from xla_ops._reference import reducing
 from xla_ops._reference.shifting import ShiftStep
 
 pytestmark = pytest.mark.sampled
@@ -74,6 +75,15 @@ def run_every_op():
     x = jnp.arange(4.0)
     xo.segment_reduce(x.astype(int), counts=[1, 3])
     xo.segment_cumsum(x.astype(int), counts=[1, 3])
+    xo.segment_cumprod(x.astype(int), counts=[1, 3])
+    ids = jnp.array([1, 0, 1, 1])
+    for how, data in [("max", x), ("prod", x), ("sum", x.astype(int))]:
+        xo.segment_reduce(data, how, segment_ids=ids)
+    xo.segment_reduce(x, "max", counts=[2], indices=ids)
+    xo.segment_softmax(x, segment_ids=ids)
+    assert xo.group(ids, 2).inverse.tolist() == [1, 0, 2, 3]
+    with mock.patch("xla_ops._ops.runs.is_known", return_value=False):
+        xo.segment_reduce(x, segment_ids=ids, indices=ids)
     xo.repeat(x, 0)
     xo.shift(x, 1, ())
     with checked_by_summaries():
@@ -101,7 +111,8 @@ def test_every_formula_is_as_linear_as_it_declares():
             assert holds(call.formula.linearity, function, arrays), call
     names = [module.name for module in pkgutil.iter_modules(_reference.__path__)]
     modules = [importlib.import_module(f"xla_ops._reference.{name}") for name in names]
-    formulas = {each for m in modules for each in vars(m).values() if isinstance(each, Formula)}
+    values = [*reducing.ALL, *(each for module in modules for each in vars(module).values())]
+    formulas = {each for each in values if isinstance(each, Formula)}
     assert {call.formula for call, _ in calls} == formulas
 
 
@@ -128,7 +139,7 @@ def test_every_primitive_is_as_linear_as_it_declares():
     checked = {primitive.name.removeprefix("xla_ops_") for primitive, _ in calls}
     assert checked >= {"expand", "sum", "max", "min", "pack", "unpack", "take_shared"}
     assert checked >= {"roll", "shift", "edge_shift", "turn", "flip_where", "flip_head"}
-    assert checked >= {"cumsum", "take", "gather_sum"}
+    assert checked >= {"cumsum", "take", "gather_sum", "gather_max", "sum_by_id"}
 
 
 def test_a_primitive_that_is_not_linear_needs_its_own_derivative():
@@ -190,6 +201,17 @@ def maximum(x, y):
     ).sum(1).astype(np.float32)
 
 
+IDS_OF_RUNS = np.int32([0, 0, 0, 1, 2, 2, 2, 2])
+IS_FIRST = np.diff(IDS_OF_RUNS, prepend=-1) > 0
+
+
+def decayed(x, y):
+    sums = []
+    for place, is_first in enumerate(IS_FIRST):
+        sums.append(x[place] if is_first else x[place] + y[place] * sums[-1])
+    return jnp.stack(sums)
+
+
 TRIALS = {
     "linear": trial_primitive(Linearity.LINEAR, swap),
     "piecewise": trial_primitive(Linearity.PIECEWISE, ordered),
@@ -202,6 +224,23 @@ TRIALS = {
         ),
     ),
     "maximum": (lambda x, y: xo.segment_reduce(x * y, "max", counts=[3, 1, 4]), maximum),
+    "gathered_maximum": (
+        lambda x, y: xo.segment_reduce((x * y)[:, None], "max", segment_ids=IDS_OF_RUNS)[:, 0],
+        maximum,
+    ),
+    "log_softmax": (
+        lambda x, y: xo.segment_softmax(x * y, counts=COUNTS, log=True),
+        lambda x, y: jnp.log(softmax(x, y)),
+    ),
+    "logsumexp": (
+        lambda x, y: xo.segment_reduce(x * y, "logsumexp", counts=[4, 4]),
+        lambda x, y: jnp.log(jnp.exp(x * y).reshape(2, 4).sum(1)),
+    ),
+    "decay": (lambda x, y: xo.segment_cumsum(x, counts=COUNTS, decay=y), decayed),
+    "cumprod": (
+        lambda x, y: xo.segment_cumprod(x + y, counts=COUNTS),
+        lambda x, y: decayed((x + y) * np.float32(IS_FIRST), x + y),
+    ),
 }
 X, Y, U, V = np.random.default_rng(0).uniform(-1, 1, (4, 8)).astype(np.float32)
 

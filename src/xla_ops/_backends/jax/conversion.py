@@ -15,7 +15,6 @@ from xla_ops._core import compat
 from xla_ops._core.dtypes import bit_width, dtype_kind, working_dtype
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.types import DType
-from xla_ops._reference.steps import Step
 
 
 class _Conversion(NamedTuple):
@@ -56,11 +55,9 @@ def narrowed_like(operand: Any, cotangent: Array) -> Array:
     return converted(cotangent, compat.type_of(operand, cotangent).dtype)
 
 
-def before_widening(step: Step, x: Array) -> Array:
-    """Mark integers that the step widens. A transpose rule cannot see their dtype, but this can."""
-    if dtype_kind(x.dtype) != "integer" or step.result_dtype(x) == x.dtype:
-        return x
-    return primitives.bind(_convert_p, _Conversion(x.dtype, x.dtype), x)
+def with_dtype_marked(integers: Array) -> Array:
+    """Make `linear_transpose` cast back to this dtype, which a step's own rule cannot see."""
+    return primitives.bind(_convert_p, _Conversion(integers.dtype, integers.dtype), integers)
 
 
 def _lower(target: Target, plan: _Conversion, x: Array) -> Array:

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from xla_ops._backends.jax import binding, casts, checks, division, layout, tuning
-from xla_ops._backends.jax.conversion import before_widening, converted
+from xla_ops._backends.jax.conversion import converted, with_dtype_marked
 from xla_ops._core import plans
 from xla_ops._core.checks import Check
-from xla_ops._core.dtypes import index_dtype, is_half
+from xla_ops._core.dtypes import dtype_kind, index_dtype, is_half
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import DType, Namespace
 from xla_ops._reference.entries import own_indices, readable_as, sum_of_products
@@ -33,7 +33,11 @@ class LocalSteps:
     xp: ClassVar[Namespace[Array]] = casts.XP
 
     def apply(self, step: Step, x: Array, *operands: Array | None) -> Array:
-        return binding.apply(step, before_widening(step, x), *operands)
+        return binding.apply(step, self.before(step, x), *operands)
+
+    def before(self, step: Step, x: Array) -> Array:
+        is_widened = step.result_dtype(x) != x.dtype and dtype_kind(x.dtype) == "integer"
+        return with_dtype_marked(x) if is_widened else x
 
     def arange(self, x: Array, length: int) -> Array:
         return casts.indices(x, length)

@@ -74,7 +74,7 @@ constexpr int64_t kMostPieces = 16;
 // softmax_*: its passes go over this many arrays, which together are about as large as one task.
 constexpr int64_t kPartArrays = 4;
 // A run that fills more than this is worth sharing among threads, pass by pass.
-constexpr int64_t kLongPartBytes = 2 * kLineTasks * kTaskBytes;
+constexpr int64_t kLongPartBytes = kLineTasks * kTaskBytes;
 
 // Not for speed: a long run is summed in blocks of this many rows, to keep rounding errors small.
 constexpr int64_t kBlockRows = 256;

@@ -19,7 +19,6 @@ from jax.sharding import PartitionSpec
 from xla_ops._backends.jax import casts, constraints
 from xla_ops._backends.jax.binding import apply
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.conversion import before_widening
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.move.portable import edge_shift_by_rolls, shift_by_roll
 from xla_ops._backends.jax.opaque import linear_call, opaque_call
@@ -69,7 +68,7 @@ class ShardedSteps(AutomaticSteps):
         return replace(self, spec=self.spec[:1])
 
     def apply(self, step: Step, x: Array, *operands: Any) -> Array:
-        x = before_widening(step, x)
+        x = self.before(step, x)
         if isinstance(step, MoveStep):
             return _move(self.spec, step, x, *operands)
         if isinstance(step, RunStep) and self._suits(step.result_shape(x, *operands)):

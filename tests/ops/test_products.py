@@ -1,0 +1,188 @@
+"""Products, decayed sums and logarithms, beside JAX, SciPy and PyTorch."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.signal
+import scipy.special
+
+import xla_ops as xo
+from tests.support import backends
+from tests.support.helpers import assert_same, built_for
+
+each_lowering = pytest.mark.parametrize("lowering", ["native", "cuda"])
+COUNTS = np.int32([3, 1, 4, 2])
+IDS, ENDS = np.repeat(np.arange(4), COUNTS), np.cumsum(COUNTS)[:-1]
+# One run has a zero, and another has two.
+X = np.float32([2, 0, -3, 5, 0, 1.5, 0, 4, -1, 0.5])
+SEED = np.random.default_rng(0).normal(size=10).astype(np.float32)
+
+
+def with_gradient(function, x):
+    result, pullback = jax.vjp(function, x)
+    return result, *pullback(SEED[: len(result)])
+
+
+@each_lowering
+def test_a_product_matches_jax(lowering):
+    def ours(x):
+        return with_gradient(lambda x: xo.segment_reduce(x, "prod", counts=COUNTS), x)
+
+    result, gradient = built_for(lowering, ours, X)(X)
+    assert_same(result, jax.ops.segment_prod(X, IDS))
+    # JAX has no gradient for `segment_prod`.
+    by_runs = with_gradient(lambda x: jnp.stack([run.prod() for run in jnp.split(x, ENDS)]), X)
+    np.testing.assert_allclose(gradient, by_runs[1], rtol=1e-6)
+
+
+def test_a_complex_product(backend):
+    x = backend.asarray(np.complex64([1j, 2 + 1j, 3, 1j]))
+    assert backend.to_numpy(xo.segment_cumprod(x, counts=[2, 1])).tolist() == [1j, 2j - 1, 3, 0]
+    assert backend.to_numpy(xo.segment_reduce(x, "prod", counts=[2, 0])).tolist() == [2j - 1, 1]
+
+
+@each_lowering
+def test_logsumexp_matches_scipy(lowering):
+    x = np.float32([1e4, 1e4, -np.inf, -np.inf, np.inf, 3, -200, 1, -1e30, -1e30])
+
+    def ours(x):
+        return with_gradient(lambda x: xo.segment_reduce(x, "logsumexp", counts=COUNTS), x)
+
+    result, gradient = built_for(lowering, ours, x)(x)
+    runs = np.split(np.float64(x), ENDS)
+    np.testing.assert_allclose(result, list(map(scipy.special.logsumexp, runs)), rtol=1e-6)
+    expected = np.float32([0.5, 0.5, 0, 0, *[np.nan] * 4, 0.5, 0.5]) * SEED[IDS]
+    np.testing.assert_allclose(gradient, expected, rtol=1e-6)
+
+
+@each_lowering
+def test_the_logarithm_of_a_void_run_has_finite_gradients(lowering):
+    x = np.float32([0, -110, -np.inf, -np.inf, np.nan])
+
+    def ours(x):
+        return with_gradient(lambda x: xo.segment_softmax(x, counts=[2, 2], log=True), x)
+
+    result, gradient = built_for(lowering, ours, x)(x)
+    assert result.tolist() == [0, -110, *[-np.inf] * 3]
+    assert np.isfinite(gradient).all()
+    assert gradient[-1] == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_exponential_is_accurate_down_to_the_subnormal_numbers(dtype):
+    limits = np.finfo(dtype)
+    exponents = np.linspace(np.log(limits.smallest_subnormal) - 3, -40, 20_001, dtype=dtype)
+    shares = xo.segment_softmax(np.stack([0 * exponents, exponents]), counts=[2])[1]
+    exact = np.exp(exponents.astype(np.longdouble))
+    np.testing.assert_allclose(shares, exact, 2 * limits.eps, limits.smallest_subnormal)
+
+
+@pytest.mark.parametrize("row", [(), (3,)], ids=str)
+def test_a_softmax_over_a_very_long_run(row):
+    counts = [5, 700_000, 0, 9]
+    x = np.random.default_rng(0).normal(size=(sum(counts), *row)).astype(np.float32)
+    runs = np.split(np.float64(x), np.cumsum(counts)[:-1])
+    expected = np.concat([scipy.special.softmax(run, 0) for run in runs if len(run)])
+    np.testing.assert_allclose(xo.segment_softmax(x, counts=counts), expected, rtol=1e-5)
+
+
+@each_lowering
+@pytest.mark.parametrize("decay", [0.5, 0.99, 1.0])
+def test_a_million_decayed_entries_match_a_linear_filter(lowering, decay):
+    x, decay = np.random.default_rng(0).random(1_000_010, np.float32), np.float32(decay)
+
+    def both(x, decay):
+        def scan(x):
+            return xo.segment_cumsum(x, counts=[10, 1_000_000], decay=decay)
+
+        result, pullback = jax.vjp(scan, x)
+        return result, *pullback(x)
+
+    def filtered(step):
+        runs = (run[::step] for run in np.split(np.float64(x), [10]))
+        return np.concat([scipy.signal.lfilter([1], [1, -decay], run)[::step] for run in runs])
+
+    for found, step in zip(built_for(lowering, both, x, decay)(x, decay), (1, -1), strict=True):
+        np.testing.assert_allclose(found, filtered(step), rtol=2e-5)
+
+
+@np.errstate(over="ignore")  # array-api-strict computes with NumPy.
+def test_zeros_stay_zeros_under_a_growing_factor(backend):
+    x = np.zeros(1000, np.float32)
+    x[-2:] = 1
+    sums = xo.segment_cumsum(backend.asarray(x), counts=[1000], decay=4)
+    assert backend.to_numpy(sums).tolist() == [0] * 998 + [1, 5]
+
+
+@each_lowering
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_factor_where_a_scan_begins_is_never_used(lowering, reverse):
+    step = -1 if reverse else 1
+    x, decay = np.float32([1, 2, 3, 4]), np.float32([np.nan, 0.5, np.inf, 0.5][::step])
+
+    def both(x, decay):
+        def scan(x, decay):
+            return xo.segment_cumsum(x, counts=[2, 2], decay=decay, reverse=reverse)
+
+        result, pullback = jax.vjp(scan, x, decay)
+        return jnp.stack([result, *pullback(jnp.ones(4))])
+
+    forward = [[1, 2.5, 3, 5.5], [1.5, 1, 1.5, 1], [0, 1, 0, 3]]
+    backward = [[2, 2, 5, 4], [1, 1.5, 1, 1.5], [2, 0, 4, 0]]
+    assert built_for(lowering, both, x, decay)(x, decay).tolist() == (forward, backward)[reverse]
+
+
+def test_a_decayed_sum_is_linear_in_x():
+    def scan(x):
+        return xo.segment_cumsum(x, counts=[3], decay=0.5)
+
+    assert jax.linear_transpose(scan, X[:3])(jnp.ones(3))[0].tolist() == [1.75, 1.5, 1]
+
+
+@np.errstate(invalid="ignore")
+@pytest.mark.parametrize("row", [(), (2,)], ids=str)
+def test_the_first_extreme_is_found(backend, row):
+    x = np.broadcast_to(np.float32([5, 7, 7, np.nan, 1, np.nan]), (*row, 6)).T
+    for options, expected in [
+        ({"counts": [3, 0, 3]}, [1, 6, 3]),
+        ({"counts": [3, 0, 3], "fill_value": -1}, [1, -1, 3]),
+        ({"segment_ids": [1, -1, 1, 2, 0, 2]}, [4, 2, 3]),
+        ({"counts": [3, 1], "indices": [-1, 2, 1, -1], "padding_index": -1}, [1, 4]),
+    ]:
+        found = backend.to_numpy(xo.segment_reduce(backend.asarray(x), "argmax", **options))
+        assert (expected == found.T).all()
+
+
+if "torch" in backends.ALL:
+    torch = backends.torch
+
+    def by_runs(function):
+        return lambda x: torch.cat([function(run, 0) for run in x.split(COUNTS.tolist())])
+
+    def scatter_reduce(how):
+        ids = torch.tensor(IDS[::-1].copy())
+        return (
+            lambda x: xo.segment_reduce(x, how.removeprefix("a"), segment_ids=ids),
+            lambda x: torch.full((4, 2), torch.nan).scatter_reduce(
+                0, ids[:, None].expand(x.shape), x, how, include_self=False
+            ),
+        )
+
+    PEERS = {
+        **{how: scatter_reduce(how) for how in ("sum", "mean", "prod", "amax", "amin")},
+        "cumprod": (lambda x: xo.segment_cumprod(x, counts=COUNTS), by_runs(torch.cumprod)),
+        "log_softmax": (
+            lambda x: xo.segment_softmax(x, counts=COUNTS, log=True),
+            by_runs(torch.log_softmax),
+        ),
+    }
+
+    @pytest.mark.independent_of_jax
+    @pytest.mark.parametrize("name", PEERS)
+    def test_values_and_gradients_match_pytorch(name):
+        x, found = torch.tensor(np.stack([X, SEED], 1), requires_grad=True), []
+        for function in PEERS[name]:
+            result = function(x)
+            found.append([result, *torch.autograd.grad(result, x, x.detach()[-len(result) :] + 1)])
+        torch.testing.assert_close(*found)
