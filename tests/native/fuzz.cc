@@ -36,8 +36,8 @@ int64_t near(const std::vector<int64_t>& menu) {
 }
 
 template <typename T>
-void require_equal(const char* kernel, const std::vector<T>& actual,
-                   const std::vector<T>& expected, double tolerance = 0) {
+void require_equal(const char* kernel, const std::vector<T>& actual, const std::vector<T>& expected,
+                   double tolerance = 0) {
   const auto same = [=](T first, T second) {
     if constexpr (std::is_floating_point_v<T>) {
       if (std::abs(first - second) < tolerance * (1 + std::abs(second))) return true;
@@ -239,17 +239,17 @@ struct Case {
     });
     if (!std::is_floating_point_v<T>) return;
     compare([&](Argument x, std::vector<T>& extremes) {
-      x.shape = {runs.examples, runs.lines, runs.size, 1, width};
+      x.shape = {runs.examples, runs.lines, runs.size, width};
       call(xla_ops_gather_max,
-           {x, table(), named, shaped(extremes, {runs.examples, runs.lines, runs.length, 1, width})},
+           {x, table(), named, shaped(extremes, {runs.examples, runs.lines, runs.length, width})},
            {runs.has_lead});
     });
     const std::vector<T> weight{2};
     compare([&](Argument x, std::vector<T>& sums) {
-      x.shape = {runs.examples, runs.lines, runs.size, 1, width};
+      x.shape = {runs.examples, runs.lines, runs.size, width};
       call(xla_ops_gather_sum,
            {x, shaped(weight, {}), table(), named,
-            shaped(sums, {runs.examples, runs.lines, runs.length, 1, width})},
+            shaped(sums, {runs.examples, runs.lines, runs.length, width})},
            {runs.has_lead});
     });
   }
@@ -399,7 +399,8 @@ struct Case {
         const int64_t line = at / width / runs.size;
         const int64_t entry = line / runs.lines * runs.size + at / width % runs.size;
         const int64_t index = indices[entry];
-        if (0 <= index && index < length) visit(entry, (line * length + index) * width + at % width, run);
+        if (0 <= index && index < length)
+          visit(entry, (line * length + index) * width + at % width, run);
       });
     };
     const T identity = (is_largest ? -1 : 1) * std::numeric_limits<T>::infinity();
@@ -408,7 +409,8 @@ struct Case {
     std::vector<Index> firsts(extremes.size(), -1);
     for_each_named([&](int64_t, int64_t named, int64_t run) {
       const T value = x[named];
-      if (value != value || (is_largest ? value > extremes[run] : value < extremes[run])) extremes[run] = value;
+      if (value != value || (is_largest ? value > extremes[run] : value < extremes[run]))
+        extremes[run] = value;
     });
     // A run's gradient is its number of ties, so that each share is 1.
     for_each_named([&](int64_t entry, int64_t named, int64_t run) {
@@ -416,8 +418,8 @@ struct Case {
       if (ties[run]++ == 0) firsts[run] = places[entry];
       ++gradient[named];
     });
-    const Shape of_table{runs.examples, runs.lines, length, 1, width};
-    const Shape of_runs{runs.examples, runs.lines, runs.length, 1, width};
+    const Shape of_table{runs.examples, runs.lines, length, width};
+    const Shape of_runs{runs.examples, runs.lines, runs.length, width};
     const Argument rows = shaped(x, of_table), named = shaped(indices, {runs.examples, runs.size});
     const auto check_all = [&] {
       std::vector<T> actual(extremes.size(), -1), scattered(x.size(), -1);
@@ -486,8 +488,8 @@ struct Case {
         dots[factor] += x[named] * cotangent[own];
       }
     });
-    const Shape of_table{runs.examples, runs.lines, length, heads, depth};
-    const Shape of_sums{runs.examples, runs.lines, runs.length, heads, depth};
+    const Shape of_table{runs.examples, runs.lines, length, width};
+    const Shape of_sums{runs.examples, runs.lines, runs.length, width};
     const Shape of_weights{runs.examples, runs.size, heads};
     const Argument factors = shaped(weights, is_shared ? Shape{} : of_weights);
     const auto check = [&](XlaOpsKernel* kernel, Argument first, Argument second,

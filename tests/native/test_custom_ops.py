@@ -147,7 +147,8 @@ def test_a_graph_calls_the_kernels_of_an_eager_call(name):
         gradient_of(call, leaf())
     with native_calls() as calls:
         gradient = gradient_of(compiled, leaf())
-    assert set(dict(eager_calls)) <= set(dict(calls))
+    # The compiler drops unused ids, and has its own gradient for a plain gather.
+    assert set(dict(eager_calls)) - {"ids", "scatter_each"} <= set(dict(calls))
     torch.testing.assert_close(gradient, portable_gradient(call))
 
 
@@ -172,7 +173,7 @@ def test_one_graph_serves_every_size(backend):
         x = floats(nodes, 3, dtype=torch.float64)
         with native_calls() as calls:
             gradient = gradient_of(lambda x, edges=edges: compiled(x, *edges), x)
-        assert {"expand", "max_runs", "gather_sum", "scatter_sum", "gather_dot"} <= set(dict(calls))
+        assert {"expand", "softmax", "gather_sum", "scatter_sum", "gather_dot"} <= set(dict(calls))
         expected = gradient_of(lambda x, edges=edges: attention_by_loop(x, *edges), x)
         torch.testing.assert_close(gradient, expected)
     assert counter.frame_count == 1

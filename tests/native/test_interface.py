@@ -68,7 +68,7 @@ class Case(NamedTuple):
 
 COUNTS, LINE = np.int32([[2, -1, 1]]), f32([1, 2, 3, 4], 1, 1, 4, 1)
 PLANE, PLANES = f32([1, 2, 3, 4, 5, 6], 2, 3), (1, 1, 2, 1, 3, 4)
-TABLE, SUMS = f32([1, 2, 3, 4], 1, 1, 2, 1, 2), f32([1, 10, 5, 5, 100, 0], 1, 1, 3, 1, 2)
+TABLE, SUMS = f32([1, 2, 3, 4], 1, 1, 2, 2), f32([1, 10, 5, 5, 100, 0], 1, 1, 3, 2)
 ENTRIES, WEIGHTS = [COUNTS, np.int32([[1, 7, 0, 1]])], f32([2, 9, 3, 9], 1, 4, 1)
 MAXIMA, SHARES = (
     f32([3, 4, -np.inf, -np.inf, 1, 2], *SUMS.shape),
@@ -118,7 +118,7 @@ CASES = {
         "gather_sum_v3", [TABLE, f32([2]), *ENTRIES], f32([6, 8, 0, 0, 2, 4], *SUMS.shape)
     ),
     "scatter_sum": Case(
-        "scatter_sum_v2", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)
+        "scatter_sum_v3", [SUMS, WEIGHTS, *ENTRIES], f32([300, 0, 2, 20], *TABLE.shape)
     ),
     "gather_dot": Case("gather_dot_v3", [TABLE, SUMS, *ENTRIES], f32([43, 0, 100, 0], 1, 4, 1)),
     "gather_max": Case("gather_max_v1", [TABLE, *ENTRIES], MAXIMA),
@@ -209,7 +209,7 @@ def bad_calls(case):
     yield arrays[1:], integers
     yield arrays, [*integers, 1]
     for place, array in enumerate(arrays):
-        changed = [np.stack([array, array]), array.astype(np.int8)]
+        changed = [np.stack([array, array]), np.zeros_like(array, np.int8)]
         if place < len(case.operands):
             changed += [array.reshape(-1)[:0], *[misaligned(array)] * (array.dtype.kind == "i")]
         for each in changed:

@@ -110,8 +110,8 @@ CASES = {
         lambda x, k: loop_gather(x, "max", loop_group(k % 2, 3)[1], k * 0),
     ),
     "argmax": (
-        lambda x, k: xo.segment_reduce(x, "argmax", counts=k[:1] * 0 + 1, axis=1)[:, 0] + x[:, 0],
-        lambda x, k: x[:, 0],
+        lambda x, k: xo.segment_reduce(x, "argmax", counts=k[:1] * 0 + 1, axis=1) < 1,
+        lambda x, k: np.ones((len(x), 1), bool),
     ),
     "cumprod": (
         lambda x, k: xo.segment_cumprod(x, counts=k, exclusive=True, check=False),

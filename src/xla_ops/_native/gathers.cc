@@ -27,13 +27,12 @@ Indices indices_of(Array indices, int64_t examples) {
 // Checks the buffers that every gather has, and calls `kernel(runs, indices, shape, sums)`.
 template <typename Kernel>
 void with_table(Array table, Array sums, Counts counts, Array indices, Kernel kernel) {
-  table.require_shape({counts[0], table[1], table[2], table[3], table[4]});
-  sums.require_shape({table[0], table[1], counts.runs(), table[3], table[4]});
+  table.require_shape({counts[0], table[1], table[2], table[3]});
+  sums.require_shape({table[0], table[1], counts.runs(), table[3]});
   const Indices entries = indices_of(indices, counts[0]);
   with_float(sums, [&](auto zero) {
     with_runs(counts, table[1], indices[1], [&](const auto& runs) {
-      kernel(runs, entries, Table{uint64_t(table[2]), table[3], table[4]},
-             sums.as<decltype(zero)>());
+      kernel(runs, entries, Table{uint64_t(table[2]), 1, table[3]}, sums.as<decltype(zero)>());
     });
   });
 }
@@ -43,12 +42,15 @@ void with_table(Array table, Array sums, Counts counts, Array indices, Kernel ke
 template <typename Kernel>
 void with_entries(Array table, Array sums, Array weights, Counts counts, Array indices,
                   Kernel kernel) {
-  const bool is_shared = weights.rank == 0 && table[3] == 1;
-  if (!is_shared) weights.require_shape({indices[0], indices[1], table[3]});
+  const bool is_shared = weights.rank == 0;
+  const int64_t heads = is_shared ? 1 : weights[2];
+  if (!is_shared) weights.require_shape({indices[0], indices[1], heads});
+  require(table[3] % heads == 0, "the heads must divide a row");
   weights.require_dtype_of(sums);
   with_table(table, sums, counts, indices, [&](auto runs, Indices entries, Table shape, auto* own) {
     using T = std::decay_t<decltype(*own)>;
-    kernel(runs, entries, Weights<T>{weights.as<T>(), is_shared ? 0 : table[3]}, shape, own);
+    kernel(runs, entries, Weights<T>{weights.as<T>(), is_shared ? 0 : heads},
+           Table{shape.rows, heads, shape.depth / heads}, own);
   });
 }
 
@@ -105,7 +107,6 @@ void ScatterEach(const Context& context, Array terms, Array indices, Array table
 
 template <bool kLargest>
 void GatherExtreme(const Context& context, Array table, Array counts, Array indices, Array result) {
-  require(table[3] == 1, "the rows of an extreme must have one head");
   with_table(table, result, counts_of(context, counts), indices,
              [&](auto runs, Indices entries, Table shape, auto* extremes) {
                using T = std::decay_t<decltype(*extremes)>;
@@ -118,13 +119,13 @@ void GatherArgExtreme(const Context& context, Array table, Array counts_array, A
                       Array places, Array result) {
   const Counts counts = counts_of(context, counts_array);
   const bool is_largest = context.flag(1);
-  table.require_shape({counts[0], table[1], table[2], 1, table[4]});
-  result.require_shape({table[0], table[1], counts.runs(), 1, table[4]});
+  table.require_shape({counts[0], table[1], table[2], table[3]});
+  result.require_shape({table[0], table[1], counts.runs(), table[3]});
   places.require_shape({counts[0], indices[1]});
   places.require_dtype_of(result);
   require(indices[1] <= INT32_MAX, "the size is out of range");
   const Indices entries = indices_of(indices, counts[0]);
-  const Table shape{uint64_t(table[2]), 1, table[4]};
+  const Table shape{uint64_t(table[2]), 1, table[3]};
   // Floats of 16 bits are compared as float32.
   const Array wide{{nullptr, nullptr, 0, std::max<int64_t>(table.item_bytes, 4), 'f'}};
   with_float(wide, [&](auto zero) {
@@ -145,9 +146,8 @@ void GatherArgExtreme(const Context& context, Array table, Array counts_array, A
 
 void ScatterToTies(const Context& context, Array gradient, Array counts, Array indices, Array table,
                    Array extremes, Array result) {
-  result.require_shape({table[0], table[1], table[2], 1, table[4]});
-  extremes.require_shape({gradient[0], gradient[1], gradient[2], 1, gradient[4]});
-  require(table[3] == 1, "the rows of an extreme must have one head");
+  result.require_shape({table[0], table[1], table[2], table[3]});
+  extremes.require_shape({gradient[0], gradient[1], gradient[2], gradient[3]});
   extremes.require_dtype_of(gradient);
   result.require_dtype_of(gradient);
   with_table(table, gradient, counts_of(context, counts), indices,

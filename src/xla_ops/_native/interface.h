@@ -110,11 +110,11 @@ XlaOpsKernel xla_ops_repeat_each;
 // x (n, copies, w) -> (n, w). It takes what `xla_ops_cumsum` takes.
 XlaOpsKernel xla_ops_sum_each;
 
-// Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, heads, depth), and `sums` is
-// (e, lines, n, heads, depth). Runs are counted along `indices` (e, size), in int32 or int64, and
-// an index outside the table is left out. `weights` is (e, size, heads). As an input for one head
-// it may also have no axes. Their integer is `has_lead`. Beside float32, a table that is an input
-// may hold 16-bit floats.
+// Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, w), and `sums` is
+// (e, lines, n, w). Runs are counted along `indices` (e, size), in int32 or int64, and an index
+// outside the table is left out. `weights` is (e, size, heads), where `heads` divides `w`. As an
+// input it may also have no axes. Their integer is `has_lead`. Beside float32, a table that is an
+// input may hold 16-bit floats.
 
 // table, weights, counts, indices -> sums: for each run, its entries' rows times their weights.
 XlaOpsKernel xla_ops_gather_sum;
@@ -122,7 +122,7 @@ XlaOpsKernel xla_ops_gather_sum;
 XlaOpsKernel xla_ops_scatter_sum;
 // table, sums, counts, indices -> weights: its transpose in the weights.
 XlaOpsKernel xla_ops_gather_dot;
-// table, counts, indices -> extremes, shaped like `sums`. These and the next two have one head.
+// table, counts, indices -> extremes, shaped like `sums`.
 XlaOpsKernel xla_ops_gather_max, xla_ops_gather_min;
 // table, counts, indices, places (e, size), with `has_lead` and the flag `largest` -> for each of
 // those extremes, the place of the first entry that has it, or 0. Places have 32 or 64 bits.

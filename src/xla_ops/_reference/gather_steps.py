@@ -1,6 +1,7 @@
 """The steps that sum gathered rows of a table, and their transposes."""
 
 import abc
+import math
 from dataclasses import replace
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -79,10 +80,9 @@ class IndexedStep(Step):
         """Return the shape of an array that has one row for each run."""
         return resized(like.shape, self.axis, counts.shape[-1] - int(self.has_lead))
 
-    def kernel_shapes(self, like: Any, counts: Any, head_axes: int = 0) -> tuple[Shape, Shape]:
+    def kernel_shapes(self, like: Any, counts: Any) -> tuple[Shape, Shape]:
         """Return the kernels' shapes for the table, and for one row for each run."""
-        after, shape = self.axis + 1, self.shape_of_runs(like, counts)
-        rows = merged(shape, counts.ndim - 1, self.axis, after, after + head_axes)
+        rows = merged(self.shape_of_runs(like, counts), counts.ndim - 1, self.axis, self.axis + 1)
         return resized(rows, 2, self.rows), rows
 
 
@@ -127,8 +127,9 @@ class GatherStep(IndexedStep, abc.ABC):
         self, caller: Caller[A], first: A, counts: A, indices: A, second: A | None = None
     ) -> A:
         assert self.kernel is not None
-        table, sums = self.kernel_shapes(first, counts, self.head_axes)
-        (examples, _, _, heads, _), dtype = sums, self.result_dtype(first)
+        table, sums = self.kernel_shapes(first, counts)
+        heads = math.prod(first.shape[self.axis + 1 :][: self.head_axes])
+        examples, dtype = sums[0], self.result_dtype(first)
         first_shape, second_shape, result_shape = self.buffer_shapes(
             table, (examples, indices.shape[-1], heads), sums
         )
@@ -176,7 +177,7 @@ class GatherSumStep(GatherStep):
 class ScatterSumStep(GatherStep):
     """From the sums and the weights, compute a table. A backend supplies the portable scatter."""
 
-    kernel = Kernel("scatter_sum", "scatter_sum_v2")
+    kernel = Kernel("scatter_sum", "scatter_sum_v3")
 
     def result_shape(self, sums: Any, *_: Any) -> Shape:
         return resized(sums.shape, self.axis, self.rows)
