@@ -209,7 +209,7 @@ def bad_calls(case):
     yield arrays[1:], integers
     yield arrays, [*integers, 1]
     for place, array in enumerate(arrays):
-        changed = [np.stack([array, array]), np.zeros_like(array, np.int8)]
+        changed = [np.stack([array, array]), np.full(array.shape, 77, np.int8)]
         if place < len(case.operands):
             changed += [array.reshape(-1)[:0], *[misaligned(array)] * (array.dtype.kind == "i")]
         for each in changed:

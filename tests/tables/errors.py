@@ -325,7 +325,7 @@ ERRORS = [
         "segment_reduce",
         V,
         "argmin",
-        counts=[2],
+        counts=np.int32([2]),
         fill_value=np.nan,
     ),
     bad(TypeError, "`x` has no decayed sum.*uint8", "segment_cumsum", CODES, counts=[2], decay=1),

@@ -213,6 +213,10 @@ def by_ids(how, shape, ids, segments, reference=None, **traits):
     )
 
 
+def first_maxima(x, order, counts):
+    return ints(*(own[x[own].argmax()] for own in np.split(order, np.cumsum(counts)[:-1])))
+
+
 def curved(op, label, x, reference, *operands, **options):
     """The operands are counts, and then any decay."""
 
@@ -641,22 +645,22 @@ EDGES = [
     by_ids("max", (4, 2), ints(1, 0, 1, 0), 2, is_linear=False),
     by_ids("sum", (0, 2), ints(), 2),
     by_ids("sum", (2,), ints(0, -1), 0),
-    by_ids("argmax", (3,), ints(1, 0, 1), 3, lambda *_: ints(1, 2, 3), is_linear=False),
+    by_ids("argmax", (3,), ints(1, 0, 1), 2, first_maxima)._replace(x=ints(4, 9, 5)),
     reduced("prod", (4, 2), ints(2, 0, 1))._replace(is_curved=True),
     curved(
         "segment_reduce",
         "logsumexp",
-        [0, 200, 7],
-        lambda x, _: x[1:],
-        ints(2, 1),
+        [3, 200],
+        lambda x, _: x.copy(),
+        ints(1, 1),
         reduce="logsumexp",
     ),
     curved(
         "segment_softmax",
         "log",
-        [0, -110, 7],
+        [5, -110, 7],
         functools.partial(loop_softmax, log=True),
-        ints(2),
+        ints(1, 1, 1),
         log=True,
     ),
     curved("segment_cumprod", "empty", numbered(0, 2), loop_cumprod, ints(0)),
