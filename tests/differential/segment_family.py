@@ -49,6 +49,7 @@ def multiplicands(draw, shape):
     if kind_of(draw.dtype) == "complex":
         return mostly(draw, shape, [1, -1, 1j], [0, -1j])
     awkward = [] if draw.derivative else [np.nan, np.inf, -0.0]
+    awkward = awkward if has_infinity(draw.dtype) else []
     return mostly(draw, shape, [1.0, -1.0], [0, 0, *awkward, *[0.5] * 4 * (draw.scale == "small")])
 
 

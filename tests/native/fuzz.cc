@@ -232,6 +232,13 @@ struct Case {
     });
     const auto indices = wild_counts<int32_t>(runs.examples * runs.size, runs.size / 2, runs.size);
     const Argument named = shaped(indices, {runs.examples, runs.size});
+    const int64_t is_exclusive = below(2), is_reversed = below(2);
+    compare([&](Argument x, std::vector<T>& sums) {
+      x.shape = {runs.examples, runs.lines, runs.size, width};
+      sums.resize(wide.size());
+      call(xla_ops_cumsum, {x, table(), rows(sums, runs.size, width)},
+           {runs.has_lead, is_exclusive, is_reversed});
+    });
     const int64_t row = std::is_floating_point_v<T> ? width : 1;
     compare([&](Argument x, std::vector<T>& sums) {
       x.shape = {runs.examples, runs.lines, runs.size, row};
@@ -353,7 +360,8 @@ struct Case {
 
   template <typename T>
   void check_recurrence(int64_t width) const {
-    const int64_t is_product = below(3) == 0, is_shifted = below(2), is_reversed = below(2);
+    const int64_t is_product = std::is_integral_v<T> || below(3) == 0, is_shifted = below(2),
+                  is_reversed = below(2);
     const int64_t heads = is_product || below(3) == 0 ? width : width % 2 || below(2) ? 1 : 2;
     const int64_t lines = is_product || below(2) ? runs.lines : 1;
     const int64_t entries = is_product || below(2) ? runs.size : 1;
@@ -598,6 +606,7 @@ void check() {
     const int64_t relative = below(7);
     if (relative < 2) sample.template check_softmax<Float>(width);
     if (relative == 2) sample.template check_recurrence<Float>(width);
+    if (relative == 4) sample.template check_recurrence<Index>(width);
     if (relative == 3) sample.template check_gathered_extremes<Float, Count>(width);
     if (relative > 3) sample.template check_scatter_each<Float, Count>(width);
     if (relative == 6) sample.template check_scatter_each<Index, Count>(1);

@@ -104,7 +104,7 @@ CASES = {
     "sum_runs lead": Case("sum_runs_v3", [LINE, np.int32([[1, 2]])], f32([5], 1, 1, 1, 1), (1,)),
     "ids lead": Case("ids_v2", [COUNTS, np.int32([7])], np.int32([[7, 7, 1, 7]]), (1,)),
     **{
-        f"cumsum {flags}": Case("cumsum_v2", [LINE, COUNTS], f32(values, 1, 1, 4, 1), (0, *flags))
+        f"cumsum {flags}": Case("cumsum_v3", [LINE, COUNTS], f32(values, 1, 1, 4, 1), (0, *flags))
         for flags, values in [
             ([0, 0], [1, 3, 3, 0]),
             ([1, 0], [0, 1, 0, 0]),
@@ -299,7 +299,7 @@ if sys.platform == "linux":
     ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
 one, counts = np.float32([1]), np.int32([1])
 # The kernel asks for a total for each of the table's rows before it writes any.
-shapes = [(1,) * 5, (), (1, 1), (1, 1), (1, 1, 2**56, 1, 1)]
+shapes = [(1,) * 4, (), (1, 1), (1, 1), (1, 1, 2**56, 1)]
 arrays = [one, one, counts, counts, one]
 buffers = [buffer_of(a, shape) for a, shape in zip(arrays, shapes)]
 try:

@@ -114,6 +114,7 @@ def test_narrow_integers_are_widened_only_where_they_are_gathered(host):
 NARROW = {
     "sum": lambda x, counts, _: xo.segment_reduce(x, counts=counts),
     "max": lambda x, counts, _: xo.segment_reduce(x, "max", counts=counts),
+    "cumsum": lambda x, counts, _: xo.segment_cumsum(x, counts=counts),
     "ids": lambda x, _, ids: xo.segment_reduce(x, segment_ids=ids, num_segments=16),
     "gather": lambda x, counts, ids: xo.segment_reduce(x, counts=counts, indices=ids),
     "gather max": lambda x, counts, ids: xo.segment_reduce(x, "max", counts=counts, indices=ids),
@@ -125,8 +126,8 @@ NARROW = {
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [(name, dtype) for name in NARROW for dtype in ("bfloat16", "float16")]
-    + [(name, dtype) for name in ("sum", "max") for dtype in ("bool", "uint8", "int16")],
+    [(name, dtype) for name in NARROW if name != "cumsum" for dtype in ("bfloat16", "float16")]
+    + [(name, dtype) for name in ("sum", "max", "cumsum") for dtype in ("bool", "uint8", "int16")],
 )
 def test_jax_widens_narrow_numbers_only_as_it_reads_them(name, dtype):
     arrays = jnp.ones((4096, 256), dtype), jnp.full(16, 256), jnp.arange(4096) % 16

@@ -113,3 +113,9 @@ def test_the_properties_of_groups(backend):
 def test_groups_keep_their_properties_across_a_transformation():
     groups = jax.jit(jax.vmap(lambda ids: xo.group(ids, 2)))(np.int32([[1, 0, 1], [0, 0, 0]]))
     assert groups.positions.tolist() == [[0, 0, 1], [0, 1, 2]]
+
+
+def test_padding_needs_no_row_of_the_table(backend):
+    options = {"segment_ids": [-1, 0], "indices": [7, -1], "padding_index": -1}
+    sums = xo.segment_reduce(backend.asarray(np.ones(0, np.float32)), **options)
+    assert backend.to_numpy(sums).tolist() == [0]

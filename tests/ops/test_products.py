@@ -36,6 +36,13 @@ def test_a_product_matches_jax(lowering):
     np.testing.assert_allclose(gradient, by_runs[1], rtol=1e-6)
 
 
+def test_a_zero_keeps_a_gradient_from_overflowing():
+    x = np.float32([0, 0, *[10] * 60])
+    assert not jax.grad(lambda x: xo.segment_reduce(x, "prod", counts=[62])[0])(x).any()
+    hessian = jax.hessian(lambda x: xo.segment_reduce(x, "prod", counts=[3])[0])(x[:3])
+    assert hessian.tolist() == [[0, 10, 0], [10, 0, 0], [0, 0, 0]]
+
+
 def test_a_complex_product(backend):
     x = backend.asarray(np.complex64([1j, 2 + 1j, 3, 1j]))
     assert backend.to_numpy(xo.segment_cumprod(x, counts=[2, 1])).tolist() == [1j, 2j - 1, 3, 0]
@@ -113,6 +120,14 @@ def test_zeros_stay_zeros_under_a_growing_factor(backend):
     x[-2:] = 1
     sums = xo.segment_cumsum(backend.asarray(x), counts=[1000], decay=4)
     assert backend.to_numpy(sums).tolist() == [0] * 998 + [1, 5]
+
+
+@each_lowering
+def test_an_infinity_outlasts_any_decay(lowering):
+    x = np.zeros((2000, 2), np.float32)
+    x[0] = -np.inf, 1e30
+    scan = built_for(lowering, lambda x: xo.segment_cumsum(x, counts=[2000], decay=-0.5), x)
+    assert scan(x)[-2:].tolist() == [[-np.inf, 0], [np.inf, 0]]
 
 
 @each_lowering

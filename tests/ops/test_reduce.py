@@ -2,13 +2,14 @@
 
 import jax
 import jax.numpy as jnp
+import ml_dtypes
 import numpy as np
 import pytest
 from jax.experimental import checkify
 from jax.test_util import check_grads
 
 import xla_ops as xo
-from tests.differential.values import JAX_DTYPES
+from tests.differential.values import JAX_DTYPES, jax_can_run
 from tests.support import backends
 from tests.support.helpers import assert_same, built_for, loop_reduce, numbered
 
@@ -152,3 +153,20 @@ def test_an_empty_array_may_have_an_axis_of_any_length():
     with jax.enable_x64(True), jax.disable_jit():
         x = jnp.zeros((2**55, 0), np.float32)
         assert xo.segment_reduce(x, "mean", counts=[1, 2], fill_value=1).shape == (2, 0)
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float6_e3m2fn"])
+def test_an_empty_run_gives_the_end_of_a_narrow_range(backend, name):
+    dtype = np.dtype(getattr(ml_dtypes, name))
+    if backend.lacks(dtype) or (backend.name == "jax" and not jax_can_run(dtype)):
+        dtype = np.dtype(np.int8)
+    limits = (np.iinfo if dtype == np.int8 else ml_dtypes.finfo)(dtype)
+    x = backend.asarray(np.ones(2, dtype))
+    for how, end in [("max", limits.min), ("min", limits.max)]:
+        assert backend.to_numpy(xo.segment_reduce(x, how, counts=[0, 2])).tolist() == [end, 1]
+
+
+def test_the_minimum_of_no_integers_is_their_highest(backend):
+    nothing = backend.asarray(np.ones(0, np.int32))
+    minima = xo.segment_reduce(nothing, "min", counts=[0])
+    assert_same(backend.to_numpy(minima), np.int32([2**31 - 1]))

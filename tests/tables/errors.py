@@ -308,11 +308,11 @@ ERRORS = [
     ),
     bad(
         ValueError,
-        "`indices`.*got 3 at index 1",
+        "`indices`.*got 4294967296 at index 1",
         "segment_reduce",
         V,
         segment_ids=[-1, 0],
-        indices=[9, 3],
+        indices=[9, 2**32],
     ),
     bad(
         ValueError, "each entry of `indices`", "segment_reduce", V, segment_ids=[0] * 3, indices=[0]

@@ -148,25 +148,31 @@ void Recurrence(const Context& context, Array x, Array counts, Array factors, Ar
   });
 }
 
-void Cumprod(const Context& context, Array x, Array counts, Array result) {
+void Cumprod(const Context& context, Array x, Array table, Array result) {
   const Direction direction{context.flag(2), context.flag(1)};
-  with_float_runs(counts_along(context, x, counts, result), x, [&](auto runs, auto* data) {
-    using T = std::decay_t<decltype(*data)>;
-    const Gains<T> gains{data, x[3], 1, 0, x[2] * x[3], x[3]};
-    recurrence<true>(context.pool, runs, gains, direction, data, result.as<T>());
+  const Counts counts = counts_along(context, x, table, result);
+  require(x.kind != 'c', "a product needs real numbers");
+  with_summand(x, [&](auto zero) {
+    using T = decltype(zero);
+    const Gains<T> gains{x.as<T>(), x[3], 1, 0, x[2] * x[3], x[3]};
+    with_runs(counts, x[1], x[2], [&](const auto& runs) {
+      recurrence<true>(context.pool, runs, gains, direction, x.as<T>(), result.as<T>());
+    });
   });
 }
 
 void Cumsum(const Context& context, Array x, Array table, Array result) {
-  const Counts counts = counts_along(context, x, table, result);
+  x.require_shape({result[0], result[1], result[2], result[3]});
+  const Counts counts = counts_along(context, result, table, result);
   const bool is_exclusive = context.flag(1), is_reversed = context.flag(2);
-  with_summand(x, [&](auto zero) {
+  with_summand(result, [&](auto zero) {
     using T = decltype(zero);
-    const int64_t width = x[3] * x.item_bytes / sizeof(T);
+    const int64_t width = x[3] * result.item_bytes / sizeof(T);
+    const Numbers<T> terms = numbers_for<T>(x, result);
     with_runs(counts, x[1], x[2], [&](const auto& runs) {
       if (is_reversed)
-        return cumsum<true>(context.pool, runs, width, is_exclusive, x.as<T>(), result.as<T>());
-      cumsum<false>(context.pool, runs, width, is_exclusive, x.as<T>(), result.as<T>());
+        return cumsum<true>(context.pool, runs, width, is_exclusive, terms, result.as<T>());
+      cumsum<false>(context.pool, runs, width, is_exclusive, terms, result.as<T>());
     });
   });
 }

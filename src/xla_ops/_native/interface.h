@@ -69,11 +69,10 @@ XlaOpsKernel xla_ops_expand;
 // sums take complex numbers too. Each number of the result has 32 or 64 bits. `x` may be narrower:
 // bools or integers for an integer result, and 16-bit floats for float32.
 XlaOpsKernel xla_ops_sum_runs, xla_ops_max_runs, xla_ops_min_runs;
-// x (e, lines, size, w), counts, with `has_lead` and the flags `exclusive` and `reverse` -> like x:
-// cumulative sums within each run, and 0 in the padding. `x` has a dtype that a sum's result may
-// have.
+// x (e, lines, size, w), counts, with `has_lead` and the flags `exclusive` and `reverse` -> shaped
+// like x: cumulative sums within each run, and 0 in the padding. The dtypes are those of a sum.
 XlaOpsKernel xla_ops_cumsum;
-// The same for products, of floats of 32 or 64 bits. The next four take such floats too.
+// The same for products, of real numbers of 32 or 64 bits. The next four take only such floats.
 XlaOpsKernel xla_ops_cumprod;
 // x (e, lines, size, w), counts, factors (e, lines or 1, size or 1, heads), with `has_lead` and the
 // flags `shifted` and `reverse` -> y like x, where y[i] = x[i] + factors[i] * y[i - 1] within each
@@ -107,7 +106,7 @@ XlaOpsKernel xla_ops_counts_between;
 
 // x (n, w) -> (n, copies, w).
 XlaOpsKernel xla_ops_repeat_each;
-// x (n, copies, w) -> (n, w). It takes what `xla_ops_cumsum` takes.
+// x (n, copies, w) -> (n, w). It takes numbers of 32 or 64 bits.
 XlaOpsKernel xla_ops_sum_each;
 
 // Gathers, for floats of 32 or 64 bits. `table` is (e, lines, rows, w), and `sums` is

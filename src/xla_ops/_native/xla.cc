@@ -139,7 +139,7 @@ HANDLER(xla_ops_counts_between_v1, xla_ops_counts_between);
 HANDLER(xla_ops_turn_v2, xla_ops_turn);
 HANDLER(xla_ops_shift_v2, xla_ops_shift);
 HANDLER(xla_ops_edge_shift_transpose_v2, xla_ops_edge_shift_transpose);
-HANDLER(xla_ops_cumsum_v2, xla_ops_cumsum);
+HANDLER(xla_ops_cumsum_v3, xla_ops_cumsum);
 HANDLER(xla_ops_gather_sum_v3, xla_ops_gather_sum);
 HANDLER(xla_ops_scatter_sum_v3, xla_ops_scatter_sum);
 HANDLER(xla_ops_gather_dot_v3, xla_ops_gather_dot);

@@ -65,8 +65,8 @@ def segment_reduce(
         In place of `counts`: run `i` is `offsets[i]:offsets[i + 1]`, as in a CSR matrix. They may
         start above 0.
     segment_ids, num_segments
-        In place of `counts`: an id for each entry, in any order, read as in `group`. For known ids,
-        `num_segments` defaults to the largest plus one.
+        In place of `counts`: an id for each entry, in any order, read as in `group`. `num_segments`
+        defaults to the largest id plus one, unless the ids are traced or left unread by `check`.
     fill_value
         What an empty run gives. By default that is 0 for a sum or a mean, and 1 for "prod". It is
         the dtype's lowest value for "max" and "logsumexp", and its highest for "min", which may be

@@ -2,14 +2,16 @@
 
 import contextlib
 
+import numpy as np
+
 from xla_ops._args import counting, results, static
 from xla_ops._args.counting import Indices
 from xla_ops._args.integers import is_known
 from xla_ops._args.wording import describe, way_to_know
 from xla_ops._backends.dispatch import Call
 from xla_ops._core import plans
-from xla_ops._core.dtypes import index_dtype, widest_integer
-from xla_ops._core.libraries import library_of
+from xla_ops._core.dtypes import can_hold, index_dtype, widest_integer
+from xla_ops._core.libraries import dtype_of, is_numpy, library_of
 from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import Array, Shape
 from xla_ops._ops import operands, runs
@@ -98,9 +100,14 @@ def _after_checking(
             return ids
     shape, dtype = tuple(ids.indices.shape), widest_integer(on_jax=ids.on_jax)
     plan = plans.Entries((len(shape) - 1,), request.stop - 1, dtype.name)
-    used = Call(USED_INDICES, plan).run_beside(None, entries.indices, ids.indices)
-    narrowed = indices._replace(value=used, padding_index=entries.padding_index)
-    checked = runs.read(op, library, check, indices=narrowed)
+    given, padding = entries.indices, entries.padding_index
+    if is_numpy(given) and is_numpy(ids.indices):  # An error should show a value before narrowing.
+        given, padding = operands.read(op, indices.name, indices.value), indices.padding_index
+    valid = np.array(padding if can_hold(dtype_of(given), padding) else 0, dtype_of(given))
+    used = Call(USED_INDICES, plan).run_beside(None, given, ids.indices, valid)
+    checked = runs.read(
+        op, library, check, indices=indices._replace(value=used, padding_index=padding)
+    )
     if checked.pending is None:
         return ids
     call = Call(IDS_AFTER_INDICES, plan, check=checked.pending)

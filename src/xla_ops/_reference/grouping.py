@@ -59,9 +59,9 @@ def _keeping_poison(steps: Steps[A], order: A, result: A) -> A:
     return steps.xp.where(order < 0, order, result)
 
 
-def used_indices(steps: Steps[A], plan: plans.Entries, indices: A, ids: A) -> A:
-    """Replace the index of each entry whose id is padding by 0, so that no check refuses it."""
-    return steps.xp.where(is_inside(steps, ids, plan.segments), indices, 0)
+def used_indices(steps: Steps[A], plan: plans.Entries, indices: A, ids: A, valid: A) -> A:
+    """Give each entry whose id is padding a `valid` index, so that no check refuses it."""
+    return steps.xp.where(is_inside(steps, ids, plan.segments), indices, valid)
 
 
 def wide_ids(steps: Steps[A], plan: plans.Entries, ids: A, _: A) -> A:
@@ -73,7 +73,7 @@ _LINEAR = Linearity.LINEAR
 GROUP = Formula("group", group, _LINEAR, like_x=False, indices_at=0, gives_verdict=True)
 GROUP_INVERSE = Formula("group", group_inverse, _LINEAR, runs_at=1)
 GROUP_POSITIONS = Formula("group", group_positions, _LINEAR, runs_at=1)
-USED_INDICES = Formula("segment_reduce", used_indices, _LINEAR, has_native_steps=False)
+USED_INDICES = Formula("segment_reduce", used_indices, _LINEAR, value_at=2, has_native_steps=False)
 IDS_AFTER_INDICES = Formula(
     "segment_reduce", wide_ids, _LINEAR, like_x=False, indices_at=1, has_native_steps=False
 )

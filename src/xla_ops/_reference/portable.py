@@ -171,7 +171,7 @@ class PortableSteps(Generic[A]):
         shape = resized(x.shape, axis, runs.length)
         if is_empty(x.shape) or is_empty(shape):
             # Using `x` gives it a gradient of zero instead of none.
-            return self.xp.broadcast_to(self.xp.sum(x[:0, ...]), shape)
+            return self.xp.broadcast_to(self.xp.sum(x[:0, ...], dtype=x.dtype), shape)
         reduced = self.reduce_nonempty(runs.with_lead_as_run(), x, axis, how)
         return sliced(reduced, axis, 1, runs.length + 1) if runs.has_lead else reduced
 

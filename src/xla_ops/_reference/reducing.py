@@ -97,12 +97,13 @@ def finish_reduction(
     `runs` is None for a sum that needs no filling.
     """
     is_filled = runs is None or steps.fills_empty_runs
-    if (
-        plan.how in ("sum", "max", "min")
-        and is_filled
-        and not plan.fills
-        and reduced.dtype == dtype
-    ):
+    # A narrow dtype's lowest and highest values are not those of the working dtype.
+    gives_lowest_or_highest = plan.is_extreme or plan.how == "logsumexp"
+    has_identity = (
+        plan.working == plan.dtype if gives_lowest_or_highest else plan.reduction == "sum"
+    )
+    fills = plan.fills or not (is_filled and has_identity)
+    if plan.how != "mean" and not fills and reduced.dtype == dtype:
         return reduced if is_empty(reduced.shape) else steps.evenly_sharded(reduced, plan.axis)
     xp, axis = steps.xp, plan.axis
     if plan.is_position or (not plan.is_extreme and dtype_kind(plan.working) == "integer"):
@@ -118,10 +119,6 @@ def finish_reduction(
         )
     if runs is None:
         return steps.evenly_sharded(steps.cast(reduced, dtype), axis)
-    # A narrow dtype's lowest and highest values are not those of the working dtype.
-    has_other_identity = plan.reduction != "sum" and plan.working != plan.dtype
-    fills = plan.fills or not is_filled or has_other_identity or plan.is_position
-    fills = fills or plan.how == "prod"
     if fills or plan.how == "mean":
         lengths = along(xp, run_lengths(steps, runs), axis, reduced.ndim)
     if plan.how == "mean":

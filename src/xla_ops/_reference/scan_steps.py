@@ -9,7 +9,7 @@ from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import exceeds, is_empty
-from xla_ops._core.types import A, Namespace, Shape
+from xla_ops._core.types import A, DType, Namespace, Shape
 from xla_ops._reference.layout import entry_mask, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, equals
 from xla_ops._reference.run_steps import RunStep
@@ -48,7 +48,7 @@ class ScanStep(RunStep, abc.ABC):
     def run_portably(self, steps: Steps[A], x: A, counts: A, *others: A) -> A:
         if is_empty(x.shape):  # There may be too many positions to number.
             # Using the other arrays gives them a gradient of zero instead of none.
-            return math.prod(others, start=steps.xp.astype(x, x.dtype, copy=True))
+            return math.prod(others, start=steps.xp.astype(x, self.result_dtype(x), copy=True))
         reach = self.reach(steps, x, counts)
         state = self.start(steps, reach, x, counts, *others)
         distance, longest = 1, steps.longest_run(self.runs(counts))
@@ -78,13 +78,21 @@ class ScanStep(RunStep, abc.ABC):
         return steps.xp.where(entry_mask(steps, self.runs(counts), self.axis, x.ndim), x, 0)
 
 
+@keyword_record
 class CumsumStep(ScanStep, LinearStep):
-    kernel = Kernel("cumsum", "cumsum_v2")
+    # The dtype of the result, if it is wider than that of `x`.
+    dtype: DType = None
+
+    kernel = Kernel("cumsum", "cumsum_v3")
+
+    def result_dtype(self, x: Any) -> DType:
+        return x.dtype if self.dtype is None else self.dtype
 
     def transposed(self) -> Self:
-        return replace(self, reverse=not self.reverse)
+        return replace(self, reverse=not self.reverse, dtype=None)
 
     def start(self, steps: Steps[A], reach: A, x: A, counts: A, *_: A) -> tuple[A, ...]:
+        x = steps.cast(x, self.result_dtype(x))
         if self.exclusive:
             return (self.earlier(steps.xp, x, reach),)
         return (self.without_padding(steps, x, counts),)
@@ -149,7 +157,7 @@ class CumprodStep(ScanStep, NonlinearStep):
     how, kernel = "prod", Kernel("cumprod", "cumprod_v1")
 
     def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:
-        return dtype_of(x).kind == "f" and super().fits_kernel(x, counts)
+        return dtype_of(x).kind != "c" and super().fits_kernel(x, counts)
 
     def start(self, steps: Steps[A], reach: A, x: A, counts: A, *_: A) -> tuple[A, ...]:
         factors = self.earlier(steps.xp, x, reach, fill=1) if self.exclusive else x
@@ -161,12 +169,14 @@ class CumprodStep(ScanStep, NonlinearStep):
     def tangent(self, steps: Steps[A], at: Point[A], of_x: A | None, _: A | None) -> A:
         assert of_x is not None
         reach, before = self._products_before(steps, at)
-        terms = before * (self.earlier(steps.xp, of_x, reach) if self.exclusive else of_x)
+        of_factors = self.earlier(steps.xp, of_x, reach) if self.exclusive else of_x
+        terms = steps.apply(TimesStep(), of_factors, before)
         return steps.apply(self._recurrence(), terms, *at.integers, at.x)
 
     def gradient(self, steps: Steps[A], at: Point[A], gradient: A) -> A:
         xp, (reach, before) = steps.xp, self._products_before(steps, at)
-        terms = before * steps.apply(self._recurrence().transposed(), gradient, *at.integers, at.x)
+        after = steps.apply(self._recurrence().transposed(), gradient, *at.integers, at.x)
+        terms = times(xp, after, before)
         return self.moved(xp, xp.where(reach >= 1, terms, 0), -1) if self.exclusive else terms
 
     def _products_before(self, steps: Steps[A], at: Point[A]) -> tuple[A, A]:
@@ -177,10 +187,37 @@ class CumprodStep(ScanStep, NonlinearStep):
         return self.partner(RecurrenceStep, exclusive=self.exclusive, reverse=self.reverse)
 
 
-def scaled(xp: Namespace[A], gains: A, values: A) -> A:
-    """Multiply. A product of many gains may have overflowed, and must still leave 0 as it is."""
-    return xp.where(xp.isinf(gains) & equals(values, 0), 0, gains) * values
+class TimesStep(PartlyLinearStep):
+    """Multiply two arrays like `times`. As a step, it is guarded in its transpose too."""
+
+    def transposed(self) -> Self:
+        return self
+
+    def run_portably(self, steps: Steps[A], x: A, factors: A) -> A:
+        return times(steps.xp, x, factors)
+
+
+def times(xp: Namespace[A], first: A, second: A) -> A:
+    """Multiply two partial products. One that has overflowed must still leave a 0 as it is."""
+    return _unless_overflowed(xp, first, second) * _unless_overflowed(xp, second, first)
+
+
+def _unless_overflowed(xp: Namespace[A], factor: A, other: A) -> A:
+    return xp.where(xp.isinf(factor) & equals(other, 0), 0, factor)
 
 
 def joined_gains(xp: Namespace[A], first: A, second: A) -> A:
-    return scaled(xp, first, xp.where(xp.isinf(second) & equals(first, 0), 0, second))
+    """Multiply gains. A product that underflows becomes the smallest normal number, as a mark."""
+    product, signs = times(xp, first, second), xp.sign(first) * xp.sign(second)
+    mark = _mark(xp, product)
+    return xp.where((xp.abs(product) < mark) & ~equals(signs, 0), signs * mark, product)
+
+
+def scaled(xp: Namespace[A], gains: A, values: A) -> A:
+    """Multiply by gains. One that is marked as underflowed counts as 0, but keeps an infinity."""
+    is_gone = equals(xp.abs(gains), _mark(xp, gains)) & ~xp.isinf(values)
+    return xp.where(is_gone, 0, _unless_overflowed(xp, gains, values)) * values
+
+
+def _mark(xp: Namespace[A], gains: A) -> float:
+    return float(xp.finfo(gains.dtype).smallest_normal)

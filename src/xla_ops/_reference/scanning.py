@@ -8,18 +8,24 @@ from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A
+from xla_ops._reference.entries import readable_as
 from xla_ops._reference.grouping import grouped, inverse, permuted
-from xla_ops._reference.scan_steps import CumprodStep, CumsumStep, RecurrenceStep
+from xla_ops._reference.scan_steps import CumprodStep, CumsumStep, RecurrenceStep, ScanStep
 from xla_ops._reference.softmax_steps import SoftmaxStep
 from xla_ops._reference.steps import Runs, Steps
 
 
 def segment_scan(steps: Steps[A], plan: plans.Scan, x: A, integers: A) -> A:
-    wide = steps.cast(x, getattr(steps.xp, plan.working))
-    runs, kind = steps.runs(plan, integers), CumprodStep if plan.how == "prod" else CumsumStep
-    step = kind.over(runs, plan.axis, exclusive=plan.exclusive, reverse=plan.reverse)
-    scanned = steps.apply(step, wide, runs.counts)
-    return steps.cast(scanned, wide.dtype if dtype_kind(plan.working) == "integer" else x.dtype)
+    runs, working = steps.runs(plan, integers), getattr(steps.xp, plan.working)
+    flags = {"exclusive": plan.exclusive, "reverse": plan.reverse}
+    step: ScanStep
+    if plan.how == "prod":
+        terms, step = steps.cast(x, working), CumprodStep.over(runs, plan.axis, **flags)
+    else:
+        terms, dtype = readable_as(steps, x, working)
+        step = CumsumStep.over(runs, plan.axis, dtype=dtype, **flags)
+    scanned = steps.apply(step, terms, runs.counts)
+    return scanned if dtype_kind(plan.working) == "integer" else steps.cast(scanned, x.dtype)
 
 
 def decayed_sums(steps: Steps[A], plan: plans.Scan, x: A, integers: A, decay: A) -> A:

@@ -11,7 +11,14 @@ from torch import Tensor
 
 from xla_ops._backends.torch.caller import CPU, can_read
 from xla_ops._backends.torch.native_steps import steps_for
-from xla_ops._backends.torch.torch_steps import XP, TorchSteps, is_tracked, same_bits, tied_to
+from xla_ops._backends.torch.torch_steps import (
+    SIGNED,
+    XP,
+    TorchSteps,
+    is_tracked,
+    same_bits,
+    tied_to,
+)
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Job
@@ -22,12 +29,9 @@ from xla_ops._reference import filling, flipping, reducing, repeating, reshaping
 
 __all__ = ["run", "tied_to"]
 
-# PyTorch can neither flip nor index these dtypes, so their bits are moved as signed integers.
-_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
-
-# It has few kernels for these, so they run in float32.
+# PyTorch has few kernels for these, so they run in float32.
 _FLOAT8 = {dtype for name, dtype in vars(torch).items() if name.startswith("float8_")}
-_AWKWARD = {*_SIGNED, *_FLOAT8}
+_AWKWARD = {*SIGNED, *_FLOAT8}
 # A Python number holds any value of these dtypes, and every kind of PyTorch graph takes one.
 _NUMBER_DTYPES = {
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
@@ -80,7 +84,7 @@ def _run_checked(job: Job, beside: Tensor, *arrays: Any) -> Any:
         # The poison gives the data a second gradient, and PyTorch cannot add two in float8.
         wide = tuple(each.float() if _is_float8(each) else each for each in arrays)
         result = checks.poisoned(formula, check, integers, indices, wide, unchecked(*wide))
-        return result.to(arrays[0].dtype) if _is_float8(arrays[0]) else result
+        return result.to(arrays[0].dtype) if formula.like_x and _is_float8(arrays[0]) else result
     # The formula uses what the check returns, so that no compiler drops the check.
     uses_indices = isinstance(checked[1], Tensor) and not isinstance(checked[0], Tensor)
     place = formula.indices_at if uses_indices or integers is None else formula.runs_at
@@ -115,9 +119,9 @@ def _in_working_dtype(
     if dtype in _FLOAT8 or (dtype.is_floating_point and is_summed_narrow):
         arrays = formula.with_value_cast(plan, (x.float(), *operands), _cast)
         return function(steps, plan, *arrays).to(dtype)
-    if dtype not in _SIGNED:
+    if dtype not in SIGNED:
         return function(steps, plan, *formula.with_value_cast(plan, (x, *operands), _cast))
-    signed = _SIGNED[dtype]
+    signed = SIGNED[dtype]
     arrays = formula.with_value_cast(
         plan,
         (same_bits(x, signed), *operands),
@@ -208,7 +212,7 @@ def _segment_extreme(
     value: Tensor,
     *others: Tensor,
 ) -> Tensor:
-    if getattr(torch, plan.dtype) not in _SIGNED:
+    if getattr(torch, plan.dtype) not in SIGNED:
         return reducing.segment_reduce(steps, plan, x, integers, value, *others)
     # Unsigned values arrive viewed as signed integers. Flipping the top bit restores their order.
     top, plan = torch.iinfo(x.dtype).min, replace(plan, working="int64")
@@ -216,8 +220,8 @@ def _segment_extreme(
 
 
 def _reduce_to_integers(steps: TorchSteps, plan: plans.Reduce, x: Tensor, *others: Any) -> Tensor:
-    if plan.is_position and x.dtype in _SIGNED:
-        signed = _SIGNED[x.dtype]
+    if plan.is_position and x.dtype in SIGNED:
+        signed = SIGNED[x.dtype]
         x, plan = same_bits(x, signed) ^ torch.iinfo(signed).min, replace(plan, working="int64")
     return reducing.segment_reduce(steps, plan, x.float() if _is_float8(x) else x, *others)
 

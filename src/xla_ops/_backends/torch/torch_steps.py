@@ -29,6 +29,10 @@ XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
 # A batched backward pass has a rule for `cat`, but none for its alias `concat`.
 XP.concat = torch.cat
+# The wrapper's `sign` uses boolean indexing, which neither `vmap` nor a graph takes.
+XP.sign = torch.sgn
+# PyTorch can neither flip nor index these dtypes, so their bits are moved as signed integers.
+SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _DISCRETE = {torch.bool, torch.uint8, torch.int32, torch.int64}
 
@@ -80,6 +84,8 @@ class TorchSteps(PortableSteps[Tensor]):
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         """Gather in double precision if need be, as PyTorch sums a row's gradient term by term."""
+        if x.dtype in SIGNED:
+            return same_bits(self.take(same_bits(x, SIGNED[x.dtype]), indices, axis), x.dtype)
         wide = x
         if is_tracked(x) and not exceeds(_LONG_RUN + 1, indices.shape[-1]):
             wide = _in_double(x)

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "narrow.h"
 #include "parallel.h"
 #include "reduce.h"
 #include "runs.h"
@@ -112,6 +114,7 @@ struct Scanner {
   using Values = ValueScan<T, kIsReversed>;
   static constexpr int64_t spare = 1;
   const T* x;
+  int64_t origin;  // The position of the row at `x`.
   T* result;
   int64_t width, head;
   bool is_exclusive;
@@ -122,15 +125,16 @@ struct Scanner {
 
   // An exclusive scan is an inclusive one of the other values, one place further on.
   void short_run(int64_t, int64_t position, int64_t count) const {
-    prefetch(x + position);
+    const T* from = x + (position - origin);
+    prefetch(from);
     result[position] = 0;
-    Values::scan_short(x + position + (is_exclusive && kIsReversed),
+    Values::scan_short(from + (is_exclusive && kIsReversed),
                        result + position + (is_exclusive && !kIsReversed), count - is_exclusive,
                        head);
   }
   void run(int64_t index, int64_t position, int64_t count) const {
     if (!count) return;
-    const T* from = x + position * width;
+    const T* from = x + (position - origin) * width;
     T* to = result + position * width;
     if (width > 1) {
       const RunningTotal<T>* start = index == cut_run ? carried : nullptr;
@@ -162,7 +166,7 @@ template <typename Count, typename T>
 std::vector<std::vector<RunningTotal<T>>> carried_sums(const Pool& pool, const Runs<Count>& runs,
                                                        const std::vector<Task>& tasks,
                                                        int64_t width, bool is_reversed,
-                                                       const T* x) {
+                                                       Numbers<T> x) {
   const int64_t step = is_reversed ? -1 : 1, count = tasks.size();
   const auto is_inside = [](const Task& task) {
     return task.from.begun && task.from.run == task.to.run;
@@ -172,7 +176,6 @@ std::vector<std::vector<RunningTotal<T>>> carried_sums(const Pool& pool, const R
     if ((is_reversed ? tasks[index].from : tasks[index].to).begun) givers.push_back(index);
   }
   std::vector<std::vector<RunningTotal<T>>> carried(count);
-  const T* end = x + runs.examples * runs.lines * runs.size * width;
   parallel_for(pool, givers.size(), [&](int64_t place) {
     const auto& [line, last_line, from, to] = tasks[givers[place]];
     int64_t rows = to.position - from.position;
@@ -182,8 +185,10 @@ std::vector<std::vector<RunningTotal<T>>> carried_sums(const Pool& pool, const R
     } else {
       rows = std::min(to.begun, rows);
     }
-    const T* first =
-        x + (line * runs.size + (is_reversed ? from.position : to.position - rows)) * width;
+    const int64_t start = line * runs.size + (is_reversed ? from.position : to.position - rows);
+    std::unique_ptr<T[]> widened;
+    const T* first = x.read(start * width, rows * width, widened);
+    const T* end = first + rows * width;
     std::vector<T> sum(width), partial(width + ValueFold<Sum<T>>::kSlack);
     const auto add_with = [&](auto fold) {
       fold_in_blocks<Sum<T>>(fold, first, rows, end, partial.data(), sum.data());
@@ -199,8 +204,8 @@ std::vector<std::vector<RunningTotal<T>>> carried_sums(const Pool& pool, const R
 }
 
 template <bool kIsReversed, typename Count, typename T>
-void cumsum(const Pool& pool, const Runs<Count>& runs, int64_t width, bool is_exclusive, const T* x,
-            T* result) {
+void cumsum(const Pool& pool, const Runs<Count>& runs, int64_t width, bool is_exclusive,
+            Numbers<T> x, T* result) {
   using Visitor = Scanner<T, kIsReversed>;
   const auto tasks = divide(pool, runs, width * sizeof(T), kShortestPiece);
   const auto carried = carried_sums(pool, runs, tasks, width, kIsReversed, x);
@@ -210,8 +215,11 @@ void cumsum(const Pool& pool, const Runs<Count>& runs, int64_t width, bool is_ex
     const int64_t cut_run = cut.begun ? task.first_line * runs.length + cut.run - 1 : -1;
     const int64_t head = width > 1 ? 0 : head_rows(task, sizeof(T), Visitor::Values::kStep);
     std::vector<RunningTotal<T>> total(width);
-    walk(runs, task, [&](int64_t, int64_t) {
-      return Visitor{x,       result,      width, head, is_exclusive, carried[index].data(),
+    const auto [origin, end] = task.positions(runs.size);
+    std::unique_ptr<T[]> widened;
+    const T* own = x.read(origin * width, (end - origin) * width, widened);
+    walk(runs, task, [&, origin = origin](int64_t, int64_t) {
+      return Visitor{own,     origin,      result, width, head, is_exclusive, carried[index].data(),
                      cut_run, total.data()};
     });
   });

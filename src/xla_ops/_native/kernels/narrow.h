@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 
 #ifdef __AVX2__
@@ -75,6 +76,11 @@ struct Numbers {
     if (!rarely(widen)) return static_cast<const T*>(data) + first;
     widen(data, first, count, widened);
     return widened;
+  }
+  // The same, for one task's numbers. They stay in the cache.
+  const T* read(int64_t first, int64_t count, std::unique_ptr<T[]>& widened) const {
+    if (widen) widened.reset(new T[count]);
+    return read(first, count, widened.get());
   }
 };
 

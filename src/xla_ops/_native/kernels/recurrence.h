@@ -1,12 +1,14 @@
-// Solves `y[i] = x[i] + a[i] * y[i - 1]` within each run, in double precision. The padding gives 0.
+// Solves `y[i] = x[i] + a[i] * y[i - 1]` within each run, with floats in double precision. The
+// padding gives 0.
 //
-// A cumulative product is the same recurrence without `x`, starting from 1.
+// A cumulative product is the same recurrence without `x`, starting from 1. It takes integers too.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "cumsum.h"
 #include "parallel.h"
 #include "runs.h"
 #include "vectors.h"
@@ -31,15 +33,16 @@ struct Direction {
 // Visits the runs of one line. With `kIsProduct`, `x` is not read.
 template <typename T, bool kIsProduct>
 struct Solver {
+  using Total = RunningTotal<T>;
   static constexpr int64_t head = 0, spare = 0;
   const T* x;
   T* result;
   Gains<T> gains;  // From this line's first entry on.
   int64_t first_position;
   Direction direction;
-  double* totals;
+  Total* totals;
 
-  static double next(const T* x, double gain, double total) {
+  static Total next(const T* x, Total gain, Total total) {
     return kIsProduct ? gain * total : *x + gain * total;
   }
 
@@ -55,14 +58,14 @@ struct Solver {
     T* __restrict to = result + first * width;
     const bool starts_at_one = kIsProduct && direction.is_shifted;
     if (width == 1) {
-      double total = *to = starts_at_one ? 1 : *from;
+      Total total = *to = starts_at_one ? 1 : *from;
       while (--count) {
         from += step, to += step, gain += gain_step;
         *to = static_cast<T>(total = next(from, gain[-lag], total));
       }
       return;
     }
-    double* __restrict total = totals;
+    Total* __restrict total = totals;
     for (int64_t at = 0; at < width; ++at) total[at] = to[at] = starts_at_one ? 1 : from[at];
     while (--count) {
       from += step, to += step, gain += gain_step;
@@ -92,7 +95,7 @@ void recurrence(const Pool& pool, const Runs<Count>& runs, Gains<T> gains, Direc
   const int64_t width = gains.heads * gains.depth;
   const auto tasks = divide(pool, runs, width * sizeof(double), runs.size);
   parallel_for(pool, tasks.size(), [&](int64_t index) {
-    std::vector<double> totals(width);
+    std::vector<RunningTotal<T>> totals(width);
     walk(runs, tasks[index], [&](int64_t example, int64_t line) {
       Gains<T> own = gains;
       own.data += example * gains.example_stride + line * gains.line_stride;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -247,17 +248,11 @@ void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, Numbers<T> 
     T* carry = carries.of(index);
     const int64_t head = head_rows(task, row_bytes, Fold::kRows);
     const std::unique_ptr<T[]> partial(new T[width + Fold::kSlack]);
-    const T* expanded = static_cast<const T*>(source.data);
+    // Only wide numbers can be read beyond the task's own.
     int64_t origin = 0, end = runs.examples * runs.lines * runs.size;
-    // Narrow numbers are widened for one task at a time, and so stay in the cache.
+    if (source.widen) std::tie(origin, end) = task.positions(runs.size);
     std::unique_ptr<T[]> widened;
-    if (source.widen) {
-      origin = task.first_line * runs.size + task.from.position;
-      end = (task.last_line - 1) * runs.size + task.to.position;
-      widened.reset(new T[(end - origin) * width]);
-      source.widen(source.data, origin * width, (end - origin) * width, widened.get());
-      expanded = widened.get();
-    }
+    const T* expanded = source.read(origin * width, (end - origin) * width, widened);
     const T* expanded_end = expanded + (end - origin) * width;
     walk(runs, task, [&](int64_t, int64_t) {
       return Folder<Reducer, Fold>{fold,       expanded, expanded_end,  origin, result,

@@ -48,6 +48,11 @@ struct Cut {
 struct Task {
   int64_t first_line, last_line;
   Cut from, to;
+
+  // Where its rows begin and end among those of all lines.
+  std::pair<int64_t, int64_t> positions(int64_t size) const {
+    return {first_line * size + from.position, (last_line - 1) * size + to.position};
+  }
 };
 
 // The sum of at most `kChunkRuns` counts, or `limit` if that is less.

@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from xla_ops._backends.jax import binding
 from xla_ops._backends.jax.casts import XP
-from xla_ops._backends.jax.default_rules import batch_in_front
+from xla_ops._backends.jax.default_rules import batch_in_front, widening_or
 from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import shifted
@@ -14,7 +14,7 @@ from xla_ops._backends.jax.runs import blocks, locating
 from xla_ops._core.dtypes import identity, index_dtype
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._reference.reshaping import along
-from xla_ops._reference.scan_steps import RecurrenceStep, ScanStep
+from xla_ops._reference.scan_steps import CumsumStep, RecurrenceStep, ScanStep
 
 
 def _lower(target: Target, step: ScanStep, x: Array, counts: Array, *factors: Array) -> Array:
@@ -54,4 +54,5 @@ def _scanned_in_a_loop(step: ScanStep, x: Array, counts: Array, *factors: Array)
 
 
 binding.register(ScanStep, lower=native_or(_lower))
+binding.register(CumsumStep, lower=widening_or(native_or(_lower)))
 binding.register(RecurrenceStep, batch=batch_in_front)
