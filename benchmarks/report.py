@@ -62,6 +62,19 @@ STEP_HEADLINES = {
     "positions_20": "`segment_positions`",
     "compress_50": "`compress`",
 }
+SEGMENT_HEADLINES = {
+    "by_ids_1": "sum by unsorted ids, of a vector",
+    "by_ids_48": "of rows of 48",
+    "torch_by_ids_1": "of a vector, on tensors",
+    "torch_by_ids_48": "of rows of 48, on tensors",
+    "coo_50": "COO product, rows of 50",
+    "softmax_grad_8": "softmax of 8 heads, with its gradient",
+    "torch_softmax_grad_8": "on tensors",
+    "gather_max_50": "gathered maximum, with its gradient",
+    "torch_gather_max_50": "on tensors, against `sparse.mm`",
+    "decay_20": "discounted sums, against `lax.scan`",
+    "routing_256": "expert routing, with gradients",
+}
 PROGRAM_HEADLINES = {
     "torch_compiled_convolution_50": "compiled step of a graph convolution",
     "torch_compiled_graph_32": "of graph attention, 4 heads of 8",
@@ -85,6 +98,10 @@ CURVES = {
 SIZES = {"100": 100, "1k": 10**3, "10k": 10**4, "100k": 10**5, "1m": 10**6}
 # Both pages have a table under each of these markers: a pattern for its rows, and their headlines.
 TABLES = {
+    "table of segments": (
+        "(torch_|numpy_)?(softmax_grad|gather_max|by_ids)|coo_|decay_|routing_|torch_graph",
+        SEGMENT_HEADLINES,
+    ),
     "table of steps": (
         "job_|(torch_)?gather_|group_|cumsum_|softmax_|positions_|compress_",
         STEP_HEADLINES,

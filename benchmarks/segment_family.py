@@ -211,7 +211,7 @@ def rows():
     yield "numpy_by_ids_1", functools.partial(sum_by_ids, run=functools.partial, width=1)
     for n in (1, 50):
         yield f"coo_{n}", functools.partial(coo_product, width=n)
-    for mean in (2, 20, 1000, 1_000_000):
+    for mean in (2, 8, 20, 1000, 1_000_000):
         yield f"decay_{mean}", functools.partial(discounted, mean=mean)
     for n in (64, 256, 1024):
         yield f"routing_{n}", functools.partial(routing, width=n)

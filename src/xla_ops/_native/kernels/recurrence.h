@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "cumsum.h"
 #include "parallel.h"
 #include "runs.h"
+#include "value_recurrence.h"
 #include "vectors.h"
 
 namespace xla_ops {
@@ -22,12 +24,6 @@ struct Gains {
   int64_t heads, depth;
   // In values. Lines are numbered through all examples, so one of the first two is 0.
   int64_t example_stride, line_stride, entry_stride;
-};
-
-struct Direction {
-  bool is_reversed;
-  // Each step takes the factor of the entry that it comes from, and not of the one it leads to.
-  bool is_shifted;
 };
 
 // Visits the runs of one line. With `kIsProduct`, `x` is not read.
@@ -94,12 +90,23 @@ void recurrence(const Pool& pool, const Runs<Count>& runs, Gains<T> gains, Direc
                 const T* x, T* result) {
   const int64_t width = gains.heads * gains.depth;
   const auto tasks = divide(pool, runs, width * sizeof(double), runs.size);
+  const auto gains_of = [&](int64_t line) {
+    Gains<T> own = gains;
+    own.data += line / runs.lines * gains.example_stride + line * gains.line_stride;
+    return own;
+  };
   parallel_for(pool, tasks.size(), [&](int64_t index) {
+    if constexpr (std::is_same_v<T, float> && !kIsProduct) {
+      const auto factors_of = [&](int64_t line) { return gains_of(line).data; };
+      if (width == 1) {
+        return solve_values(runs, tasks[index], factors_of, gains.entry_stride, direction, x,
+                            result);
+      }
+    }
     std::vector<RunningTotal<T>> totals(width);
-    walk(runs, tasks[index], [&](int64_t example, int64_t line) {
-      Gains<T> own = gains;
-      own.data += example * gains.example_stride + line * gains.line_stride;
-      return Solver<T, kIsProduct>{x, result, own, line * runs.size, direction, totals.data()};
+    walk(runs, tasks[index], [&](int64_t, int64_t line) {
+      return Solver<T, kIsProduct>{x,         result,       gains_of(line), line * runs.size,
+                                   direction, totals.data()};
     });
   });
 }
