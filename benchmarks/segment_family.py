@@ -36,10 +36,14 @@ def with_gradients(run, functions, *arrays):
 
 
 def composed_softmax(x, counts):
+    """The softmax's portable formula, which also serves runs that are all -inf."""
     xp, constant = (jnp, lax.stop_gradient(x)) if isinstance(x, jax.Array) else (torch, x.detach())
     spread = functools.partial(xo.repeat, repeats=counts, axis=0, output_size=len(x))
-    powers = xp.exp(x - spread(xo.segment_reduce(constant, "max", counts=counts)))
-    return powers * spread(1 / xo.segment_reduce(powers, counts=counts, fill_value=1))
+    tops = spread(xo.segment_reduce(constant, "max", counts=counts))
+    is_void = tops <= -np.inf
+    powers = xp.exp(xp.where(is_void | (x > tops), tops, x) - xp.where(is_void, 0, tops))
+    sums = xo.segment_reduce(powers, counts=counts)
+    return powers * spread(1 / xp.where(sums <= 0, 1, sums))
 
 
 def softmax_grad(rng, run, heads=8, scale=1):

@@ -162,7 +162,7 @@ template <typename T, typename Head>
 void add_to_ties(Batch<T>& batch, const Numbers<T> compared, const T* extremes) {
   using V = Vector<T, Head::kBytes>;
   const int64_t width = Head::depth(batch.shape);
-  const T* const shares = static_cast<const T*>(batch.sums.data);
+  const T* const shares = batch.sums;
   T* const widened = batch.widened.data();
   batch.add_each(width, [=](int64_t, int64_t run, uint64_t row, uint64_t ahead, T* to) {
     prefetch_row(compared, ahead, width);
@@ -189,12 +189,14 @@ void scatter_to_ties(const Pool& pool, const Runs<Count>& runs, Indices indices,
                  const int64_t at = run * width;
                  share(rows, first, count, extremes + at, gradient + at, shares.get() + at);
                });
-  for_each_share<T>(pool, runs, shape, [&, add = add](int64_t line, Share own) {
-    const int64_t start = line * shape.rows * width;
-    Batch<T> batch(shape, own, {shares.get() + line * line_totals}, result + start);
-    scatter_share(runs, line / runs.lines, indices, batch,
-                  [&](int64_t) { add(batch, table.from(start), extremes + line * line_totals); });
-  });
+  for_each_share<T>(pool, runs.examples * runs.lines, runs.size, shape, width > 1,
+                    [&, add = add](int64_t line, Share own) {
+                      const int64_t start = line * shape.rows * width;
+                      Batch<T> batch(shape, own, shares.get() + line * line_totals, result + start);
+                      scatter_share(runs, line / runs.lines, indices, batch, [&](int64_t) {
+                        add(batch, table.from(start), extremes + line * line_totals);
+                      });
+                    });
 }
 
 }  // namespace xla_ops

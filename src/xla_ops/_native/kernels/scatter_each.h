@@ -39,16 +39,45 @@ void scatter_each_value(Indices indices, int64_t count, const uint64_t rows, Num
   std::copy(totals.begin(), totals.end(), table);
 }
 
+template <typename T, typename Head>
+void scatter_each_row(Indices indices, int64_t count, Table shape, const Share share,
+                      const Numbers<T> terms, T* table) {
+  using V = Vector<T, Head::kBytes>;
+  const int64_t width = Head::depth(shape);
+  const uint64_t rows = shape.rows;
+  std::vector<uint8_t> added(rows);
+  std::vector<T> room(width);
+  Overflow<T> overflow{width};
+  share.clear(shape, table);
+  const auto add = [=, &overflow, counts = added.data(), widened = room.data()](
+                       int64_t entry, uint64_t row, uint64_t ahead) {
+    if (share.has(ahead)) {
+      prefetch_row(Numbers<T>{table}, ahead, width);
+      prefetch_row(terms, entry + kPrefetchEntries, width);
+    }
+    if (row >= rows || !share.has(row)) return;
+    const T* from = terms.read(entry * width, width, widened);
+    T* to = table + row * width;
+    Head::write(to, width, [=](int64_t at) { return load<V>(to + at) + load<V>(from + at); });
+    if (rarely(++counts[row] == 0)) overflow.take(table, row);
+  };
+  for (int64_t done = 0; done < count; done += kBatchEntries) {
+    const int64_t length = std::min(kBatchEntries, count - done);
+    indices.with(done, length, [=](auto* own, auto* ahead) {
+      for (int64_t at = 0; at < length; ++at) add(done + at, row_at(own + at), row_at(ahead + at));
+    });
+  }
+  overflow.give_back(table);
+}
+
 template <typename T>
 void scatter_piece(Indices indices, int64_t count, Table shape, Share share, Numbers<T> terms,
                    T* table) {
   if constexpr (std::is_floating_point_v<T>) {
     if (shape.depth > 1) {
-      const T one = 1;
-      const auto add = batch_adder<T>(shape);
-      Batch<T> batch(shape, share, terms, table);
-      const Runs<int64_t> runs{nullptr, 1, 1, count, count, false};
-      return scatter_share(runs, 0, indices, batch, [&](int64_t) { add(batch, {&one, 0}); });
+      return with_head<T>(shape.depth, [&](auto head) {
+        scatter_each_row<T, decltype(head)>(indices, count, shape, share, terms, table);
+      });
     }
   }
   scatter_each_value(indices, count, shape.rows, terms, table);
@@ -68,13 +97,14 @@ void scatter_each(const Pool& pool, int64_t examples, int64_t lines, int64_t siz
   const auto table_of = [&](int64_t piece) {
     return piece ? spares.get() + (piece - 1) * tables * values : result;
   };
-  const Runs<int64_t> all_pieces{nullptr, tables, pieces, size / pieces, size / pieces, false};
-  for_each_share<T>(pool, all_pieces, shape, [&](int64_t index, Share share) {
-    const int64_t line = index / pieces, piece = index % pieces;
-    const int64_t first = size * piece / pieces, count = size * (piece + 1) / pieces - first;
-    scatter_piece(indices.from(line / lines * size + first), count, shape, share,
-                  terms.from((line * size + first) * width), table_of(piece) + line * values);
-  });
+  const bool may_share = width * sizeof(T) >= kSharedRowBytes;
+  for_each_share<T>(
+      pool, tables * pieces, size / pieces, shape, may_share, [&](int64_t index, Share share) {
+        const int64_t line = index / pieces, piece = index % pieces;
+        const int64_t first = size * piece / pieces, count = size * (piece + 1) / pieces - first;
+        scatter_piece(indices.from(line / lines * size + first), count, shape, share,
+                      terms.from((line * size + first) * width), table_of(piece) + line * values);
+      });
   if (pieces == 1) return;
   const int64_t group = kTaskBytes / sizeof(T) / pieces;
   parallel_groups(pool, tables * values, group, [&](int64_t first, int64_t last) {

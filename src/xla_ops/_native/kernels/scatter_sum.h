@@ -1,5 +1,5 @@
 // The transpose of `gather_sum` in its table: each entry adds its run's row, times its weights, to
-// the row that it names. Runs without a table of counts have one entry each.
+// the row that it names.
 //
 // Threads share the table's rows. Each goes over all entries and takes those that name a row of its
 // own. So a row gets its terms in their order, however many threads there are.
@@ -7,12 +7,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <unordered_map>
 #include <vector>
 
 #include "entries.h"
-#include "narrow.h"
 #include "parallel.h"
 #include "runs.h"
 #include "tuning.h"
@@ -32,6 +30,14 @@ struct Share {
     own = owner * stripe;
   }
   bool has(uint64_t row) const { return (row & mask) == own; }
+
+  template <typename T>
+  void clear(Table shape, T* table) const {
+    const int64_t width = shape.width(), rows = shape.rows;
+    for (int64_t row = own; row < rows; row += mask + stripe) {
+      std::fill_n(table + row * width, std::min(stripe, rows - row) * width, T{});
+    }
+  }
 };
 
 // Keeps the sums of popular rows accurate: after every 256 terms, a row moves into double
@@ -57,21 +63,19 @@ template <typename T>
 struct Batch {
   Table shape;
   Share share;
-  Numbers<T> sums;
+  const T* sums;
   T* table;
   std::vector<uint8_t> added;  // For each row: how many terms it has had, modulo 256.
   std::vector<T> widened;      // Room for one row.
   Overflow<T> overflow;
-  // If so, a task that shares the table skips rows of `sums`, which the hardware cannot foresee.
-  bool has_single_entries = false;
   int64_t taken = 0;
   // For each entry.
   int64_t runs[kBatchEntries] = {};
-  // For each one that is taken. Those of earlier batches may follow, and are only prefetched.
+  // For each one that is taken. Any rows may follow those, since they are only prefetched.
   uint64_t rows[kBatchEntries + kPrefetchEntries] = {};
-  uint16_t places[kBatchEntries + kPrefetchEntries] = {};
+  uint16_t places[kBatchEntries] = {};
 
-  Batch(Table shape, Share share, Numbers<T> sums, T* table)
+  Batch(Table shape, Share share, const T* sums, T* table)
       : shape(shape),
         share(share),
         sums(sums),
@@ -86,11 +90,9 @@ struct Batch {
     const int64_t bytes = std::min<int64_t>(width * sizeof(T), kPrefetchBytes), count = taken;
     T* const own = table;
     uint8_t* const terms = added.data();
-    const bool skips_runs = has_single_entries && share.mask;
     for (int64_t term = 0; term < count; ++term) {
       const uint64_t row = rows[term], ahead = rows[term + kPrefetchEntries];
       prefetch_row(own, ahead, width, bytes);
-      if (skips_runs) prefetch_row(sums, runs[places[term + kPrefetchEntries]], width);
       add(places[term], runs[places[term]], row, ahead, own + row * width);
       if (rarely(++terms[row] == 0)) overflow.take(own, row);
     }
@@ -103,10 +105,9 @@ void add_batch(Batch<T>& batch, const Weights<T> weights) {
   using V = Vector<T, Head::kBytes>;
   const int64_t heads = kIsOneHead ? 1 : batch.shape.heads, depth = Head::depth(batch.shape);
   const int64_t width = heads * depth;
-  const Numbers<T> sums = batch.sums;
-  T* const widened = batch.widened.data();
+  const T* const sums = batch.sums;
   batch.add_each(width, [=](int64_t place, int64_t run, uint64_t, uint64_t, T* to) {
-    const T* from = sums.read(run * width, width, widened);
+    const T* from = sums + run * width;
     for (int64_t head = 0; head < heads; ++head, from += depth, to += depth) {
       const T weight = weights.data[place * weights.stride + head];
       Head::write(to, depth,
@@ -136,21 +137,12 @@ int64_t pick(Batch<T>& batch, const Index* indices, int64_t count, int64_t run) 
 template <typename Count, typename T, typename Add>
 void scatter_share(const Runs<Count> runs, int64_t example, Indices indices, Batch<T>& batch,
                    const Add& add) {
-  const int64_t width = batch.shape.width(), rows = batch.shape.rows;
-  const Share share = batch.share;
-  for (int64_t row = share.own; row < rows; row += share.mask + share.stripe) {
-    std::fill_n(batch.table + row * width, std::min(share.stripe, rows - row) * width, T{});
-  }
-  const Count* counts = runs.table ? runs.counts(example) : nullptr;
-  batch.has_single_entries = !counts;
+  batch.share.clear(batch.shape, batch.table);
+  const Count* counts = runs.counts(example);
   int64_t first = runs.start(example);
   for (int64_t run = 0, next_run = 0, next_start = first;; first += kBatchEntries) {
     // The runs that earlier batches left in `batch.runs` are smaller than these.
     const int64_t end = std::min(first + kBatchEntries, runs.size);
-    if (!counts) {
-      std::iota(batch.runs, batch.runs + kBatchEntries, first);
-      next_start = end;
-    }
     for (; next_run < runs.length && next_start < end; ++next_run) {
       batch.runs[next_start - first] = next_run;
       next_start += std::clamp<int64_t>(read_once(counts + next_run), 0, runs.size - next_start);
@@ -163,16 +155,15 @@ void scatter_share(const Runs<Count> runs, int64_t example, Indices indices, Bat
   batch.overflow.give_back(batch.table);
 }
 
-// Calls `work(line, share)` for each share of each line's table. Rows of one value are not shared,
-// since picking entries would cost more than adding them.
-template <typename T, typename Count, typename Work>
-void for_each_share(const Pool& pool, const Runs<Count>& runs, Table shape, const Work& work) {
-  const int64_t lines = runs.examples * runs.lines, width = shape.width();
-  const int64_t row_bytes = width * sizeof(T);
-  const int64_t line_bytes = runs.size * work_bytes(row_bytes) + shape.rows * row_bytes;
+// Calls `work(line, share)` for each share of the table of each line, which has `size` entries.
+template <typename T, typename Work>
+void for_each_share(const Pool& pool, int64_t lines, int64_t size, Table shape, bool may_share,
+                    const Work& work) {
+  const int64_t row_bytes = shape.width() * sizeof(T);
+  const int64_t line_bytes = size * work_bytes(row_bytes) + shape.rows * row_bytes;
   const int64_t threads = pool.threads_for(lines * line_bytes / kTaskBytes);
   int64_t owners = 1;
-  while (width > 1 && 2 * owners <= kMostOwners && 2 * owners * lines <= threads) owners *= 2;
+  while (may_share && 2 * owners <= kMostOwners && 2 * owners * lines <= threads) owners *= 2;
   parallel_on(pool, threads, lines * owners, [&](int64_t index) {
     work(index / owners, Share(index % owners, owners, row_bytes));
   });
@@ -196,30 +187,29 @@ void scatter_values(const Runs<Count> runs, int64_t example, Indices indices,
   std::copy(totals.begin(), totals.end(), table);
 }
 
-template <typename T>
-auto batch_adder(Table shape) {
-  return with_head<T>(shape.depth, [&](auto head) {
-    return shape.heads == 1 ? &add_batch<T, decltype(head), true>
-                            : &add_batch<T, decltype(head), false>;
-  });
-}
-
 // `sums` has a row for each run of each line.
 template <typename Count, typename T>
 void scatter_sum(const Pool& pool, const Runs<Count>& runs, Indices indices, Weights<T> weights,
                  Table shape, const T* sums, T* result) {
   const int64_t width = shape.width();
-  const auto add = batch_adder<T>(shape);
-  for_each_share<T>(pool, runs, shape, [&](int64_t line, Share share) {
-    const int64_t example = line / runs.lines;
-    const T* own = sums + line * runs.length * width;
-    T* table = result + line * shape.rows * width;
-    if (width == 1) return scatter_values(runs, example, indices, weights, shape.rows, own, table);
-    Batch<T> batch(shape, share, {own}, table);
-    scatter_share(runs, example, indices, batch, [&](int64_t entry) {
-      add(batch, {weights.data + entry * weights.stride, weights.stride});
-    });
+  const auto add = with_head<T>(shape.depth, [&](auto head) {
+    return shape.heads == 1 ? &add_batch<T, decltype(head), true>
+                            : &add_batch<T, decltype(head), false>;
   });
+  // For rows of one value, picking entries would cost more than adding them.
+  for_each_share<T>(pool, runs.examples * runs.lines, runs.size, shape, width > 1,
+                    [&](int64_t line, Share share) {
+                      const int64_t example = line / runs.lines;
+                      const T* own = sums + line * runs.length * width;
+                      T* table = result + line * shape.rows * width;
+                      if (width == 1)
+                        return scatter_values(runs, example, indices, weights, shape.rows, own,
+                                              table);
+                      Batch<T> batch(shape, share, own, table);
+                      scatter_share(runs, example, indices, batch, [&](int64_t entry) {
+                        add(batch, {weights.data + entry * weights.stride, weights.stride});
+                      });
+                    });
 }
 
 }  // namespace xla_ops

@@ -70,6 +70,8 @@ constexpr int64_t kMostOwners = 8;
 // this many terms for each row. That bounds the spare tables' size, and the time to add them up.
 constexpr int64_t kPieceTermsPerRow = 6;
 constexpr int64_t kMostPieces = 16;
+// Threads that share such a table mispredict which terms are theirs, which only long rows repay.
+constexpr int64_t kSharedRowBytes = 256;
 
 // softmax_*: its passes go over this many arrays, which together are about as large as one task.
 constexpr int64_t kPartArrays = 4;
