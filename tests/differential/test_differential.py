@@ -29,7 +29,7 @@ def pytest_generate_tests(metafunc):
             for way in WAYS
             for row in ROWS
             if ROWS[row].is_linear or way != "transpose"
-            for number in range(int(WAYS[way].share * metafunc.config.option.cases))
+            for number in range(int(WAYS[way].share * metafunc.config.option.cases + 0.5))
         ]
         metafunc.parametrize(("way", "row", "number"), cases)
 

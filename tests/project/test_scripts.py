@@ -34,6 +34,7 @@ def test_demo(capsys):
 
 @pytest.mark.command
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # Its compiler warns of its own.
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
 def test_benchmark_saves_every_row(tmp_path, pytestconfig):
     path, names = tmp_path / "results.json", list(benchmark.ROWS)
     # Rows whose names differ only in a closing number differ only in a mean count or a width.
