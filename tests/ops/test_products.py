@@ -43,6 +43,56 @@ def test_a_zero_keeps_a_gradient_from_overflowing():
     assert hessian.tolist() == [[0, 10, 0], [10, 0, 0], [0, 0, 0]]
 
 
+def lopsided_factors(dtype):
+    """Every prefix's product is in range, but those of many stretches in between are not."""
+    huge = np.finfo(dtype).max ** 0.8
+    runs = [[0, 0, *[huge**0.05] * 60], [huge, 1 / huge, 1 / huge, huge], [1 / huge, huge, -huge]]
+    prefixes = huge ** np.random.default_rng(0).uniform(-0.5, 0.5, 20)
+    runs += [
+        np.repeat(prefixes[1:] / prefixes[:-1], 2) ** 0.5,
+        [*[1 / huge, huge, huge, 1 / huge] * 40],
+    ]
+    return [np.array(run, dtype) for run in runs]
+
+
+def check_lopsided_scans(run, dtype):
+    runs = lopsided_factors(dtype)
+    x, counts = np.concat(runs), [len(each) for each in runs]
+    products = np.concat([np.cumprod(each) for each in runs])
+    found = run(lambda x: xo.segment_cumprod(x, counts=counts), x)
+    np.testing.assert_allclose(found, products, rtol=1e-5)
+    found = run(lambda x: xo.segment_reduce(x, "prod", counts=counts), x)
+    np.testing.assert_allclose(found, products[np.cumsum(counts) - 1], rtol=1e-5)
+    if np.isrealobj(x):  # A single term decays by the same products.
+        terms = np.concat([[each[0], *0 * each[1:]] for each in runs])
+        found = run(lambda x, decay: xo.segment_cumsum(x, counts=counts, decay=decay), terms, x)
+        np.testing.assert_allclose(found, products, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+def test_only_the_products_of_prefixes_must_be_in_range(backend, dtype):
+    with jax.enable_x64(dtype is np.float64):
+        check_lopsided_scans(lambda f, *x: backend.to_numpy(f(*map(backend.asarray, x))), dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_only_the_products_of_prefixes_must_be_in_range_without_kernels(dtype):
+    with jax.enable_x64(dtype is np.float64):
+        check_lopsided_scans(lambda f, *x: built_for("cuda", f, *x)(*x), dtype)
+
+
+@each_lowering
+def test_an_infinite_factor_is_not_taken_for_an_overflow(lowering):
+    x = np.float32([2, np.inf, -1, 0, -3])
+
+    def both(x):
+        return xo.segment_cumprod(x, counts=[5]), xo.segment_cumsum(x, counts=[2, 3], decay=x[1])
+
+    products, sums = built_for(lowering, both, x)(x)
+    np.testing.assert_array_equal(products, [2, np.inf, -np.inf, np.nan, np.nan])
+    np.testing.assert_array_equal(sums, [2, np.inf, -1, -np.inf, -np.inf])
+
+
 def test_a_complex_product(backend):
     x = backend.asarray(np.complex64([1j, 2 + 1j, 3, 1j]))
     assert backend.to_numpy(xo.segment_cumprod(x, counts=[2, 1])).tolist() == [1j, 2j - 1, 3, 0]

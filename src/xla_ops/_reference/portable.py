@@ -245,6 +245,9 @@ class PortableSteps(Generic[A]):
     def divide(self, dividend: A, divisor: A) -> A:
         return dividend / divisor
 
+    def power_of_two(self, exponents: A) -> A:
+        return 2.0**exponents
+
     def constant(self, x: A) -> A:
         return x
 

@@ -3,13 +3,15 @@
 import abc
 import math
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
+from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import exceeds, is_empty
 from xla_ops._core.types import A, DType, Namespace, Shape
+from xla_ops._reference.extended import Extended, applied, extended, product
 from xla_ops._reference.layout import entry_mask, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, equals
 from xla_ops._reference.run_steps import RunStep
@@ -17,6 +19,8 @@ from xla_ops._reference.steps import LinearStep, NonlinearStep, PartlyLinearStep
 
 # A symbolic length may have no upper bound, but no array in memory is this long.
 _LONGEST_SYMBOL = 2**40
+# For each entry, what a scan knows about a stretch of entries that ends there.
+State: TypeAlias = tuple[A, ...]
 
 
 @keyword_record
@@ -30,16 +34,30 @@ class ScanStep(RunStep, abc.ABC):
     reverse: bool
 
     does_arithmetic = True
-    # How results are combined: "sum" or "prod".
-    how: ClassVar[str] = "sum"
+    # The state of a stretch with no entries.
+    neutral: ClassVar[tuple[int, ...]]
 
     @abc.abstractmethod
-    def start(self, steps: Steps[A], reach: A, x: A, counts: A, *others: A) -> tuple[A, ...]:
-        """Return the state in which each entry covers only itself. Its results come first."""
+    def state_of(self, steps: Steps[A], x: A, *gains: A) -> State[A]:
+        """Return the state in which each entry covers only itself."""
 
     @abc.abstractmethod
-    def doubled(self, xp: Namespace[A], reach: A, distance: A | int, *state: A) -> tuple[A, ...]:
+    def joined(self, steps: Steps[A], earlier: State[A], later: State[A]) -> State[A]:
+        """Return the state of two stretches that follow each other."""
+
+    def results(self, steps: Steps[A], state: State[A]) -> A:
+        return state[0]
+
+    def start(self, steps: Steps[A], reach: A, x: A, counts: A, *_: A) -> State[A]:
+        if self.exclusive:
+            x = self.earlier(steps.xp, x, reach, fill=self.neutral[0])
+        return self.state_of(steps, self.without_padding(steps, x, counts))
+
+    def doubled(self, steps: Steps[A], reach: A, distance: A | int, state: State[A]) -> State[A]:
         """From a state in which each entry covers `distance` entries, make one for twice that."""
+        pairs = zip(state, self.neutral, strict=False)
+        earlier = tuple(self.earlier(steps.xp, each, reach, distance, fill) for each, fill in pairs)
+        return self.joined(steps, earlier, state)
 
     @property
     def flags(self) -> Shape:
@@ -54,9 +72,9 @@ class ScanStep(RunStep, abc.ABC):
         distance, longest = 1, steps.longest_run(self.runs(counts))
         # There is always one pass, so that every array gets a gradient.
         while distance == 1 or (distance < _LONGEST_SYMBOL and not exceeds(distance + 1, longest)):
-            state = self.doubled(steps.xp, reach, distance, *state)
+            state = self.doubled(steps, reach, distance, state)
             distance *= 2
-        return state[0]
+        return self.results(steps, state)
 
     def reach(self, steps: Steps[A], x: A, counts: A) -> A:
         """Return each entry's reach, with the rank of `x`. In the padding it is below 1."""
@@ -83,7 +101,7 @@ class CumsumStep(ScanStep, LinearStep):
     # The dtype of the result, if it is wider than that of `x`.
     dtype: DType = None
 
-    kernel = Kernel("cumsum", "cumsum_v3")
+    kernel, neutral = Kernel("cumsum", "cumsum_v3"), (0,)
 
     def result_dtype(self, x: Any) -> DType:
         return x.dtype if self.dtype is None else self.dtype
@@ -91,14 +109,11 @@ class CumsumStep(ScanStep, LinearStep):
     def transposed(self) -> Self:
         return replace(self, reverse=not self.reverse, dtype=None)
 
-    def start(self, steps: Steps[A], reach: A, x: A, counts: A, *_: A) -> tuple[A, ...]:
-        x = steps.cast(x, self.result_dtype(x))
-        if self.exclusive:
-            return (self.earlier(steps.xp, x, reach),)
-        return (self.without_padding(steps, x, counts),)
+    def state_of(self, steps: Steps[A], x: A, *_: A) -> State[A]:
+        return (steps.cast(x, self.result_dtype(x)),)
 
-    def doubled(self, xp: Namespace[A], reach: A, distance: A | int, *state: A) -> tuple[A, ...]:
-        return (state[0] + self.earlier(xp, state[0], reach, distance),)
+    def joined(self, _: Steps[A], earlier: State[A], later: State[A]) -> State[A]:
+        return (later[0] + earlier[0],)
 
 
 class RecurrenceStep(ScanStep, NonlinearStep, PartlyLinearStep):
@@ -109,6 +124,8 @@ class RecurrenceStep(ScanStep, NonlinearStep, PartlyLinearStep):
     """
 
     kernel, derives_from_x = Kernel("recurrence", "recurrence_v1"), False
+    # A state is the sum, and then the product of the gains as an `Extended`.
+    neutral = 0, 1, 0
 
     def transposed(self) -> Self:
         return replace(self, reverse=not self.reverse, exclusive=not self.exclusive)
@@ -120,12 +137,22 @@ class RecurrenceStep(ScanStep, NonlinearStep, PartlyLinearStep):
         rows = caller.data(factors, self.as_rows(factors.shape, counts))
         return self.call_kernel(caller, x, counts, caller.integers(counts), rows)
 
-    def start(self, steps: Steps[A], reach: A, x: A, counts: A, *others: A) -> tuple[A, ...]:
-        return self.without_padding(steps, x, counts), self.gains(steps.xp, others[0], reach)
+    def state_of(self, steps: Steps[A], x: A, *gains: A) -> State[A]:
+        return x, *extended(steps, *gains)
 
-    def doubled(self, xp: Namespace[A], reach: A, distance: A | int, *state: A) -> tuple[A, ...]:
-        sums, gains = (self.earlier(xp, each, reach, distance) for each in state)
-        return state[0] + scaled(xp, state[1], sums), joined_gains(xp, state[1], gains)
+    def joined(self, steps: Steps[A], earlier: State[A], later: State[A]) -> State[A]:
+        gains = Extended(*later[1:])
+        sums = later[0] + applied(steps, gains, earlier[0])
+        return sums, *product(steps, Extended(*earlier[1:]), gains)
+
+    def start(self, steps: Steps[A], reach: A, x: A, counts: A, *others: A) -> State[A]:
+        gains = self.gains(steps.xp, others[0], reach)
+        return self.state_of(steps, self.without_padding(steps, x, counts), gains)
+
+    def doubled(self, steps: Steps[A], reach: A, distance: A | int, state: State[A]) -> State[A]:
+        sums, *gains = super().doubled(steps, reach, distance, state)
+        # An infinite gain would turn the neutral sum into NaN.
+        return steps.xp.where(reach >= distance, sums, state[0]), *gains
 
     def gains(self, xp: Namespace[A], factors: A, reach: A) -> A:
         """Return what each entry multiplies the result before it by, or 0 if there is none."""
@@ -154,17 +181,23 @@ class RecurrenceStep(ScanStep, NonlinearStep, PartlyLinearStep):
 class CumprodStep(ScanStep, NonlinearStep):
     """Its derivatives are recurrences with `x` as their factors. So they need no division."""
 
-    how, kernel = "prod", Kernel("cumprod", "cumprod_v1")
+    kernel = Kernel("cumprod", "cumprod_v1")
+    # A state is an `Extended`, or for integers only the product.
+    neutral = 1, 0
 
     def fits_kernel(self, x: Any, counts: Any, *others: Any) -> bool:
         return dtype_of(x).kind != "c" and super().fits_kernel(x, counts)
 
-    def start(self, steps: Steps[A], reach: A, x: A, counts: A, *_: A) -> tuple[A, ...]:
-        factors = self.earlier(steps.xp, x, reach, fill=1) if self.exclusive else x
-        return (self.without_padding(steps, factors, counts),)
+    def state_of(self, steps: Steps[A], x: A, *_: A) -> State[A]:
+        return (*extended(steps, x),) if is_inexact(dtype_of(x)) else (x,)
 
-    def doubled(self, xp: Namespace[A], reach: A, distance: A | int, *state: A) -> tuple[A, ...]:
-        return (state[0] * self.earlier(xp, state[0], reach, distance, 1),)
+    def joined(self, steps: Steps[A], earlier: State[A], later: State[A]) -> State[A]:
+        if len(later) == 1:
+            return (later[0] * earlier[0],)
+        return (*product(steps, Extended(*earlier), Extended(*later)),)
+
+    def results(self, steps: Steps[A], state: State[A]) -> A:
+        return state[0] if len(state) == 1 else applied(steps, Extended(*state))
 
     def tangent(self, steps: Steps[A], at: Point[A], of_x: A | None, _: A | None) -> A:
         assert of_x is not None
@@ -204,20 +237,3 @@ def times(xp: Namespace[A], first: A, second: A) -> A:
 
 def _unless_overflowed(xp: Namespace[A], factor: A, other: A) -> A:
     return xp.where(xp.isinf(factor) & equals(other, 0), 0, factor)
-
-
-def joined_gains(xp: Namespace[A], first: A, second: A) -> A:
-    """Multiply gains. A product that underflows becomes the smallest normal number, as a mark."""
-    product, signs = times(xp, first, second), xp.sign(first) * xp.sign(second)
-    mark = _mark(xp, product)
-    return xp.where((xp.abs(product) < mark) & ~equals(signs, 0), signs * mark, product)
-
-
-def scaled(xp: Namespace[A], gains: A, values: A) -> A:
-    """Multiply by gains. One that is marked as underflowed counts as 0, but keeps an infinity."""
-    is_gone = equals(xp.abs(gains), _mark(xp, gains)) & ~xp.isinf(values)
-    return xp.where(is_gone, 0, _unless_overflowed(xp, gains, values)) * values
-
-
-def _mark(xp: Namespace[A], gains: A) -> float:
-    return float(xp.finfo(gains.dtype).smallest_normal)

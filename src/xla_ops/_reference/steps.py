@@ -251,6 +251,9 @@ class Steps(Protocol[A]):
     def divide(self, dividend: A, divisor: A) -> A:
         """Divide float32 arrays, and round correctly. The result needs no derivative."""
 
+    def power_of_two(self, exponents: A) -> A:
+        """Return exactly `2**exponents`, for whole floats that give a normal number."""
+
     def constant(self, x: A) -> A:
         """Return `x`, and stop derivatives from passing through it."""
 

@@ -150,6 +150,12 @@ class LocalSteps:
     def divide(self, dividend: Array, divisor: Array) -> Array:
         return division.divide(dividend, divisor)
 
+    def power_of_two(self, exponents: Array) -> Array:
+        # XLA's `exp2` is inexact, and its `pow` slow. Only lowerings call this.
+        floats = jnp.finfo(exponents.dtype)
+        biased = (exponents + (floats.maxexp - 1)).astype(f"int{floats.bits}")
+        return lax.bitcast_convert_type(biased << floats.nmant, exponents.dtype)
+
     def constant(self, x: Array) -> Array:
         return lax.stop_gradient(x)
 

@@ -38,6 +38,8 @@ SCAN_BLOCK = 256
 
 # cumsum_5: a portable scan within runs combines up to this many neighbours in one pass.
 RUN_SCAN_BLOCK = 8
+# decay_20: one that is too costly to fuse loops over this many neighbours, in all blocks at once.
+RUN_LOOP_BLOCK = 16
 
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.
 PARALLEL_BYTES = 2**21

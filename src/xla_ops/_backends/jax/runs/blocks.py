@@ -2,51 +2,38 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.padding import in_blocks, shifted
 from xla_ops._backends.jax.runs.ascending import set_at
 from xla_ops._backends.jax.tuning import REDUCE_BLOCK, RUN_SCAN_BLOCK
 from xla_ops._core.dtypes import identity
 from xla_ops._core.shapes import resized
-from xla_ops._reference.scan_steps import joined_gains, scaled
 
-_OPERATIONS = {"sum": jnp.add, "prod": jnp.multiply, "max": jnp.maximum, "min": jnp.minimum}
+_OPERATIONS = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
 
 
-def scanned(how: str, axis: int, terms: Array, begins: Array, gains: Array | None = None) -> Array:
+def scanned(how: str, axis: int, terms: Array, begins: Array) -> Array:
     """Scan along `axis`, and start afresh wherever `begins`, which broadcasts to `terms`, is true.
-
-    With `gains`, each entry multiplies the result before it by its gain.
 
     Each block is scanned in one fused pass, and then so are the blocks' last results.
     """
     combine, neutral = _OPERATIONS[how], identity(how, terms.dtype)
     shape, size, inner = terms.shape, terms.shape[axis], axis + 1
-    terms, begins, gains = jax.tree.map(
-        lambda each: in_blocks(each, axis, min(size, RUN_SCAN_BLOCK)), (terms, begins, gains)
-    )
+    terms, begins = (in_blocks(each, axis, min(size, RUN_SCAN_BLOCK)) for each in (terms, begins))
     blocks, length = terms.shape[axis : inner + 1]
-    results, is_complete, gain = terms, begins, gains
+    results, is_complete = terms, begins
 
     def including(earlier: Array) -> Array:
-        earlier = earlier if gain is None else scaled(XP, gain, earlier)
         return combine(results, jnp.where(is_complete, neutral, earlier))
 
     for distance in range(1, length):
         results = including(shifted(terms, (inner,), (distance,), neutral))
         is_complete |= shifted(begins, (inner,), (distance,))
-        if gains is not None and gain is not None:
-            one = identity("prod", gains.dtype)
-            gain = joined_gains(XP, gain, shifted(gains, (inner,), (distance,), one))
     if blocks > 1:
-        lasts = jax.tree.map(
-            lambda each: lax.index_in_dim(each, -1, inner, False), (results, is_complete, gain)
-        )
+        lasts = (lax.index_in_dim(each, -1, inner, False) for each in (results, is_complete))
         before = shifted(scanned(how, axis, *lasts), (axis,), (1,), neutral)
         results = including(jnp.expand_dims(before, inner))
     whole = results.reshape(resized(shape, axis, blocks * length))

@@ -1,5 +1,8 @@
-"""JAX's lowering of each `ScanStep`. Without the kernel, it scans in blocks that XLA can fuse."""
+"""JAX's lowering of each `ScanStep`. Without the kernel, it scans block by block."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -8,13 +11,14 @@ from xla_ops._backends.jax.casts import XP
 from xla_ops._backends.jax.default_rules import batch_in_front, widening_or
 from xla_ops._backends.jax.library import native_or
 from xla_ops._backends.jax.local_steps import LocalSteps
-from xla_ops._backends.jax.padding import shifted
+from xla_ops._backends.jax.padding import in_blocks, shifted
 from xla_ops._backends.jax.primitives import Target, varying_alike
 from xla_ops._backends.jax.runs import blocks, locating
-from xla_ops._core.dtypes import identity, index_dtype
+from xla_ops._backends.jax.tuning import RUN_LOOP_BLOCK
+from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._reference.reshaping import along
-from xla_ops._reference.scan_steps import CumsumStep, RecurrenceStep, ScanStep
+from xla_ops._reference.scan_steps import CumsumStep, RecurrenceStep, ScanStep, State
 
 
 def _lower(target: Target, step: ScanStep, x: Array, counts: Array, *factors: Array) -> Array:
@@ -33,24 +37,60 @@ def _lower(target: Target, step: ScanStep, x: Array, counts: Array, *factors: Ar
     if step.exclusive and gains:
         gains = [shifted(each, (axis,), (1,)) for each in gains]
     elif step.exclusive:
-        x = jnp.where(begins, identity(step.how, x.dtype), shifted(x, (axis,), (1,)))
-    results = blocks.scanned(step.how, axis, x, begins, *gains)
+        x = jnp.where(begins, step.neutral[0], shifted(x, (axis,), (1,)))
+    steps = LocalSteps()
+    if isinstance(step, CumsumStep) and target.platform != "cpu":
+        results = blocks.scanned("sum", axis, x, begins)
+    else:
+        results = step.results(
+            steps, _column_by_column(step, step.state_of(steps, x, *gains), begins)
+        )
     results = jnp.flip(results, axis) if step.reverse else results
-    return step.without_padding(LocalSteps(), results, counts)
+    return step.without_padding(steps, results, counts)
+
+
+def _column_by_column(step: ScanStep, state: State[Array], begins: Array) -> State[Array]:
+    """Scan all blocks side by side in a short loop, and then the blocks' last states likewise.
+
+    If the loop were unrolled, XLA would fuse it, and compute each state again for every later one.
+    """
+    axis, size = step.axis, begins.shape[step.axis]
+    length = min(size, RUN_LOOP_BLOCK)
+
+    def extend(earlier: State[Array], later: State[Array], is_complete: Array) -> State[Array]:
+        pairs = zip(later, step.joined(LocalSteps(), earlier, later), strict=True)
+        return tuple(jnp.where(is_complete, *pair) for pair in pairs)
+
+    def advance(carry: Any, column: Any) -> Any:
+        (earlier, has_begun), (later, starts_run, is_first) = carry, column
+        return 2 * ((extend(earlier, later, starts_run | is_first), has_begun | starts_run),)
+
+    columns = jax.tree.map(
+        lambda each: jnp.moveaxis(in_blocks(each, axis, length), axis + 1, 0),
+        (tuple(varying_alike(*state, begins))[:-1], begins),
+    )
+    firsts = jax.tree.map(lambda each: each[0], columns)
+    lasts, (state, is_complete) = lax.scan(advance, firsts, (*columns, jnp.arange(length) == 0))
+    if size > length:
+        before = (shifted(each, (axis,), (1,)) for each in _column_by_column(step, *lasts))
+        state = extend(tuple(each[None] for each in before), state, is_complete)
+    wholes = (lax.collapse(jnp.moveaxis(each, 0, axis + 1), axis, axis + 2) for each in state)
+    return tuple(lax.slice_in_dim(each, 0, size, axis=axis) for each in wholes)
 
 
 def _scanned_in_a_loop(step: ScanStep, x: Array, counts: Array, *factors: Array) -> Array:
     """Scan a symbolic length, for which the number of levels of blocks is not known."""
-    reach = step.reach(LocalSteps(), x, counts)
-    longest, state = reach.max(), step.start(LocalSteps(), reach, x, counts, *factors)
+    steps = LocalSteps()
+    reach = step.reach(steps, x, counts)
+    longest, state = reach.max(), step.start(steps, reach, x, counts, *factors)
 
     def double(carry: list[Array]) -> list[Array]:
         # The last distance may wrap to below zero, which ends the loop too.
-        return [2 * carry[0], *step.doubled(XP, reach, *carry)]
+        return [2 * carry[0], *step.doubled(steps, reach, carry[0], tuple(carry[1:]))]
 
     *first, _ = varying_alike(jnp.ones_like(longest), *state, reach)
     last = lax.while_loop(lambda carry: (carry[0] > 0) & (carry[0] <= longest), double, first)
-    return last[1]
+    return step.results(steps, tuple(last[1:]))
 
 
 binding.register(ScanStep, lower=native_or(_lower))
