@@ -3,8 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
-#include <type_traits>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -25,17 +26,20 @@ struct Direction {
 
 // Visits the runs of one task, and only notes where they and the padding lie.
 struct EdgeMarker {
-  static constexpr int64_t head = 0, spare = 0;
-  int32_t* links;  // From `origin` on: 0 before the first entry of a run, and after its last.
+  static constexpr int64_t head = kHeadBytes, spare = 0;
+  uint8_t* edges;  // From `origin` on: 1 where a run or the padding begins.
   int64_t origin;
   std::vector<std::pair<int64_t, int64_t>>& padding;
 
-  void short_run(int64_t, int64_t, int64_t) const {}
-  void run(int64_t, int64_t position, int64_t count) const {
-    links[position - origin] = links[position - origin + count] = 0;
+  void short_run(int64_t, int64_t position, int64_t) const { edges[position - origin] = 1; }
+  void run(int64_t index, int64_t position, int64_t count) const {
+    short_run(index, position, count);
   }
   void resume(int64_t, int64_t, int64_t, int64_t) const {}
-  void pad(int64_t position, int64_t count) const { padding.emplace_back(position, count); }
+  void pad(int64_t position, int64_t count) const {
+    edges[position - origin] = 1;
+    padding.emplace_back(position, count);
+  }
 };
 
 // A vector's own factors are multiplied first. In double precision, so few cannot overflow.
@@ -43,8 +47,38 @@ template <bool kIsReversed>
 struct ValueRecurrence {
   using V = Vector<double>;
   using Mask = Vector<int64_t>;
-  static constexpr int64_t kStep = kLanes<double>;
+  static constexpr int64_t kStep = kLanes<double>, kLast = kIsReversed ? 0 : kStep - 1;
   static constexpr auto kEach = std::make_index_sequence<kStep>{};
+
+  // Which lanes are in one run with the lane 1 earlier, with the lane 2 earlier, and with the entry
+  // before the vector. `through` is set if all of them are.
+  struct Links {
+    alignas(kVectorBytes) int64_t one[kStep], two[kStep], before[kStep], through[kStep];
+  };
+  // For each way in which edges can precede the lanes, with a bit for each lane.
+  static constexpr auto kLinks = [] {
+    std::array<Links, 1 << kStep> all{};
+    for (int edges = 0; edges < 1 << kStep; ++edges) {
+      for (int turn = 0, linked = 0; turn < kStep; ++turn) {
+        const int lane = kIsReversed ? kStep - 1 - turn : turn;
+        linked = edges >> lane & 1 ? 0 : linked + 1;
+        all[edges].one[lane] = -(std::min(linked, turn) >= 1);
+        all[edges].two[lane] = -(std::min(linked, turn) >= 2);
+        all[edges].before[lane] = -(linked > turn);
+        all[edges].through[lane] = -(edges == 0);
+      }
+    }
+    return all;
+  }();
+
+  static const Links& links_at(const uint8_t* edges) {
+    uint32_t bytes = 0;
+    std::memcpy(&bytes, edges, kStep);
+    return kLinks[bytes * 0x10204080 >> 28];  // The product gathers the lowest bit of each byte.
+  }
+
+  // Multiplying by 0 would not do, since another run's NaN must not spread.
+  static V masked(V lanes, const int64_t* mask) { return (V)((Mask)lanes & load<Mask>(mask)); }
 
   // Moves the lanes in the direction of the scan, and lets those of `fill` enter.
   template <size_t kBy, typename Lanes, size_t... kLane>
@@ -53,48 +87,45 @@ struct ValueRecurrence {
     return (Lanes)shuffled<(kLane + kStep - kBy)...>((Mask)fill, (Mask)lanes);
   }
 
-  // Lets each lane cover `kBy` more entries. `is_linked` is set while they all lie in its run.
+  // Lets each lane cover `kBy` more entries.
   template <size_t kBy>
-  static void extend(V& sums, V& gains, Mask& is_linked) {
-    const Mask has_earlier = moved<kBy>(~Mask{}, Mask{}, kEach);
+  static void extend(V& sums, V& gains, const int64_t* is_linked) {
     // A rotation is one instruction, and the lanes that come round are masked.
-    sums += (V)((Mask)(gains * moved<kBy>(sums, sums, kEach)) & is_linked & has_earlier);
+    sums += masked(gains * moved<kBy>(sums, sums, kEach), is_linked);
     gains *= moved<kBy>(gains, splat(1.0), kEach);
-    is_linked &= moved<kBy>(is_linked, ~Mask{}, kEach);
   }
 
-  template <typename Wide, typename T>
-  static Wide widened(const T* from) {
+  static V widened(const float* from) {
 #ifdef __AVX2__
-    // GCC would convert each half of the vector by itself.
-    if constexpr (std::is_same_v<T, float>) return _mm256_cvtps_pd(load<__m128>(from));
-    if constexpr (std::is_same_v<T, int32_t>)
-      return (Wide)_mm256_cvtepi32_epi64(load<__m128i>(from));
+    return _mm256_cvtps_pd(load<__m128>(from));  // GCC would convert each half by itself.
+#else
+    return __builtin_convertvector(load<Vector<float, kVectorBytes / 2>>(from), V);
 #endif
-    return __builtin_convertvector(load<Vector<T, kVectorBytes / 2>>(from), Wide);
   }
 
-  // `stride` is 1, or 0 if all entries share one factor.
-  static void solve(const float* x, const float* factors, int64_t stride, bool is_shifted,
-                    const int32_t* links, int64_t count, float* result) {
+  // `kStride` is 1, or 0 if all entries share one factor.
+  template <int64_t kStride>
+  static void solve(const float* x, const float* factors, bool is_shifted, const uint8_t* edges,
+                    int64_t count, float* result) {
     const int64_t first = kIsReversed ? count - 1 : 0, lag = is_shifted * (kIsReversed ? -1 : 1);
-    links += kIsReversed;
+    const V shared = splat<double>(*factors);
+    edges += kIsReversed;
     V total = splat<double>(result[first] = x[first]);
     int64_t done = 1;
     for (; done + kStep <= count; done += kStep) {
       const int64_t at = kIsReversed ? count - done - kStep : done;
-      V sums = widened<V>(x + at);
-      V gains = stride ? widened<V>(factors + (at - lag)) : splat<double>(*factors);
-      Mask is_linked = widened<Mask>(links + at);
-      extend<1>(sums, gains, is_linked);
-      if constexpr (kStep == 4) extend<2>(sums, gains, is_linked);
-      sums += (V)((Mask)(gains * total) & is_linked);
-      store(result + at, __builtin_convertvector(sums, Vector<float, kVectorBytes / 2>));
-      total = splat(sums[kIsReversed ? 0 : kStep - 1]);
+      const Links& links = links_at(edges + at);
+      V sums = widened(x + at), gains = kStride ? widened(factors + (at - lag)) : shared;
+      extend<1>(sums, gains, links.one);
+      if constexpr (kStep == 4) extend<2>(sums, gains, links.two);
+      const V results = sums + masked(gains * total, links.before);
+      store(result + at, __builtin_convertvector(results, Vector<float, kVectorBytes / 2>));
+      // Taking this from `results` would make each turn wait for a shuffle.
+      total = splat(sums[kLast]) + masked(splat(gains[kLast]) * total, links.through);
     }
     for (double last = total[0]; done < count; ++done) {
       const int64_t at = kIsReversed ? count - 1 - done : done;
-      last = links[at] ? x[at] + factors[(at - lag) * stride] * last : x[at];
+      last = edges[at] ? x[at] : x[at] + factors[(at - lag) * kStride] * last;
       result[at] = static_cast<float>(last);
     }
   }
@@ -106,16 +137,18 @@ void solve_values(const Runs<Count>& runs, const Task& task, const FactorsOf& fa
                   int64_t stride, Direction direction, const float* x, float* result) {
   const auto [origin, end] = task.positions(runs.size);
   if (origin == end) return;
-  std::vector<int32_t> links(end - origin + 1, -1);
+  std::vector<uint8_t> edges(end - origin + 1);
   std::vector<std::pair<int64_t, int64_t>> padding;
-  const EdgeMarker marker{links.data(), origin, padding};
+  const EdgeMarker marker{edges.data(), origin, padding};
   walk(runs, task, [&](int64_t, int64_t) { return marker; });
-  const auto solve =
-      direction.is_reversed ? ValueRecurrence<true>::solve : ValueRecurrence<false>::solve;
+  using Forward = ValueRecurrence<false>;
+  using Backward = ValueRecurrence<true>;
+  const auto solve = direction.is_reversed ? (stride ? Backward::solve<1> : Backward::solve<0>)
+                                           : (stride ? Forward::solve<1> : Forward::solve<0>);
   for (int64_t line = task.first_line; line < task.last_line; ++line) {
     const int64_t first = line * runs.size + task.from.position;
-    solve(x + first, factors_of(line) + task.from.position * stride, stride, direction.is_shifted,
-          &links[first - origin], task.to.position - task.from.position, result + first);
+    solve(x + first, factors_of(line) + task.from.position * stride, direction.is_shifted,
+          &edges[first - origin], task.to.position - task.from.position, result + first);
   }
   for (const auto& [position, count] : padding) std::fill_n(result + position, count, 0);
 }
