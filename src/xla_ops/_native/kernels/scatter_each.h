@@ -51,7 +51,8 @@ void scatter_each_row(Indices indices, int64_t count, Table shape, const Share s
   share.clear(shape, table);
   const auto add = [=, &overflow, counts = added.data(), widened = room.data()](
                        int64_t entry, uint64_t row, uint64_t ahead) {
-    if (share.has(ahead)) {
+    // Short rows are so quick to add that the processor overlaps their misses by itself.
+    if (width * int64_t{sizeof(T)} > kCacheLineBytes && share.has(ahead)) {
       prefetch_row(Numbers<T>{table}, ahead, width);
       prefetch_row(terms, entry + kPrefetchEntries, width);
     }

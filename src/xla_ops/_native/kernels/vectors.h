@@ -109,6 +109,8 @@ inline void fill_bytes(std::byte* to, const Bytes& pattern, int64_t bytes) {
 // Asks for what lies ahead of `place`. That may be outside the buffer, since nothing is read.
 inline void prefetch(const void* place, uint64_t ahead = kPrefetchBytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + ahead));
+  // GCC takes a function that only prefetches for one with no effect, and deletes the calls of it.
+  asm volatile("");
 }
 
 inline bool rarely(bool condition) { return __builtin_expect(condition, false); }
