@@ -181,6 +181,28 @@ def test_a_loss_keeps_no_indices_after_its_backward_pass(host):
     assert host.to_numpy(losses[-1]).item() == len(indices)
 
 
+if "torch" in backends.ALL:
+
+    @pytest.mark.parametrize("is_gathered", [False, True])
+    def test_a_vmap_over_weights_does_not_copy_a_shared_tensor(is_gathered):
+        torch, (examples, rows, width) = backends.torch, (64, 2048, 509)
+        x = (torch.arange(rows * width) % 7.0).reshape(rows, width)
+        weights = (torch.arange(examples * rows) % 3.0).reshape(examples, rows)
+        indices = torch.arange(rows) if is_gathered else None
+
+        def sums(x, weights):
+            return xo.segment_reduce(x, counts=[rows], weights=weights, indices=indices)[0]
+
+        def with_gradients():
+            result, pullback = torch.func.vjp(torch.func.vmap(sums, (None, 0)), x, weights)
+            return result, *pullback(torch.ones_like(result))
+
+        found, peak = with_peak(with_gradients)
+        assert peak < examples * x.nbytes / 3
+        expected = weights @ x, weights.sum(0)[:, None].expand_as(x), x.sum(1).expand_as(weights)
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
 def flags_at(address):
     pattern = r"(?ms)^(\w+)-(\w+) .*?^VmFlags:(.*?)$"
     maps = re.findall(pattern, Path("/proc/self/smaps").read_text())

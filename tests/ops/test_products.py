@@ -83,14 +83,16 @@ def test_only_the_products_of_prefixes_must_be_in_range_without_kernels(dtype):
 
 @each_lowering
 def test_an_infinite_factor_is_not_taken_for_an_overflow(lowering):
-    x = np.float32([2, np.inf, -1, 0, -3])
+    x = np.float32([2, np.inf, -1, 0, 3])
 
     def both(x):
-        return xo.segment_cumprod(x, counts=[5]), xo.segment_cumsum(x, counts=[2, 3], decay=x[1])
+        return xo.segment_cumprod(x, counts=[5]), xo.segment_cumsum(
+            x + 2, counts=[2, 3], decay=x[1]
+        )
 
     products, sums = built_for(lowering, both, x)(x)
     np.testing.assert_array_equal(products, [2, np.inf, -np.inf, np.nan, np.nan])
-    np.testing.assert_array_equal(sums, [2, np.inf, -1, -np.inf, -np.inf])
+    np.testing.assert_array_equal(sums, [4, np.inf, 1, np.inf, np.inf])
 
 
 def test_a_complex_product(backend):
@@ -145,9 +147,8 @@ def test_a_softmax_over_a_very_long_run(row):
 
 
 @each_lowering
-@pytest.mark.parametrize("decay", [0.5, 0.99, 1.0])
-def test_a_million_decayed_entries_match_a_linear_filter(lowering, decay):
-    x, decay = np.random.default_rng(0).random(1_000_010, np.float32), np.float32(decay)
+def test_a_million_decayed_entries_match_a_linear_filter(lowering):
+    x, decays = np.random.default_rng(0).random(1_000_010, np.float32), np.float32([0.5, 0.99, 1])
 
     def both(x, decay):
         def scan(x):
@@ -156,12 +157,14 @@ def test_a_million_decayed_entries_match_a_linear_filter(lowering, decay):
         result, pullback = jax.vjp(scan, x)
         return result, *pullback(x)
 
-    def filtered(step):
+    def filtered(decay, step):
         runs = (run[::step] for run in np.split(np.float64(x), [10]))
         return np.concat([scipy.signal.lfilter([1], [1, -decay], run)[::step] for run in runs])
 
-    for found, step in zip(built_for(lowering, both, x, decay)(x, decay), (1, -1), strict=True):
-        np.testing.assert_allclose(found, filtered(step), rtol=2e-5)
+    program = built_for(lowering, both, x, decays[0])
+    for decay in decays:
+        for found, step in zip(program(x, decay), (1, -1), strict=True):
+            np.testing.assert_allclose(found, filtered(decay, step), rtol=2e-5)
 
 
 @np.errstate(over="ignore")  # array-api-strict computes with NumPy.

@@ -82,7 +82,7 @@ def uploading(function):
 def install():
     """Makes `import cupy` find the stand-in, for the rest of this process."""
     operators = (
-        "add sub rsub mul truediv rtruediv floordiv mod neg "
+        "add sub rsub mul truediv rtruediv floordiv mod rpow neg "
         "invert and or xor lt le gt ge eq ne setitem"
     )
     for name in ("astype", "copy", *(f"__{name}__" for name in operators.split())):

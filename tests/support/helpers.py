@@ -150,22 +150,17 @@ def loop_over_runs(function, x, counts, axis=0):
     return np.moveaxis(result, 0, axis)
 
 
-def loop_cumsum(x, counts, axis=0, exclusive=False, reverse=False):
+def loop_scan(cumulative, x, counts, axis=0, exclusive=False, reverse=False):
     def scan(run):
         step = -1 if reverse else 1
-        sums = np.cumulative_sum(run[::step], axis=0, dtype=run.dtype, include_initial=True)
-        return (sums[:-1] if exclusive else sums[1:])[::step]
+        totals = cumulative(run[::step], axis=0, dtype=run.dtype, include_initial=True)
+        return (totals[:-1] if exclusive else totals[1:])[::step]
 
     return loop_over_runs(scan, x, counts, axis)
 
 
-def loop_cumprod(x, counts, axis=0, exclusive=False, reverse=False):
-    def scan(run):
-        step = -1 if reverse else 1
-        products = np.cumulative_prod(run[::step], axis=0, dtype=run.dtype, include_initial=True)
-        return (products[:-1] if exclusive else products[1:])[::step]
-
-    return loop_over_runs(scan, x, counts, axis)
+loop_cumsum = functools.partial(loop_scan, np.cumulative_sum)
+loop_cumprod = functools.partial(loop_scan, np.cumulative_prod)
 
 
 def loop_decay(x, counts, axis, decay, reverse=False):

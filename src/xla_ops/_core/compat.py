@@ -233,10 +233,11 @@ def mesh_axes(mesh: Any, kind: str) -> tuple[Any, ...]:
         return tuple(name for name, axis_type in pairs if axis_type.name == kind)
 
 
-def sees_a_mesh(*arrays: jax.Array) -> bool:
-    """Whether a mesh of any kind is in use, or shows in the type of one of `arrays`."""
+def visible_meshes(*arrays: jax.Array) -> list[AbstractMesh]:
+    """Return the meshes of any kind that are in use, or show in the types of `arrays`."""
     in_use = [] if isinstance(get_abstract_mesh, _Absent) else [get_abstract_mesh()]
-    return any(mesh.axis_names for mesh in in_use + [jax.typeof(a).sharding.mesh for a in arrays])
+    meshes = in_use + [jax.typeof(array).sharding.mesh for array in arrays]
+    return [mesh for mesh in meshes if mesh.axis_names]
 
 
 def abstract_mesh(mesh: Any) -> AbstractMesh:

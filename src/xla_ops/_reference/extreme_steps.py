@@ -99,11 +99,15 @@ class GatherArgExtremeStep(IndexedStep):
 def first_extremes(steps: Steps[A], runs: Runs[A], x: A, axis: int, how: str, places: A) -> A:
     """Return the least of the `places` at which each run has its "max" or "min"."""
     xp, extremes = steps.xp, steps.reduce(runs, x, axis, how)
-    is_tie = x == steps.expand(runs, extremes, axis, None)
-    if kind_of(x) == "floating":
-        is_tie = is_tie | xp.isnan(x)
+    is_tie = _are_ties(steps, runs, x, extremes, axis)
     candidates = xp.where(is_tie, along(xp, places, axis, x.ndim), runs.size)
     return steps.reduce(runs, candidates, axis, "min")
+
+
+def _are_ties(steps: Steps[A], runs: Runs[A], x: A, extremes: A, axis: int) -> A:
+    """Mark the entries that equal their run's extreme. A NaN always does."""
+    is_tie: A = x == steps.expand(runs, extremes, axis, None)
+    return is_tie | steps.xp.isnan(x) if kind_of(x) == "floating" else is_tie
 
 
 class TiesStep(IndexedStep, PartlyLinearStep):
@@ -113,7 +117,7 @@ class TiesStep(IndexedStep, PartlyLinearStep):
         """Return a mask of the entries that tie for their run's extreme, and each run's number."""
         xp, runs = steps.xp, self.runs(counts, indices)
         rows = steps.cast(taken(steps, table, indices, self.axis), extremes.dtype)
-        is_tie = (rows == steps.expand(runs, extremes, self.axis, None)) | xp.isnan(rows)
+        is_tie = _are_ties(steps, runs, rows, extremes, self.axis)
         ties = steps.reduce(runs, xp.astype(is_tie, extremes.dtype), self.axis, "sum")
         return is_tie, steps.cast(xp.where(ties < 1, 1, ties), extremes.dtype)
 

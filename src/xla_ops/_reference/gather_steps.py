@@ -12,7 +12,7 @@ from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import merged, resized
 from xla_ops._core.types import A, DType, Shape
 from xla_ops._reference.entries import taken, used_entries, weighted
-from xla_ops._reference.steps import Runs, Step, Steps
+from xla_ops._reference.steps import Runs, Steps, WideningStep
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound="IndexedStep")
@@ -21,11 +21,11 @@ Transpose: TypeAlias = tuple["GatherStep", _T, _T]
 
 
 @keyword_record
-class IndexedStep(Step):
+class IndexedStep(WideningStep):
     """A step on runs of entries, each of which names a row of a table.
 
     Its arguments begin with an array of data, the counts, and `(*batch, m)` indices in int32 or
-    int64.
+    int64. Only a table may be widened.
     """
 
     axis: int
@@ -34,8 +34,6 @@ class IndexedStep(Step):
     # These two are as in `Runs`.
     has_lead: bool = False
     counts_validated: bool = False
-    # The dtype of the result, if it is wider than that of the first array, which is then the table.
-    dtype: DType = None
 
     does_arithmetic = True
 
@@ -61,9 +59,6 @@ class IndexedStep(Step):
     def for_joined_examples(self) -> Self:
         """Return the step for the runs of several examples, laid end to end."""
         return replace(self, has_lead=False)
-
-    def result_dtype(self, first: Any) -> DType:
-        return first.dtype if self.dtype is None else self.dtype
 
     def batched(self) -> Self:
         return replace(self, axis=self.axis + 1)

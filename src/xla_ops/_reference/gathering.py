@@ -9,7 +9,7 @@ from xla_ops._reference.extreme_steps import GATHERED_EXTREMES, GatherArgExtreme
 from xla_ops._reference.gather_steps import GatherSumStep
 from xla_ops._reference.layout import run_lengths
 from xla_ops._reference.reductions import reduce_runs
-from xla_ops._reference.reshaping import equals, padded
+from xla_ops._reference.reshaping import equals, gatherable
 from xla_ops._reference.steps import Runs, Steps
 
 
@@ -50,10 +50,9 @@ def table_and_indices(steps: Steps[A], plan: plans.Reduce, x: A, indices: A) -> 
     """Return a table that has a row, and signed indices that lie outside it if they are skipped."""
     xp, rows = steps.xp, x.shape[plan.axis]
     indices = _without_padding(steps, indices, plan.padding_index, rows)
-    if exceeds(rows, 0):  # A gather needs an axis that is surely not empty.
-        return x, indices
-    indices = xp.where(is_inside(steps, indices, rows), indices, -1)
-    return padded(xp, x, plan.axis, rows + 1, None), indices
+    if not exceeds(rows, 0):  # No index may name the row that is added.
+        indices = xp.where(is_inside(steps, indices, rows), indices, -1)
+    return gatherable(xp, x, plan.axis), indices
 
 
 def _reduce_rows(

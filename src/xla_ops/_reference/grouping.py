@@ -4,11 +4,10 @@ from xla_ops._core import plans
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import integer_range
 from xla_ops._core.formula import Formula, Linearity
-from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A
 from xla_ops._reference.entries import is_inside, signed
 from xla_ops._reference.layout import all_valid, ids_and_positions, places_beside
-from xla_ops._reference.reshaping import padded
+from xla_ops._reference.reshaping import gatherable
 from xla_ops._reference.row_steps import SumByIdStep
 from xla_ops._reference.steps import Runs, Steps
 
@@ -30,9 +29,7 @@ def grouped(steps: Steps[A], plan: plans.Ids, ids: A) -> tuple[Runs[A], A]:
 
 
 def permuted(steps: Steps[A], x: A, order: A, axis: int) -> A:
-    if not exceeds(x.shape[axis], 0):  # A gather needs an axis that is surely not empty.
-        x = padded(steps.xp, x, axis, x.shape[axis] + 1, None)
-    return steps.take(x, order, axis)
+    return steps.take(gatherable(steps.xp, x, axis), order, axis)
 
 
 def inverse(steps: Steps[A], order: A) -> A:

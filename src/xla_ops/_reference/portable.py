@@ -13,6 +13,7 @@ from xla_ops._reference.layout import places_beside
 from xla_ops._reference.reshaping import (
     along,
     arange_beside,
+    gatherable,
     leading,
     or_zero,
     padded,
@@ -216,9 +217,7 @@ class PortableSteps(Generic[A]):
         return self._take(x, sources, sources < bounds[1:, None], padding)
 
     def _take(self, entries: A, sources: A, has_source: A, padding: A | None) -> A:
-        xp = self.xp
-        if not exceeds(entries.shape[0], 0):
-            entries = padded(xp, entries, 0, entries.shape[0] + 1, None)
+        xp, entries = self.xp, gatherable(self.xp, entries, 0)
         # If all padding read one entry, a GPU's additions to its gradient would queue up.
         places = xp.where(sources < entries.shape[0], sources, 0)
         taken = xp.take(entries, xp.reshape(places, (-1,)), axis=0)

@@ -8,8 +8,14 @@ from xla_ops._core.checks import Check
 from xla_ops._core.formula import Formula, Linearity
 from xla_ops._core.shapes import exceeds, is_empty, smaller, swapped
 from xla_ops._core.types import A, Namespace
-from xla_ops._reference.layout import all_valid, holds_runs, ids_and_positions, run_lengths
-from xla_ops._reference.reshaping import along, leading, sliced
+from xla_ops._reference.layout import (
+    all_valid,
+    entry_mask,
+    holds_runs,
+    ids_and_positions,
+    run_lengths,
+)
+from xla_ops._reference.reshaping import leading, sliced
 from xla_ops._reference.steps import Steps
 
 
@@ -27,8 +33,7 @@ def repeat_ragged(
     if padding is None or not padding.ndim:
         return steps.evenly_sharded(steps.expand(runs, x, axis, padding), axis)
     repeated = steps.evenly_sharded(steps.expand(runs, x, axis, None), axis)
-    is_padding = ~holds_runs(xp, runs, steps.total(runs))
-    return steps.fill(along(xp, is_padding, axis, x.ndim), padding, repeated)
+    return steps.fill(~entry_mask(steps, runs, axis, x.ndim), padding, repeated)
 
 
 def repeat_indices(steps: Steps[A], plan: plans.Numbering, counts: A, padding: A) -> A:

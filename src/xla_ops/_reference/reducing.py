@@ -81,11 +81,11 @@ def _sum_by_ids(
         x, weights = steps.cast(x, working), steps.cast(weights, working)
         x = weighted(xp, x, weights, is_inside(steps, ids, form.segments), axis)
     terms, dtype = readable_as(steps, x, working)
-    sums = steps.apply(SumByIdStep(axis, form.segments, dtype), terms, ids)
+    sums = steps.apply(SumByIdStep(axis, form.segments, dtype=dtype), terms, ids)
     if plan.how == "sum" and not plan.fills:
         return None, sums
     ones, dtype = readable_as(steps, xp.ones_like(ids, dtype=xp.bool), getattr(xp, form.dtype))
-    counts = steps.apply(SumByIdStep(ids.ndim - 1, form.segments, dtype), ones, ids)
+    counts = steps.apply(SumByIdStep(ids.ndim - 1, form.segments, dtype=dtype), ones, ids)
     return Runs(counts, plan.size), sums
 
 

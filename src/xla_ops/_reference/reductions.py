@@ -1,11 +1,10 @@
 """Each reduction that `segment_reduce` offers, for entries that lie side by side in runs."""
 
 from xla_ops._core import plans
-from xla_ops._core.shapes import exceeds
 from xla_ops._core.types import A
 from xla_ops._reference.entries import own_indices, taken
 from xla_ops._reference.extreme_steps import first_extremes
-from xla_ops._reference.reshaping import padded
+from xla_ops._reference.reshaping import gatherable
 from xla_ops._reference.scan_steps import CumprodStep
 from xla_ops._reference.softmax_steps import LogsumexpStep
 from xla_ops._reference.steps import Runs, Steps
@@ -33,7 +32,5 @@ def reduce_runs(
 def _products(steps: Steps[A], runs: Runs[A], x: A, axis: int) -> A:
     """Take each run's last cumulative product."""
     step = CumprodStep.over(runs, axis, exclusive=False, reverse=False)
-    products = steps.apply(step, x, runs.counts)
-    if not exceeds(runs.size, 0):  # A gather needs an axis that is surely not empty.
-        products = padded(steps.xp, products, axis, runs.size + 1, None)
+    products = gatherable(steps.xp, steps.apply(step, x, runs.counts), axis)
     return taken(steps, products, steps.bounds(runs)[..., 1:] - 1, axis)

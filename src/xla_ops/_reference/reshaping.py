@@ -7,7 +7,7 @@ import array_api_compat
 
 from xla_ops._core import plans
 from xla_ops._core.formula import Formula, Linearity
-from xla_ops._core.shapes import on_axis, resized
+from xla_ops._core.shapes import exceeds, on_axis, resized
 from xla_ops._core.types import A, DType, Namespace
 from xla_ops._reference.steps import Steps
 
@@ -52,6 +52,11 @@ def padded(xp: Namespace[A], x: A, axis: int, size: int, padding: A | None) -> A
         return x
     tail = xp.broadcast_to(or_zero(xp, padding, x), resized(x.shape, axis, size - x.shape[axis]))
     return xp.concat([x, tail], axis=axis)
+
+
+def gatherable(xp: Namespace[A], x: A, axis: int) -> A:
+    """Append a row of zeros unless `axis` is surely not empty, since a gather needs one."""
+    return x if exceeds(x.shape[axis], 0) else padded(xp, x, axis, x.shape[axis] + 1, None)
 
 
 def equals(x: A, number: Any) -> A:

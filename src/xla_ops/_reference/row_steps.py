@@ -8,10 +8,10 @@ from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import record
 from xla_ops._core.shapes import is_empty, merged, resized
-from xla_ops._core.types import A, DType, Shape
+from xla_ops._core.types import A, Shape
 from xla_ops._reference.entries import is_inside
 from xla_ops._reference.reshaping import along, device_of, padded
-from xla_ops._reference.steps import LinearStep, Runs, Steps
+from xla_ops._reference.steps import LinearStep, Runs, Steps, WideningStep
 
 
 @record
@@ -50,19 +50,13 @@ class SpreadByIdStep(TakeStep):
 
 
 @record
-class TakeTransposeStep(RowStep):
+class TakeTransposeStep(RowStep, WideningStep):
     """Add each term to its row."""
-
-    # The dtype of the result, if it is wider than that of the terms.
-    dtype: DType = None
 
     kernel, does_arithmetic = Kernel("scatter_each", "scatter_each_v1"), True
 
     def result_shape(self, terms: Any, *_: Any) -> Shape:
         return resized(terms.shape, self.axis, self.rows)
-
-    def result_dtype(self, terms: Any) -> DType:
-        return terms.dtype if self.dtype is None else self.dtype
 
     def transposed(self) -> LinearStep:
         return TakeStep(self.axis, self.rows)

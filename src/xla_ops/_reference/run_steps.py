@@ -10,9 +10,9 @@ from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import resized
-from xla_ops._core.types import A, DType, Shape
+from xla_ops._core.types import A, Shape
 from xla_ops._reference.index_steps import BoundsStep
-from xla_ops._reference.steps import LinearStep, Runs, Step, Steps
+from xla_ops._reference.steps import LinearStep, Runs, Step, Steps, WideningStep
 
 _S = TypeVar("_S", bound="RunStep")
 
@@ -117,11 +117,8 @@ class ExpandStep(PaddingStep):
 
 
 @keyword_record
-class ReduceStep(RunStep):
+class ReduceStep(RunStep, WideningStep):
     """Reduce each run to one entry."""
-
-    # The dtype of the result, if it is wider than that of `x`.
-    dtype: DType = None
 
     does_arithmetic = True
     # The reduction, as `Steps.reduce` names it.
@@ -129,9 +126,6 @@ class ReduceStep(RunStep):
 
     def result_shape(self, x: Any, counts: Any) -> Shape:
         return resized(x.shape, self.axis, counts.shape[-1] - int(self.has_lead))
-
-    def result_dtype(self, x: Any) -> DType:
-        return x.dtype if self.dtype is None else self.dtype
 
     def run_portably(self, steps: Steps[A], x: A, counts: A) -> A:
         reduced = steps.reduce(self.runs(counts), x, self.axis, self.how, self.dtype)

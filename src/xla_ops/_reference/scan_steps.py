@@ -10,12 +10,19 @@ from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import keyword_record
 from xla_ops._core.shapes import exceeds, is_empty
-from xla_ops._core.types import A, DType, Namespace, Shape
+from xla_ops._core.types import A, Namespace, Shape
 from xla_ops._reference.extended import Extended, applied, extended, product
 from xla_ops._reference.layout import entry_mask, ids_and_positions, run_lengths
 from xla_ops._reference.reshaping import along, equals
 from xla_ops._reference.run_steps import RunStep
-from xla_ops._reference.steps import LinearStep, NonlinearStep, PartlyLinearStep, Point, Steps
+from xla_ops._reference.steps import (
+    LinearStep,
+    NonlinearStep,
+    PartlyLinearStep,
+    Point,
+    Steps,
+    WideningStep,
+)
 
 # A symbolic length may have no upper bound, but no array in memory is this long.
 _LONGEST_SYMBOL = 2**40
@@ -97,14 +104,8 @@ class ScanStep(RunStep, abc.ABC):
 
 
 @keyword_record
-class CumsumStep(ScanStep, LinearStep):
-    # The dtype of the result, if it is wider than that of `x`.
-    dtype: DType = None
-
+class CumsumStep(ScanStep, WideningStep, LinearStep):
     kernel, neutral = Kernel("cumsum", "cumsum_v3"), (0,)
-
-    def result_dtype(self, x: Any) -> DType:
-        return x.dtype if self.dtype is None else self.dtype
 
     def transposed(self) -> Self:
         return replace(self, reverse=not self.reverse, dtype=None)

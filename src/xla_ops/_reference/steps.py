@@ -11,7 +11,7 @@ from xla_ops._core.dtypes import can_add
 from xla_ops._core.formula import Linearity
 from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
-from xla_ops._core.records import record
+from xla_ops._core.records import keyword_record, record
 from xla_ops._core.shapes import is_empty
 from xla_ops._core.types import A, DType, Namespace, Shape
 
@@ -96,6 +96,17 @@ class Step:
     def run_portably(self, steps: "Steps[A]", *arrays: Any, **_: Any) -> Any:
         """Compute the same result from other steps and the array API."""
         raise NotImplementedError(f"{self} has no portable form, so a backend must supply one")
+
+
+@keyword_record
+class WideningStep(Step):
+    """A step that can widen `x` as it reads it, so that no caller has to store a wide copy."""
+
+    # The dtype of the result, if it is wider than that of `x`.
+    dtype: DType = None
+
+    def result_dtype(self, x: Any) -> DType:
+        return x.dtype if self.dtype is None else self.dtype
 
 
 class LinearStep(Step, abc.ABC):

@@ -14,7 +14,7 @@ from tests.support.helpers import (
     loop_unpack,
     numbered,
 )
-from tests.support.meshes import make_mesh, put
+from tests.support.meshes import GATHER, assert_sharded, collectives, make_mesh, put
 
 pytestmark = pytest.mark.sampled
 
@@ -99,6 +99,11 @@ REDUCTIONS = {
         WEIGHTS,
         ("sum", ROWS * WEIGHTS[-1, :, None], [9, 99]),
     ),
+    "gathered maxima": (
+        lambda x, n: xo.segment_reduce(x, "max", counts=n, indices=np.arange(len(x))[::-1]),
+        SPLITS,
+        ("max", ROWS[::-1], SPLITS[-1]),
+    ),
     "counts beside weights": (
         lambda x, n: xo.segment_reduce(x, counts=n, weights=x),
         SPLITS,
@@ -119,6 +124,33 @@ def test_a_batch_of_reductions_does_not_copy_x(name):
     by_example = jax.jit(jax.grad(lambda *given: call(*given).sum()))
     expected = sum(np.asarray(by_example(ROWS, example)) for example in batch)
     np.testing.assert_allclose(gradient(ROWS, batch), expected, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["sums", "weights", "gathered maxima"])
+@pytest.mark.parametrize("kind", ["Auto", "Explicit", "Manual"])
+def test_a_sharded_batch_of_reductions_does_not_copy_x(name, kind):
+    call, batch, _ = REDUCTIONS[name]
+    mapped, mesh = jax.vmap(call, (None, 0)), make_mesh(kind.replace("Manual", "Explicit"), (2,))
+
+    def with_gradient(function):
+        def both(x, batch):
+            result, pullback = jax.vjp(lambda x: function(x, batch), x)
+            return result, *pullback(result % 2)
+
+        return jax.jit(both)
+
+    expected = with_gradient(mapped)(ROWS, batch)
+    if kind == "Manual":
+        mapped = jax.shard_map(mapped, out_specs=jax.P("a"))
+    given = put(ROWS, mesh), put(batch, mesh, "a")
+    with jax.set_mesh(mesh):
+        program = with_gradient(mapped).lower(*given).compile()
+        result, gradient = program(*given)
+    assert program.memory_analysis().temp_size_in_bytes < EXAMPLES * ROWS.nbytes / 4
+    assert GATHER not in dict(collectives(program))
+    assert_sharded(result, mesh, "a")
+    np.testing.assert_array_equal(result, expected[0])
+    np.testing.assert_array_equal(gradient, expected[1])
 
 
 def test_a_batch_without_runs_takes_no_turns():

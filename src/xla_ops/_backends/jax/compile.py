@@ -44,7 +44,7 @@ def compiled(
         primitives.register_sparse_rules()
         # With `jit` disabled, NumPy operands arrive unconverted.
         arrays = jax.tree.map(jnp.asarray, operands)
-        if sharding is None and not compat.sees_a_mesh(*jax.tree.leaves(arrays)):
+        if sharding is None and not compat.visible_meshes(*jax.tree.leaves(arrays)):
             return run_with(LocalSteps(), *arrays)
         if partial_sums.are_among(*arrays):
             on_terms = functools.partial(run_with, AutomaticSteps(must_be_linear=True))

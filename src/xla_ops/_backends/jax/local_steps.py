@@ -33,9 +33,9 @@ class LocalSteps:
     xp: ClassVar[Namespace[Array]] = casts.XP
 
     def apply(self, step: Step, x: Array, *operands: Array | None) -> Array:
-        return binding.apply(step, self.before(step, x), *operands)
+        return binding.apply(step, self.with_widening_marked(step, x), *operands)
 
-    def before(self, step: Step, x: Array) -> Array:
+    def with_widening_marked(self, step: Step, x: Array) -> Array:
         is_widened = step.result_dtype(x) != x.dtype and dtype_kind(x.dtype) == "integer"
         return with_dtype_marked(x) if is_widened else x
 

@@ -36,9 +36,11 @@ COPIED_BYTES = 2**24
 # Not tuned: a prefix sum across devices works in blocks, each of which costs this length squared.
 SCAN_BLOCK = 256
 
-# cumsum_5: a portable scan within runs combines up to this many neighbours in one pass.
+# cumsum_5: on an accelerator, a scan of sums combines up to this many neighbours in one pass.
 RUN_SCAN_BLOCK = 8
-# decay_20: one that is too costly to fuse loops over this many neighbours, in all blocks at once.
+# decay_20: any other portable scan takes this many turns over its blocks. An accelerator's are
+# unrolled, and short blocks keep that program small. The CPU loops, which is 3 to 20x faster there.
+RUN_UNROLLED_BLOCK = 4
 RUN_LOOP_BLOCK = 16
 
 # roll_swin, roll_traced: a gather runs on all cores, and waking them pays from this many bytes on.

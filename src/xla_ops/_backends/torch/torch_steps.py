@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +15,7 @@ from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, resized
 from xla_ops._reference import reshaping
-from xla_ops._reference.gather_steps import ScatterSumStep
+from xla_ops._reference.gather_steps import GatherSumStep, ScatterSumStep
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.row_steps import SumByIdStep, TakeTransposeStep, rows_or_spare
 from xla_ops._reference.shifting import EdgeShiftTransposeStep
@@ -24,6 +24,8 @@ from xla_ops._reference.steps import Runs, Step
 # PyTorch sums a run's gradient term by term. In float32, that is accurate to 1e-4 only up to this
 # length.
 _LONG_RUN = 4096
+# Fewer columns than this would not fill a vector.
+_FEW_COLUMNS = 8
 # The array API namespace, with PyTorch's own `arange`, which does not inspect a symbolic length.
 XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
@@ -126,7 +128,17 @@ class TorchSteps(PortableSteps[Tensor]):
     def apply(self, step: Step, x: Tensor, *operands: Any) -> Tensor:
         if scatter := _SCATTERS.get(type(step)):
             return scatter(self, step, x, *operands)
-        return super().apply(step, x, *operands)
+        run = functools.partial(super().apply, step)
+        if isinstance(step, GatherSumStep):
+            counts, indices, *_ = operands
+            sums_of, runs = (lambda part: run(part, *operands)), step.runs(counts, indices)
+            return _by_columns(sums_of, runs, x, step.axis + step.head_axes, operands)
+        return run(x, *operands)
+
+    def weighted_sum(self, runs: Runs[Tensor], x: Tensor, weights: Tensor, axis: int) -> Tensor:
+        sums_of = functools.partial(super().weighted_sum, runs, weights=weights, axis=axis)
+        last_head = axis + weights.ndim - runs.counts.ndim
+        return _by_columns(sums_of, runs, x, last_head, (runs.counts, weights))
 
     def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
         is_inexact = x.is_floating_point() or x.is_complex()
@@ -145,6 +157,27 @@ class TorchSteps(PortableSteps[Tensor]):
             return True
         is_long = (self.counts.double() > _LONG_RUN).any()
         return is_traced(is_long) or bool(is_long)
+
+
+def _by_columns(
+    sums_of: Callable[[Tensor], Tensor],
+    runs: Runs[Tensor],
+    x: Tensor,
+    last_head: int,
+    operands: Sequence[Tensor | None],
+) -> Tensor:
+    """Sum a few columns at a time if a `vmap` shares `x`, since each example stores its terms.
+
+    Those then take about as much memory as the example's own operands and result. No weight varies
+    along the axes after `last_head`.
+    """
+    is_mapped = any(
+        type(each) is Tensor and is_wrapped_tensor(each) and is_traced(each) for each in operands
+    )
+    if not is_mapped or last_head == x.ndim - 1 or is_traced(x) or not runs.size:
+        return sums_of(x)
+    columns = max(_FEW_COLUMNS, x.shape[-1] * runs.length // runs.size)
+    return torch.cat([sums_of(part) for part in x.split(columns, -1)], -1)
 
 
 def _scatter_sum(steps: TorchSteps, step: ScatterSumStep, sums: Tensor, *operands: Any) -> Tensor:

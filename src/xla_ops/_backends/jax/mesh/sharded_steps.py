@@ -31,7 +31,6 @@ from xla_ops._core.formula import Linearity
 from xla_ops._core.meshes import Spec, axis_names, shard_count
 from xla_ops._core.shapes import resized
 from xla_ops._core.types import Shape
-from xla_ops._reference.entries import sum_of_products
 from xla_ops._reference.flipping import FlipHeadStep
 from xla_ops._reference.moving import MoveStep
 from xla_ops._reference.reshaping import along, leading
@@ -51,10 +50,6 @@ class AutomaticSteps(LocalSteps):
     def evenly_sharded(self, result: Array, axis: int) -> Array:
         return constraints.evenly_sharded(result, axis)
 
-    def weighted_sum(self, runs: Runs[Array], x: Array, weights: Array, axis: int) -> Array:
-        """Use a plain sum, which can go shard by shard."""
-        return sum_of_products(self, runs, x, weights, axis)
-
 
 @dataclass(frozen=True)
 class ShardedSteps(AutomaticSteps):
@@ -68,7 +63,7 @@ class ShardedSteps(AutomaticSteps):
         return replace(self, spec=self.spec[:1])
 
     def apply(self, step: Step, x: Array, *operands: Any) -> Array:
-        x = self.before(step, x)
+        x = self.with_widening_marked(step, x)
         if isinstance(step, MoveStep):
             return _move(self.spec, step, x, *operands)
         if isinstance(step, RunStep) and self._suits(step.result_shape(x, *operands)):

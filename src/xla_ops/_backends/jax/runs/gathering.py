@@ -20,7 +20,7 @@ from xla_ops._backends.jax.default_rules import (
     lower_portably,
     widening_or,
 )
-from xla_ops._backends.jax.library import native_or
+from xla_ops._backends.jax.library import native_or, obstacle
 from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import padded
 from xla_ops._backends.jax.primitives import Target, moved_exactly
@@ -29,7 +29,7 @@ from xla_ops._backends.jax.runs.scattering import clipped_take, scattered
 from xla_ops._backends.jax.runs.turns import in_turns
 from xla_ops._core import compat
 from xla_ops._core.dtypes import index_dtype
-from xla_ops._core.shapes import is_empty, resized
+from xla_ops._core.shapes import exceeds, is_empty, resized
 from xla_ops._reference.extreme_steps import GatherArgExtremeStep, GatherExtremeStep, MeanOfTiesStep
 from xla_ops._reference.gather_steps import (
     GatherDotStep,
@@ -109,9 +109,16 @@ def _transpose(
 def _batch_reduction(step: IndexedStep, arrays: Sequence[Array], mapped: Sequence[Any]) -> Any:
     if mapped[0] is not None:
         return batch_as_lines(step, arrays, mapped)
-    shared = [array for array, axis in zip(arrays[1:], mapped[1:], strict=True) if axis is None]
-    if (results := in_turns(step, arrays, mapped, shared)) is not None:
+    # Without the kernel, each example stores its gathered rows. If those are as many as the table
+    # has, it may as well get a copy of the table, which keeps the examples' sharding.
+    entries = [length for axis, length in enumerate(arrays[2].shape) if axis != mapped[2]][-1]
+    is_portable = compat.visible_meshes(*arrays) or (jax.default_backend() == "cpu" and obstacle())
+    copies_table = is_portable and exceeds(entries + 1, step.rows)
+    shared = [array for array, axis in zip(arrays, mapped, strict=True) if axis is None]
+    if (results := in_turns(step, arrays, mapped, shared[not copies_table :])) is not None:
         return results, 0
+    if copies_table:
+        return batch_as_lines(step, arrays, mapped)
     counts, indices, *weights = primitives.mapped_at_front(arrays[1:], mapped[1:])
     integers = _joined_runs(step, counts, indices)
     weights = [_joined(each, indices.ndim - 2) for each in weights]

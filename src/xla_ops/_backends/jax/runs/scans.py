@@ -14,7 +14,7 @@ from xla_ops._backends.jax.local_steps import LocalSteps
 from xla_ops._backends.jax.padding import in_blocks, shifted
 from xla_ops._backends.jax.primitives import Target, varying_alike
 from xla_ops._backends.jax.runs import blocks, locating
-from xla_ops._backends.jax.tuning import RUN_LOOP_BLOCK
+from xla_ops._backends.jax.tuning import RUN_LOOP_BLOCK, RUN_UNROLLED_BLOCK
 from xla_ops._core.dtypes import index_dtype
 from xla_ops._core.shapes import is_symbolic, resized
 from xla_ops._reference.reshaping import along
@@ -39,23 +39,22 @@ def _lower(target: Target, step: ScanStep, x: Array, counts: Array, *factors: Ar
     elif step.exclusive:
         x = jnp.where(begins, step.neutral[0], shifted(x, (axis,), (1,)))
     steps = LocalSteps()
-    if isinstance(step, CumsumStep) and target.platform != "cpu":
+    may_loop = target.platform == "cpu"
+    if isinstance(step, CumsumStep) and not may_loop:
         results = blocks.scanned("sum", axis, x, begins)
     else:
-        results = step.results(
-            steps, _column_by_column(step, step.state_of(steps, x, *gains), begins)
-        )
+        state = _column_by_column(step, step.state_of(steps, x, *gains), begins, may_loop)
+        results = step.results(steps, state)
     results = jnp.flip(results, axis) if step.reverse else results
     return step.without_padding(steps, results, counts)
 
 
-def _column_by_column(step: ScanStep, state: State[Array], begins: Array) -> State[Array]:
-    """Scan all blocks side by side in a short loop, and then the blocks' last states likewise.
-
-    If the loop were unrolled, XLA would fuse it, and compute each state again for every later one.
-    """
+def _column_by_column(
+    step: ScanStep, state: State[Array], begins: Array, may_loop: bool
+) -> State[Array]:
+    """Scan all blocks side by side, one entry at a time, and then their last states likewise."""
     axis, size = step.axis, begins.shape[step.axis]
-    length = min(size, RUN_LOOP_BLOCK)
+    length = min(size, RUN_LOOP_BLOCK if may_loop else RUN_UNROLLED_BLOCK)
 
     def extend(earlier: State[Array], later: State[Array], is_complete: Array) -> State[Array]:
         pairs = zip(later, step.joined(LocalSteps(), earlier, later), strict=True)
@@ -63,17 +62,21 @@ def _column_by_column(step: ScanStep, state: State[Array], begins: Array) -> Sta
 
     def advance(carry: Any, column: Any) -> Any:
         (earlier, has_begun), (later, starts_run, is_first) = carry, column
-        return 2 * ((extend(earlier, later, starts_run | is_first), has_begun | starts_run),)
+        carry = extend(earlier, later, starts_run | is_first), has_begun | starts_run
+        # XLA would fuse the unrolled turns, and compute each state again for every later one.
+        return 2 * (carry if may_loop else lax.optimization_barrier(carry),)
 
     columns = jax.tree.map(
         lambda each: jnp.moveaxis(in_blocks(each, axis, length), axis + 1, 0),
         (tuple(varying_alike(*state, begins))[:-1], begins),
     )
     firsts = jax.tree.map(lambda each: each[0], columns)
-    lasts, (state, is_complete) = lax.scan(advance, firsts, (*columns, jnp.arange(length) == 0))
+    turns = *columns, jnp.arange(length) == 0
+    lasts, (state, is_complete) = lax.scan(advance, firsts, turns, unroll=not may_loop)
     if size > length:
-        before = (shifted(each, (axis,), (1,)) for each in _column_by_column(step, *lasts))
-        state = extend(tuple(each[None] for each in before), state, is_complete)
+        carried = _column_by_column(step, lasts[0], lasts[1], may_loop)
+        before = tuple(shifted(each, (axis,), (1,))[None] for each in carried)
+        state = extend(before, state, is_complete)
     wholes = (lax.collapse(jnp.moveaxis(each, 0, axis + 1), axis, axis + 2) for each in state)
     return tuple(lax.slice_in_dim(each, 0, size, axis=axis) for each in wholes)
 

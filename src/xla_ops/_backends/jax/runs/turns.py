@@ -1,6 +1,7 @@
 """Maps a step over a few examples at a time, if each example would get a copy of a large array."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,10 +30,11 @@ def in_turns(
     places = [place for place, axis in enumerate(mapped) if axis is not None]
     own = [jnp.moveaxis(arrays[place], mapped[place], 0) for place in places]
     examples, copy, given = own[0].shape[0], _bytes(copied), _bytes(own)
-    # A loop would undo the sharding of the examples.
-    if is_symbolic(examples, copy, given) or compat.sees_a_mesh(*arrays):
+    if is_symbolic(examples, copy, given):
         return None
-    if examples < 2 or examples * copy <= max(COPIED_BYTES, 2 * given):
+    # Each turn takes examples from every shard that they may lie in, and so keeps their sharding.
+    shards = math.gcd(examples, max(map(_devices, compat.visible_meshes(*arrays)), default=1))
+    if examples <= shards or examples * copy <= max(COPIED_BYTES, 2 * given):
         return None
     one_each = (jax.ShapeDtypeStruct(array.shape[1:], array.dtype) for array in own)
     if is_empty(primitives.call_replacing(step.result_shape, arrays, places, *one_each)):
@@ -48,8 +50,17 @@ def in_turns(
         result: Array = primitives.call_replacing(apply, arrays, places, *values)
         return result
 
-    results: Array = lax.map(run_one, own, batch_size=max(COPIED_BYTES // copy, 1))
-    return results
+    turns = [
+        each.reshape(shards, examples // shards, *each.shape[1:]).swapaxes(0, 1) for each in own
+    ]
+    results = lax.map(jax.vmap(run_one), turns, batch_size=max(COPIED_BYTES // copy, 1))
+    return lax.collapse(results.swapaxes(0, 1), 0, 2)
+
+
+def _devices(mesh: compat.AbstractMesh) -> int:
+    """Count the devices among which the compiler may spread an array."""
+    manual = compat.mesh_axes(mesh, "Manual")
+    return math.prod(size for name, size in mesh.shape.items() if name not in manual)
 
 
 def _bytes(arrays: Sequence[Array]) -> int:
