@@ -197,8 +197,12 @@ if "torch" in backends.ALL:
             result, pullback = torch.func.vjp(torch.func.vmap(sums, (None, 0)), x, weights)
             return result, *pullback(torch.ones_like(result))
 
-        found, peak = with_peak(with_gradients)
-        assert peak < examples * x.nbytes / 3
+        # The process's own size would also show how malloc reuses the many pieces.
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
+            found = with_gradients()
+        events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+        peak = np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
+        assert x.nbytes < peak < examples * x.nbytes / 3
         expected = weights @ x, weights.sum(0)[:, None].expand_as(x), x.sum(1).expand_as(weights)
         torch.testing.assert_close(found, expected, rtol=0, atol=0)
 

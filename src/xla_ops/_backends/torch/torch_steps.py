@@ -168,8 +168,8 @@ def _by_columns(
 ) -> Tensor:
     """Sum a few columns at a time if a `vmap` shares `x`, since each example stores its terms.
 
-    Those then take about as much memory as the example's own operands and result. No weight varies
-    along the axes after `last_head`.
+    A piece's terms take about as much memory as the example's own operands and result. No weight
+    varies along the axes after `last_head`.
     """
     is_mapped = any(
         type(each) is Tensor and is_wrapped_tensor(each) and is_traced(each) for each in operands

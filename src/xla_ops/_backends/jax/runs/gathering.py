@@ -114,15 +114,16 @@ def _batch_reduction(step: IndexedStep, arrays: Sequence[Array], mapped: Sequenc
     entries = [length for axis, length in enumerate(arrays[2].shape) if axis != mapped[2]][-1]
     is_portable = compat.visible_meshes(*arrays) or (jax.default_backend() == "cpu" and obstacle())
     copies_table = is_portable and exceeds(entries + 1, step.rows)
-    shared = [array for array, axis in zip(arrays, mapped, strict=True) if axis is None]
-    if (results := in_turns(step, arrays, mapped, shared[not copies_table :])) is not None:
+    table, *shared = (array for array, axis in zip(arrays, mapped, strict=True) if axis is None)
+    copied = [table, *shared] if copies_table else shared
+    if (results := in_turns(step, arrays, mapped, copied)) is not None:
         return results, 0
     if copies_table:
         return batch_as_lines(step, arrays, mapped)
     counts, indices, *weights = primitives.mapped_at_front(arrays[1:], mapped[1:])
     integers = _joined_runs(step, counts, indices)
     weights = [_joined(each, indices.ndim - 2) for each in weights]
-    sums = apply(step.for_joined_examples(), arrays[0], *integers, *weights)
+    sums = apply(step.for_joined_examples(), table, *integers, *weights)
     sums = _parted(sums, step.axis, counts.shape[0], counts.shape[-1] + 1)
     runs = lax.slice_in_dim(sums, int(step.has_lead), counts.shape[-1], axis=step.axis + 1)
     return runs, step.axis

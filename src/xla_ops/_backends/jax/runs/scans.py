@@ -66,9 +66,10 @@ def _column_by_column(
         # XLA would fuse the unrolled turns, and compute each state again for every later one.
         return 2 * (carry if may_loop else lax.optimization_barrier(carry),)
 
+    *parts, begins = varying_alike(*state, begins)
     columns = jax.tree.map(
         lambda each: jnp.moveaxis(in_blocks(each, axis, length), axis + 1, 0),
-        (tuple(varying_alike(*state, begins))[:-1], begins),
+        (tuple(parts), begins),
     )
     firsts = jax.tree.map(lambda each: each[0], columns)
     turns = *columns, jnp.arange(length) == 0
