@@ -95,6 +95,26 @@ def test_an_infinite_factor_is_not_taken_for_an_overflow(lowering):
     np.testing.assert_array_equal(sums, [4, np.inf, 1, np.inf, np.inf])
 
 
+@pytest.mark.parametrize("lowering", ["cpu", "cuda"])
+def test_tiny_numbers_survive_without_kernels(lowering):
+    def scans(x, factors):
+        sums = (xo.segment_cumsum(x, counts=[3], decay=each) for each in factors[:2])
+        return jnp.stack([xo.segment_cumprod(factors, counts=[3]), *sums])
+
+    arrays = np.float32([2e-38, 0, 0]), np.float32([2, 1e-40, 3])
+    products, growing, vanishing = built_for(lowering, scans, *arrays)(*arrays)
+    np.testing.assert_allclose(products, [2, 2e-40, 6e-40], atol=1e-39)
+    assert_same(growing, arrays[0][0] * np.float32([1, 2, 4]))
+    assert_same(vanishing, arrays[0])
+
+
+@np.errstate(over="ignore")
+def test_a_complex_factor_may_be_too_large_to_have_a_size(backend):
+    x = np.complex64([3e38 + 3e38j, 0.2])
+    found = backend.to_numpy(xo.segment_cumprod(backend.asarray(x), counts=[2]))
+    np.testing.assert_allclose(np.complex128(found), np.cumprod(np.complex128(x)), rtol=1e-6)
+
+
 def test_a_complex_product(backend):
     x = backend.asarray(np.complex64([1j, 2 + 1j, 3, 1j]))
     assert backend.to_numpy(xo.segment_cumprod(x, counts=[2, 1])).tolist() == [1j, 2j - 1, 3, 0]
@@ -245,6 +265,19 @@ if "torch" in backends.ALL:
             by_runs(torch.log_softmax),
         ),
     }
+
+    @pytest.mark.independent_of_jax
+    @pytest.mark.parametrize("x", [[1e19, 2e19], [1e20, 0, 1e20], [1e-30, 1e-30]], ids=str)
+    def test_gradients_near_the_limits_of_the_range_under_torch_func(x):
+        x, counts = torch.tensor(x), [len(x)]
+
+        def decayed(x):
+            terms = torch.cat([x[:1], torch.zeros(len(x) - 1)])
+            return xo.segment_cumsum(terms, counts=counts, decay=x)[-1]
+
+        others = torch.where(torch.eye(len(x), dtype=bool), 1, x.double()).prod(1).float()
+        for product in (lambda x: xo.segment_reduce(x, "prod", counts=counts)[0], decayed):
+            torch.testing.assert_close(torch.func.grad(product)(x), others, rtol=1e-6, atol=0)
 
     @pytest.mark.independent_of_jax
     @pytest.mark.parametrize("name", PEERS)

@@ -23,9 +23,13 @@ class Extended(NamedTuple, Generic[A]):
 
 
 def extended(steps: Steps[A], x: A) -> Extended[A]:
-    xp = steps.xp
-    size = xp.abs(steps.constant(x))
-    exponent = xp.floor((xp.log2(xp.where(xp.isfinite(size) & (size > 0), size, 1)) + 2) / 3)
+    xp, constant = steps.xp, steps.constant(x)
+    size = xp.abs(constant)
+    bits = xp.log2(xp.where(xp.isfinite(constant) & (size > 0), size, 1))
+    floats = xp.finfo(size.dtype)
+    # XLA takes a subnormal number for 0 in the logarithm, and a complex number's size can overflow.
+    lowest = math.log2(floats.smallest_normal) + math.log2(floats.eps)
+    exponent = xp.floor((xp.clip(bits, lowest, math.log2(floats.max)) + 2) / 3)
     power = steps.cast(steps.power_of_two(-exponent), x.dtype)
     return Extended(x * power * power * power, exponent)
 
@@ -41,9 +45,12 @@ def product(steps: Steps[A], first: Extended[A], second: Extended[A]) -> Extende
 
 
 def applied(steps: Steps[A], factor: Extended[A], x: A | int = 1) -> A:
-    """Return `factor * x` as a plain float. It overflows only if the exact product would."""
+    """Return `factor * x` as a plain float. It leaves the range only if the exact product does."""
     xp, (mantissa, exponent) = steps.xp, factor
     # Three powers this large take every float out of range, and yet each of them is finite.
     limit = round(0.75 * math.log2(xp.finfo(exponent.dtype).max))
-    power = steps.cast(steps.power_of_two(xp.clip(exponent, -limit, limit)), mantissa.dtype)
-    return mantissa * power * x * power * power
+    power = steps.power_of_two(xp.clip(exponent, -limit, limit))
+    # All three factors must lie on one side of 1, or `x` could leave the range on its way.
+    first, last = (xp.where(exponent > 0, power * by, power) for by in (2, 0.5))
+    first, power, last = (steps.cast(each, mantissa.dtype) for each in (first, power, last))
+    return mantissa * first * x * power * last

@@ -18,6 +18,7 @@ from xla_ops._reference import reshaping
 from xla_ops._reference.gather_steps import GatherSumStep, ScatterSumStep
 from xla_ops._reference.portable import PortableSteps
 from xla_ops._reference.row_steps import SumByIdStep, TakeTransposeStep, rows_or_spare
+from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep
 from xla_ops._reference.shifting import EdgeShiftTransposeStep
 from xla_ops._reference.steps import Runs, Step
 
@@ -133,6 +134,9 @@ class TorchSteps(PortableSteps[Tensor]):
             counts, indices, *_ = operands
             sums_of, runs = (lambda part: run(part, *operands)), step.runs(counts, indices)
             return _by_columns(sums_of, runs, x, step.axis + step.head_axes, operands)
+        if isinstance(step, (CumprodStep, RecurrenceStep)) and is_tracked(x, *operands[1:]):
+            # On its way back, a gradient is scaled by whole products, which may be out of range.
+            return run(*map(_in_double, (x, *operands))).to(x.dtype)
         return run(x, *operands)
 
     def weighted_sum(self, runs: Runs[Tensor], x: Tensor, weights: Tensor, axis: int) -> Tensor:
