@@ -50,7 +50,7 @@ def lopsided_factors(dtype):
     prefixes = huge ** np.random.default_rng(0).uniform(-0.5, 0.5, 20)
     runs += [
         np.repeat(prefixes[1:] / prefixes[:-1], 2) ** 0.5,
-        [*[1 / huge, huge, huge, 1 / huge] * 40],
+        [1 / huge, huge, huge, 1 / huge] * 40,
     ]
     return [np.array(run, dtype) for run in runs]
 

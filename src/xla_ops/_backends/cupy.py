@@ -11,10 +11,10 @@ from xla_ops._backends import standard
 from xla_ops._core import plans
 from xla_ops._core.formula import Job
 
-# The array API namespace, with CuPy's own `clip` and `sign`. The wrapper's use boolean indexing,
-# which waits for the device.
+# The array API namespace, with CuPy's own `clip`. The wrapper's uses boolean indexing, which
+# waits for the device.
 _XP: Any = ModuleType(array_api_compat.cupy.__name__)
-vars(_XP).update(vars(array_api_compat.cupy), clip=cupy.clip, sign=cupy.sign)
+vars(_XP).update(vars(array_api_compat.cupy), clip=cupy.clip)
 
 
 def run(job: Job, beside: Any, *arrays: Any) -> Any:

@@ -190,12 +190,12 @@ class CumprodStep(ScanStep, NonlinearStep):
         return dtype_of(x).kind != "c" and super().fits_kernel(x, counts)
 
     def state_of(self, steps: Steps[A], x: A, *_: A) -> State[A]:
-        return (*extended(steps, x),) if is_inexact(dtype_of(x)) else (x,)
+        return extended(steps, x) if is_inexact(dtype_of(x)) else (x,)
 
     def joined(self, steps: Steps[A], earlier: State[A], later: State[A]) -> State[A]:
         if len(later) == 1:
             return (later[0] * earlier[0],)
-        return (*product(steps, Extended(*earlier), Extended(*later)),)
+        return product(steps, Extended(*earlier), Extended(*later))
 
     def results(self, steps: Steps[A], state: State[A]) -> A:
         return state[0] if len(state) == 1 else applied(steps, Extended(*state))

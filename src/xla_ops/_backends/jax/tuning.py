@@ -39,7 +39,7 @@ SCAN_BLOCK = 256
 # cumsum_5: on an accelerator, a scan of sums combines up to this many neighbours in one pass.
 RUN_SCAN_BLOCK = 8
 # decay_20: any other portable scan takes this many turns over its blocks. An accelerator's are
-# unrolled, and short blocks keep that program small. The CPU loops, which is 3 to 20x faster there.
+# unrolled, and short blocks keep that program small. On the CPU a loop is up to 5x faster.
 RUN_UNROLLED_BLOCK = 4
 RUN_LOOP_BLOCK = 16
 

@@ -32,8 +32,6 @@ XP: Any = ModuleType(array_api_compat.torch.__name__)
 vars(XP).update(vars(array_api_compat.torch), arange=torch.arange)
 # A batched backward pass has a rule for `cat`, but none for its alias `concat`.
 XP.concat = torch.cat
-# The wrapper's `sign` uses boolean indexing, which neither `vmap` nor a graph takes.
-XP.sign = torch.sgn
 # PyTorch can neither flip nor index these dtypes, so their bits are moved as signed integers.
 SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
