@@ -267,19 +267,6 @@ if "torch" in backends.ALL:
     }
 
     @pytest.mark.independent_of_jax
-    @pytest.mark.parametrize("x", [[1e19, 2e19], [1e20, 0, 1e20], [1e-30, 1e-30]], ids=str)
-    def test_gradients_near_the_limits_of_the_range_under_torch_func(x):
-        x, counts = torch.tensor(x), [len(x)]
-
-        def decayed(x):
-            terms = torch.cat([x[:1], torch.zeros(len(x) - 1)])
-            return xo.segment_cumsum(terms, counts=counts, decay=x)[-1]
-
-        others = torch.where(torch.eye(len(x), dtype=bool), 1, x.double()).prod(1).float()
-        for product in (lambda x: xo.segment_reduce(x, "prod", counts=counts)[0], decayed):
-            torch.testing.assert_close(torch.func.grad(product)(x), others, rtol=1e-6, atol=0)
-
-    @pytest.mark.independent_of_jax
     @pytest.mark.parametrize("name", PEERS)
     def test_values_and_gradients_match_pytorch(name):
         x, found = torch.tensor(np.stack([X, SEED], 1), requires_grad=True), []

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from xla_ops._backends.torch import stated_gradients
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
-from xla_ops._core.shapes import exceeds, resized
+from xla_ops._core.shapes import exceeds, is_empty, resized
 from xla_ops._reference import reshaping
 from xla_ops._reference.gather_steps import GatherSumStep, ScatterSumStep
 from xla_ops._reference.portable import PortableSteps
@@ -132,9 +133,16 @@ class TorchSteps(PortableSteps[Tensor]):
             counts, indices, *_ = operands
             sums_of, runs = (lambda part: run(part, *operands)), step.runs(counts, indices)
             return _by_columns(sums_of, runs, x, step.axis + step.head_axes, operands)
-        if isinstance(step, (CumprodStep, RecurrenceStep)) and is_tracked(x, *operands[1:]):
-            # On its way back, a gradient is scaled by whole products, which may be out of range.
-            return run(*map(_in_double, (x, *operands))).to(x.dtype)
+        if (
+            isinstance(step, (CumprodStep, RecurrenceStep))
+            and is_inexact(dtype_of(x))
+            and is_tracked(x, *operands[1:])
+            and not is_empty(x.shape)
+        ):
+            later = _LaterSteps(self.longest_run(step.runs(operands[0])))
+            if (result := stated_gradients.run(run, later, step, x, *operands)) is not None:
+                return result
+            return run(*map(_in_double, (x, *operands))).to(x.dtype)  # This leaves more range.
         return run(x, *operands)
 
     def weighted_sum(self, runs: Runs[Tensor], x: Tensor, weights: Tensor, axis: int) -> Tensor:
@@ -159,6 +167,17 @@ class TorchSteps(PortableSteps[Tensor]):
             return True
         is_long = (self.counts.double() > _LONG_RUN).any()
         return is_traced(is_long) or bool(is_long)
+
+
+class _LaterSteps(TorchSteps):
+    """The steps for a backward pass. By then, the caller may have changed its counts."""
+
+    def __init__(self, longest: int) -> None:
+        super().__init__()
+        self._longest = longest
+
+    def longest_run(self, runs: Runs[Tensor]) -> int:
+        return self._longest
 
 
 def _by_columns(

@@ -1,0 +1,84 @@
+"""Gives a portable product or decay the gradients that its step states.
+
+Autograd would go back through every pass of the scan. It would store them all, and scale the
+gradient by the product of a whole run, which may be out of range.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from xla_ops._core.libraries import is_torch_recording, is_wrapped_tensor
+from xla_ops._reference.steps import NonlinearStep, Point, Steps
+
+
+def run(
+    scan: Callable[..., Tensor], steps: Steps[Tensor], step: NonlinearStep, *arrays: Tensor
+) -> Tensor | None:
+    """Return `scan(*arrays)`, whose gradients `steps` will compute, or None if they cannot."""
+    # A recorded program keeps only the ops of the forward pass.
+    if torch.compiler.is_exporting() or (
+        is_torch_recording() and not torch.compiler.is_compiling()
+    ):
+        return None
+    # The caller may change its own arrays before the backward pass, and the result too.
+    arrays = tuple(each.clone() for each in arrays)
+    # Tangents do go through the passes, and may need a gradient in turn.
+    with torch.set_grad_enabled(torch.is_grad_enabled() and is_forward_mode(*arrays)):
+        result = scan(*arrays)
+    try:
+        return _Stated.apply(steps, step.for_tangents(), result, *arrays).clone()
+    except RuntimeError:  # `torch.func.functionalize` takes no `autograd.Function`.
+        return None
+
+
+def is_forward_mode(*tensors: Tensor) -> bool:
+    # In forward mode, a new tensor unpacks to a view.
+    if unpack_dual(new := torch.empty(1, device="cpu")).primal is not new:
+        return True
+    # Forward mode that starts inside a compiled graph shows only on its own tensors.
+    return any(
+        unpack_dual(each, level=0).tangent is not None
+        for each in tensors
+        if (each.is_floating_point() or each.is_complex())
+        and not (type(each) is Tensor and is_wrapped_tensor(each))
+    )
+
+
+class _Stated(torch.autograd.Function):  # type: ignore[misc]
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(_steps: Any, _step: Any, result: Tensor, *_: Tensor) -> Tensor:
+        return result.clone()
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, result: Tensor) -> None:
+        context.steps, context.step, _, x, *operands = inputs
+        kept = result, x if context.step.derives_from_x else None, *operands
+        context.save_for_backward(*kept)
+        context.save_for_forward(*kept)  # The generated rule for `vmap` fails without this.
+
+    @staticmethod
+    def jvp(_context: Any, _steps: None, _step: None, of_result: Tensor, *_: Any) -> Tensor:
+        """Compute nothing here: an enclosing `jvp` would take it for a constant."""
+        return of_result
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        steps, step, (result, x, counts, *factors) = (
+            context.steps,
+            context.step,
+            context.saved_tensors,
+        )
+        at = Point(x, [counts], factors[0] if factors else None, result)
+        # PyTorch's gradient of a complex function is the conjugate of the transpose.
+        of_x = step.gradient(steps, at, gradient.conj())
+        of_factors = [
+            step.second_gradient(steps, at, of_x).conj() if is_needed else None
+            for is_needed in context.needs_input_grad[5:]
+        ]
+        return None, None, None, of_x.conj(), None, *of_factors

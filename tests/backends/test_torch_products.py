@@ -1,0 +1,115 @@
+"""Derivatives of products and decays on tensors, where no kernel runs."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import xla_ops as xo
+from tests.support.hosts import no_kernels
+
+pytestmark = [
+    pytest.mark.independent_of_jax,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+]
+
+
+def product(x):
+    return xo.segment_reduce(x, "prod", counts=[len(x)])[0]
+
+
+def decayed(x):
+    """The same product, as the decay of a single term."""
+    terms = torch.cat([x[:1], torch.zeros_like(x[1:])])
+    return xo.segment_cumsum(terms, counts=[len(x)], decay=x)[-1]
+
+
+def by_autograd(function, x):
+    with no_kernels():
+        return torch.autograd.grad(function(x := x.clone().requires_grad_()), x)[0]
+
+
+GRADIENTS = {
+    "autograd": by_autograd,
+    "compiled": lambda f, x: by_autograd(torch.compile(f, fullgraph=True, backend="aot_eager"), x),
+    "grad": lambda f, x: torch.func.grad(f)(x),
+    "grad of vmap": lambda f, x: torch.func.grad(lambda x: torch.vmap(f)(x[None])[0])(x),
+    "inside jvp": lambda f, x: torch.func.jvp(torch.func.grad(f), (x,), (x,))[0],
+}
+
+
+@pytest.mark.parametrize("way", GRADIENTS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_gradients_near_the_limits_of_the_range_without_kernels(dtype, way):
+    torch.compiler.reset()
+    huge = torch.finfo(dtype).max ** 0.6
+    for factors, expected in [
+        ([huge, huge, 1], [huge, huge, np.inf]),
+        ([huge, 0, huge], [0, np.inf, 0]),
+        ([1 / huge, 1 / huge, 1], [1 / huge, 1 / huge, (1 / huge) ** 2]),
+    ]:
+        for function in (product, decayed):
+            found = GRADIENTS[way](function, torch.tensor(factors, dtype=dtype))
+            np.testing.assert_allclose(found, torch.tensor(expected, dtype=dtype), rtol=1e-5)
+
+
+@pytest.mark.parametrize("function", [product, decayed])
+def test_third_derivatives_in_any_mix_of_modes(function):
+    x = torch.tensor([2.0, 0.0, -3.0, 5.0])
+    expected = torch.zeros(4, 4, 4)
+    for *chosen, other in itertools.permutations(range(4)):
+        expected[*chosen] = x[other]
+    for a, b, c in itertools.product([torch.func.jacfwd, torch.func.jacrev], repeat=3):
+        torch.testing.assert_close(a(b(c(function)))(x), expected)
+
+
+def test_derivatives_of_a_complex_product():
+    x = torch.tensor([2j, 0, 1 - 3j, 0.5 + 1j], dtype=torch.complex128, requires_grad=True)
+    function = functools.partial(xo.segment_cumprod, counts=[3, 1])
+    assert torch.autograd.gradcheck(function, x, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, x)
+
+
+class Product(torch.nn.Module):
+    def forward(self, x):
+        return product(x)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda x: torch.export.export(Product(), (x,)).module(),
+        lambda x: torch.jit.trace(
+            lambda x: xo.segment_cumprod(x, counts=[3])[2], x, check_trace=False
+        ),
+        lambda x: make_fx(product)(x),
+        lambda _: torch.func.functionalize(product),
+    ],
+    ids=["export", "jit.trace", "make_fx", "functionalize"],
+)
+def test_a_recorded_product_has_a_gradient(record):
+    x = torch.tensor([1e30, 0, 1e30], requires_grad=True)
+    assert by_autograd(record(x), x.detach()).tolist() == [0, np.inf, 0]
+
+
+def test_the_caller_may_change_its_arrays_before_the_backward_pass():
+    factors, counts = np.float32([2, 3, 4, 5]), np.array([3, 1])
+    x = torch.from_numpy(factors).requires_grad_()
+    with no_kernels():
+        products = xo.segment_cumprod(x, counts=counts)
+    total = products.sum()
+    factors[:], counts[:] = 0, 1
+    products.detach().zero_()
+    assert torch.autograd.grad(total, x)[0].tolist() == [16, 10, 6, 1]
+
+
+@pytest.mark.parametrize("function", [product, decayed])
+def test_the_passes_of_a_scan_are_not_kept(function):
+    x, saved = torch.ones(4096, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, id), no_kernels():
+        function(x)
+    assert sum(each.nbytes for each in saved) < 4 * x.nbytes
