@@ -609,7 +609,7 @@ void check() {
     if (relative == 4) sample.template check_recurrence<Index>(width);
     if (relative == 3) sample.template check_gathered_extremes<Float, Count>(width);
     if (relative > 3) sample.template check_scatter_each<Float, Count>(width);
-    if (relative == 6) sample.template check_scatter_each<Index, Count>(1);
+    if (relative == 6) sample.template check_scatter_each<Index, Count>(width);
     sample.template check_numbers<Index>();
     const int64_t narrow = below(8);
     if (narrow == 0)

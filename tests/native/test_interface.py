@@ -132,7 +132,7 @@ CASES = {
     "scatter_to_ties": Case(
         "scatter_to_ties_v1", [SUMS, *ENTRIES, TABLE, MAXIMA], f32([100, 0, 1, 10], *TABLE.shape)
     ),
-    "scatter_each": Case("scatter_each_v1", [LINE, ENTRIES[1]], f32([3, 5], 1, 1, 2, 1), ()),
+    "scatter_each": Case("scatter_each_v2", [LINE, ENTRIES[1]], f32([3, 5], 1, 1, 2, 1), ()),
     "cumprod": Case("cumprod_v1", [LINE + 1, COUNTS], f32([3, 1, 1, 0], *LINE.shape), (0, 1, 1)),
     "recurrence": Case(
         "recurrence_v1", [LINE, COUNTS, 10 * LINE], f32([1, 22, 3, 0], *LINE.shape), (0, 0, 0)

@@ -127,7 +127,11 @@ NARROW = {
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(name, dtype) for name in NARROW if name != "cumsum" for dtype in ("bfloat16", "float16")]
-    + [(name, dtype) for name in ("sum", "max", "cumsum") for dtype in ("bool", "uint8", "int16")],
+    + [
+        (name, dtype)
+        for name in ("sum", "max", "cumsum", "ids")
+        for dtype in ("bool", "uint8", "int16")
+    ],
 )
 def test_jax_widens_narrow_numbers_only_as_it_reads_them(name, dtype):
     arrays = jnp.ones((4096, 256), dtype), jnp.full(16, 256), jnp.arange(4096) % 16

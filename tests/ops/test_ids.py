@@ -119,3 +119,15 @@ def test_padding_needs_no_row_of_the_table(backend):
     options = {"segment_ids": [-1, 0], "indices": [7, -1], "padding_index": -1}
     sums = xo.segment_reduce(backend.asarray(np.ones(0, np.float32)), **options)
     assert backend.to_numpy(sums).tolist() == [0]
+
+
+@pytest.mark.parametrize("width", [2, 3, 17, 70])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32])
+@pytest.mark.parametrize("asarray", [np.asarray, jnp.asarray], ids=["numpy", "jax"])
+def test_rows_of_integers_are_summed_exactly(asarray, dtype, width):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    x = rng.integers(limits.min, limits.max, (3000, width), dtype)
+    ids = rng.integers(-1, 3, len(x), np.int32)
+    found = np.asarray(xo.segment_reduce(asarray(x), segment_ids=ids))
+    expected = np.stack([x[ids == each].sum(0) for each in range(3)])
+    assert_same(found, expected.astype(found.dtype))

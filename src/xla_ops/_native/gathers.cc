@@ -99,7 +99,6 @@ void ScatterEach(const Context& context, Array terms, Array indices, Array table
   with_summand(table, [&](auto zero) {
     using T = decltype(zero);
     const int64_t width = table[3] * table.item_bytes / sizeof(T);
-    require(width == 1 || std::is_floating_point_v<T>, "a row of integers must have one value");
     scatter_each(context.pool, terms[0], terms[1], terms[2], entries,
                  Table{uint64_t(table[2]), 1, width}, numbers_for<T>(terms, table), table.as<T>());
   });

@@ -130,7 +130,7 @@ XlaOpsKernel xla_ops_gather_arg_extreme;
 // run's extreme share its gradient equally.
 XlaOpsKernel xla_ops_scatter_to_ties;
 // terms (e, lines, size, w), indices, with no integers -> (e, lines, rows, w): each row's sum of
-// the terms that name it. The dtypes are those of `xla_ops_sum_runs`, but for integers `w` is 1.
+// the terms that name it. The dtypes are those of `xla_ops_sum_runs`.
 XlaOpsKernel xla_ops_scatter_each;
 
 // Kernels for ids (e, size). Their results are integers of 32 or 64 bits.

@@ -143,7 +143,7 @@ HANDLER(xla_ops_cumsum_v3, xla_ops_cumsum);
 HANDLER(xla_ops_gather_sum_v3, xla_ops_gather_sum);
 HANDLER(xla_ops_scatter_sum_v3, xla_ops_scatter_sum);
 HANDLER(xla_ops_gather_dot_v3, xla_ops_gather_dot);
-HANDLER(xla_ops_scatter_each_v1, xla_ops_scatter_each);
+HANDLER(xla_ops_scatter_each_v2, xla_ops_scatter_each);
 HANDLER(xla_ops_gather_max_v1, xla_ops_gather_max);
 HANDLER(xla_ops_gather_min_v1, xla_ops_gather_min);
 HANDLER(xla_ops_gather_arg_extreme_v1, xla_ops_gather_arg_extreme);

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.kernels import Caller, Kernel
 from xla_ops._core.libraries import dtype_of
 from xla_ops._core.records import record
@@ -53,7 +52,7 @@ class SpreadByIdStep(TakeStep):
 class TakeTransposeStep(RowStep, WideningStep):
     """Add each term to its row."""
 
-    kernel, does_arithmetic = Kernel("scatter_each", "scatter_each_v1"), True
+    kernel, does_arithmetic = Kernel("scatter_each", "scatter_each_v2"), True
 
     def result_shape(self, terms: Any, *_: Any) -> Shape:
         return resized(terms.shape, self.axis, self.rows)
@@ -62,10 +61,8 @@ class TakeTransposeStep(RowStep, WideningStep):
         return TakeStep(self.axis, self.rows)
 
     def fits_kernel(self, terms: Any, indices: Any) -> bool:
-        dtype = dtype_of(terms)
-        has_kernel = terms.ndim == self.axis + 1 or dtype_kind(dtype) in ("floating", "complex")
-        is_wide = self.dtype is not None or dtype.itemsize >= 4
-        return has_kernel and is_wide and super().fits_kernel(terms, indices)
+        is_wide = self.dtype is not None or dtype_of(terms).itemsize >= 4
+        return is_wide and super().fits_kernel(terms, indices)
 
     def run_natively(self, caller: Caller[A], terms: A, indices: A) -> A:
         rows = merged(terms.shape, indices.ndim - 1, self.axis, self.axis + 1)

@@ -74,7 +74,9 @@ template <typename T, int64_t kBytesOfVector, int64_t kVectors>
 struct Head {
   static constexpr int64_t kBytes = kBytesOfVector, kStep = kBytes / sizeof(T);
   static constexpr bool kIsOneVector = kVectors == 1;
-  static int64_t depth(const Table& shape) { return kIsOneVector ? kStep : shape.depth; }
+  static int64_t depth(const Table& shape) {
+    return kIsOneVector || kStep == 1 ? kVectors * kStep : shape.depth;
+  }
   // The vectors before the last one begin below this.
   static int64_t body(int64_t depth) { return kVectors ? (kVectors - 1) * kStep : depth - kStep; }
 
@@ -96,7 +98,11 @@ auto with_head(int64_t depth, Function function) {
   if (bytes == kVectorBytes) return function(Head<T, kVectorBytes, 1>{});
   if (bytes > 16) return function(Head<T, 16, 2>{});
   if (bytes == 16) return function(Head<T, 16, 1>{});
-  if (depth > 1) return function(Head<T, sizeof(T), 0>{});
+  if constexpr (sizeof(T) == 4) {
+    // With two overlapping vectors, a row that was just written would be slow to read again.
+    if (bytes == 12) return function(Head<T, 4, 3>{});
+    if (bytes == 8) return function(Head<T, 8, 1>{});
+  }
   return function(Head<T, sizeof(T), 1>{});
 }
 

@@ -46,26 +46,32 @@ void scatter_each_row(Indices indices, int64_t count, Table shape, const Share s
   const int64_t width = Head::depth(shape);
   const uint64_t rows = shape.rows;
   std::vector<uint8_t> added(rows);
+  const bool is_short = width * int64_t{sizeof(T)} <= kCacheLineBytes;
   std::vector<T> room(width);
+  std::unique_ptr<T[]> batch_room;
   Overflow<T> overflow{width};
   share.clear(shape, table);
   const auto add = [=, &overflow, counts = added.data(), widened = room.data()](
-                       int64_t entry, uint64_t row, uint64_t ahead) {
+                       const Numbers<T> batch, int64_t entry, uint64_t row, uint64_t ahead) {
     // Short rows are so quick to add that the processor overlaps their misses by itself.
-    if (width * int64_t{sizeof(T)} > kCacheLineBytes && share.has(ahead)) {
+    if (!is_short && share.has(ahead)) {
       prefetch_row(Numbers<T>{table}, ahead, width);
-      prefetch_row(terms, entry + kPrefetchEntries, width);
+      prefetch_row(batch, entry + kPrefetchEntries, width);
     }
     if (row >= rows || !share.has(row)) return;
-    const T* from = terms.read(entry * width, width, widened);
+    const T* from = batch.read(entry * width, width, widened);
     T* to = table + row * width;
     Head::write(to, width, [=](int64_t at) { return load<V>(to + at) + load<V>(from + at); });
-    if (rarely(++counts[row] == 0)) overflow.take(table, row);
+    if (std::is_floating_point_v<T> && rarely(++counts[row] == 0)) overflow.take(table, row);
   };
   for (int64_t done = 0; done < count; done += kBatchEntries) {
     const int64_t length = std::min(kBatchEntries, count - done);
+    // Widening one short row at a time would take longer than adding it.
+    const Numbers<T> batch = is_short
+                                 ? Numbers<T>{terms.read(done * width, length * width, batch_room)}
+                                 : terms.from(done * width);
     indices.with(done, length, [=](auto* own, auto* ahead) {
-      for (int64_t at = 0; at < length; ++at) add(done + at, row_at(own + at), row_at(ahead + at));
+      for (int64_t at = 0; at < length; ++at) add(batch, at, row_at(own + at), row_at(ahead + at));
     });
   }
   overflow.give_back(table);
@@ -74,17 +80,13 @@ void scatter_each_row(Indices indices, int64_t count, Table shape, const Share s
 template <typename T>
 void scatter_piece(Indices indices, int64_t count, Table shape, Share share, Numbers<T> terms,
                    T* table) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (shape.depth > 1) {
-      return with_head<T>(shape.depth, [&](auto head) {
-        scatter_each_row<T, decltype(head)>(indices, count, shape, share, terms, table);
-      });
-    }
-  }
-  scatter_each_value(indices, count, shape.rows, terms, table);
+  if (shape.depth == 1) return scatter_each_value(indices, count, shape.rows, terms, table);
+  with_head<T>(shape.depth, [&](auto head) {
+    scatter_each_row<T, decltype(head)>(indices, count, shape, share, terms, table);
+  });
 }
 
-// Each of an example's `lines` has `size` rows of `terms`. Integers must have rows of one value.
+// Each of an example's `lines` has `size` rows of `terms`.
 template <typename T>
 void scatter_each(const Pool& pool, int64_t examples, int64_t lines, int64_t size, Indices indices,
                   Table shape, Numbers<T> terms, T* result) {
