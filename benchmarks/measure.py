@@ -108,13 +108,19 @@ def temporaries(work: Work, name="xla_ops") -> float:
     return memory.temp_size_in_bytes / (memory.argument_size_in_bytes + memory.output_size_in_bytes)
 
 
-def tensor_temporaries(work: Work, name="xla_ops") -> float:
-    """The same for a call on tensors, from the peak of what PyTorch allocates meanwhile."""
-    call = work.contenders[name]
+def with_tensor_peak(call):
+    """The call's results, and the peak of the bytes that PyTorch allocates meanwhile."""
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         results = call()
     events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-    peak = np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
+    changes = [event.nbytes() for event in events if event.name() == "[memory]"]
+    return results, np.cumsum(changes).max()
+
+
+def tensor_temporaries(work: Work, name="xla_ops") -> float:
+    """Like `temporaries`, for a call on tensors."""
+    call = work.contenders[name]
+    results, peak = with_tensor_peak(call)
     given, made = (
         sum(each.nbytes for each in jax.tree.leaves(arrays) if torch.is_tensor(each))
         for arrays in (call.args, results)

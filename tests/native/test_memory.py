@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import xla_ops as xo
+from benchmarks.measure import with_tensor_peak
 from tests.support import backends
 from tests.support.helpers import assert_same
 
@@ -202,10 +203,7 @@ if "torch" in backends.ALL:
             return result, *pullback(torch.ones_like(result))
 
         # The process's own size would also show how malloc reuses the many pieces.
-        with torch.autograd.profiler.profile(profile_memory=True) as profile:
-            found = with_gradients()
-        events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-        peak = np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
+        found, peak = with_tensor_peak(with_gradients)
         assert x.nbytes < peak < examples * x.nbytes / 3
         expected = weights @ x, weights.sum(0)[:, None].expand_as(x), x.sum(1).expand_as(weights)
         torch.testing.assert_close(found, expected, rtol=0, atol=0)

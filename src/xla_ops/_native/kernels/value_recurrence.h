@@ -81,10 +81,10 @@ struct ValueRecurrence {
   static V masked(V lanes, const int64_t* mask) { return (V)((Mask)lanes & load<Mask>(mask)); }
 
   // Moves the lanes in the direction of the scan, and lets those of `fill` enter.
-  template <size_t kBy, typename Lanes, size_t... kLane>
-  static Lanes moved(Lanes lanes, Lanes fill, std::index_sequence<kLane...>) {
-    if (kIsReversed) return (Lanes)shuffled<(kLane + kBy)...>((Mask)lanes, (Mask)fill);
-    return (Lanes)shuffled<(kLane + kStep - kBy)...>((Mask)fill, (Mask)lanes);
+  template <size_t kBy, size_t... kLane>
+  static V moved(V lanes, V fill, std::index_sequence<kLane...>) {
+    if (kIsReversed) return (V)shuffled<(kLane + kBy)...>((Mask)lanes, (Mask)fill);
+    return (V)shuffled<(kLane + kStep - kBy)...>((Mask)fill, (Mask)lanes);
   }
 
   // Lets each lane cover `kBy` more entries.
