@@ -66,6 +66,18 @@ def test_third_derivatives_in_any_mix_of_modes(function):
         torch.testing.assert_close(a(b(c(function)))(x), expected)
 
 
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+@pytest.mark.parametrize("function", [product, decayed])
+def test_a_tangent_inside_a_compiled_graph_has_a_gradient(function, backend):
+    def penalty(x):
+        return torch.func.jvp(function, (x,), (torch.ones(3),))[1]
+
+    torch.compiler.reset()
+    x, compiled = torch.tensor([2.0, 3, 4]), functools.partial(torch.compile, backend=backend)
+    assert by_autograd(compiled(penalty), x).tolist() == [7, 6, 5]
+    assert compiled(torch.func.grad(penalty))(x).tolist() == [7, 6, 5]
+
+
 def test_derivatives_of_a_complex_product():
     x = torch.tensor([2j, 0, 1 - 3j, 0.5 + 1j], dtype=torch.complex128, requires_grad=True)
     function = functools.partial(xo.segment_cumprod, counts=[3, 1])

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._backends.host.host_steps import HostSteps
 from xla_ops._backends.torch import autograd, derivatives
 from xla_ops._backends.torch.caller import CALLER, CPU
-from xla_ops._backends.torch.stated_gradients import is_forward_mode
 from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
 from xla_ops._native import calling
 from xla_ops._reference.row_steps import TakeStep
@@ -80,8 +80,15 @@ def _suit_custom_ops(tensors: Sequence[Tensor]) -> bool:
     # An exported program must run without this package.
     if not all(map(_is_compiled_on_cpu, tensors)) or torch.compiler.is_exporting():
         return False
-    # `torch.func` wraps even a new tensor.
-    return _is_compiled_on_cpu(torch.empty(1, device=CPU)) and not is_forward_mode(*tensors)
+    # A new tensor shows what else is going on. `torch.func` wraps it, and in forward mode it
+    # unpacks to a view.
+    new = torch.empty(1, device=CPU)
+    if not _is_compiled_on_cpu(new) or unpack_dual(new).primal is not new:
+        return False
+    # Forward mode that starts inside the graph shows only on its own tensors.
+    return all(
+        unpack_dual(each, level=0).tangent is None for each in filter(derivatives.is_data, tensors)
+    )
 
 
 def _is_compiled_on_cpu(tensor: Tensor) -> bool:

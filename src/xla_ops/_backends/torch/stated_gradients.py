@@ -27,7 +27,7 @@ def run(
     # The caller may change its own arrays before the backward pass, and the result too.
     arrays = tuple(each.clone() for each in arrays)
     # Tangents do go through the passes, and may need a gradient in turn.
-    with torch.set_grad_enabled(torch.is_grad_enabled() and is_forward_mode(*arrays)):
+    with torch.set_grad_enabled(torch.is_grad_enabled() and any(map(_may_have_tangent, arrays))):
         result = scan(*arrays)
     try:
         return _Stated.apply(steps, step.for_tangents(), result, *arrays).clone()
@@ -35,17 +35,12 @@ def run(
         return None
 
 
-def is_forward_mode(*tensors: Tensor) -> bool:
-    # In forward mode, a new tensor unpacks to a view.
-    if unpack_dual(new := torch.empty(1, device="cpu")).primal is not new:
+def _may_have_tangent(tensor: Tensor) -> bool:
+    """Only a plain tensor shows it. In a compiled graph, nothing else reveals forward mode."""
+    if type(tensor) is not Tensor or is_wrapped_tensor(tensor):
         return True
-    # Forward mode that starts inside a compiled graph shows only on its own tensors.
-    return any(
-        unpack_dual(each, level=0).tangent is not None
-        for each in tensors
-        if (each.is_floating_point() or each.is_complex())
-        and not (type(each) is Tensor and is_wrapped_tensor(each))
-    )
+    is_inexact = tensor.is_floating_point() or tensor.is_complex()
+    return is_inexact and unpack_dual(tensor, level=0).tangent is not None
 
 
 class _Stated(torch.autograd.Function):  # type: ignore[misc]
