@@ -50,17 +50,18 @@ T dot(const T* first, const T* second, int64_t depth, Mask is_new) {
 }
 
 // For `count` entries of one run, where each product has one line and at most one block.
-template <typename T, typename Head, bool kIsOneHead>
+template <typename T, typename Head, bool kIsOneHead, bool kMayWiden = true>
 void short_dots(const Factors<T>& factors, int64_t run, int64_t first, int64_t count) {
   const uint64_t rows = factors.shape.rows;
   const int64_t heads = kIsOneHead ? 1 : factors.shape.heads, depth = Head::depth(factors.shape);
   const int64_t width = heads * depth;
-  const Numbers<T> table = factors.table;
+  const Numbers<T> source = factors.table;
   const T* own = factors.sums + run * width;
   T* widened = factors.widened;
   const auto is_new = new_lanes<T, Head>(depth);
   factors.indices.with(
       first, count, [=, to = factors.result + first * heads](auto* index, auto* ahead) mutable {
+        const Numbers<T> table = kMayWiden ? source : Numbers<T>{source.data};
         for (const auto* end = index + count; index < end; ++index, ++ahead, to += heads) {
           prefetch_row(table, row_at(ahead), width);
           const uint64_t row = row_at(index);
@@ -132,6 +133,9 @@ void gather_dot(const Pool& pool, Runs<Count> runs, Indices indices, Table shape
   const auto dots = with_head<T>(shape.depth, [&](auto head) {
     using Head = decltype(head);
     if (lines > 1 || shape.depth > kBlockRows * Head::kStep) return &long_dots<T, Head>;
+    // With one narrow head, the test for a narrow table would be a third of the work.
+    if (Head::kIsOneVector && shape.heads == 1 && !x.widen)
+      return &short_dots<T, Head, true, false>;
     return shape.heads == 1 ? &short_dots<T, Head, true> : &short_dots<T, Head, false>;
   });
   const auto tasks = divide(pool, runs, work_bytes(lines * width * sizeof(T)), 1);

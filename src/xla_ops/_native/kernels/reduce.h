@@ -171,14 +171,16 @@ template <typename Reducer, typename Fold, typename T = typename Reducer::Value>
 struct Folder {
   static constexpr int64_t spare = Fold::kSlack;
   Fold fold;
-  const T *expanded, *expanded_end;
-  int64_t origin;  // The position of the row at `expanded`.
+  uintptr_t origin;  // Where position 0 would lie. It may be outside the task's widened rows.
+  const T* expanded_end;
   T *result, *result_end;
   T* carry;  // Takes the part of a run that an earlier task began.
   T* partial;
   int64_t head;
 
-  const T* rows_at(int64_t position) const { return expanded + (position - origin) * fold.width; }
+  const T* rows_at(int64_t position) const {
+    return reinterpret_cast<const T*>(origin + position * fold.width * sizeof(T));
+  }
 
   void short_run(int64_t index, int64_t position, int64_t count) const {
     prefetch(rows_at(position));
@@ -249,14 +251,15 @@ void fold_runs(const Pool& pool, const Runs<Count>& runs, Fold fold, Numbers<T> 
     const int64_t head = head_rows(task, row_bytes, Fold::kRows);
     const std::unique_ptr<T[]> partial(new T[width + Fold::kSlack]);
     // Only wide numbers can be read beyond the task's own.
-    int64_t origin = 0, end = runs.examples * runs.lines * runs.size;
-    if (source.widen) std::tie(origin, end) = task.positions(runs.size);
+    int64_t first = 0, end = runs.examples * runs.lines * runs.size;
+    if (source.widen) std::tie(first, end) = task.positions(runs.size);
     std::unique_ptr<T[]> widened;
-    const T* expanded = source.read(origin * width, (end - origin) * width, widened);
-    const T* expanded_end = expanded + (end - origin) * width;
+    const T* expanded = source.read(first * width, (end - first) * width, widened);
+    const T* expanded_end = expanded + (end - first) * width;
+    const uintptr_t origin = reinterpret_cast<uintptr_t>(expanded) - first * row_bytes;
     walk(runs, task, [&](int64_t, int64_t) {
-      return Folder<Reducer, Fold>{fold,       expanded, expanded_end,  origin, result,
-                                   result_end, carry,    partial.get(), head};
+      return Folder<Reducer, Fold>{fold,       origin, expanded_end,  result,
+                                   result_end, carry,  partial.get(), head};
     });
   });
   carries.template merge<Reducer>(fold, runs.length, result);
