@@ -36,7 +36,7 @@ def run(
 
 
 def _may_have_tangent(tensor: Tensor) -> bool:
-    """Only a plain tensor shows it. In a compiled graph, nothing else reveals forward mode."""
+    """Only a plain tensor shows its tangent. A wrapped or traced one may hide it."""
     if type(tensor) is not Tensor or is_wrapped_tensor(tensor):
         return True
     is_inexact = tensor.is_floating_point() or tensor.is_complex()
@@ -64,11 +64,8 @@ class _Stated(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
-        steps, step, (result, x, counts, *factors) = (
-            context.steps,
-            context.step,
-            context.saved_tensors,
-        )
+        steps, step = context.steps, context.step
+        result, x, counts, *factors = context.saved_tensors
         at = Point(x, [counts], factors[0] if factors else None, result)
         # PyTorch's gradient of a complex function is the conjugate of the transpose.
         of_x = step.gradient(steps, at, gradient.conj())

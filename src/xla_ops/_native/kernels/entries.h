@@ -74,6 +74,7 @@ template <typename T, int64_t kBytesOfVector, int64_t kVectors>
 struct Head {
   static constexpr int64_t kBytes = kBytesOfVector, kStep = kBytes / sizeof(T);
   static constexpr bool kIsOneVector = kVectors == 1;
+  // Where no vectors can overlap, the depth is known too.
   static int64_t depth(const Table& shape) {
     return kIsOneVector || kStep == 1 ? kVectors * kStep : shape.depth;
   }

@@ -133,7 +133,7 @@ void gather_dot(const Pool& pool, Runs<Count> runs, Indices indices, Table shape
   const auto dots = with_head<T>(shape.depth, [&](auto head) {
     using Head = decltype(head);
     if (lines > 1 || shape.depth > kBlockRows * Head::kStep) return &long_dots<T, Head>;
-    // With one narrow head, the test for a narrow table would be a third of the work.
+    // For such short rows, testing whether each needs widening would be a third of the work.
     if (Head::kIsOneVector && shape.heads == 1 && !x.widen)
       return &short_dots<T, Head, true, false>;
     return shape.heads == 1 ? &short_dots<T, Head, true> : &short_dots<T, Head, false>;
