@@ -57,6 +57,23 @@ def test_gradients_near_the_limits_of_the_range_without_kernels(dtype, way):
 
 
 @pytest.mark.parametrize("function", [product, decayed])
+@pytest.mark.parametrize("x", [[1e19, 2e19], [1e20, 0, 1e20], [1e-30, 1e-30]], ids=str)
+def test_gradients_near_the_limits_of_the_range_under_torch_func(x, function):
+    x = torch.tensor(x)
+    others = torch.where(torch.eye(len(x), dtype=bool), 1, x.double()).prod(1).float()
+    torch.testing.assert_close(torch.func.grad(function)(x), others, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("function", [product, decayed])
+@pytest.mark.parametrize(
+    ("x", "expected"), [([1e30, 0, 1e30], [1e30, 2e30, 1e30]), ([1e-30, 1e-30, 1], [1, 1, 2e-30])]
+)
+def test_the_gradient_of_a_tangent_near_the_limits_of_the_range(x, expected, function):
+    found = torch.func.grad(lambda x: torch.func.jvp(function, (x,), (torch.ones(3),))[1])
+    np.testing.assert_allclose(found(torch.tensor(x)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("function", [product, decayed])
 def test_third_derivatives_in_any_mix_of_modes(function):
     x = torch.tensor([2.0, 0.0, -3.0, 5.0])
     expected = torch.zeros(4, 4, 4)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from xla_ops._backends.torch import stated_gradients
+from xla_ops._backends.torch import scan_gradients
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, is_empty, resized
@@ -139,10 +139,12 @@ class TorchSteps(PortableSteps[Tensor]):
             and is_tracked(x, *operands[1:])
             and not is_empty(x.shape)
         ):
-            later = _LaterSteps(self.longest_run(step.runs(operands[0])))
-            if (result := stated_gradients.run(run, later, step, x, *operands)) is not None:
-                return result
-            return run(*map(_in_double, (x, *operands))).to(x.dtype)  # This leaves more range.
+
+            def in_double(*arrays: Tensor) -> Tensor:
+                return run(*map(_in_double, arrays)).to(x.dtype)
+
+            backward = _BackwardSteps(self.longest_run(step.runs(operands[0])))
+            return scan_gradients.run(run, in_double, backward, step, x, *operands)
         return run(x, *operands)
 
     def weighted_sum(self, runs: Runs[Tensor], x: Tensor, weights: Tensor, axis: int) -> Tensor:
@@ -169,7 +171,7 @@ class TorchSteps(PortableSteps[Tensor]):
         return is_traced(is_long) or bool(is_long)
 
 
-class _LaterSteps(TorchSteps):
+class _BackwardSteps(TorchSteps):
     """The steps for a backward pass. By then, the caller may have changed its counts."""
 
     def __init__(self, longest: int) -> None:

@@ -11,36 +11,46 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from xla_ops._core.libraries import is_torch_recording, is_wrapped_tensor
+from xla_ops._core.dtypes import is_inexact
+from xla_ops._core.libraries import dtype_of, is_torch_recording, is_wrapped_tensor
 from xla_ops._reference.steps import NonlinearStep, Point, Steps
 
 
 def run(
-    scan: Callable[..., Tensor], steps: Steps[Tensor], step: NonlinearStep, *arrays: Tensor
-) -> Tensor | None:
-    """Return `scan(*arrays)`, whose gradients `steps` will compute, or None if they cannot."""
+    scan: Callable[..., Tensor],
+    scan_in_double: Callable[..., Tensor],
+    steps: Steps[Tensor],
+    step: NonlinearStep,
+    *arrays: Tensor,
+) -> Tensor:
+    """Return `scan(*arrays)`, whose gradients `steps` will compute.
+
+    Where autograd may still go through the passes, `scan_in_double` leaves it more range.
+    """
     # A recorded program keeps only the ops of the forward pass.
     if torch.compiler.is_exporting() or (
         is_torch_recording() and not torch.compiler.is_compiling()
     ):
-        return None
+        return scan_in_double(*arrays)
     # The caller may change its own arrays before the backward pass, and the result too.
     arrays = tuple(each.clone() for each in arrays)
     # Tangents do go through the passes, and may need a gradient in turn.
-    with torch.set_grad_enabled(torch.is_grad_enabled() and any(map(_may_have_tangent, arrays))):
-        result = scan(*arrays)
+    if any(map(_may_have_tangent, arrays)):
+        result = scan_in_double(*arrays)
+    else:
+        with torch.no_grad():
+            result = scan(*arrays)
     try:
         return _Stated.apply(steps, step.for_tangents(), result, *arrays).clone()
     except RuntimeError:  # `torch.func.functionalize` takes no `autograd.Function`.
-        return None
+        return scan_in_double(*arrays)
 
 
 def _may_have_tangent(tensor: Tensor) -> bool:
     """Only a plain tensor shows its tangent. A wrapped or traced one may hide it."""
     if type(tensor) is not Tensor or is_wrapped_tensor(tensor):
         return True
-    is_inexact = tensor.is_floating_point() or tensor.is_complex()
-    return is_inexact and unpack_dual(tensor, level=0).tangent is not None
+    return is_inexact(dtype_of(tensor)) and unpack_dual(tensor, level=0).tangent is not None
 
 
 class _Stated(torch.autograd.Function):  # type: ignore[misc]
