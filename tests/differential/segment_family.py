@@ -88,7 +88,8 @@ def reduction(draw, how, data, reduce, slopes, dtype_for, empty):
     def reference(x, *integers):
         result = np.full(result_shape, empty(entries), widened(np.zeros((), dtype)).dtype)
         for segment, rows, places in segments(*integers):
-            result[segment] = reduce(rows_of(widened(x), rows), places)
+            # As an array, a uint64 product wraps into PyTorch's int64. A scalar would raise.
+            result[segment] = np.asarray(reduce(rows_of(widened(x), rows), places))
         return result if slopes else result.astype(dtype)
 
     def jacobian(x, *integers):
