@@ -6,7 +6,6 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
 from tests.support.hosts import no_kernels
@@ -65,12 +64,23 @@ def test_gradients_near_the_limits_of_the_range_under_torch_func(x, function):
 
 
 @pytest.mark.parametrize("function", [product, decayed])
-@pytest.mark.parametrize(
-    ("x", "expected"), [([1e30, 0, 1e30], [1e30, 2e30, 1e30]), ([1e-30, 1e-30, 1], [1, 1, 2e-30])]
-)
-def test_the_gradient_of_a_tangent_near_the_limits_of_the_range(x, expected, function):
-    found = torch.func.grad(lambda x: torch.func.jvp(function, (x,), (torch.ones(3),))[1])
-    np.testing.assert_allclose(found(torch.tensor(x)), expected, rtol=1e-6)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_second_derivatives_near_the_limits_of_the_range(dtype, function):
+    def tangent(f):
+        return lambda x: torch.func.jvp(f, (x,), (torch.ones_like(x),))[1]
+
+    def mapped(x):
+        return torch.vmap(function)(x[None])[0]
+
+    huge = torch.finfo(dtype).max ** 0.6
+    for factors, expected in [
+        ([huge, 0, huge], [huge, 2 * huge, huge]),
+        ([1 / huge, 1 / huge, 1], [1, 1, 2 / huge]),
+    ]:
+        for f in (function, mapped):
+            for second in (torch.func.grad(tangent(f)), tangent(torch.func.grad(f))):
+                found = second(torch.tensor(factors, dtype=dtype))
+                np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("function", [product, decayed])
@@ -85,7 +95,7 @@ def test_third_derivatives_in_any_mix_of_modes(function):
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 @pytest.mark.parametrize("function", [product, decayed])
-def test_a_tangent_inside_a_compiled_graph_has_a_gradient(function, backend):
+def test_a_tangent_inside_a_compiled_graph_has_derivatives(function, backend):
     def penalty(x):
         return torch.func.jvp(function, (x,), (torch.ones(3),))[1]
 
@@ -93,6 +103,32 @@ def test_a_tangent_inside_a_compiled_graph_has_a_gradient(function, backend):
     x, compiled = torch.tensor([2.0, 3, 4]), functools.partial(torch.compile, backend=backend)
     assert by_autograd(compiled(penalty), x).tolist() == [7, 6, 5]
     assert compiled(torch.func.grad(penalty))(x).tolist() == [7, 6, 5]
+    assert compiled(lambda x: torch.func.jvp(penalty, (x,), (torch.ones(3),))[1])(x) == 18
+
+
+@pytest.mark.parametrize("mapped", list(itertools.product([0, None], repeat=3))[:-1], ids=str)
+def test_the_gradient_of_a_decay_with_any_of_its_arrays_mapped(mapped):
+    def ours(x, decay, counts):
+        return xo.segment_cumsum(x, counts=counts, decay=decay)
+
+    def looped(x, decay, counts):
+        sums, starts = [], {0, int(counts[0])}
+        for i in range(4):
+            sums.append(x[i] if i in starts else x[i] + decay[i] * sums[-1])
+        return torch.stack(sums)
+
+    def in_turn(*arrays):
+        pairs = list(zip(arrays, mapped, strict=True))
+        return torch.stack([looped(*(a if m is None else a[i] for a, m in pairs)) for i in (0, 1)])
+
+    x, decay = torch.arange(16.0).reshape(2, 4, 2), torch.arange(8.0).reshape(2, 4) - 2
+    pairs = zip((x, decay, torch.tensor([[3, 1], [2, 2]])), mapped, strict=True)
+    arrays = [each[0] if axis is None else each for each, axis in pairs]
+    for jacobian in (torch.func.jacrev, torch.func.jacfwd):
+        found, expected = (
+            jacobian(f, (0, 1))(*arrays) for f in (torch.vmap(ours, mapped), in_turn)
+        )
+        torch.testing.assert_close(found, expected)
 
 
 def test_derivatives_of_a_complex_product():
@@ -100,29 +136,6 @@ def test_derivatives_of_a_complex_product():
     function = functools.partial(xo.segment_cumprod, counts=[3, 1])
     assert torch.autograd.gradcheck(function, x, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(function, x)
-
-
-class Product(torch.nn.Module):
-    def forward(self, x):
-        return product(x)
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize(
-    "record",
-    [
-        lambda x: torch.export.export(Product(), (x,)).module(),
-        lambda x: torch.jit.trace(
-            lambda x: xo.segment_cumprod(x, counts=[3])[2], x, check_trace=False
-        ),
-        lambda x: make_fx(product)(x),
-        lambda _: torch.func.functionalize(product),
-    ],
-    ids=["export", "jit.trace", "make_fx", "functionalize"],
-)
-def test_a_recorded_product_has_a_gradient(record):
-    x = torch.tensor([1e30, 0, 1e30], requires_grad=True)
-    assert by_autograd(record(x), x.detach()).tolist() == [0, np.inf, 0]
 
 
 def test_the_caller_may_change_its_arrays_before_the_backward_pass():

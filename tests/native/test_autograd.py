@@ -1,10 +1,13 @@
 """PyTorch's derivatives through the C++ kernels, and the modes that must stay away from them."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd.functional import jacobian
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import (
     CheckpointPolicy,
@@ -115,6 +118,17 @@ def test_a_backward_pass_may_be_mapped_or_recorded(kernel, call):
     expected = torch.stack(list(map(pull_back, cotangents)))
     torch.testing.assert_close(torch.func.vmap(pull_back)(cotangents), expected)
     torch.testing.assert_close(make_fx(pull_back)(cotangents[0])(cotangents[1]), expected[1])
+
+
+@each_call
+@pytest.mark.parametrize("kernels", [contextlib.nullcontext, no_kernels])
+def test_a_vectorized_jacobian_has_a_gradient(kernel, call, kernels):
+    def penalty(x, vectorize):
+        found = jacobian(lambda x: call(x) ** 2, x, create_graph=True, vectorize=vectorize)
+        return torch.autograd.grad((found**2).sum(), x)[0]
+
+    with kernels():
+        torch.testing.assert_close(penalty(leaf(), True), penalty(leaf(), False))
 
 
 @each_call

@@ -15,10 +15,10 @@ from xla_ops._backends.torch.torch_steps import (
     SIGNED,
     XP,
     TorchSteps,
-    is_tracked,
     same_bits,
     tied_to,
 )
+from xla_ops._backends.torch.tracking import is_tracked
 from xla_ops._core import plans
 from xla_ops._core.dtypes import dtype_kind
 from xla_ops._core.formula import Formula, Job

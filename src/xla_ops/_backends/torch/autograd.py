@@ -12,7 +12,8 @@ from torch import Tensor
 from xla_ops._backends.torch import derivatives
 from xla_ops._backends.torch.caller import CALLER, can_read
 from xla_ops._backends.torch.derivatives import Residuals
-from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
+from xla_ops._backends.torch.torch_steps import TorchSteps
+from xla_ops._backends.torch.tracking import is_tracked
 from xla_ops._reference.gather_steps import GatherStep, IndexedStep
 from xla_ops._reference.row_steps import TakeStep
 from xla_ops._reference.steps import NonlinearStep, Step

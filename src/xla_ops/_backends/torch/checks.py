@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.host.checks import validate
-from xla_ops._backends.torch.torch_steps import XP, is_tracked, same_bits
+from xla_ops._backends.torch.torch_steps import XP, same_bits
+from xla_ops._backends.torch.tracking import is_tracked
 from xla_ops._core.checks import Check
 from xla_ops._core.dtypes import is_inexact, poison
 from xla_ops._core.formula import Formula

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from xla_ops._backends.host.host_steps import HostSteps
 from xla_ops._backends.torch.caller import CALLER
-from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
+from xla_ops._backends.torch.torch_steps import TorchSteps
+from xla_ops._backends.torch.tracking import is_tracked
 from xla_ops._core.libraries import is_traced
 from xla_ops._reference.gather_steps import GatherStep
 from xla_ops._reference.run_steps import ExtremeStep, SumStep

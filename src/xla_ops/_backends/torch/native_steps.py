@@ -10,7 +10,8 @@ from torch.autograd.forward_ad import unpack_dual
 from xla_ops._backends.host.host_steps import HostSteps
 from xla_ops._backends.torch import autograd, derivatives
 from xla_ops._backends.torch.caller import CALLER, CPU
-from xla_ops._backends.torch.torch_steps import TorchSteps, is_tracked
+from xla_ops._backends.torch.torch_steps import TorchSteps
+from xla_ops._backends.torch.tracking import is_tracked
 from xla_ops._native import calling
 from xla_ops._reference.row_steps import TakeStep
 from xla_ops._reference.steps import Step

@@ -1,4 +1,4 @@
-"""Gives a portable product or decay the gradients that its step states.
+"""Gives a portable product or decay the derivatives that its step states.
 
 Autograd would go back through every pass of the scan. It would store them all, and scale the
 gradient by the product of a whole run, which may be out of range.
@@ -11,72 +11,87 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from xla_ops._core.dtypes import is_inexact
-from xla_ops._core.libraries import dtype_of, is_torch_recording, is_wrapped_tensor
-from xla_ops._reference.steps import NonlinearStep, Point, Steps
+from xla_ops._backends.torch import recorded_scans
+from xla_ops._backends.torch.tracking import in_double
+from xla_ops._core.libraries import is_torch_recording
+from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep
+from xla_ops._reference.steps import Point, Steps
 
 
 def run(
     scan: Callable[..., Tensor],
-    scan_in_double: Callable[..., Tensor],
     steps: Steps[Tensor],
-    step: NonlinearStep,
+    step: CumprodStep | RecurrenceStep,
     *arrays: Tensor,
 ) -> Tensor:
-    """Return `scan(*arrays)`, whose gradients `steps` will compute.
-
-    Where autograd may still go through the passes, `scan_in_double` leaves it more range.
-    """
-    # A recorded program keeps only the ops of the forward pass.
-    if torch.compiler.is_exporting() or (
-        is_torch_recording() and not torch.compiler.is_compiling()
-    ):
-        return scan_in_double(*arrays)
-    # The caller may change its own arrays before the backward pass, and the result too.
-    arrays = tuple(each.clone() for each in arrays)
-    # Tangents do go through the passes, and may need a gradient in turn.
-    if any(map(_may_have_tangent, arrays)):
-        result = scan_in_double(*arrays)
-    else:
-        with torch.no_grad():
-            result = scan(*arrays)
+    """Return `scan(*arrays)`, whose derivatives `steps` will compute."""
     try:
-        return _Stated.apply(steps, step.for_tangents(), result, *arrays).clone()
+        constants = [each.detach() for each in arrays]
+    except RuntimeError:
+        # This is a batch of `is_grads_batched`, which would also lose its graph in `_Stated`.
+        return scan(*map(in_double, arrays)).to(arrays[0].dtype)
+    result = scan(*constants)
+    if keeps_only_forward_ops():
+        return recorded_scans.tie(steps, step, result, *arrays)
+    try:
+        # The caller may change its own arrays before the backward pass, and the result too.
+        return _Stated.apply(steps, step, result, *(each.clone() for each in arrays)).clone()
     except RuntimeError:  # `torch.func.functionalize` takes no `autograd.Function`.
-        return scan_in_double(*arrays)
+        return recorded_scans.tie(steps, step, result, *arrays)
 
 
-def _may_have_tangent(tensor: Tensor) -> bool:
-    """Only a plain tensor shows its tangent. A wrapped or traced one may hide it."""
-    if type(tensor) is not Tensor or is_wrapped_tensor(tensor):
-        return True
-    return is_inexact(dtype_of(tensor)) and unpack_dual(tensor, level=0).tangent is not None
+def keeps_only_forward_ops() -> bool:
+    """Whether PyTorch is recording a program that it may later differentiate op by op."""
+    is_compiling = torch.compiler.is_compiling()
+    return torch.compiler.is_exporting() or (is_torch_recording() and not is_compiling)
 
 
 class _Stated(torch.autograd.Function):  # type: ignore[misc]
-    generate_vmap_rule = True
-
     @staticmethod
     def forward(_steps: Any, _step: Any, result: Tensor, *_: Tensor) -> Tensor:
         return result.clone()
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, result: Tensor) -> None:
-        context.steps, context.step, _, x, *operands = inputs
-        kept = result, x if context.step.derives_from_x else None, *operands
+        context.steps, context.step, _, x, counts, *factors = inputs
+        x = x if context.step.derives_from_x else None
+        kept = counts, x, factors[0] if factors else None, result
         context.save_for_backward(*kept)
-        context.save_for_forward(*kept)  # The generated rule for `vmap` fails without this.
+        context.save_for_forward(*kept)
+        context.set_materialize_grads(False)  # A tangent of zeros would be NaN beside an infinity.
 
     @staticmethod
-    def jvp(_context: Any, _steps: None, _step: None, of_result: Tensor, *_: Any) -> Tensor:
-        """Compute nothing here: an enclosing `jvp` would take it for a constant."""
-        return of_result
+    def vmap(info: Any, axes: Any, steps: Any, step: Any, *tensors: Tensor) -> Any:
+        """A generated rule would hand `jvp` batched tensors, which it cannot unpack."""
+        batched = (
+            each.expand(info.batch_size, *each.shape) if axis is None else each.movedim(axis, 0)
+            for each, axis in zip(tensors, axes[2:], strict=True)
+        )
+        return _Stated.apply(steps, step.batched(), *batched), 0
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
+    def jvp(context: Any, *tangents: Any) -> Tensor:
+        _steps, _step, _result, of_x, _counts, *of_factors = tangents
+        counts, *floats = context.saved_tensors
+        is_grad_enabled = torch.is_grad_enabled()
+        # PyTorch turns forward mode off here, so an enclosing `jvp` would see a constant. Leaving
+        # inference mode is the public way to turn it on again.
+        with torch.inference_mode(False), torch.set_grad_enabled(is_grad_enabled):
+            x, factors, result = (
+                None if each is None else unpack_dual(each, level=0).primal for each in floats
+            )
+            at: Point[Tensor] = Point(x, [counts], factors, result)
+            return context.step.tangent(
+                context.steps, at, of_x, of_factors[0] if of_factors else None
+            )
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor | None) -> Any:
+        if gradient is None:
+            return (None,) * len(context.needs_input_grad)
         steps, step = context.steps, context.step
-        result, x, counts, *factors = context.saved_tensors
-        at = Point(x, [counts], factors[0] if factors else None, result)
+        counts, x, factors, result = context.saved_tensors
+        at = Point(x, [counts], factors, result)
         # PyTorch's gradient of a complex function is the conjugate of the transpose.
         of_x = step.gradient(steps, at, gradient.conj())
         of_factors = [

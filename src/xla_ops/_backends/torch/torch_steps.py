@@ -9,9 +9,9 @@ from typing import Any
 import array_api_compat.torch
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._backends.torch import scan_gradients
+from xla_ops._backends.torch.tracking import in_double, is_tracked
 from xla_ops._core.dtypes import is_inexact
 from xla_ops._core.libraries import dtype_of, is_numpy, is_traced, is_wrapped_tensor
 from xla_ops._core.shapes import exceeds, is_empty, resized
@@ -36,7 +36,6 @@ XP.concat = torch.cat
 # PyTorch can neither flip nor index these dtypes, so their bits are moved as signed integers.
 SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_DISCRETE = {torch.bool, torch.uint8, torch.int32, torch.int64}
 
 
 class TorchSteps(PortableSteps[Tensor]):
@@ -73,7 +72,7 @@ class TorchSteps(PortableSteps[Tensor]):
         wide = self._wide_enough_to_sum(runs, x) if is_tracked(x) else x
         is_gathered = not (runs.counts_validated and runs.counts.ndim == 1)
         if is_gathered and is_tracked(padding) and not exceeds(_LONG_RUN + 1, runs.size):
-            wide = _in_double(x)  # The padding is then gathered like one more run.
+            wide = in_double(x)  # The padding is then gathered like one more run.
         padding = None if padding is None else padding.to(wide.dtype)
         return tied_to(padding, super().expand(runs, wide, axis, padding)).to(x.dtype)
 
@@ -90,7 +89,7 @@ class TorchSteps(PortableSteps[Tensor]):
             return same_bits(self.take(same_bits(x, SIGNED[x.dtype]), indices, axis), x.dtype)
         wide = x
         if is_tracked(x) and not exceeds(_LONG_RUN + 1, indices.shape[-1]):
-            wide = _in_double(x)
+            wide = in_double(x)
         elif x.is_floating_point() and x.itemsize < 4 and is_tracked(x):
             wide = x.float()
         # `index_select` may first copy all of a strided table.
@@ -136,15 +135,11 @@ class TorchSteps(PortableSteps[Tensor]):
         if (
             isinstance(step, (CumprodStep, RecurrenceStep))
             and is_inexact(dtype_of(x))
-            and is_tracked(x, *operands[1:])
+            and (is_tracked(x, *operands[1:]) or scan_gradients.keeps_only_forward_ops())
             and not is_empty(x.shape)
         ):
-
-            def in_double(*arrays: Tensor) -> Tensor:
-                return run(*map(_in_double, arrays)).to(x.dtype)
-
             backward = _BackwardSteps(self.longest_run(step.runs(operands[0])))
-            return scan_gradients.run(run, in_double, backward, step, x, *operands)
+            return scan_gradients.run(run, backward, step.for_tangents(), x, *operands)
         return run(x, *operands)
 
     def weighted_sum(self, runs: Runs[Tensor], x: Tensor, weights: Tensor, axis: int) -> Tensor:
@@ -154,7 +149,7 @@ class TorchSteps(PortableSteps[Tensor]):
 
     def _wide_enough_to_sum(self, runs: Runs[Tensor], x: Tensor) -> Tensor:
         is_inexact = x.is_floating_point() or x.is_complex()
-        return _in_double(x) if is_inexact and self._may_have_long_runs(runs) else x
+        return in_double(x) if is_inexact and self._may_have_long_runs(runs) else x
 
     def _largest_count(self) -> int:
         """Counts that were validated on a GPU are still there, and the call may wait for them."""
@@ -214,7 +209,7 @@ def _sum_by_id(steps: TorchSteps, step: TakeTransposeStep, terms: Tensor, ids: T
 
 def _scattered(axis: int, length: int, terms: Tensor, rows: Tensor) -> Tensor:
     """Return `length` rows, each the sum of its `terms`. Terms for row `length` are left out."""
-    wide, shape = _in_double(terms), resized(tuple(terms.shape), axis, length + 1)
+    wide, shape = in_double(terms), resized(tuple(terms.shape), axis, length + 1)
     rows = reshaping.along(XP, rows, axis, terms.ndim).expand(terms.shape)
     table = wide.new_zeros(shape).scatter_add(axis, rows, wide)
     return table.narrow(axis, 0, length).to(terms.dtype, copy=True)
@@ -223,7 +218,7 @@ def _scattered(axis: int, length: int, terms: Tensor, rows: Tensor) -> Tensor:
 def _edge_shift_transpose(
     steps: TorchSteps, step: EdgeShiftTransposeStep, x: Tensor, *distances: Tensor
 ) -> Tensor:
-    sums = _in_double(x)
+    sums = in_double(x)
     for axis, distance in zip(step.axes, distances, strict=True):
         length = x.shape[axis]
         sources = (steps.arange(x, length) - distance[..., None]).clamp(0, length - 1)
@@ -241,31 +236,9 @@ _SCATTERS: dict[type[Step], Callable[..., Tensor]] = {
 }
 
 
-def _in_double(x: Tensor) -> Tensor:
-    """Cast to double precision, except for integers and on Apple's GPUs, which lack it."""
-    if x.is_mps or not (x.is_floating_point() or x.is_complex()):
-        return x
-    return x.to(torch.complex128 if x.is_complex() else torch.float64)
-
-
 def same_bits(integers: Tensor, dtype: torch.dtype) -> Tensor:
     """Switch between signed and unsigned. In PyTorch 2.11, `vmap` has no rule for the view."""
     return integers.to(dtype) if is_wrapped_tensor(integers) else integers.view(dtype)
-
-
-def is_tracked(*tensors: Tensor | None) -> bool:
-    """Whether a derivative may be asked for. A `torch.func` wrapper can hide that, so it counts."""
-    for tensor in tensors:
-        if tensor is None:
-            continue
-        if type(tensor) is Tensor and is_wrapped_tensor(tensor):
-            return True
-        if tensor.dtype not in _DISCRETE and (
-            (tensor.requires_grad and torch.is_grad_enabled())
-            or unpack_dual(tensor).tangent is not None
-        ):
-            return True
-    return False
 
 
 def _extremes(how: str, axis: int, x: Tensor, ids: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -1,0 +1,74 @@
+"""Products and decays for programs that keep only forward ops, such as an exported one.
+
+PyTorch differentiates those op by op. So the scan itself is a constant here, and a second scan adds
+how much its result would change if the arrays did. The changes are 0, but their gradient is right.
+
+With `c` for the constant result, `y[i] = x[i] + a[i] * y[i - 1]` changes by
+`dy[i] = dx[i] + da[i] * c[i - 1] + a[i] * dy[i - 1]`. That is exact, so every order is right too.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from xla_ops._backends.torch.tracking import in_double, is_tracked
+from xla_ops._reference.extended import Extended, extended, in_thirds
+from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep, State
+from xla_ops._reference.steps import Steps
+
+
+def tie(
+    steps: Steps[Tensor],
+    step: CumprodStep | RecurrenceStep,
+    result: Tensor,
+    x: Tensor,
+    counts: Tensor,
+    *decay: Tensor,
+) -> Tensor:
+    """Return the constant `result` of the step, tied to its arrays."""
+    constant = result
+    if is_tracked(x, *decay):  # Tangents and higher derivatives need more range than a gradient.
+        constant, x, decay = in_double(result), in_double(x), tuple(map(in_double, decay))
+    xp, (factors,) = steps.xp, decay or (x,)
+    reach, changes = step.reach(steps, x, counts), _change(factors)
+    if isinstance(step, RecurrenceStep):
+        changes = step.gains(xp, changes, reach)
+    elif step.exclusive:
+        changes = step.earlier(xp, changes, reach)
+    before = step.earlier(xp, constant, reach, fill=0 if decay else 1)
+    terms = _scaled(steps, _finite(steps, before), changes)
+    scan = step.partner(_ChangeStep, exclusive=step.exclusive, reverse=step.reverse)
+    change = scan.run_portably(steps, terms + _change(x) if decay else terms, counts, factors)
+    total = result - (0 - change.to(result.dtype))  # Adding 0 would lose the sign of -0.0.
+    # An infinite factor times a product that has underflowed is NaN only among the changes.
+    return torch.where(total.isnan() & ~result.isnan(), result, total)
+
+
+class _ChangeStep(RecurrenceStep):
+    """A recurrence whose terms are changes, so that an infinite gain must leave 0 as it is."""
+
+    kernel = None  # type: ignore[assignment]
+
+    def state_of(self, steps: Steps[Tensor], x: Tensor, *gains: Tensor) -> State[Tensor]:
+        return x, *_finite(steps, *gains)
+
+    def carried(self, steps: Steps[Tensor], gains: Extended[Tensor], sums: Tensor) -> Tensor:
+        return _scaled(steps, gains, sums)
+
+
+def _change(x: Tensor) -> Tensor:
+    """Return 0 with the derivative of `x`. Infinity and NaN stay, as they do in the result."""
+    return x - x.detach().nan_to_num(0, 0, 0)
+
+
+def _finite(steps: Steps[Tensor], x: Tensor) -> Extended[Tensor]:
+    """Move any infinity into the exponent, where it leaves a change of 0 as it is."""
+    mantissa, exponent = extended(steps, torch.where(x.isinf(), x.detach().sgn(), x))
+    return Extended(mantissa, torch.where(x.isinf(), math.inf, exponent))
+
+
+def _scaled(steps: Steps[Tensor], factor: Extended[Tensor], change: Tensor) -> Tensor:
+    """Multiply in an order that lets a gradient meet a zero before it can overflow."""
+    first, second, third = in_thirds(steps, factor)
+    return first * (change * second * third)

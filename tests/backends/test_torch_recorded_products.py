@@ -1,0 +1,130 @@
+"""Products and decays in programs that PyTorch differentiates op by op."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import xla_ops as xo
+
+pytestmark = [
+    pytest.mark.independent_of_jax,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"),
+]
+RUNS, LENGTH = 300, 6
+FLAGS = {
+    "product": {},
+    "exclusive product": {"exclusive": True},
+    "reverse exclusive product": {"exclusive": True, "reverse": True},
+    "decay": {},
+    "reverse decay": {"reverse": True},
+}
+
+
+class Scan(torch.nn.Module):
+    def __init__(self, scan, counts):
+        super().__init__()
+        self.scan, self.options = scan, {"counts": counts, **FLAGS[scan]}
+
+    def forward(self, factors, terms):
+        if "decay" in self.scan:
+            return xo.segment_cumsum(terms, decay=factors, **self.options)
+        return xo.segment_cumprod(factors, **self.options)
+
+
+def looped(scan, factors, terms):
+    order = range(LENGTH)[:: -1 if "reverse" in scan else 1]
+    factors, terms, results = factors.view(-1, LENGTH), terms.view(-1, LENGTH), {}
+    state = torch.ones_like(factors[:, 0])
+    for i in order:
+        if "decay" in scan:
+            state = results[i] = terms[:, i] + factors[:, i] * state if results else terms[:, i]
+        else:
+            before, state = state, state * factors[:, i]
+            results[i] = before if "exclusive" in scan else state
+    return torch.stack([results[i] for i in range(LENGTH)], 1).flatten()
+
+
+RECORDERS = {
+    "export": lambda f, *arrays: torch.export.export(f, arrays).module(),
+    "jit.trace": lambda f, *arrays: torch.jit.trace(f, arrays, check_trace=False),
+    "make_fx": lambda f, *arrays: make_fx(f)(*arrays),
+    "functionalize": lambda f, *_: torch.func.functionalize(f),
+}
+
+
+def gradients(function, *arrays, of_result):
+    arrays = [each.clone().requires_grad_() for each in arrays]
+    # TorchScript's optimiser multiplies by masks, which can turn an infinite gradient into NaN.
+    with torch.jit.optimized_execution(False):
+        return torch.autograd.grad(function(*arrays), arrays, of_result, materialize_grads=True)
+
+
+def drawn(dtype, *pools):
+    rng = np.random.default_rng(0)
+    return [torch.tensor(rng.choice(pool, RUNS * LENGTH), dtype=dtype) for pool in pools]
+
+
+@pytest.mark.parametrize("recorder", RECORDERS)
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_gradients_near_the_limits_of_the_range(dtype, requires_grad, recorder):
+    huge, last = torch.finfo(dtype).max ** 0.6, torch.tensor([0, 0, 1], dtype=dtype)
+    example = [torch.ones(3, dtype=dtype, requires_grad=requires_grad) for _ in range(2)]
+    program = RECORDERS[recorder](Scan("product", [3]), *example)
+    for factors, expected in [
+        ([huge, huge, 1], [huge, huge, np.inf]),
+        ([huge, 0, huge], [0, np.inf, 0]),
+        ([1 / huge, 1 / huge, 1], [1 / huge, 1 / huge, 0]),
+        ([2, np.inf, 3], [np.inf, 6, np.inf]),
+    ]:
+        found = gradients(program, torch.tensor(factors, dtype=dtype), last, of_result=last)[0]
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scan", FLAGS)
+def test_gradients_are_right_wherever_those_of_a_loop_are(scan):
+    sizes = [0, 1, 2, 1e23, 1e-23]
+    *arrays, of_result = drawn(torch.float32, sizes, sizes, [0, 1])
+    loop = functools.partial(looped, scan)
+    found, narrow, exact = (
+        torch.cat([each.view(RUNS, LENGTH).float() for each in pair], 1)
+        for pair in (
+            gradients(make_fx(Scan(scan, [LENGTH] * RUNS))(*arrays), *arrays, of_result=of_result),
+            gradients(loop, *arrays, of_result=of_result),
+            gradients(loop, *(each.double() for each in arrays), of_result=of_result),
+        )
+    )
+    is_right = (torch.isclose(narrow, exact, rtol=1e-4, atol=0) & narrow.isfinite()).all(1)
+    assert is_right.sum() > RUNS / 3
+    torch.testing.assert_close(found[is_right], exact[is_right], rtol=1e-4, atol=1e-37)
+
+
+@pytest.mark.parametrize("scan", FLAGS)
+def test_awkward_values_come_out_as_in_a_loop(scan):
+    values = [0.0, -0.0, 1, -1, 2, 0.5, 4, np.inf, -np.inf, np.nan]
+    arrays = drawn(torch.float32, values, values if "product" in scan else values[2:7])
+    if "decay" in scan:  # Beside an infinite decay, the order of a sum decides whether it is NaN.
+        arrays = arrays[1].abs(), arrays[0]
+    found, expected = make_fx(Scan(scan, [LENGTH] * RUNS))(*arrays)(*arrays), looped(scan, *arrays)
+    np.testing.assert_array_equal(found, expected)
+    if "product" in scan:
+        assert torch.equal(found[found == 0].signbit(), expected[expected == 0].signbit())
+
+
+@pytest.mark.parametrize(
+    ("scan", "dtype"),
+    [*((scan, torch.float64) for scan in FLAGS), ("product", torch.complex128)],
+    ids=str,
+)
+def test_first_and_second_derivatives_with_padding(scan, dtype):
+    generator = torch.Generator().manual_seed(0)
+    arrays = [torch.randn(6, dtype=dtype, generator=generator) for _ in range(2)]
+    arrays[0][1] = 0
+    module = Scan(scan, torch.tensor([3, 0, 2]))
+    program = make_fx(module)(*arrays)
+    arrays = [each.requires_grad_() for each in arrays]
+    assert torch.autograd.gradcheck(program, arrays, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(program, arrays, fast_mode=True)
