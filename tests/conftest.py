@@ -33,6 +33,7 @@ NEED_TORCH += [
     "native/test_custom_ops.py",
     "native/test_torch_threads.py",
     "backends/test_torch_products.py",
+    "backends/test_torch_recorded_products.py",
 ]
 collect_ignore = [] if "torch" in backends.ALL else [*NEED_TORCH]
 if not importlib.util.find_spec("expecttest"):
