@@ -67,6 +67,13 @@ def drawn(dtype, *pools):
     return [torch.tensor(rng.choice(pool, RUNS * LENGTH), dtype=dtype) for pool in pools]
 
 
+def assert_right_wherever_a_loop_is(found, narrow, exact):
+    """Each row is a run. `narrow` comes from a loop in float32, and `exact` from one in float64."""
+    is_right = (torch.isclose(narrow, exact, rtol=1e-4, atol=0) & narrow.isfinite()).all(1)
+    assert is_right.sum() > RUNS / 3
+    torch.testing.assert_close(found[is_right], exact[is_right], rtol=1e-4, atol=1e-37)
+
+
 @pytest.mark.parametrize("recorder", RECORDERS)
 @pytest.mark.parametrize("requires_grad", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -97,9 +104,29 @@ def test_gradients_are_right_wherever_those_of_a_loop_are(scan):
             gradients(loop, *(each.double() for each in arrays), of_result=of_result),
         )
     )
-    is_right = (torch.isclose(narrow, exact, rtol=1e-4, atol=0) & narrow.isfinite()).all(1)
-    assert is_right.sum() > RUNS / 3
-    torch.testing.assert_close(found[is_right], exact[is_right], rtol=1e-4, atol=1e-37)
+    assert_right_wherever_a_loop_is(found, narrow, exact)
+
+
+@pytest.mark.parametrize("scan", FLAGS)
+def test_tangents_and_second_derivatives_of_float32_keep_their_range(scan):
+    def derivatives(function, factors, terms, direction):
+        def total(factors):
+            return function(factors, terms).sum()
+
+        return [
+            torch.func.jvp(f, (factors,), (direction,))[1].float().view(RUNS, LENGTH)
+            for f in (lambda factors: function(factors, terms), torch.func.grad(total))
+        ]
+
+    sizes, loop = [0, 1, 2, 1e23, 1e-23], functools.partial(looped, scan)
+    arrays = drawn(torch.float32, sizes, sizes, [0, 1])
+    for found, narrow, exact in zip(
+        derivatives(make_fx(Scan(scan, [LENGTH] * RUNS))(*arrays[:2]), *arrays),
+        derivatives(loop, *arrays),
+        derivatives(loop, *(each.double() for each in arrays)),
+        strict=True,
+    ):
+        assert_right_wherever_a_loop_is(found, narrow, exact)
 
 
 @pytest.mark.parametrize("scan", FLAGS)

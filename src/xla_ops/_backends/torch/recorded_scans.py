@@ -12,7 +12,7 @@ import math
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.tracking import in_double, is_tracked
+from xla_ops._backends.torch.tracking import in_double
 from xla_ops._reference.extended import Extended, extended, in_thirds
 from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep, State
 from xla_ops._reference.steps import Steps
@@ -27,9 +27,8 @@ def tie(
     *decay: Tensor,
 ) -> Tensor:
     """Return the constant `result` of the step, tied to its arrays."""
-    constant = result
-    if is_tracked(x, *decay):  # Tangents and higher derivatives need more range than a gradient.
-        constant, x, decay = in_double(result), in_double(x), tuple(map(in_double, decay))
+    # Tangents and higher derivatives need more range than a gradient.
+    constant, x, decay = in_double(result), in_double(x), tuple(map(in_double, decay))
     xp, (factors,) = steps.xp, decay or (x,)
     reach, changes = step.reach(steps, x, counts), _change(factors)
     if isinstance(step, RecurrenceStep):
