@@ -29,16 +29,21 @@ def tie(
     """Return the constant `result` of the step, tied to its arrays."""
     # Tangents and higher derivatives need more range than a gradient.
     constant, x, decay = in_double(result), in_double(x), tuple(map(in_double, decay))
-    xp, (factors,) = steps.xp, decay or (x,)
-    reach, changes = step.reach(steps, x, counts), _change(factors)
+    xp, reach = steps.xp, step.reach(steps, x, counts)
+
+    def times_result_before(changes: Tensor, fill: int) -> Tensor:
+        before = step.earlier(xp, constant, reach, fill=fill)
+        return _scaled(steps, _finite(steps, before), changes)
+
     if isinstance(step, RecurrenceStep):
-        changes = step.gains(xp, changes, reach)
-    elif step.exclusive:
-        changes = step.earlier(xp, changes, reach)
-    before = step.earlier(xp, constant, reach, fill=0 if decay else 1)
-    terms = _scaled(steps, _finite(steps, before), changes)
+        (factors,) = decay
+        terms = times_result_before(step.gains(xp, _change(factors), reach), fill=0) + _change(x)
+    else:
+        factors = x
+        changes = step.earlier(xp, _change(x), reach) if step.exclusive else _change(x)
+        terms = times_result_before(changes, fill=1)
     scan = step.partner(_ChangeStep, exclusive=step.exclusive, reverse=step.reverse)
-    change = scan.run_portably(steps, terms + _change(x) if decay else terms, counts, factors)
+    change = scan.run_portably(steps, terms, counts, factors)
     total = result - (0 - change.to(result.dtype))  # Adding 0 would lose the sign of -0.0.
     # An infinite factor times a product that has underflowed is NaN only among the changes.
     return torch.where(total.isnan() & ~result.isnan(), result, total)
