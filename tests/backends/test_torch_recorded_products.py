@@ -1,18 +1,22 @@
 """Products and decays in programs that PyTorch differentiates op by op."""
 
+import contextlib
 import functools
 
 import numpy as np
 import pytest
 import torch
+from torch.autograd.functional import jacobian
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import xla_ops as xo
+from tests.support.hosts import no_kernels
 
 pytestmark = [
     pytest.mark.independent_of_jax,
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"),
 ]
+each_precision = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 RUNS, LENGTH = 300, 6
 FLAGS = {
     "product": {},
@@ -34,9 +38,9 @@ class Scan(torch.nn.Module):
         return xo.segment_cumprod(factors, **self.options)
 
 
-def looped(scan, factors, terms):
-    order = range(LENGTH)[:: -1 if "reverse" in scan else 1]
-    factors, terms, results = factors.view(-1, LENGTH), terms.view(-1, LENGTH), {}
+def looped(scan, factors, terms, length=LENGTH):
+    order = range(length)[:: -1 if "reverse" in scan else 1]
+    factors, terms, results = factors.view(-1, length), terms.view(-1, length), {}
     state = torch.ones_like(factors[:, 0])
     for i in order:
         if "decay" in scan:
@@ -44,7 +48,7 @@ def looped(scan, factors, terms):
         else:
             before, state = state, state * factors[:, i]
             results[i] = before if "exclusive" in scan else state
-    return torch.stack([results[i] for i in range(LENGTH)], 1).flatten()
+    return torch.stack([results[i] for i in range(length)], 1).flatten()
 
 
 RECORDERS = {
@@ -68,15 +72,16 @@ def drawn(dtype, *pools):
 
 
 def assert_right_wherever_a_loop_is(found, narrow, exact):
-    """Each row is a run. `narrow` comes from a loop in float32, and `exact` from one in float64."""
+    """Each row is a run. `narrow` comes from a loop, which may have left the range."""
     is_right = (torch.isclose(narrow, exact, rtol=1e-4, atol=0) & narrow.isfinite()).all(1)
     assert is_right.sum() > RUNS / 3
-    torch.testing.assert_close(found[is_right], exact[is_right], rtol=1e-4, atol=1e-37)
+    tiny = torch.finfo(found.dtype).tiny
+    torch.testing.assert_close(found[is_right], exact[is_right], rtol=1e-4, atol=10 * tiny)
 
 
 @pytest.mark.parametrize("recorder", RECORDERS)
 @pytest.mark.parametrize("requires_grad", [False, True])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@each_precision
 def test_gradients_near_the_limits_of_the_range(dtype, requires_grad, recorder):
     huge, last = torch.finfo(dtype).max ** 0.6, torch.tensor([0, 0, 1], dtype=dtype)
     example = [torch.ones(3, dtype=dtype, requires_grad=requires_grad) for _ in range(2)]
@@ -107,26 +112,80 @@ def test_gradients_are_right_wherever_those_of_a_loop_are(scan):
     assert_right_wherever_a_loop_is(found, narrow, exact)
 
 
+def derivative(function, modes, factors, terms, *directions):
+    """Differentiate by the factors once for each of `modes`: forward (F) or in reverse (R)."""
+    if not modes:
+        return function(factors, terms)
+
+    def lower(factors):
+        return derivative(function, modes[1:], factors, terms, *directions[1:])
+
+    if modes[0] == "F":
+        return torch.func.jvp(lower, (factors,), directions[:1])[1]
+    return torch.func.vjp(lower, factors)[1](directions[0])[0]
+
+
 @pytest.mark.parametrize("scan", FLAGS)
-def test_tangents_and_second_derivatives_of_float32_keep_their_range(scan):
-    def derivatives(function, factors, terms, direction):
-        def total(factors):
-            return function(factors, terms).sum()
+@each_precision
+def test_tangents_and_second_derivatives_keep_their_range(dtype, scan):
+    huge = torch.finfo(dtype).max ** 0.6
+    sizes, loop = [0, 1, 2, huge, 1 / huge], functools.partial(looped, scan)
+    arrays, module = drawn(dtype, sizes, sizes, [0, 1], [0, 1]), Scan(scan, [LENGTH] * RUNS)
+    program = make_fx(module)(*arrays[:2])
+    # There is no loop wider than float64, so the eager op tells where that loop has kept its range.
+    wide = loop if dtype == torch.float32 else module
+    for modes in ["F", "FF", "FR", "RF", "RR"]:
+        found = derivative(program, modes, *arrays), derivative(loop, modes, *arrays)
+        exact = derivative(wide, modes, *(each.double() for each in arrays)).to(dtype)
+        assert_right_wherever_a_loop_is(*(each.view(RUNS, LENGTH) for each in (*found, exact)))
 
-        return [
-            torch.func.jvp(f, (factors,), (direction,))[1].float().view(RUNS, LENGTH)
-            for f in (lambda factors: function(factors, terms), torch.func.grad(total))
-        ]
 
-    sizes, loop = [0, 1, 2, 1e23, 1e-23], functools.partial(looped, scan)
-    arrays = drawn(torch.float32, sizes, sizes, [0, 1])
-    for found, narrow, exact in zip(
-        derivatives(make_fx(Scan(scan, [LENGTH] * RUNS))(*arrays[:2]), *arrays),
-        derivatives(loop, *arrays),
-        derivatives(loop, *(each.double() for each in arrays)),
-        strict=True,
-    ):
-        assert_right_wherever_a_loop_is(found, narrow, exact)
+@pytest.mark.parametrize("scan", ["product", "reverse decay"])
+@each_precision
+def test_derivatives_of_growth_that_zeros_keep_in_range(dtype, scan):
+    """Without its zeros, this run would grow far beyond the range of float64."""
+    factors = torch.full((RUNS * LENGTH,), 16, dtype=dtype)
+    factors[LENGTH::LENGTH], ones = 0, torch.ones_like(factors)
+    program = make_fx(Scan(scan, [len(factors)]))(factors, ones)
+    loop = functools.partial(looped, scan, length=len(factors))
+    for modes in ["F", "FR"]:
+        found, expected = (derivative(f, modes, factors, *[ones] * 3) for f in (program, loop))
+        torch.testing.assert_close(found, expected, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("scan", FLAGS)
+def test_derivatives_of_higher_orders(scan):
+    arrays = drawn(torch.float64, *[[0, 1, -2, 0.5]] * 6)
+    program = make_fx(Scan(scan, [LENGTH] * RUNS))(*arrays[:2])
+    for modes in ["RFR", "RRRR"]:
+        expected = derivative(functools.partial(looped, scan), modes, *arrays)
+        assert expected.any()
+        torch.testing.assert_close(derivative(program, modes, *arrays), expected)
+
+
+@each_precision
+def test_an_infinite_factor_leaves_the_other_derivatives_alone(dtype):
+    factors, first = torch.tensor([[2, np.inf, 3, 5], [1, 0, 0, 0]], dtype=dtype)
+    program = make_fx(Scan("product", [4]))(factors, first)
+    assert derivative(program, "R", factors, factors, first).tolist() == [1, 0, 0, 0]
+    assert derivative(program, "RR", factors, factors, first, first.flip(0))[2] == np.inf
+
+
+@pytest.mark.parametrize("kernels", [contextlib.nullcontext, no_kernels])
+@each_precision
+def test_the_gradient_of_a_vectorized_jacobian_keeps_its_range(dtype, kernels):
+    huge = torch.finfo(dtype).max ** 0.6
+    for factors, expected in [
+        ([huge, 0, huge], [huge, 2 * huge, huge]),
+        ([0, huge, huge], [2 * huge, huge, huge]),
+        ([1 / huge, 1 / huge, 1], [1, 1, 2 / huge]),
+    ]:
+        x = torch.tensor(factors, dtype=dtype, requires_grad=True)
+        with kernels():
+            found = jacobian(
+                lambda x: xo.segment_cumprod(x, counts=[3])[2], x, create_graph=True, vectorize=True
+            )
+            np.testing.assert_allclose(torch.autograd.grad(found.sum(), x)[0], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("scan", FLAGS)

@@ -46,17 +46,11 @@ def product(steps: Steps[A], first: Extended[A], second: Extended[A]) -> Extende
 
 def applied(steps: Steps[A], factor: Extended[A], x: A | int = 1) -> A:
     """Return `factor * x` as a plain float. It leaves the range only if the exact product does."""
-    first, second, third = in_thirds(steps, factor)
-    return first * x * second * third
-
-
-def in_thirds(steps: Steps[A], factor: Extended[A]) -> tuple[A, A, A]:
-    """Return three plain floats whose product is `factor`. The first includes the mantissa."""
     xp, (mantissa, exponent) = steps.xp, factor
     # Three powers this large take every float out of range, and yet each of them is finite.
     limit = round(0.75 * math.log2(xp.finfo(exponent.dtype).max))
     power = steps.power_of_two(xp.clip(exponent, -limit, limit))
-    # All three factors must lie on one side of 1, or a product could leave the range on its way.
+    # All three factors must lie on one side of 1, or `x` could leave the range on its way.
     first, last = (xp.where(exponent > 0, power * by, power) for by in (2, 0.5))
     first, power, last = (steps.cast(each, mantissa.dtype) for each in (first, power, last))
-    return mantissa * first, power, last
+    return mantissa * first * x * power * last

@@ -143,12 +143,8 @@ class RecurrenceStep(ScanStep, NonlinearStep, PartlyLinearStep):
 
     def joined(self, steps: Steps[A], earlier: State[A], later: State[A]) -> State[A]:
         gains = Extended(*later[1:])
-        sums = later[0] + self.carried(steps, gains, earlier[0])
+        sums = later[0] + applied(steps, gains, earlier[0])
         return sums, *product(steps, Extended(*earlier[1:]), gains)
-
-    def carried(self, steps: Steps[A], gains: Extended[A], sums: A) -> A:
-        """Return what is left of `sums` after a stretch with these `gains`."""
-        return applied(steps, gains, sums)
 
     def start(self, steps: Steps[A], reach: A, x: A, counts: A, *others: A) -> State[A]:
         gains = self.gains(steps.xp, others[0], reach)

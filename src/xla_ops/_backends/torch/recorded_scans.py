@@ -1,10 +1,14 @@
 """Products and decays for programs that keep only forward ops, such as an exported one.
 
-PyTorch differentiates those op by op. So the scan itself is a constant here, and a second scan adds
-how much its result would change if the arrays did. The changes are 0, but their gradient is right.
+PyTorch differentiates those op by op. So the scan itself is a constant here, and further scans add
+how much its result would change if the arrays did. The changes are 0, but not their derivatives.
 
 With `c` for the constant result, `y[i] = x[i] + a[i] * y[i - 1]` changes by
 `dy[i] = dx[i] + da[i] * c[i - 1] + a[i] * dy[i - 1]`. That is exact, so every order is right too.
+
+A parallel scan multiplies stretches of `a`, and the derivatives of those products need far more
+range than a loop does. Float32 gets it from float64. Float64 has no wider dtype, so it solves the
+first two orders with `a` held constant, and each order's `da[i] * dy[i - 1]` drives the next.
 """
 
 import math
@@ -12,9 +16,9 @@ import math
 import torch
 from torch import Tensor
 
-from xla_ops._backends.torch.tracking import in_double
-from xla_ops._reference.extended import Extended, extended, in_thirds
-from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep, State
+from xla_ops._backends.torch.change_steps import ConstantGainsStep, RemainderStep, WidenedStep
+from xla_ops._backends.torch.tracking import detached, in_double
+from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep
 from xla_ops._reference.steps import Steps
 
 
@@ -27,52 +31,51 @@ def tie(
     *decay: Tensor,
 ) -> Tensor:
     """Return the constant `result` of the step, tied to its arrays."""
-    # Tangents and higher derivatives need more range than a gradient.
-    constant, x, decay = in_double(result), in_double(x), tuple(map(in_double, decay))
+    constant, x = in_double(result), in_double(x)
+    factors = in_double(decay[0]) if decay else x
     xp, reach = steps.xp, step.reach(steps, x, counts)
+    flags = {"exclusive": step.exclusive, "reverse": step.reverse}
+    of_gains = step.partner(RecurrenceStep, **flags).gains(xp, _change(factors), reach)
 
-    def times_result_before(changes: Tensor, fill: int) -> Tensor:
-        before = step.earlier(xp, constant, reach, fill=fill)
-        return _scaled(steps, _finite(steps, before), changes)
+    def solved(kind: type[RecurrenceStep], terms: Tensor) -> Tensor:
+        scan = step.partner(kind, **flags)
+        return scan.run_portably(steps, terms, counts, factors.to(terms.dtype))
 
-    if isinstance(step, RecurrenceStep):
-        (factors,) = decay
-        terms = times_result_before(step.gains(xp, _change(factors), reach), fill=0) + _change(x)
+    def next_terms(change: Tensor) -> Tensor:
+        return _split(of_gains)[0] * step.earlier(xp, _split(change)[0], reach)
+
+    if decay:
+        before = step.earlier(xp, constant, reach)
+        parts = zip(_split(of_gains), _split(_change(x)), strict=True)
+        zeros, infinities = (_times(of_gain, before) + of_x for of_gain, of_x in parts)
     else:
-        factors = x
-        changes = step.earlier(xp, _change(x), reach) if step.exclusive else _change(x)
-        terms = times_result_before(changes, fill=1)
-    scan = step.partner(_ChangeStep, exclusive=step.exclusive, reverse=step.reverse)
-    change = scan.run_portably(steps, terms, counts, factors)
+        before = step.earlier(xp, constant, reach, fill=1)
+        of_factors = step.earlier(xp, _change(x), reach) if step.exclusive else _change(x)
+        zeros, infinities = (_times(part, before) for part in _split(of_factors))
+    # Infinities may meet only constant gains, or they would spoil the gradient of those gains.
+    if constant.dtype != result.dtype:
+        change = solved(WidenedStep, zeros) + solved(ConstantGainsStep, infinities.to(result.dtype))
+    else:
+        first = solved(ConstantGainsStep, zeros)
+        second = solved(ConstantGainsStep, next_terms(first) + infinities)
+        change = first + second + solved(RemainderStep, next_terms(second))
     total = result - (0 - change.to(result.dtype))  # Adding 0 would lose the sign of -0.0.
     # An infinite factor times a product that has underflowed is NaN only among the changes.
     return torch.where(total.isnan() & ~result.isnan(), result, total)
 
 
-class _ChangeStep(RecurrenceStep):
-    """A recurrence whose terms are changes, so that an infinite gain must leave 0 as it is."""
-
-    kernel = None  # type: ignore[assignment]
-
-    def state_of(self, steps: Steps[Tensor], x: Tensor, *gains: Tensor) -> State[Tensor]:
-        return x, *_finite(steps, *gains)
-
-    def carried(self, steps: Steps[Tensor], gains: Extended[Tensor], sums: Tensor) -> Tensor:
-        return _scaled(steps, gains, sums)
-
-
 def _change(x: Tensor) -> Tensor:
     """Return 0 with the derivative of `x`. Infinity and NaN stay, as they do in the result."""
-    return x - x.detach().nan_to_num(0, 0, 0)
+    return x - detached(x).nan_to_num(0, 0, 0)
 
 
-def _finite(steps: Steps[Tensor], x: Tensor) -> Extended[Tensor]:
-    """Move any infinity into the exponent, where it leaves a change of 0 as it is."""
-    mantissa, exponent = extended(steps, torch.where(x.isinf(), x.detach().sgn(), x))
-    return Extended(mantissa, torch.where(x.isinf(), math.inf, exponent))
+def _split(change: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the changes of the finite entries, and of the others."""
+    is_finite = change.isfinite()
+    return torch.where(is_finite, change, 0), torch.where(is_finite, 0, change)
 
 
-def _scaled(steps: Steps[Tensor], factor: Extended[Tensor], change: Tensor) -> Tensor:
-    """Multiply in an order that lets a gradient meet a zero before it can overflow."""
-    first, second, third = in_thirds(steps, factor)
-    return first * (change * second * third)
+def _times(change: Tensor, factor: Tensor) -> Tensor:
+    """An infinite `factor` acts as the largest float squared, so that it leaves 0 as it is."""
+    again = torch.where(factor.isinf(), factor.abs().nan_to_num(), 1)
+    return change * factor.nan_to_num(math.nan) * again

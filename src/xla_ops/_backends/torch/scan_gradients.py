@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._backends.torch import recorded_scans
-from xla_ops._backends.torch.tracking import in_double
+from xla_ops._backends.torch.tracking import detached
 from xla_ops._core.libraries import is_torch_recording
 from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep
 from xla_ops._reference.steps import Point, Steps
@@ -29,7 +29,7 @@ def run(
         constants = [each.detach() for each in arrays]
     except RuntimeError:
         # This is a batch of `is_grads_batched`, which would also lose its graph in `_Stated`.
-        return scan(*map(in_double, arrays)).to(arrays[0].dtype)
+        return recorded_scans.tie(steps, step, scan(*map(detached, arrays)), *arrays)
     result = scan(*constants)
     if keeps_only_forward_ops():
         return recorded_scans.tie(steps, step, result, *arrays)
