@@ -171,6 +171,27 @@ def test_an_infinite_factor_leaves_the_other_derivatives_alone(dtype):
     assert derivative(program, "RR", factors, factors, first, first.flip(0))[2] == np.inf
 
 
+@each_precision
+def test_the_derivatives_by_a_factor_that_is_nan(dtype):
+    factors, ones, first = torch.tensor([[2, np.nan, 3], [1, 1, 1], [1, 0, 0]], dtype=dtype)
+    program = make_fx(Scan("product", [3]))(factors, ones)
+    np.testing.assert_equal(
+        derivative(program, "R", factors, ones, ones).numpy(), [np.nan, 8, np.nan]
+    )
+    assert derivative(program, "RR", factors, ones, first, ones)[1] == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")
+@pytest.mark.parametrize("scan", ["product", "decay"])
+@each_precision
+def test_a_decomposed_program_has_derivatives_at_zeros(dtype, scan):
+    arrays = [each[: 2 * LENGTH] for each in drawn(dtype, *[[0, 0, 1, -2, 0.5]] * 4)]
+    exported = torch.export.export(Scan(scan, [LENGTH] * 2), tuple(arrays[:2]))
+    program, loop = exported.run_decompositions().module(), functools.partial(looped, scan)
+    for modes in ["F", "R", "RR"]:
+        torch.testing.assert_close(*(derivative(f, modes, *arrays) for f in (program, loop)))
+
+
 @pytest.mark.parametrize("kernels", [contextlib.nullcontext, no_kernels])
 @each_precision
 def test_the_gradient_of_a_vectorized_jacobian_keeps_its_range(dtype, kernels):

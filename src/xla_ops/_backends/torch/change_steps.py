@@ -29,12 +29,12 @@ class ConstantGainsStep(RecurrenceStep):
         self, steps: Steps[Tensor], earlier: State[Tensor], later: State[Tensor]
     ) -> State[Tensor]:
         sums, mantissa, exponent = super().joined(steps, earlier, later)
-        # A gradient meets the exponent first, and must not overflow on its way to a zero.
+        # In reverse, `applied` scales before it meets the zero, and that must not overflow.
         return sums, mantissa, torch.where(mantissa == 0, 0, exponent)
 
 
 class WidenedStep(RecurrenceStep):
-    """Passes on every derivative. Its gains stop growing far beyond the range of float32.
+    """Passes on the derivatives of finite gains too. Products stop far beyond float32's range.
 
     A state is the sum, the product of the gains, and a bound on the bits of that product. A tiny
     gain lowers the bound by only so much, since a derivative leaves out one gain for each order.
@@ -45,8 +45,9 @@ class WidenedStep(RecurrenceStep):
     def state_of(self, steps: Steps[Tensor], x: Tensor, *gains: Tensor) -> State[Tensor]:
         (gain,) = gains
         gain = torch.where(gain.isinf(), gain.detach().nan_to_num(), gain)
-        bits = gain.detach().abs().log2().clamp(min=-_range_in_bits(gain) / 6)
-        return x, *self.product(gain, 1, bits)
+        # `run_decompositions` drops each `detach`, so the logarithm must never see 0.
+        size = gain.detach().abs().nan_to_num(1).clamp(min=2 ** -(_most_bits(gain) / 3))
+        return x, *self.product(gain, 1, size.log2())
 
     def joined(
         self, steps: Steps[Tensor], earlier: State[Tensor], later: State[Tensor]
@@ -55,7 +56,7 @@ class WidenedStep(RecurrenceStep):
         return sums, *self.product(earlier[1], later[1], earlier[2] + later[2])
 
     def product(self, first: Tensor, second: Tensor | int, bits: Tensor) -> State[Tensor]:
-        capped = bits.clamp(max=_range_in_bits(first) / 2)
+        capped = bits.clamp(max=_most_bits(first))
         return first * (capped - bits).exp2() * second, capped
 
 
@@ -63,9 +64,10 @@ class RemainderStep(WidenedStep):
     """For a dtype with no range to spare. A large product keeps its value, but as a constant."""
 
     def product(self, first: Tensor, second: Tensor | int, bits: Tensor) -> State[Tensor]:
-        gain, is_large = first * second, bits > _range_in_bits(first) / 2
+        gain, is_large = first * second, bits > _most_bits(first)
         return torch.where(is_large, gain.detach().nan_to_num(), gain), bits
 
 
-def _range_in_bits(x: Tensor) -> float:
-    return math.log2(torch.finfo(x.dtype).max)
+def _most_bits(gain: Tensor) -> float:
+    """Half of the range is left for derivatives, which is room to leave out three tiny gains."""
+    return math.log2(torch.finfo(gain.dtype).max) / 2

@@ -9,6 +9,8 @@ With `c` for the constant result, `y[i] = x[i] + a[i] * y[i - 1]` changes by
 A parallel scan multiplies stretches of `a`, and the derivatives of those products need far more
 range than a loop does. Float32 gets it from float64. Float64 has no wider dtype, so it solves the
 first two orders with `a` held constant, and each order's `da[i] * dy[i - 1]` drives the next.
+
+In a graph that has lost its `detach` nodes, the changes have no derivatives and the scan has them.
 """
 
 import math
@@ -70,9 +72,9 @@ def _change(x: Tensor) -> Tensor:
 
 
 def _split(change: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the changes of the finite entries, and of the others."""
-    is_finite = change.isfinite()
-    return torch.where(is_finite, change, 0), torch.where(is_finite, 0, change)
+    """Return the changes that are not infinite, and those that are."""
+    is_infinite = change.isinf()
+    return torch.where(is_infinite, 0, change), torch.where(is_infinite, change, 0)
 
 
 def _times(change: Tensor, factor: Tensor) -> Tensor:
