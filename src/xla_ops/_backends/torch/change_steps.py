@@ -20,8 +20,8 @@ class ConstantGainsStep(RecurrenceStep):
     kernel = None  # type: ignore[assignment]
 
     def state_of(self, steps: Steps[Tensor], x: Tensor, *gains: Tensor) -> State[Tensor]:
-        gain = gains[0].detach()
-        # In the exponent, an infinity leaves 0 as it is.
+        gain = steps.constant(gains[0])
+        # An infinity moves into the exponent, so that multiplying 0 by it gives 0 and not NaN.
         mantissa, exponent = extended(steps, torch.where(gain.isinf(), gain.sgn(), gain))
         return x, mantissa, torch.where(gain.isinf(), math.inf, exponent)
 
@@ -29,7 +29,7 @@ class ConstantGainsStep(RecurrenceStep):
         self, steps: Steps[Tensor], earlier: State[Tensor], later: State[Tensor]
     ) -> State[Tensor]:
         sums, mantissa, exponent = super().joined(steps, earlier, later)
-        # In reverse, `applied` scales before it meets the zero, and that must not overflow.
+        # The backward pass applies the exponent first, which could overflow before a mantissa of 0.
         return sums, mantissa, torch.where(mantissa == 0, 0, exponent)
 
 

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from xla_ops._backends.torch.change_steps import ConstantGainsStep, RemainderStep, WidenedStep
-from xla_ops._backends.torch.tracking import detached, in_double
+from xla_ops._backends.torch.tracking import in_double
 from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep
 from xla_ops._reference.steps import Steps
 
@@ -37,25 +37,27 @@ def tie(
     factors = in_double(decay[0]) if decay else x
     xp, reach = steps.xp, step.reach(steps, x, counts)
     flags = {"exclusive": step.exclusive, "reverse": step.reverse}
-    of_gains = step.partner(RecurrenceStep, **flags).gains(xp, _change(factors), reach)
+    of_factors = _change(steps, factors)
+    of_gains = _split(step.partner(RecurrenceStep, **flags).gains(xp, of_factors, reach))
 
     def solved(kind: type[RecurrenceStep], terms: Tensor) -> Tensor:
         scan = step.partner(kind, **flags)
         return scan.run_portably(steps, terms, counts, factors.to(terms.dtype))
 
     def next_terms(change: Tensor) -> Tensor:
-        return _split(of_gains)[0] * step.earlier(xp, _split(change)[0], reach)
+        return of_gains[0] * step.earlier(xp, _split(change)[0], reach)
 
     if decay:
         before = step.earlier(xp, constant, reach)
-        parts = zip(_split(of_gains), _split(_change(x)), strict=True)
+        parts = zip(of_gains, _split(_change(steps, x)), strict=True)
         zeros, infinities = (_times(of_gain, before) + of_x for of_gain, of_x in parts)
     else:
         before = step.earlier(xp, constant, reach, fill=1)
-        of_factors = step.earlier(xp, _change(x), reach) if step.exclusive else _change(x)
-        zeros, infinities = (_times(part, before) for part in _split(of_factors))
+        of_newest = step.earlier(xp, of_factors, reach) if step.exclusive else of_factors
+        zeros, infinities = (_times(part, before) for part in _split(of_newest))
     # Infinities may meet only constant gains, or they would spoil the gradient of those gains.
-    if constant.dtype != result.dtype:
+    is_widened = constant.dtype != result.dtype
+    if is_widened:
         change = solved(WidenedStep, zeros) + solved(ConstantGainsStep, infinities.to(result.dtype))
     else:
         first = solved(ConstantGainsStep, zeros)
@@ -66,9 +68,9 @@ def tie(
     return torch.where(total.isnan() & ~result.isnan(), result, total)
 
 
-def _change(x: Tensor) -> Tensor:
+def _change(steps: Steps[Tensor], x: Tensor) -> Tensor:
     """Return 0 with the derivative of `x`. Infinity and NaN stay, as they do in the result."""
-    return x - detached(x).nan_to_num(0, 0, 0)
+    return x - steps.constant(x).nan_to_num(0, 0, 0)
 
 
 def _split(change: Tensor) -> tuple[Tensor, Tensor]:

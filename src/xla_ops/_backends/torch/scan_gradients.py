@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from xla_ops._backends.torch import recorded_scans
-from xla_ops._backends.torch.tracking import detached
 from xla_ops._core.libraries import is_torch_recording
 from xla_ops._reference.scan_steps import CumprodStep, RecurrenceStep
 from xla_ops._reference.steps import Point, Steps
@@ -29,7 +28,7 @@ def run(
         constants = [each.detach() for each in arrays]
     except RuntimeError:
         # This is a batch of `is_grads_batched`, which would also lose its graph in `_Stated`.
-        return recorded_scans.tie(steps, step, scan(*map(detached, arrays)), *arrays)
+        return recorded_scans.tie(steps, step, scan(*map(steps.constant, arrays)), *arrays)
     result = scan(*constants)
     if keeps_only_forward_ops():
         return recorded_scans.tie(steps, step, result, *arrays)

@@ -104,7 +104,11 @@ class TorchSteps(PortableSteps[Tensor]):
         return (dividend.double() * divisor.double().reciprocal()).float()
 
     def constant(self, x: Tensor) -> Tensor:
-        return x.detach()
+        try:
+            return x.detach()
+        except RuntimeError:  # A batch of `is_grads_batched` has no rule for `detach`.
+            with torch.no_grad():
+                return x.clone()
 
     def pack(self, runs: Runs[Tensor], x: Tensor, padding: Tensor | None) -> Tensor:
         return tied_to(padding, super().pack(runs, x, padding))

@@ -1,4 +1,4 @@
-"""Whether a tensor may be differentiated, its constant copy, and its dtype for derivatives."""
+"""Whether a tensor may be differentiated, and the wider dtype that some derivatives need."""
 
 import torch
 from torch import Tensor
@@ -22,14 +22,6 @@ def is_tracked(*tensors: Tensor | None) -> bool:
         ):
             return True
     return False
-
-
-def detached(x: Tensor) -> Tensor:
-    try:
-        return x.detach()
-    except RuntimeError:  # A batch of `is_grads_batched` has no rule for `detach`.
-        with torch.no_grad():
-            return x.clone()
 
 
 def in_double(x: Tensor) -> Tensor:
