@@ -171,6 +171,17 @@ def test_an_infinite_factor_leaves_the_other_derivatives_alone(dtype):
     assert derivative(program, "RR", factors, factors, first, first.flip(0))[2] == np.inf
 
 
+@pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")
+@pytest.mark.parametrize(
+    ("scan", "expected"), [("product", [np.nan, 8, np.nan]), ("decay", [0, 4, np.nan])]
+)
+@each_precision
+def test_the_gradient_of_a_decomposed_program_by_a_factor_that_is_nan(dtype, scan, expected):
+    factors, ones = torch.tensor([2, np.nan, 3], dtype=dtype), torch.ones(3, dtype=dtype)
+    program = torch.export.export(Scan(scan, [3]), (factors, ones)).run_decompositions().module()
+    np.testing.assert_equal(derivative(program, "R", factors, ones, ones).numpy(), expected)
+
+
 @each_precision
 def test_the_derivatives_by_a_factor_that_is_nan(dtype):
     factors, ones, first = torch.tensor([[2, np.nan, 3], [1, 1, 1], [1, 0, 0]], dtype=dtype)

@@ -70,7 +70,7 @@ def tie(
 
 def _change(steps: Steps[Tensor], x: Tensor) -> Tensor:
     """Return 0 with the derivative of `x`. Infinity and NaN stay, as they do in the result."""
-    return x - steps.constant(x).nan_to_num(0, 0, 0)
+    return x - torch.where(x.isinf(), 0, steps.constant(x))
 
 
 def _split(change: Tensor) -> tuple[Tensor, Tensor]:
